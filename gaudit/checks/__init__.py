@@ -1,0 +1,1 @@
+"""One file a question. Checks take a case and return results; they never print."""

@@ -1,0 +1,55 @@
+"""The memory limit, asked before a tensor is allocated."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+
+from gaudit.records.errors import LimitExceeded
+
+_BYTES_PER_ELEMENT = 8
+# An audit holds its recorded values, and beside them gradients, probes and replays of the same size.
+_WORKING_COPIES = 4
+_limit: ContextVar[int | None] = ContextVar("memory_limit", default=None)
+
+
+@contextmanager
+def memory_limit(size: int | None) -> Iterator[None]:
+    """Limit the work inside to `size` bytes, or with None to what the machine offers."""
+    token = _limit.set(size)
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def reserve(shape: Sequence[int], beside: int = 0) -> None:
+    """Refuse a tensor of this shape if it would not fit `beside` so many elements that are already held."""
+    limit = _limit.get() or _available()
+    needed = (math.prod(shape) + beside) * _BYTES_PER_ELEMENT * _WORKING_COPIES
+    if needed > limit:
+        raise LimitExceeded(
+            f"with a tensor of shape {list(shape)} the audit needs about {_spell(needed)} of memory, "
+            f"and the limit is {_spell(limit)}",
+            hint="use smaller shapes, or raise --max-memory",
+        )
+
+
+@cache
+def _available() -> int:
+    try:
+        import resource
+
+        physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+        return min([physical, *(cap for cap in caps if cap > 0)])
+    except (ImportError, ValueError):
+        return 16 << 30
+
+
+def _spell(size: int) -> str:
+    if size >= 1 << 70:
+        return "more than a zettabyte"
+    return f"{size / (1 << 30):,.1f} GiB" if size >= 1 << 30 else f"{size / (1 << 20):.3g} MiB"

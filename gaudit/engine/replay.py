@@ -1,0 +1,55 @@
+"""Running a recorded graph again: only what changed, a batch at a time, and freeing each value after its last use."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import TypeAlias
+
+from gaudit.engine.graph import Graph, Primitive, Role
+from gaudit.records.dtypes import Array
+
+# (node index, its primitive, batched arguments) -> batched result. It lets an analysis watch or alter each step.
+Step: TypeAlias = Callable[[int, Primitive, list[Array]], Array]
+
+SMOOTH = (Role.CHOOSES, Role.FREEZES)  # Hold these for the smooth piece on which the recorded point lies.
+FREE = (Role.FREEZES,)  # Hold these for the function whose derivative the gradient claims to be.
+
+
+class Replay:
+    """A plan for computing the `wanted` nodes when the `changed` ones get new values."""
+
+    def __init__(
+        self, graph: Graph, changed: Iterable[int], wanted: Sequence[int], hold: Collection[Role] = SMOOTH
+    ) -> None:
+        self.graph = graph
+        self.wanted = wanted
+        nodes = graph.nodes
+        stale = set(changed)
+        steps = []
+        for index in range(min(stale, default=0), max(wanted, default=-1) + 1):
+            primitive, args, _, _ = nodes[index]
+            if primitive and primitive.role not in hold and index not in stale and not stale.isdisjoint(args):
+                stale.add(index)
+                steps.append((index, primitive))
+
+        needed = set(wanted)
+        self.steps: list[tuple[int, Primitive, set[int]]] = []
+        for index, primitive in reversed(steps):
+            if index in needed:
+                last_used = stale.intersection(nodes[index].args) - needed
+                needed.update(last_used)
+                self.steps.append((index, primitive, last_used))
+        self.steps.reverse()
+
+    @classmethod
+    def of_everything(cls, graph: Graph, wanted: Sequence[int], hold: Collection[Role] = SMOOTH) -> "Replay":
+        return cls(graph, (index for index, node in enumerate(graph.nodes) if node.primitive is None), wanted, hold)
+
+    def __call__(self, changes: Mapping[int, Array], step: Step | None = None) -> list[Array]:
+        """Return the wanted values. Each has a batch axis, of size 1 where no change reached it."""
+        nodes, recorded, fresh = self.graph.nodes, self.graph.values, dict(changes)
+        for index, primitive, last_used in self.steps:
+            node = nodes[index]
+            args = [fresh[arg] if arg in fresh else recorded[arg] for arg in node.args]
+            fresh[index] = step(index, primitive, args) if step else primitive.kernel(*args, **node.params)
+            for arg in last_used:
+                fresh.pop(arg, None)
+        return [fresh.get(index, recorded[index]) for index in self.wanted]

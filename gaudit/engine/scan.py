@@ -1,0 +1,48 @@
+"""The linear recurrence behind `cumprod` and `prod`. Its rule is the same scan run backwards, and never divides."""
+
+import math
+
+import numpy as np
+
+from gaudit.engine import threads
+from gaudit.engine.graph import Primitive, Role, Tensor
+from gaudit.engine.movement import same_batch
+from gaudit.records.dtypes import Array
+
+_ELEMENTS_PER_NUMPY_CALL = 500  # What one trip of the Python loop costs, in elements.
+
+
+def _scan(factors: Array, terms: Array, reverse: bool = False) -> Array:
+    factors, terms = same_batch(factors, terms)
+    result = np.empty(terms.shape, np.result_type(factors, terms))
+    if not result.size:
+        return result
+    length, rows = terms.shape[-1], math.prod(terms.shape[:-1])
+    order = slice(None, None, -1 if reverse else 1)
+    a, b, y = (array.reshape(rows, array.shape[-1])[:, order] for array in (factors, terms, result))
+    work = result.size + length * _ELEMENTS_PER_NUMPY_CALL
+    if a.dtype.kind == b.dtype.kind == "f" and (kernels := threads.compiled_kernels(work)):
+        threads.share(kernels.scan, rows, result.size, a, b, y)
+        return result
+    y[:, 0] = b[:, 0]
+    for t in range(1, length):
+        y[:, t] = a[:, t - 1] * y[:, t - 1] + b[:, t]
+    return result
+
+
+def _size(y: Array, factors: Array, terms: Array, reverse: bool = False) -> Array:
+    """Each step rounds all that was carried into it, and those errors add up like a random walk."""
+    return _scan(np.abs(factors), np.abs(terms), reverse) * max(1.0, math.sqrt(y.shape[-1]) / 2)
+
+
+def _by_terms(g: Tensor, y: Tensor, factors: Tensor, terms: Tensor, reverse: bool = False) -> Tensor:
+    return scan(factors, g, reverse=not reverse)
+
+
+def _by_factors(g: Tensor, y: Tensor, factors: Tensor, terms: Tensor, reverse: bool = False) -> Tensor:
+    carried = _by_terms(g, y, factors, terms, reverse)
+    return carried[..., :-1] * y[..., 1:] if reverse else carried[..., 1:] * y[..., :-1]
+
+
+# Along the last axis, y[0] = terms[0] and y[t] = factors[t - 1] * y[t - 1] + terms[t]: one factor fewer than terms.
+scan: Primitive = Primitive("scan", Role.ROUNDS, _scan, [_by_factors, _by_terms], size=_size)

@@ -1,0 +1,6 @@
+"""Python's expression syntax, parsed and interpreted on the engine. Nothing here is ever executed."""
+
+from gaudit.expressions.interpreter import Evaluation, Interpreter, evaluate
+from gaudit.expressions.parser import parse
+
+__all__ = ["Evaluation", "Interpreter", "evaluate", "parse"]

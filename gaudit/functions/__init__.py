@@ -1,0 +1,1 @@
+"""The function library: compositions of primitives, with no gradient code."""

@@ -1,0 +1,140 @@
+"""A case as its spec states it, with defaults, sweep variables and options applied but nothing computed."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from gaudit.records.dtypes import Array, Shape
+from gaudit.records.errors import Location
+
+Layout: TypeAlias = Literal["contiguous", "transposed", "channels-last", "strided", "broadcast"]
+Structure: TypeAlias = Literal["symmetric", "positive-definite", "lower", "upper"]
+SubjectKind: TypeAlias = Literal["torch", "jax", "numpy", "formula", "onnx", "command"]
+Mode: TypeAlias = Literal["eager", "compiled", "forward"]
+OutputKey: TypeAlias = str | int  # An output's name or position.
+
+
+class Source(NamedTuple):
+    """Expression text, with the place in its file where each of its lines starts."""
+
+    text: str
+    starts: tuple[Location, ...] = ()
+
+    def locate(self, line: int, offset: int) -> Location:
+        """Return the place of the character at `offset` (from 0) in a `line` (from 1) of the text."""
+        if not self.starts:
+            lines = self.text.splitlines() or [""]
+            return Location("<graph>", line, offset + 1, lines[min(line, len(lines)) - 1])
+        start = self.starts[min(line, len(self.starts)) - 1]
+        return start._replace(column=start.column + offset)
+
+
+@dataclass(frozen=True, slots=True)
+class TensorSpec:
+    """How to make one tensor. At most one of `value`, `file` and `fill` is set."""
+
+    value: Array | None = None
+    decimals: Array | None = (
+        None  # For typed expected values: the decimal place of each one's last digit, if 4 or more.
+    )
+    file: Path | None = None
+    key: str | None = None
+    shape: Shape | None = None
+    fill: Source | None = None  # An expression; `normal`, `uniform` and `ramp` are names that it may use.
+    range: tuple[float, float] | None = None
+    structure: Structure | None = None
+    dtype: str | None = None
+    grad: bool = True
+    layout: Layout = "contiguous"
+    location: Location | None = None
+
+
+Stated: TypeAlias = TensorSpec | Source  # An upstream or expected tensor: given, or an expression.
+PerOutput: TypeAlias = Mapping[OutputKey | None, Stated]  # The key None stands for "the only output", or for each.
+
+
+class Expect(NamedTuple):
+    output: PerOutput = {}
+    grad: Mapping[str, Stated | None] = {}  # None means "receives no gradient".
+    error: str | None = None
+
+
+class Tolerance(NamedTuple):
+    rtol: float
+    atol: float
+
+
+class SubjectSpec(NamedTuple):
+    """The implementation under audit. A `torch` or `jax` subject with no `target` runs the case's graph."""
+
+    kind: SubjectKind
+    target: str | Callable[..., Any] | None = None  # `FILE.py:NAME`, `module:NAME`, an ONNX file, or a live function.
+    command: tuple[str, ...] = ()
+    formulas: Mapping[str, Source] = {}
+    folder: Path = Path()  # Where relative paths in `target` and `command` start.
+    from_option: bool = False  # Named by `--subject`, not by the spec.
+    location: Location | None = None
+
+    @property
+    def runs_users_code(self) -> bool:
+        return self.kind == "command" or (self.kind != "onnx" and self.target is not None)
+
+
+class DtypeArgument(NamedTuple):
+    """`{dtype: float32}` among a subject's `args`: each subject turns it into its framework's own dtype."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Case:
+    file: str
+    name: str
+    params: Mapping[str, Any] = field(default_factory=dict)  # This point of the sweep.
+    line: int = 0
+    places: Mapping[str, Location] = field(default_factory=dict)  # By key path: "wrt", "expect.grad.x".
+
+    inputs: Mapping[str, TensorSpec | None] = field(default_factory=dict)
+    graph: Source | None = None
+    onnx: Path | None = None
+    dims: Mapping[str, int] = field(default_factory=dict)
+    test_data: Path | None = None  # A `test_data_set_N` folder of the model.
+    outputs: tuple[OutputKey, ...] | None = None
+    loss: Source | None = None
+    wrt: tuple[str, ...] | None = None
+    dtype: str | None = None  # None is float64 for a graph, and its own types for a model.
+    upstream: PerOutput = field(default_factory=dict)
+    expect: Expect = field(default_factory=Expect)
+    same_as: Source | None = None
+
+    subject: SubjectSpec | None = None
+    reference: SubjectSpec | None = None
+    args: Mapping[str, Any] = field(default_factory=dict)
+    init: Mapping[str, Any] = field(default_factory=dict)
+    allow: frozenset[str] = frozenset()
+    device: str | None = None
+    modes: tuple[Mode, ...] = ()
+
+    tolerance: Tolerance | None = None
+    step: float | None = None
+    edges: bool = False
+    order: int = 1
+    threads: tuple[int, ...] = ()
+    require: Literal["no-mismatch"] | None = None
+    xfail: str | None = None
+    xfail_is_strict: bool = True  # False when `--dtype` changed what the reason was written about.
+    skip: str | None = None
+    seed: int = 0
+
+    allow_code: bool = False
+    max_memory: int | None = None  # Bytes.
+
+    @property
+    def id(self) -> str:
+        point = ",".join(f"{name}={_spell(value)}" for name, value in self.params.items())
+        return f"{self.file}::{self.name}[{point}]" if point else f"{self.file}::{self.name}"
+
+
+def _spell(value: object) -> str:
+    return f"[{','.join(map(_spell, value))}]" if isinstance(value, list | tuple) else str(value)

@@ -1,0 +1,86 @@
+"""The element types that users can name, and what rounding to each of them does."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from gaudit.records.errors import Refusal, did_you_mean
+
+Array: TypeAlias = npt.NDArray[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Precision(NamedTuple):
+    """How a floating-point type rounds."""
+
+    name: str
+    roundoff: float  # The largest relative error of one rounding.
+    accumulator_roundoff: float  # The same for the type in which honest kernels add up long sums.
+    underflow: float  # The largest absolute error near zero: JAX and GPUs flush subnormals, except float16's.
+    largest: float
+
+
+PRECISIONS = {
+    precision.name: precision
+    for precision in (
+        Precision("float64", 2.0**-53, 2.0**-53, 2.0**-1022, float(np.finfo(np.float64).max)),
+        Precision("float32", 2.0**-24, 2.0**-24, 2.0**-126, (2 - 2.0**-23) * 2.0**127),
+        Precision("float16", 2.0**-11, 2.0**-24, 2.0**-24, 65504.0),
+        Precision("bfloat16", 2.0**-8, 2.0**-24, 2.0**-126, (2 - 2.0**-7) * 2.0**127),
+    )
+}
+FLOAT64 = PRECISIONS["float64"]
+INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
+DTYPES = (*PRECISIONS, *INTEGERS, "bool")
+
+_SPELLINGS = {
+    **{name: name for name in DTYPES},
+    **{f"{prefix}{bits}": f"float{bits}" for prefix in ("f", "fp") for bits in (16, 32, 64)},
+    **{name.replace("uint", "u").replace("int", "i"): name for name in INTEGERS},
+    **{"double": "float64", "single": "float32", "half": "float16", "bf16": "bfloat16"},
+    **{"long": "int64", "boolean": "bool", "torch.float": "float32", "torch.int": "int32"},
+}
+
+
+def dtype_named(spelling: str) -> str:
+    """Return the canonical name for a spelling such as `f32`, `double` or `torch.bfloat16`."""
+    text = spelling.strip().lower()
+    library, _, bare = text.rpartition(".")
+    if library in ("torch", "np", "numpy", "jnp", "jax.numpy", "tf", "ml_dtypes") and text not in _SPELLINGS:
+        text = bare
+    if text == "float":
+        raise Refusal("'float' is float64 in NumPy and float32 in PyTorch", hint="write float32 or float64")
+    if text not in _SPELLINGS:
+        raise Refusal(f"unknown dtype '{spelling}'", hint=did_you_mean(text, DTYPES))
+    return _SPELLINGS[text]
+
+
+def numpy_dtype(name: str) -> np.dtype[Any]:
+    if name != "bfloat16":
+        return np.dtype(name)
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def widen(values: npt.ArrayLike) -> Array:
+    """Return values as float64, int64 or bool, the three types in which gaudit computes."""
+    array = np.asarray(values)
+    kind = array.dtype.kind
+    if kind in "biu":
+        return array.astype(np.bool_ if kind == "b" else np.int64, copy=False)
+    if kind == "f" or array.dtype.type.__module__ == "ml_dtypes":
+        return array.astype(np.int64 if "int" in array.dtype.name else np.float64, copy=False)
+    raise Refusal(f"expected real numbers, not values of type {array.dtype}")
+
+
+def round_to(values: Array, dtype: str) -> Array:
+    """Return the nearest values that a floating-point type can hold, as float64."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        if dtype != "bfloat16":
+            return values.astype(dtype, copy=False).astype(np.float64, copy=False)
+        # By hand, because ml_dtypes goes through float32 and so rounds twice.
+        spacing = np.maximum(np.frexp(values)[1], -125) - 8
+        rounded = np.ldexp(np.rint(np.ldexp(values, -spacing)), spacing)
+        return np.where(np.abs(rounded) > PRECISIONS[dtype].largest, np.copysign(np.inf, rounded), rounded)

@@ -1,0 +1,64 @@
+"""Places in users' files, and the errors that point at them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Location(NamedTuple):
+    """A place in a file. Lines and columns count from 1; line 0 means the file as a whole."""
+
+    file: str
+    line: int = 0
+    column: int = 0
+    source: str = ""  # The whole text of that line.
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+
+
+class GauditError(Exception):
+    """A mistake that the user can mend: one sentence, its place, and what to do about it."""
+
+    code = "invalid-input"
+
+    def __init__(self, message: str, location: Location | None = None, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.location = location
+        self.hint = hint
+
+
+class Refusal(GauditError):
+    """A function or operator rejects its arguments. This is what `expect.error` matches."""
+
+    code = "refused"
+
+
+class SubjectError(Refusal):
+    """The subject raised an exception or answered with an error. `hint` holds the user's own frames."""
+
+    code = "subject-error"
+
+
+class LimitExceeded(GauditError):
+    """The work would pass one of the stated limits."""
+
+    code = "limit-exceeded"
+
+
+class Unsupported(GauditError):
+    """The subject lacks an operator, a dtype or a mode, so the case is a `skip`."""
+
+    code = "unsupported"
+
+
+def did_you_mean(name: str, valid: Iterable[str]) -> str | None:
+    """Return a hint that names the valid name nearest to a misspelt one."""
+    import difflib
+
+    by_lower_case = {candidate.lower(): candidate for candidate in valid}
+    if nearest := difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.5):
+        return f"did you mean '{by_lower_case[nearest[0]]}'?"
+    if 0 < len(by_lower_case) <= 12:
+        return f"the valid names are {', '.join(by_lower_case.values())}"
+    return None

@@ -1,0 +1,54 @@
+"""What gaudit has to say about a case, and the codes that name it."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from gaudit.records.errors import GauditError, Location
+
+Severity: TypeAlias = Literal["error", "warning", "note"]
+
+# The most telling first: findings about one gradient are listed in this order.
+GRADIENT_CODES = {
+    "forward-mismatch": "belongs to an output that is itself wrong",
+    "wrong-shape": "has another shape than its input",
+    "mutates-input": "is computed by writing to an input or to the upstream",
+    "nondeterministic": "differs between runs or thread counts",
+    "layout-dependent": "depends on how an input or the upstream is laid out in memory",
+    "non-finite": "is NaN or infinite where the output is finite",
+    "precision-loss": "is right in float64, but overflows or loses most digits in the case's dtype",
+    "bad-subgradient": "is none of the valid choices at a kink or tie",
+    "sign-flipped": "is the negative of the true one",
+    "scaled": "is a constant multiple of the true one",
+    "permuted": "holds the right values in the wrong places",
+    "not-accumulated": "keeps one contribution where their sum is needed",
+    "ignores-upstream": "is right for an upstream of ones only",
+    "missing": "is zero or absent where the true one is not",
+    "spurious": "is not zero where the true one is",
+    "mismatch": "is wrong in a way that has no better name",
+    "blocked": "never reaches this input",
+    "unchecked": "could not be judged at some components",
+}
+
+
+class Component(NamedTuple):
+    """One element of a gradient or output, beside the value that it should have."""
+
+    position: tuple[int, ...]
+    actual: float
+    reference: float
+    bound: float
+
+
+class Finding(NamedTuple):
+    code: str
+    severity: Severity
+    message: str
+    input: str | None = None
+    node: str | None = None
+    location: Location | None = None
+    hint: str | None = None  # The usual cause, or what to do. May have several lines.
+    worst: tuple[Component, ...] = ()
+    edge: str | None = None  # The awkward input that brought it out, in words.
+
+    @classmethod
+    def of(cls, error: GauditError) -> "Finding":
+        return cls(error.code, "error", error.message, location=error.location, hint=error.hint)

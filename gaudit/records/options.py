@@ -1,0 +1,31 @@
+"""What the caller asks of a run. An option beats the spec."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gaudit.records.case import SubjectSpec
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Options:
+    keyword: str | None = None
+    seed: int | None = None
+    dtype: str | None = None
+    rtol: float | None = None
+    atol: float | None = None
+    subject: SubjectSpec | None = None
+    allow_code: bool = False
+    allow_inconclusive: bool = False
+    device: str | None = None
+    edges: bool = False
+    dims: Mapping[str, int] = field(default_factory=dict)
+    inputs: Mapping[str, Path] = field(default_factory=dict)
+    wrt: tuple[str, ...] = ()
+    repro: Path | None = None
+    timeout: float = 300.0
+    max_memory: int | None = None
+    jobs: int | None = None
+    shard: tuple[int, int] | None = None  # (I, N), with I from 1.
+    scheduler: str | None = None
+    fail_fast: bool = False

@@ -1,0 +1,127 @@
+"""The outcome of checks, cases and runs. Reports draw these and decide nothing."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+
+from gaudit.records.case import Case
+from gaudit.records.errors import GauditError
+from gaudit.records.findings import Finding
+
+CheckVerdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
+Verdict: TypeAlias = Literal["pass", "fail", "inconclusive", "error", "xfail", "skip"]
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+
+
+class ExitStatus(IntEnum):
+    OK = 0
+    FAIL = 1
+    ERROR = 2
+    INCONCLUSIVE = 3
+
+
+class Picture(NamedTuple):
+    """A failing tensor as a matrix small enough to draw. Each cell shows the worst component that it covers."""
+
+    actual: list[list[float]]
+    reference: list[list[float]]
+    excess: list[list[float]]  # The error over its bound: above 1 is wrong, NaN was not judged.
+    shape: tuple[int, ...]  # Of the tensor. Its last axis runs along the rows, and the others down.
+
+
+class Check(NamedTuple):
+    """One question asked of one gradient or output, with the evidence for the answer."""
+
+    kind: str
+    verdict: CheckVerdict
+    input: str | None = None
+    output: str | None = None
+    components: int | None = None
+    wrong: int | None = None
+    unchecked: int | None = None
+    method: str | None = None
+    step: float | None = None
+    detectable_error: float | None = None  # The smallest relative error that would not have passed.
+    detectable_absolute_error: float | None = None  # In its place, for a gradient that is zero.
+    edge: str | None = None
+    picture: Picture | None = None
+    error_by_step: tuple[tuple[float, float], ...] = ()  # (step, |finite difference - gradient|) at a failure.
+
+
+class Depth(NamedTuple):
+    """The size of the gradient at one node of a model."""
+
+    node: str
+    rms: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CaseResult:
+    id: str
+    file: str
+    name: str
+    verdict: Verdict
+    params: Mapping[str, Any] = field(default_factory=dict)
+    line: int = 0
+    seconds: float = 0.0
+    checks: tuple[Check, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    reason: str | None = None  # Why it is `xfail`, `skip` or `inconclusive`.
+    chosen: Mapping[str, str] = field(default_factory=dict)  # How a model's inputs and dynamic axes were chosen.
+    profile: tuple[Depth, ...] = ()  # For a model, from its inputs to its outputs.
+    repro: str | None = None  # The spec that `--repro` wrote.
+
+    @classmethod
+    def of(cls, case: Case, verdict: Verdict, **details: Any) -> "CaseResult":
+        return cls(
+            id=case.id, file=case.file, name=case.name, params=case.params, line=case.line, verdict=verdict, **details
+        )
+
+    @classmethod
+    def of_error(cls, case: Case, error: GauditError) -> "CaseResult":
+        return cls.of(case, "error", findings=(Finding.of(error),))
+
+
+class SweepPattern(NamedTuple):
+    """How the failures of one sweep are spread."""
+
+    file: str
+    name: str
+    failed: int
+    total: int
+    rule: str | None  # Such as "m even, n even and k != m", when a short rule picks out exactly the failures.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Report:
+    """The results of a run, in the order in which the cases were found."""
+
+    cases: tuple[CaseResult, ...]
+    seconds: float = 0.0
+    patterns: tuple[SweepPattern, ...] = ()
+    complete: bool = True  # False when a signal cut the run short.
+    passed_over: int = 0  # YAML files in searched directories that are plainly not specs.
+    allow_inconclusive: bool = False
+    repeat_options: tuple[str, ...] = ()  # The command-line words that a repeat of one case needs.
+
+    @property
+    def summary(self) -> dict[Verdict, int]:
+        counts = Counter(case.verdict for case in self.cases)
+        return {verdict: counts[verdict] for verdict in VERDICTS}
+
+    @property
+    def exit_status(self) -> ExitStatus:
+        summary = self.summary
+        if summary["error"] or not self.cases or not self.complete:
+            return ExitStatus.ERROR
+        if summary["fail"]:
+            return ExitStatus.FAIL
+        if summary["inconclusive"] and not self.allow_inconclusive:
+            return ExitStatus.INCONCLUSIVE
+        return ExitStatus.OK
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_status is ExitStatus.OK

@@ -1,0 +1,1 @@
+"""The implementations under audit, one file a kind, behind one small protocol."""

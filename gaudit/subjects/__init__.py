@@ -1,1 +1,62 @@
 """The implementations under audit, one file a kind, behind one small protocol."""
+
+from collections.abc import Callable, Mapping, Sequence
+from importlib.util import find_spec
+from typing import TypeAlias
+
+from gaudit.records.calls import CallList
+from gaudit.records.case import Case, SubjectSpec
+from gaudit.records.dtypes import Array
+from gaudit.records.errors import GauditError
+from gaudit.subjects.protocol import Subject
+
+Forward: TypeAlias = Callable[[Mapping[str, Array]], Sequence[Array]]  # Inputs to the graph's audited outputs.
+
+_FRAMEWORKS = {"torch": "PyTorch", "jax": "JAX"}
+
+
+def open_subject(spec: SubjectSpec, case: Case, calls: CallList | None, forward: Forward | None) -> Subject:
+    """Return the subject that `spec` names. Each kind is imported on first use, as the frameworks take seconds."""
+    if spec.runs_users_code and not case.allow_code:
+        raise GauditError(
+            f"this case runs {_code_named(spec)}, which needs --allow-code",
+            spec.location,
+            "if you trust that code, pass --allow-code or set GAUDIT_ALLOW_CODE=1",
+        )
+    if spec.kind in _FRAMEWORKS and find_spec(spec.kind) is None:
+        raise GauditError(
+            f"this case needs {_FRAMEWORKS[spec.kind]}, which is not installed",
+            spec.location,
+            f"install it with: pip install {spec.kind}",
+        )
+    match spec.kind:
+        case "torch":
+            from gaudit.subjects.torch_subject import TorchSubject
+
+            return TorchSubject(spec, case, calls)
+        case "jax":
+            from gaudit.subjects.jax_subject import JaxSubject
+
+            return JaxSubject(spec, case, calls)
+        case "numpy":
+            from gaudit.subjects.numpy_subject import NumpySubject
+
+            return NumpySubject(spec, case)
+        case "formula":
+            from gaudit.subjects.formula import FormulaSubject
+
+            return FormulaSubject(spec, case, forward)
+        case "onnx":
+            from gaudit.subjects.gradient_graph import GradientGraphSubject
+
+            return GradientGraphSubject(spec, case, forward)
+        case "command":
+            from gaudit.subjects.command import CommandSubject
+
+            return CommandSubject(spec, case, calls)
+
+
+def _code_named(spec: SubjectSpec) -> str:
+    if spec.kind == "command":
+        return f"the program '{' '.join(spec.command)}'"
+    return f"the Python code '{getattr(spec.target, '__name__', spec.target)}'"

@@ -1,0 +1,182 @@
+"""Loading the user's Python code, and calling it so that its failures point at its own lines."""
+
+import importlib
+import importlib.util
+import random
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+from gaudit.records.case import SubjectSpec
+from gaudit.records.errors import GauditError, SubjectError, did_you_mean
+
+_MOST_FRAMES_SHOWN = 8
+
+_loaded: dict[Path, tuple[bytes, ModuleType]] = {}  # Each file's source when it was loaded, and its module.
+_set_aside: dict[Path, dict[str, ModuleType]] = {}  # For each folder used, its modules whose names another took.
+_appended: list[str] = []  # The folders added to the end of the import path, the latest one first.
+_named_packages: set[str] = set()  # These are the user's own even where they are installed.
+
+
+def load_target(spec: SubjectSpec) -> object:
+    """Return what `FILE.py:NAME` or `package.module:NAME` names, or a live callable as it is."""
+    if not isinstance(spec.target, str):
+        return spec.target
+    place, _, name = spec.target.rpartition(":")
+    if not place or not name:
+        hint = "write FILE.py:NAME or package.module:NAME"
+        raise GauditError(f"'{spec.target}' does not name a function", spec.location, hint)
+    try:
+        found: object = _load_file(spec.folder / place) if place.endswith(".py") else _import(place, spec.folder)
+        for part in name.split("."):
+            found = _attribute(found, part, place)
+            place = part
+    except SubjectError as error:  # Not a refusal of the inputs, so it must not satisfy `expect.error`.
+        raise GauditError(f"cannot load '{place}': {error.message}", spec.location, error.hint) from error
+    except GauditError as error:
+        error.location = error.location or spec.location
+        raise
+    if not callable(found):
+        raise GauditError(f"'{spec.target}' is of type {type(found).__name__}, which cannot be called", spec.location)
+    return found
+
+
+def reseed(seed: int) -> None:
+    """Reset the global generators, so that dropout draws the same mask in each call."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed % 2**63)
+
+
+@contextmanager
+def users_frames() -> Iterator[None]:
+    """Turn an exception or an `exit` in the user's code into a SubjectError that shows only the user's frames."""
+    before, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # Leave no __pycache__ beside the specs.
+    try:
+        yield
+    except GauditError:
+        raise
+    except SystemExit as error:
+        raise SubjectError(f"the subject called exit({error.code!r})", hint=_own_frames(error)) from error
+    except Exception as error:
+        raise SubjectError(f"the subject raised {_summary(error)}", hint=_own_frames(error)) from error
+    finally:
+        sys.dont_write_bytecode = before
+
+
+def _summary(error: Exception) -> str:
+    try:
+        text = str(error).strip()
+    except Exception:  # Even its `__str__` is the user's.
+        text = ""
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _own_frames(error: BaseException) -> str | None:
+    libraries = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
+    own = []
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        file = frame.f_code.co_filename
+        is_library = file.startswith((*libraries, "<frozen")) or "site-packages" in file
+        if package != "gaudit" and (package in _named_packages or not is_library):
+            own.append(traceback.FrameSummary(file, line, frame.f_code.co_name))
+    return "".join(traceback.format_list(own[-_MOST_FRAMES_SHOWN:])).rstrip() or None
+
+
+def _attribute(owner: object, name: str, place: str) -> object:
+    with users_frames():
+        if hasattr(owner, name):
+            return getattr(owner, name)
+    public = [each for each in dir(owner) if not each.startswith("_")]
+    raise GauditError(f"'{place}' has nothing named '{name}'", hint=did_you_mean(name, public))
+
+
+def _import(name: str, folder: Path) -> ModuleType:
+    if not all(part.isidentifier() for part in name.split(".")):
+        raise GauditError(f"'{name}' is neither a .py file nor a module's name")
+    _named_packages.add(name.partition(".")[0])
+    with _importing_from(folder.resolve()), users_frames():
+        return importlib.import_module(name)
+
+
+def _load_file(given: Path) -> ModuleType:
+    path = given.resolve()
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        hint = did_you_mean(path.name, (each.name for each in path.parent.glob("*.py")))
+        raise GauditError(f"cannot read '{given}': {str(error.strerror).lower()}", hint=hint) from None
+    root = path.parent
+    while (root / "__init__.py").is_file() and root.name.isidentifier():  # In a package, relative imports work too.
+        root = root.parent
+    with _importing_from(root), _importing_from(path.parent), users_frames():
+        if path not in _loaded or _loaded[path][0] != source:
+            _loaded[path] = source, _execute(path, root, source)
+    return _loaded[path][1]
+
+
+def _execute(path: Path, root: Path, source: bytes) -> ModuleType:
+    """Run a file as the module that its siblings would import, unless that name means something else."""
+    name = ".".join(path.relative_to(root).with_suffix("").parts)
+    known = sys.modules.get(name)
+    if known and _comes_from(known, root) and path not in _loaded:
+        return known
+    top = sys.modules.get(name.partition(".")[0])
+    if "." in path.stem or (top and not _comes_from(top, root)):
+        name = f"gaudit_subject_{len(_loaded)}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Put a folder first on the import path, and afterwards last, for imports inside its functions."""
+    if next(reversed(_set_aside), None) != folder:
+        _take_names_for(folder)
+    importlib.invalidate_caches()
+    sys.path.insert(0, entry := str(folder))
+    try:
+        yield
+    finally:
+        if entry in sys.path:
+            sys.path.remove(entry)
+        if entry not in sys.path or entry in _appended:
+            others = [each for each in sys.path if each not in _appended]
+            _appended[:] = [entry, *(each for each in _appended if each != entry)]
+            sys.path[:] = [*others, *_appended]
+
+
+def _take_names_for(folder: Path) -> None:
+    """Two folders may each have a `helpers.py`: let such names mean this folder's, and set the others aside."""
+    own = _set_aside.pop(folder, {})
+    offered = {path.stem for path in folder.glob("*") if path.suffix in ("", ".py")}
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] in offered:
+            for other, modules in _set_aside.items():
+                if _comes_from(module, other):
+                    modules[name] = sys.modules.pop(name)
+                    break
+    sys.modules.update(own)
+    _set_aside[folder] = {}
+
+
+def _comes_from(module: ModuleType, folder: Path) -> bool:
+    """Whether `folder`, as an entry of the import path, is what provided the module."""
+    file = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
+    start = folder / module.__name__.partition(".")[0]
+    return file is not None and (Path(file) == start.with_suffix(".py") or Path(file).is_relative_to(start))

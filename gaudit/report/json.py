@@ -1,0 +1,54 @@
+"""Strict JSON, for scripts."""
+
+import json
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gaudit.records.flow import Flow
+from gaudit.records.results import Report
+from gaudit.report.escaping import encodable
+from gaudit.report.keys import KEYS, VERSION
+
+_dump = json.JSONEncoder(allow_nan=False).encode
+
+
+def report_json(report: Report) -> str:
+    return _document({"version": VERSION, **plain(report)})
+
+
+def flows_json(flows: Sequence[Flow]) -> str:
+    return _document({"version": VERSION, "cases": plain(flows)})
+
+
+def plain(value: Any, text: Callable[[str], str] = encodable) -> Any:
+    """Return records and what they hold as JSON's own types, with every string passed through `text`."""
+    if isinstance(value, str):
+        return text(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    if value is None or isinstance(value, int):
+        return value
+    if keys := KEYS.get(type(value)):
+        known = [name for name in keys.when_known if _is_known(name, getattr(value, name))]
+        return {name: plain(getattr(value, name), text) for name in (*keys.always, *known)}
+    if isinstance(value, list | tuple):
+        return [plain(item, text) for item in value]
+    if isinstance(value, Mapping):
+        return {text(str(key)): plain(item, text) for key, item in value.items()}
+    if isinstance(value, np.generic | np.ndarray):
+        return plain(value.tolist(), text)
+    return text(str(value))
+
+
+def _is_known(name: str, value: Any) -> bool:
+    return bool(value) or (value == 0 and name not in ("line", "column"))
+
+
+def _document(members: Mapping[str, Any]) -> str:
+    """Give each case a line: that suits `grep` and `diff`, and is several times faster than indenting everything."""
+    head = "".join(f"  {_dump(key)}: {_dump(value)},\n" for key, value in members.items() if key != "cases")
+    cases = ",".join(f"\n    {_dump(case)}" for case in members["cases"])
+    return f'{{\n{head}  "cases": [{cases}\n  ]\n}}\n'

@@ -1,0 +1,131 @@
+"""The keys of the JSON reports, which the writer and the schema both read.
+
+A key has the name and the type of its record's attribute. Keys are a promise: add to them, never rename or drop one.
+"""
+
+from typing import NamedTuple
+
+from gaudit.records.errors import Location
+from gaudit.records.findings import Component, Finding
+from gaudit.records.flow import Flow, FlowNode, Statistics
+from gaudit.records.results import CaseResult, Check, Report, SweepPattern
+
+VERSION = 1
+
+
+class Keys(NamedTuple):
+    """Names and their meanings."""
+
+    always: dict[str, str]
+    when_known: dict[str, str] = {}  # Left out when they would be null or empty, or a line or column of 0.
+
+
+KEYS: dict[type, Keys] = {
+    Report: Keys(
+        {
+            "summary": "How many cases have each verdict.",
+            "ok": "Whether the exit status is 0.",
+            "complete": "False when the run was interrupted.",
+            "passed_over": "How many YAML files in the searched directories are not specs.",
+            "patterns": "How the failures of each sweep are spread.",
+            "cases": "The cases, in the order in which they were found.",
+        }
+    ),
+    SweepPattern: Keys(
+        {
+            "file": "The spec.",
+            "name": "The name that the sweep's cases share.",
+            "failed": "How many of its cases fail.",
+            "total": "How many cases it has.",
+            "rule": "A short rule, in words, that picks out exactly the failures.",
+        }
+    ),
+    CaseResult: Keys(
+        {
+            "id": "FILE::NAME, followed by the point of a sweep. The option -k selects by it.",
+            "file": "The spec or model.",
+            "name": "The case's name.",
+            "params": "The values of the sweep's variables.",
+            "verdict": "The outcome.",
+            "seconds": "The time that the audit took.",
+            "checks": "The questions that were asked.",
+            "findings": "What was found, the most telling first for each gradient.",
+        },
+        {
+            "line": "Where the case starts in its spec.",
+            "reason": "Why the case is xfail, skip or inconclusive.",
+            "chosen": "How a model's inputs and dynamic axes were chosen, in words.",
+            "repro": "The spec that --repro wrote.",
+        },
+    ),
+    Check: Keys(
+        {
+            "kind": "The question, such as numeric or subject, with any variant after a colon.",
+            "input": "The input whose gradient was checked.",
+            "verdict": "The answer.",
+        },
+        {
+            "output": "The output that was checked.",
+            "edge": "The awkward input at which it was checked, in words.",
+            "components": "How many components there are.",
+            "wrong": "How many of them are wrong.",
+            "unchecked": "How many of them could not be judged.",
+            "method": "How they were compared, in words.",
+            "step": "The finite-difference step.",
+            "detectable_error": "The smallest relative error that would not have passed.",
+            "detectable_absolute_error": "The same as an absolute error, for a gradient that is zero.",
+        },
+    ),
+    Finding: Keys(
+        {
+            "code": "A stable name, such as scaled or non-finite.",
+            "severity": "An error decides the verdict; a warning or a note does not.",
+            "input": "The input whose gradient it concerns.",
+            "node": "The node of the graph at which it starts.",
+            "message": "One sentence for people. Its wording may change.",
+        },
+        {
+            "location": "The place in the user's file.",
+            "edge": "The awkward input that brought it out, in words.",
+            "worst": "The components that are furthest off.",
+            "hint": "The usual cause, or what to do.",
+        },
+    ),
+    Location: Keys({"file": "The path."}, {"line": "Counted from 1.", "column": "Counted from 1, in characters."}),
+    Component: Keys(
+        {
+            "position": "The index in the tensor.",
+            "actual": "The value under audit.",
+            "reference": "The value that it should have.",
+            "bound": "The largest difference that would have passed.",
+        }
+    ),
+    Flow: Keys(
+        {
+            "id": "The case's id.",
+            "dtype": "The type whose range the events refer to.",
+            "findings": "What was found.",
+            "nodes": "From the inputs to the outputs.",
+        },
+        {"chosen": "How a model's inputs and dynamic axes were chosen, in words."},
+    ),
+    FlowNode: Keys(
+        {
+            "node": "The node's name.",
+            "operator": "Its function or ONNX operator.",
+            "shape": "The shape of its value.",
+            "is_input": "Whether it is an input or an initializer.",
+            "value": "The size of its value.",
+            "gradient": "The size of its gradient, or null when none arrives.",
+            "events": "What is remarkable here, in words.",
+        }
+    ),
+    Statistics: Keys(
+        {
+            "rms": "The root mean square of the finite elements.",
+            "largest": "The largest finite magnitude.",
+            "zeros": "The share of elements that are zero, from 0 to 1.",
+            "non_finite": "How many elements are NaN or infinite.",
+        }
+    ),
+}

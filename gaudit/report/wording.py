@@ -1,0 +1,112 @@
+"""The phrases and numbers that several formats share."""
+
+import math
+from collections.abc import Iterable
+
+from gaudit.records.results import CaseResult, Check, Report, SweepPattern, Verdict
+from gaudit.report.escaping import shell_word
+
+PROBLEMS: tuple[Verdict, ...] = ("fail", "error", "inconclusive")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size(value: float) -> str:
+    """Return a magnitude to two digits."""
+    return f"{value:.2g}"
+
+
+def distinguish(actual: float, reference: float) -> tuple[str, str]:
+    """Return two numbers with six digits, or as many more as it takes to show how they differ."""
+    digits = 6
+    difference = abs(actual - reference)
+    if 0 < difference < math.inf:
+        shared = math.log10(max(abs(actual), abs(reference))) - math.log10(difference)
+        digits = min(max(digits, math.ceil(shared) + 2), 17)
+    return f"{actual:.{digits}g}", f"{reference:.{digits}g}"
+
+
+def shape_text(shape: Iterable[int]) -> str:
+    return f"[{','.join(map(str, shape))}]"
+
+
+def headline(case: CaseResult) -> str:
+    """Return the one sentence that best explains a verdict."""
+    errors = (finding.message for finding in case.findings if finding.severity == "error")
+    return case.reason or next(errors, case.verdict)
+
+
+def error_codes(case: CaseResult) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(finding.code for finding in case.findings if finding.severity == "error"))
+
+
+def repeat_command(case: CaseResult, report: Report) -> str | None:
+    """Return the command that runs one case again, or None for a case that came from no file."""
+    if case.file.startswith("<"):
+        return None
+    path = f"./{case.file}" if case.file.startswith("-") else case.file
+    return " ".join(map(shell_word, ["gaudit", "check", path, "-k", case.id, *report.repeat_options]))
+
+
+def pattern_sentence(pattern: SweepPattern) -> str:
+    share = f"{pattern.failed:,} of {pattern.total:,} {'fails' if pattern.failed == 1 else 'fail'}"
+    return f"{share}, all with {pattern.rule}" if pattern.rule else share
+
+
+def check_target(check: Check) -> str:
+    """Return the gradient or output that a check is about."""
+    return " of ".join(name for name in (check.input, check.output) if name)
+
+
+def check_evidence(check: Check) -> str:
+    parts = []
+    if check.components is not None:
+        components = count(check.components, "component")
+        parts.append(f"{check.wrong:,} of {components} wrong" if check.wrong else components)
+    if check.unchecked:
+        parts.append(f"{check.unchecked:,} unchecked")
+    if check.method:
+        parts.append(check.method)
+    if check.step is not None:
+        parts.append(f"step {size(check.step)}")
+    if check.detectable_error is not None:
+        parts.append(f"detects {size(check.detectable_error)}")
+    if check.detectable_absolute_error is not None:
+        parts.append(f"detects {size(check.detectable_absolute_error)} absolute")
+    if check.edge:
+        parts.append(f"edge: {check.edge}")
+    return ", ".join(parts)
+
+
+def sensitivity(report: Report) -> str | None:
+    """Say how large an error the weakest pass could have let through."""
+    passes = [
+        check for case in report.cases if case.verdict == "pass" for check in case.checks if check.verdict == "pass"
+    ]
+    if relative := [check.detectable_error for check in passes if check.detectable_error is not None]:
+        return f"the weakest pass detects a relative error of {size(max(relative))}"
+    if absolute := [check.detectable_absolute_error for check in passes if check.detectable_absolute_error is not None]:
+        return f"the weakest pass detects an absolute error of {size(max(absolute))}"
+    return None
+
+
+def caveats(report: Report) -> list[str]:
+    """Return what a reader must know before trusting the counts."""
+    notes = []
+    if report.passed_over:
+        specs = "is not a spec" if report.passed_over == 1 else "are not specs"
+        notes.append(f"passed over {count(report.passed_over, 'YAML file')} that {specs}")
+    if report.allow_inconclusive and report.summary["inconclusive"]:
+        notes.append("inconclusive cases are allowed")
+    if not report.complete:
+        notes.append("incomplete: the run was interrupted, and these are the results so far")
+    return notes
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.2f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s"

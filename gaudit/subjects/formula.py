@@ -1,0 +1,53 @@
+"""A backward rule written by hand, as one expression for each input."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from gaudit.engine import Tensor
+from gaudit.engine.movement import broadcast_to
+from gaudit.expressions import evaluate, parse
+from gaudit.records.case import Case, Source, SubjectSpec
+from gaudit.records.errors import GauditError, did_you_mean
+from gaudit.subjects import Forward
+from gaudit.subjects.backward_only import BackwardOnly
+
+
+class FormulaSubject(BackwardOnly):
+    def __init__(self, spec: SubjectSpec, case: Case, forward: Forward | None) -> None:
+        super().__init__("formula", forward, uses_output=any(map(_reads_output, spec.formulas.values())))
+        self.formulas = spec.formulas
+        self.case = case
+
+    def state(
+        self,
+        inputs: Mapping[str, Tensor | None],
+        upstreams: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        wrt: Sequence[str],
+    ) -> dict[str, Tensor | None]:
+        for name, source in self.formulas.items():
+            if name not in inputs:
+                message = f"there is a formula for '{name}', which is not an input"
+                raise GauditError(message, source.locate(1, 0), did_you_mean(name, inputs))
+        scope = {**self.case.params, **inputs, "upstream": _one_or_tuple(upstreams), "output": _one_or_tuple(outputs)}
+        return {name: self._gradient(name, scope, inputs[name]) for name in wrt if name in self.formulas}
+
+    def _gradient(self, name: str, scope: Mapping[str, Any], of: Tensor | None) -> Tensor | None:
+        source = self.formulas[name]
+        if of is None or source.text.strip() in ("none", "None"):
+            return None
+        gradient, *others = evaluate(source, scope, of.graph, self.case.dtype or "float64").outputs.values()
+        if others:
+            raise GauditError(f"the formula for {name} gives {1 + len(others)} tensors, not one", source.locate(1, 0))
+        # A number stands for a tensor full of it. Any other wrong shape is for the audit to report.
+        return gradient if gradient.ndim else broadcast_to(gradient, of.shape)
+
+
+def _reads_output(source: Source) -> bool:
+    nodes = (node for statement in parse(source) for node in ast.walk(statement))
+    return any(isinstance(node, ast.Name) and node.id == "output" for node in nodes)
+
+
+def _one_or_tuple(tensors: Sequence[Tensor]) -> Tensor | tuple[Tensor, ...]:
+    return tensors[0] if len(tensors) == 1 else tuple(tensors)

@@ -1,1 +1,253 @@
-"""Pooling."""
+"""Pooling. A maximum is a choice of position and a gather, and an average is a sum over `unfold`."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from gaudit.engine import Tensor, as_tensor
+from gaudit.engine.elementwise import where
+from gaudit.engine.movement import broadcast_to, pad, sum_over
+from gaudit.engine.rows import take_along_last, take_rows
+from gaudit.engine.windows import unfold, window_argmax
+from gaudit.functions.registry import function, sample
+from gaudit.functions.sliding import (
+    Padding,
+    Sizes,
+    Slide,
+    both_sides,
+    check_images,
+    per_axis,
+    slides_over,
+    windows_of,
+)
+from gaudit.functions.taps import area_taps, resample
+from gaudit.records.dtypes import Array
+from gaudit.records.errors import Refusal
+
+Pooled = Tensor | tuple[Tensor, Tensor]
+
+
+def max_pool(
+    x: Tensor, kernel: Sizes, stride: Sizes, padding: Padding, dilation: Sizes = 1, ceil_mode: bool = False
+) -> tuple[Tensor, Tensor]:
+    """Return the first largest element of each window over the last axes, and its flat position within them."""
+    outer, sizes = x.shape[: -len(padding)], x.shape[-len(padding) :]
+    slides = slides_over(sizes, kernel, stride, padding, dilation, ceil_mode)
+    windows, widths = windows_of(slides), [slide.widths for slide in slides]
+    lowest = -math.inf if x.is_float else np.iinfo(np.int64).min
+    best = window_argmax(pad(x, widths, lowest), windows=windows)
+    planes = x.reshape((*outer, math.prod(sizes)))
+    if windows.sizes == sizes:
+        values = take_along_last(planes, best)
+    else:
+        unpadded = pad(as_tensor(np.arange(math.prod(sizes)).reshape(sizes)), widths, -1)
+        best = take_rows(unpadded.reshape((unpadded.size,)), best)
+        # The padding wins only where all else is as low. Then the first real element counts, if the window has one.
+        first, is_empty = _first_inside(slides)
+        best = where(best < 0, first, best)
+        values = take_along_last(planes, best)
+        values = where(is_empty, lowest, values) if is_empty.any() else values
+    return values.reshape(outer + windows.counts), best.reshape(outer + windows.counts)
+
+
+def _first_inside(slides: Sequence[Slide]) -> tuple[Array, Array]:
+    """The flat position of each window's first tap that is not padding, and whether it has none."""
+    first, is_empty = np.zeros((), np.int64), np.zeros((), bool)
+    for slide in slides:
+        positions = slide.positions()
+        along = np.where(positions >= 0, positions, slide.size).min(-1)
+        first = np.add.outer(first * slide.size, np.minimum(along, slide.size - 1))
+        is_empty = np.logical_or.outer(is_empty, along >= slide.size)
+    return first.ravel(), is_empty.ravel()
+
+
+def window_sums(
+    x: Tensor, kernel: Sizes, stride: Sizes, padding: Padding, dilation: Sizes = 1, ceil_mode: bool = False
+) -> Tensor:
+    """Add up each window over the last axes, padded with zeros."""
+    outer = x.ndim - len(padding)
+    slides = slides_over(x.shape[outer:], kernel, stride, padding, dilation, ceil_mode)
+    windows = windows_of(slides)
+    patches = unfold(pad(x, [slide.widths for slide in slides]), windows=windows)
+    return sum_over(patches, range(outer, x.ndim)).reshape(x.shape[:outer] + windows.counts)
+
+
+def average_pool(
+    x: Tensor,
+    kernel: Sizes,
+    stride: Sizes,
+    padding: Padding,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """Average each window over the last axes. What overhangs the padding under `ceil_mode` is never counted."""
+    sums = window_sums(x, kernel, stride, padding, dilation, ceil_mode)
+    counted = []
+    for slide in slides_over(x.shape[-len(padding) :], kernel, stride, padding, dilation, ceil_mode):
+        start, stop = (-slide.before, slide.size + slide.after) if count_include_pad else (0, slide.size)
+        positions = slide.positions()
+        counted.append(((positions >= start) & (positions < stop)).sum(-1))
+    return sums / reduce(np.multiply.outer, counted).astype(float)
+
+
+def adaptive_average_pool(x: Tensor, sizes: Sequence[int]) -> Tensor:
+    """Average the last axes down, or up, to these sizes."""
+    if 0 in sizes:
+        return broadcast_to(x[(..., *[slice(1)] * len(sizes))], (*x.shape[: -len(sizes)], *sizes))
+    for axis, size in enumerate(sizes, x.ndim - len(sizes)):
+        if size != x.shape[axis]:
+            x = resample(x, axis, *area_taps(x.shape[axis], size))
+    return x
+
+
+def _settings(
+    rank: int, x: Tensor, kernel_size: Sizes, stride: Sizes | None, padding: Sizes
+) -> tuple[Sizes, Sizes, Padding]:
+    check_images(x, rank)
+    kernel, widths = per_axis("kernel_size", kernel_size, rank), both_sides(padding, rank)
+    if any(2 * width > taps for (width, _), taps in zip(widths, kernel, strict=True)):
+        raise Refusal(f"'padding' must be at most half of the kernel size, {list(kernel)}")
+    return kernel, kernel if stride is None or stride == () else stride, widths
+
+
+def _max_pool(
+    rank: int,
+    x: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None,
+    padding: Sizes,
+    dilation: Sizes,
+    ceil_mode: bool,
+    return_indices: bool,
+) -> Pooled:
+    values, positions = max_pool(x, *_settings(rank, x, kernel_size, stride, padding), dilation, ceil_mode)
+    return (values, positions) if return_indices else values
+
+
+def _avg_pool(
+    rank: int,
+    x: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None,
+    padding: Sizes,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor_override: int | None,
+) -> Tensor:
+    settings = _settings(rank, x, kernel_size, stride, padding)
+    if divisor_override is None:
+        return average_pool(x, *settings, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
+    if divisor_override == 0:
+        raise Refusal("'divisor_override' must not be 0")
+    return window_sums(x, *settings, ceil_mode=ceil_mode) / divisor_override
+
+
+@function(
+    sample("max_pool1d(x, 3, 2, 1, 2, True)", x=(2, 2, 8)),
+    sample("max_pool1d(x, 2, stride=1)", x={"value": [[1, 3, 3, 0]]}),
+)
+def max_pool1d(
+    x: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Pooled:
+    """The largest element of each window along the last axis. At a tie the first gets the gradient."""
+    return _max_pool(1, x, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+
+
+@function(
+    sample("max_pool2d(x, 2)", x=(2, 4, 5)),
+    sample("max_pool2d(x, (3, 2), stride=2, padding=1, dilation=(1, 2), ceil_mode=True)", x=(1, 2, 4, 5)),
+    sample("max_pool2d(x, 3, 2, 1, return_indices=True)", x=(1, 1, 4, 4)),
+)
+def max_pool2d(
+    x: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Pooled:
+    """The largest element of each window over the last two axes. At a tie the first gets the gradient."""
+    return _max_pool(2, x, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+
+
+@function(sample("max_pool3d(x, 2, (1, 2, 2), (0, 1, 0), ceil_mode=True)", x=(1, 2, 3, 3, 3)))
+def max_pool3d(
+    x: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Pooled:
+    """The largest element of each window over the last three axes. At a tie the first gets the gradient."""
+    return _max_pool(3, x, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+
+
+@function(sample("avg_pool1d(x, 3, 2, 1, True)", x=(2, 2, 6)), sample("avg_pool1d(x, 3, 1, 1, False, False)", x=(2, 5)))
+def avg_pool1d(
+    x: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """The mean of each window along the last axis."""
+    return _avg_pool(1, x, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
+
+
+@function(
+    sample("avg_pool2d(x, (3, 2), 2, 1, ceil_mode=True, count_include_pad=False)", x=(1, 2, 4, 5)),
+    sample("avg_pool2d(x, 2, divisor_override=3)", x=(2, 4, 4)),
+)
+def avg_pool2d(
+    x: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The mean of each window over the last two axes, or its sum over `divisor_override`."""
+    return _avg_pool(2, x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+
+
+@function(sample("avg_pool3d(x, 2, (1, 2, 2), (1, 0, 0), ceil_mode=True)", x=(1, 2, 2, 3, 3)))
+def avg_pool3d(
+    x: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """The mean of each window over the last three axes, or its sum over `divisor_override`."""
+    return _avg_pool(3, x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+
+
+@function(
+    sample("adaptive_avg_pool2d(x, (2, 3))", x=(1, 2, 5, 4)),
+    sample("adaptive_avg_pool2d(x, (None, 5))", x=(2, 2, 3)),
+    sample("adaptive_avg_pool2d(x, 1)", x=(2, 2, 3, 3)),
+)
+def adaptive_avg_pool2d(x: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
+    """Average the last two axes over as many even windows as `output_size` asks for. None keeps a size."""
+    check_images(x, 2)
+    wanted = [output_size] * 2 if isinstance(output_size, int) else list(output_size)
+    if len(wanted) != 2:
+        raise Refusal(f"'output_size' must be one number or 2, not {wanted}")
+    sizes = [old if new is None else new for old, new in zip(x.shape[-2:], wanted, strict=True)]
+    return adaptive_average_pool(x, per_axis("output_size", sizes, 2, least=0))

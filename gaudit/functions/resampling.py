@@ -1,1 +1,137 @@
-"""Resampling."""
+"""Resizing images, and reading them at arbitrary positions."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from gaudit.engine import Tensor
+from gaudit.engine.memory import reserve
+from gaudit.functions.grids import GridMode, GridPadding, sample_grid
+from gaudit.functions.pooling import adaptive_average_pool
+from gaudit.functions.registry import function, sample
+from gaudit.functions.sliding import Sizes, per_axis
+from gaudit.functions.taps import LANCZOS, TRIANGLE, Taps, cubic, filter_taps, resample
+from gaudit.records.dtypes import Array, Shape
+from gaudit.records.errors import Refusal
+
+Mode: TypeAlias = Literal["nearest", "nearest-exact", "area", "linear", "bilinear", "trilinear", "bicubic", "lanczos"]
+
+# The interpolating modes, and how many spatial axes each is for.
+_RANKS = {"linear": 1, "bilinear": 2, "trilinear": 3, "bicubic": 2, "lanczos": 2}
+_ANTIALIASING = {"bilinear": TRIANGLE, "bicubic": cubic(-0.5), "lanczos": LANCZOS}
+
+
+@function(
+    sample("interpolate(x, scale_factor=2)", x=(1, 2, 3)),
+    sample("interpolate(x, (2, 5), mode='nearest-exact')", x=(1, 1, 3, 3)),
+    sample("interpolate(x, 3, mode='area')", x=(1, 2, 7)),
+    sample("interpolate(x, 7, mode='linear', align_corners=True)", x=(2, 1, 4)),
+    sample("interpolate(x, scale_factor=(1.7, 0.6), mode='bilinear')", x=(1, 2, 3, 4)),
+    sample("interpolate(x, None, 1.7, 'bicubic', False, True)", x=(1, 1, 3, 4)),
+    sample("interpolate(x, (3, 2, 4), mode='trilinear')", x=(1, 1, 2, 3, 3)),
+    sample("interpolate(x, (2, 3), mode='bilinear', antialias=True)", x=(1, 1, 5, 7)),
+    sample("interpolate(x, (2, 7), mode='bicubic', antialias=True)", x=(1, 1, 5, 4)),
+)
+def interpolate(
+    x: Tensor,
+    size: Sizes | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: Mode = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """Resize the one to three axes after `(batch, channels)`, to `size` or by `scale_factor`."""
+    _check_mode(x, mode, align_corners, antialias)
+    old_sizes = x.shape[2:]
+    if (size is None) == (scale_factor is None):
+        raise Refusal("give either 'size' or 'scale_factor'")
+    factors = None if scale_factor is None else _factors(scale_factor, len(old_sizes))
+    if size is not None and recompute_scale_factor:
+        raise Refusal("'recompute_scale_factor' has no meaning beside 'size'")
+    sizes = per_axis("size", size, len(old_sizes)) if size is not None else _scaled(old_sizes, factors or ())
+    reserve(x.shape[:2] + sizes)
+    if mode == "area":
+        return adaptive_average_pool(x, sizes)
+    for axis, (old, new) in enumerate(zip(old_sizes, sizes, strict=True)):
+        reserve((new,))
+        step = old / new if factors is None or recompute_scale_factor else 1 / factors[axis]
+        if mode not in _RANKS:
+            x = resample(x, axis + 2, _nearest(old, new, step, exact=mode == "nearest-exact"))
+        elif new != old or (mode == "bicubic" and not antialias and step != 1):
+            x = resample(x, axis + 2, *_interpolating(old, new, step, mode, bool(align_corners), antialias))
+    return x
+
+
+def _check_mode(x: Tensor, mode: Mode, align_corners: bool | None, antialias: bool) -> None:
+    if not 3 <= x.ndim <= 5 or 0 in x.shape[1:]:
+        raise Refusal(f"the input must be (batch, channels) and 1 to 3 axes that are not empty, not {list(x.shape)}")
+    if mode in _RANKS and x.ndim != _RANKS[mode] + 2:
+        raise Refusal(f"mode '{mode}' takes an input with {_RANKS[mode] + 2} axes, not shape {list(x.shape)}")
+    if align_corners is not None and mode not in _RANKS:
+        raise Refusal(f"'align_corners' has no meaning in mode '{mode}'")
+    if antialias and mode not in _ANTIALIASING:
+        raise Refusal(f"'antialias' is for the modes {', '.join(_ANTIALIASING)}, not '{mode}'")
+    if mode == "lanczos" and (align_corners or not antialias):
+        raise Refusal("mode 'lanczos' needs antialias=True and align_corners=False")
+
+
+def _factors(scale_factor: float | Sequence[float], rank: int) -> tuple[float, ...]:
+    factors = tuple(scale_factor) if isinstance(scale_factor, Sequence) else (scale_factor,) * rank
+    if len(factors) != rank or not all(0 < factor < math.inf for factor in factors):
+        raise Refusal(f"'scale_factor' must be a positive number, or one for each of {rank} axes, not {scale_factor}")
+    return factors
+
+
+def _scaled(sizes: Shape, factors: Sequence[float]) -> Shape:
+    scaled = tuple(math.floor(size * factor) for size, factor in zip(sizes, factors, strict=True))
+    if 0 in scaled:
+        raise Refusal(f"'scale_factor' shrinks the sizes {list(sizes)} to {list(scaled)}, which is empty")
+    return scaled
+
+
+def _nearest(old: int, new: int, step: float, exact: bool) -> Array:
+    """PyTorch picks in float32 whatever the dtype, and a position just short of an integer picks another pixel."""
+    if not exact and new in (old, 2 * old):
+        step = old / new
+    positions = (np.arange(new) + (0.5 if exact else 0.0)).astype(np.float32) * np.float32(step)
+    sources: Array = np.minimum(positions.astype(np.int64), old - 1)
+    return sources
+
+
+def _interpolating(old: int, new: int, step: float, mode: Mode, align_corners: bool, antialias: bool) -> Taps:
+    if align_corners:
+        step = (old - 1) / (new - 1) if new > 1 else 0.0
+    # PyTorch's antialiasing takes only the step from `align_corners`, and always centres the pixels.
+    centres = np.arange(new) * step if align_corners and not antialias else (np.arange(new) + 0.5) * step - 0.5
+    if antialias:
+        return filter_taps(centres, old, _ANTIALIASING[mode], max(step, 1.0), trim=True)
+    return filter_taps(centres, old, cubic(-0.75) if mode == "bicubic" else TRIANGLE)
+
+
+_GRID = {"shape": [1, 2, 3, 2], "range": [-1.4, 1.4]}
+
+
+@function(
+    sample("grid_sample(x, grid, align_corners=False)", x=(1, 2, 3, 4), grid=_GRID),
+    sample("grid_sample(x, grid, 'nearest', 'border', True)", x=(1, 2, 3, 4), grid=_GRID),
+    sample("grid_sample(x, grid, 'bicubic', 'reflection', False)", x=(1, 2, 3, 4), grid=_GRID),
+    sample(
+        "grid_sample(x, grid, padding_mode='reflection', align_corners=True)", x=(2, 1, 2, 3, 3), grid=(2, 1, 2, 2, 3)
+    ),
+)
+def grid_sample(
+    x: Tensor,
+    grid: Tensor,
+    mode: GridMode = "bilinear",
+    padding_mode: GridPadding = "zeros",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """Read images or volumes at the `(x, y[, z])` points of `grid`, where -1 and 1 are the ends of each axis."""
+    if x.ndim not in (4, 5):
+        raise Refusal(f"the input must have 4 or 5 axes, not shape {list(x.shape)}")
+    if mode == "bicubic" and x.ndim == 5:
+        raise Refusal(f"mode 'bicubic' takes an input with 4 axes, not shape {list(x.shape)}")
+    return sample_grid(x, grid, mode, padding_mode, bool(align_corners))

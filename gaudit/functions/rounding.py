@@ -1,0 +1,13 @@
+"""Telling the rounding bound about errors that honest kernels make and a composition here does not."""
+
+from gaudit.engine import Operand, Tensor, as_tensor
+from gaudit.engine.elementwise import coarse
+
+
+def inexact(factor: Operand, size: Operand, of: Tensor) -> Tensor:
+    """Return a factor `of` a tensor, known only to within a rounding of `size`.
+
+    The gradient is multiplied by the same factor, so its bound widens too. A constant is first put in the graph,
+    where the bound can see it.
+    """
+    return coarse(of.graph.adopt(as_tensor(factor)) if of.graph else factor, size)

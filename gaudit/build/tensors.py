@@ -1,0 +1,104 @@
+"""The values of one tensor of a spec, and copies of them in a dtype and memory layout."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gaudit.build.fills import generate, integer_limits, keep_inside
+from gaudit.build.structures import check_structure, impose_structure
+from gaudit.build.tensor_files import read_tensor_file
+from gaudit.engine.memory import reserve
+from gaudit.records.case import Layout, TensorSpec
+from gaudit.records.dtypes import PRECISIONS, Array, Shape, numpy_dtype, round_to, widen
+from gaudit.records.errors import GauditError, Refusal
+from gaudit.spec.shapes import reshaped
+
+
+def make_tensor(
+    spec: TensorSpec,
+    name: str,
+    *,
+    dtype: str,
+    seed: int,
+    params: Mapping[str, Any],
+    shape: Shape | None = None,
+    default_range: tuple[float, float] | None = None,
+) -> Array:
+    """Return fresh float64, int64 or bool values, rounded to `dtype`.
+
+    `shape` serves a spec that has none, and `default_range` generated integers whose spec has no range.
+    """
+    shape = shape if spec.shape is None else spec.shape
+    try:
+        if spec.value is not None or spec.file is not None:
+            values = _convert(_given(spec, name, shape), dtype)
+            return check_structure(values, spec.structure) if spec.structure else values
+        if shape is None:
+            raise GauditError("the tensor has no shape", hint="add 'shape', 'value' or 'file'")
+        _reserve(shape)
+        values = generate(spec, f"{seed}/{name}", shape, dtype, params, default_range)
+        if spec.structure:
+            values = impose_structure(values, spec)
+        values = _convert(values, dtype)
+        if spec.range:
+            values = keep_inside(values, spec.range, dtype)
+        return check_structure(values, spec.structure, mask=True) if spec.structure else values
+    except GauditError as error:
+        # A faulty tensor is a mistake in the spec, and must never satisfy `expect.error`.
+        kind = GauditError if isinstance(error, Refusal) else type(error)
+        raise kind(f"{name}: {error.message}", error.location or spec.location, error.hint) from None
+
+
+def _given(spec: TensorSpec, name: str, shape: Shape | None) -> Array:
+    values = spec.value
+    if values is None:
+        assert spec.file is not None
+        stored = read_tensor_file(spec.file, spec.key, likely_keys=(name, f"input.{name}"))
+        if stored.dtype == np.uint64 and stored.size and stored.max() >= 2**63:
+            raise GauditError(f"{stored.max()} is too large: gaudit holds integers as int64")
+        values = widen(stored)
+    if values.ndim == 0 and shape is not None and -1 not in shape:
+        _reserve(shape)
+        return np.broadcast_to(values, shape)
+    reserve(values.shape)
+    return values if spec.shape is None else reshaped(values, spec.shape)
+
+
+def _reserve(shape: Shape) -> None:
+    # NumPy also refuses an empty array whose other sizes multiply to too much.
+    reserve([size or 1 for size in shape] if max(shape, default=0) >= 2**16 else shape)
+    if 0 in shape and np.prod([float(size or 1) for size in shape]) >= 2**56:
+        raise GauditError(f"the shape {list(shape)} is too large")
+
+
+def _convert(values: Array, dtype: str) -> Array:
+    if dtype in PRECISIONS:
+        return round_to(np.array(values, np.float64, order="C"), dtype)
+    if values.dtype.kind == "f" and (fractional := values[values != np.floor(values)]).size:
+        hint = "use whole numbers (// and floor() give them), or a floating-point dtype"
+        raise GauditError(f"{fractional[0]} is not a whole number, but the dtype is {dtype}", hint=hint)
+    low, high = integer_limits(dtype)
+    if values.size:
+        for extreme in (values.min().item(), values.max().item()):
+            if not low <= extreme <= high:
+                raise GauditError(f"{extreme} is outside {dtype}, which holds {low} to {high}")
+    return np.array(values, np.bool_ if dtype == "bool" else np.int64, order="C")
+
+
+def lay_out(values: Array, dtype: str, layout: Layout) -> Array:
+    """Return a fresh, writable copy of values that `dtype` holds exactly."""
+    copy = np.array(values, numpy_dtype(dtype), order="F" if layout == "transposed" else "C")
+    if layout == "channels-last" and copy.ndim > 2:
+        return np.moveaxis(np.moveaxis(copy, 1, -1).copy(), -1, 1)
+    if layout == "strided" and copy.ndim:
+        spaced = np.zeros((*copy.shape[:-1], 2 * copy.shape[-1]), copy.dtype)[..., ::2]
+        spaced[...] = copy
+        return spaced
+    if layout == "broadcast" and copy.size and copy.ndim:
+        for axis in range(copy.ndim):
+            first = copy.take([0], axis)
+            if np.broadcast_to(first, copy.shape).tobytes() == copy.tobytes():
+                copy = first
+        return np.ndarray(values.shape, copy.dtype, copy, strides=np.broadcast_to(copy, values.shape).strides)
+    return copy

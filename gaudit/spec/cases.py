@@ -1,0 +1,141 @@
+"""From the keys of one case, and its file's defaults, to a case at each point of its sweep."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from gaudit.records.case import Case
+from gaudit.records.errors import GauditError, Location
+from gaudit.records.options import Options
+from gaudit.spec import keys, values
+from gaudit.spec.case_keys import CASE_KEYS
+from gaudit.spec.nodes import Node, quote
+from gaudit.spec.overrides import apply_options
+from gaudit.spec.subjects import FRAMEWORKS
+from gaudit.spec.sweeps import Point, Sweep, Varying, combine, read_sweep
+
+_DEFINITIONS = ("graph", "onnx", "reference")  # The ways to say what is computed. A case has at most one.
+_PLACE_DEPTH = 3  # As in "expect.grad.x".
+
+
+class Mistake(NamedTuple):
+    """Stands in for a case that could not be read. `case` holds only what identifies it."""
+
+    case: Case
+    error: GauditError
+
+
+def expand_case(node: Node, defaults: Node | None, label: Case, options: Options) -> Iterator[Case | Mistake]:
+    """Yield a case for each point. `label` has the file, name and line to give them."""
+    try:
+        sweep, fields = _read_case(node, defaults, options)
+        template = combine(fields)
+    except GauditError as error:
+        yield Mistake(label, error)
+        return
+    for point in sweep.points():
+        identity: dict[str, Any] = {"file": label.file, "name": label.name, "line": label.line}
+        identity["params"] = {name: value.plain() for name, value in point.items()}
+        try:
+            case = Case(**identity, **_at(template, point))
+        except GauditError as error:
+            yield Mistake(Case(**identity), error)
+        else:
+            yield case
+
+
+def _at(template: Any, point: Point) -> Any:
+    return template.at(point) if isinstance(template, Varying) else template
+
+
+def _read_case(node: Node, defaults: Node | None, options: Options) -> tuple[Sweep, dict[str, Any]]:
+    own = keys.known_keys(node, CASE_KEYS, "a case, which is a mapping with keys such as 'inputs' and 'graph'")
+    given, places = _with_defaults(node, defaults)
+    sweep = read_sweep(given.pop("sweep")) if "sweep" in given else Sweep()
+    fields = keys.read_keys(given, CASE_KEYS, sweep.variables)
+    for name in ("name", "version"):
+        fields.pop(name, None)
+    fields["places"] = places
+
+    for name in given["inputs"].value if "inputs" in given else ():
+        if name in sweep.variables:
+            raise sweep.variables[name].error(f"{quote(name)} names both an input and a sweep variable", "rename one")
+    _check_what_is_audited(fields, node, options)
+    _check_keys_are_used([name for name in own if name in fields and own[name].value], fields, options)
+
+    if options.dtype and "dtype" in given and (variable := given["dtype"].text) in sweep.variables:
+        # Holding the variable keeps ids true, and its other uses in step with the case's dtype.
+        with suppress(GauditError):
+            fields["xfail_is_strict"] = options.dtype in map(values.dtype, sweep.values_of(variable))
+        sweep = sweep.holding(variable, options.dtype)
+    apply_options(fields, options)
+    return sweep, fields
+
+
+def _with_defaults(node: Node, defaults: Node | None) -> tuple[dict[str, Node], dict[str, Location]]:
+    """Return the keys that hold for a case, and the place of each key path."""
+    own: dict[str, Node] = node.value
+    given: dict[str, Node] = {}
+    places: dict[str, Location] = {}
+    if defaults:
+        replaced = {"cases", *(name for name in own if name != "inputs" or not keys.is_given(own[name]))}
+        if any(name in own and keys.is_given(own[name]) for name in _DEFINITIONS):
+            replaced.update(_DEFINITIONS)
+        given = {name: item for name, item in defaults.value.items() if name not in replaced and keys.is_given(item)}
+        _add_places(places, defaults, given)
+    _add_places(places, node, own)
+    for name, item in own.items():
+        if name == "inputs" and name in given:
+            wanted = "a mapping of names to tensors"
+            given[name] = Node(given[name].mapping(wanted) | item.mapping(wanted))
+        elif keys.is_given(item):
+            given[name] = item
+    return given, places
+
+
+def _add_places(places: dict[str, Location], node: Node, items: Mapping[str, Node], path: tuple[str, ...] = ()) -> None:
+    """Point at a short value itself, and at the key of a mapping or of something that the user named."""
+    for name, item in items.items():
+        is_mapping = isinstance(item.value, dict)
+        if location := (node.key(name) if path or is_mapping else item).location:
+            places[".".join((*path, name))] = location
+        if is_mapping and len(path) + 1 < _PLACE_DEPTH:
+            _add_places(places, item, item.value, (*path, name))
+
+
+def _check_what_is_audited(fields: Mapping[str, Any], node: Node, options: Options) -> None:
+    definitions = [name for name in fields if name in _DEFINITIONS]
+    if len(definitions) > 1:
+        message = f"a case cannot have both '{definitions[0]}' and '{definitions[1]}'"
+        raise GauditError(message, fields["places"].get(definitions[1]), "keep one; 'same_as' takes a second graph")
+    subject = fields.get("subject")
+    if subject is None:
+        if not definitions and not (options.subject and options.subject.runs_users_code):
+            raise node.error("the case has nothing to audit", "add 'graph', 'onnx', 'reference' or 'subject'")
+    elif subject.kind in FRAMEWORKS and subject.target is None and "graph" not in fields:
+        hint = f"add 'graph', or name a function: {{{subject.kind}: FILE.py:NAME}}"
+        raise GauditError(
+            f"the subject '{subject.kind}' runs the case's graph, but there is none", subject.location, hint
+        )
+    elif not definitions and not subject.runs_users_code:
+        message = f"the '{subject.kind}' subject states only a backward pass, and the case has no forward one"
+        raise GauditError(message, subject.location, "add 'graph' or 'onnx'")
+
+
+def _check_keys_are_used(own: list[str], fields: Mapping[str, Any], options: Options) -> None:
+    """Refuse a key of the case itself that nothing would read. A default may be meant for other cases."""
+    runners = [runner for runner in (fields.get("subject"), options.subject) if runner]
+    takes_arguments = "reference" in fields or any(runner.runs_users_code for runner in runners)
+    needs = {
+        "dims": ("onnx" in fields, "an 'onnx' model"),
+        "args": (takes_arguments or bool(runners), "a 'subject' or 'reference'"),
+        "init": (takes_arguments, "a 'subject' or 'reference' that is a module"),
+        "modes": (
+            bool(options.subject) or any(runner.kind in FRAMEWORKS for runner in runners),
+            "a torch or jax 'subject'",
+        ),
+    }
+    for name in own:
+        is_used, needed = needs.get(name, (True, ""))
+        if not is_used:
+            raise GauditError(f"'{name}' needs {needed}, and the case has none", fields["places"].get(name))

@@ -1,0 +1,190 @@
+"""YAML text to nodes. It follows the parser's events, so limits hold before anything recurses or expands."""
+
+import re
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from gaudit.records.errors import GauditError, LimitExceeded, did_you_mean
+from gaudit.spec.files import document_of
+from gaudit.spec.nodes import MAX_NESTING, Document, Node, quote, too_deep
+from gaudit.spec.scalars import resolve
+
+MAX_VALUES = 3_000_000  # In one file, with every alias expanded.
+_CHARACTERS_PER_VALUE = 32  # Long text counts as several values.
+_LARGEST_CACHED_TEXT = 100_000
+
+_STANDARD_TAG = "tag:yaml.org,2002:"
+_TEXT_TAGS = ("!", f"{_STANDARD_TAG}str")
+_TAGS = (None, *_TEXT_TAGS, *(_STANDARD_TAG + name for name in ("int", "float", "bool", "null", "seq", "map", "merge")))
+_QUOTE_IT = 'put the whole expression in quotes, as in graph: "sum(x[1:], axis=0)"'
+_SYNTAX_HINTS = (
+    (r"^ *\t", "indent with spaces, not tabs"),
+    ("\xa0", "the line holds a no-break space; type a plain one"),
+    (r'"[^"]*\\', "a backslash inside double quotes starts an escape; use single quotes"),
+    (r"[\w)]\[|: +[*@%`]|\(.*: |\] *[-+*/@]", _QUOTE_IT),
+    (r"^[^:]*\w:[^\s/\\]", "put a space after the colon"),
+    (r"^[^{]*: .*: ", "put text that holds ': ' in quotes, and each key on a line of its own"),
+)
+
+
+class _Built(NamedTuple):
+    node: Node
+    size: int
+    height: int
+
+
+@dataclass(slots=True)
+class _Open:
+    """A list or mapping whose end has not come yet."""
+
+    node: Node
+    anchor: str | None
+    is_flow: bool
+    size_before: int
+    height: int = 1
+    children: list[Node] = field(default_factory=list)
+
+
+def compose(path: Path, text: str) -> list[Node]:
+    """Return the root of each document that is not empty."""
+    return (_compose_cached if len(text) <= _LARGEST_CACHED_TEXT else _compose)(path, text)
+
+
+def _compose(path: Path, text: str) -> list[Node]:
+    document = document_of(path, text)
+    composer = _Composer(document)
+    try:
+        for event in yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)):
+            composer.take(event)
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(document, error) from None
+    except (yaml.YAMLError, ValueError) as error:
+        raise GauditError(f"this is not valid YAML: {str(error).splitlines()[0]}", document.locate(0, 0)) from None
+    return [root for root in composer.roots if root.text != ""]
+
+
+_compose_cached = lru_cache(maxsize=64)(_compose)
+
+
+class _Composer:
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.roots: list[Node] = []
+        self.stack: list[_Open] = []
+        self.anchors: dict[str, _Built] = {}
+        self.size = 0
+
+    def take(self, event: Any) -> None:
+        if isinstance(event, yaml.ScalarEvent):
+            is_text = event.tag in _TEXT_TAGS or (event.style and event.tag is None)
+            node = self._node(event, event.value if is_text else resolve(event.value), event.value)
+            node.last_row = event.end_mark.line
+            size = 1 + len(event.value) // _CHARACTERS_PER_VALUE
+            self._count(size, node)
+            self._add(node, size, 0, event.anchor)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            node = self._node(event, {} if isinstance(event, yaml.MappingStartEvent) else [])
+            if len(self.stack) >= MAX_NESTING:
+                raise too_deep(node.location)
+            self.stack.append(_Open(node, event.anchor, bool(event.flow_style), self.size))
+            self._count(1, node)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            ended = self.stack.pop()
+            if isinstance(ended.node.value, dict):
+                _fill_mapping(ended.node, ended.children, ended.is_flow)
+            else:
+                ended.node.value = ended.children
+            self._add(ended.node, self.size - ended.size_before, ended.height, ended.anchor)
+        elif isinstance(event, yaml.AliasEvent):
+            self._alias(event)
+
+    def _node(self, event: Any, value: Any, text: str | None = None) -> Node:
+        node = Node(value, text, self.document, event.start_mark.line, event.start_mark.column)
+        if (tag := getattr(event, "tag", None)) not in _TAGS:
+            message = f"the YAML tag {quote(str(tag).replace(_STANDARD_TAG, '!!'))} is not allowed"
+            node.flaw = node.error(message, "a spec holds only numbers, text, lists and mappings")
+        return node
+
+    def _alias(self, event: Any) -> None:
+        place = self._node(event, None)
+        if (built := self.anchors.get(event.anchor)) is None:
+            if any(parent.anchor == event.anchor for parent in self.stack):
+                raise place.error(f"the alias *{event.anchor} stands inside its own anchor")
+            hint = did_you_mean(event.anchor, self.anchors) or _QUOTE_IT
+            raise place.error(f"the alias *{event.anchor} has no anchor before it", hint)
+        if len(self.stack) + built.height > MAX_NESTING:
+            raise too_deep(place.location)
+        self._count(built.size, place)
+        self._add(*built, anchor=None)
+
+    def _count(self, size: int, place: Node) -> None:
+        self.size += size
+        if self.size > MAX_VALUES:
+            message = f"the file holds more than {MAX_VALUES:,} values once its aliases are expanded"
+            raise LimitExceeded(message, place.location, "keep large tensors in .npy files, and name them with 'file'")
+
+    def _add(self, node: Node, size: int, height: int, anchor: str | None) -> None:
+        if anchor:
+            self.anchors[anchor] = _Built(node, size, height)
+        if not self.stack:
+            self.roots.append(node)
+            return
+        parent = self.stack[-1]
+        parent.children.append(node)
+        if height >= parent.height:
+            parent.height = height + 1
+
+
+def _fill_mapping(node: Node, children: list[Node], is_flow: bool) -> None:
+    flaws = [node.flaw, _split_expression(children) if is_flow else None]
+    keys: dict[str, Node] = {}
+    merged_keys: dict[str, Node] = {}
+    for key, value in zip(children[::2], children[1::2], strict=True):
+        if key.text is None or key.flaw:
+            flaws.append(key.expected("a name as the key", "a spec is not a template: fill in any {{ }} first"))
+        elif key.text == "<<":
+            for base in value.value if isinstance(value.value, list) else [value]:
+                if base.flaw or base.keys is None:
+                    flaws.append(base.expected("a mapping to merge"))
+                    continue
+                for name in (name for name in base.value if name not in node.value):
+                    node.value[name], merged_keys[name] = base.value[name], base.keys[name]
+        elif key.text in keys:
+            hint = f"it is first given on line {keys[key.text].row + 1}; keep one of them"
+            flaws.append(key.error(f"the key {quote(key.text)} is repeated", hint))
+        else:
+            keys[key.text], node.value[key.text] = key, value
+            value.label = value.label or key.text
+    node.keys = merged_keys | keys
+    node.flaw = next(filter(None, flaws), None)
+
+
+def _split_expression(children: list[Node]) -> GauditError | None:
+    """Notice `{graph: sum(x, axis=0)}`, which YAML reads as `graph: sum(x` and a key with no value."""
+    for value, next_key, next_value in zip(children[1::2], children[2::2], children[3::2], strict=False):
+        if value.text and next_value.text == "" and value.text.count("(") > value.text.count(")"):
+            return value.error("inside { }, YAML splits this expression at its comma", _QUOTE_IT)
+        if next_value.text == "" and _continues_text(value, next_key):
+            return value.error("inside { }, YAML ends this value at its comma", "put the whole value in quotes")
+    return None
+
+
+def _continues_text(value: Node, key: Node) -> bool:
+    """Whether a key with no colon follows a scalar, as the rest of `{graph: x, y}` does."""
+    if value.text is None or key.text is None or key.document is None or ":" in key.text:
+        return False
+    return not key.document.lines[key.row][key.column + len(key.text) :].lstrip("\"' ").startswith(":")
+
+
+def _syntax_error(document: Document, error: yaml.MarkedYAMLError) -> GauditError:
+    mark = error.problem_mark or error.context_mark
+    place = document.locate(mark.line, mark.column) if mark else document.locate(0, 0)
+    hint = next((hint for pattern, hint in _SYNTAX_HINTS if re.search(pattern, place.source[:1000])), None)
+    if error.context and error.context_mark and error.context_mark.line + 1 != place.line:
+        start = f"this was {error.context} that starts on line {error.context_mark.line + 1}"
+        hint = hint or f"{start}; check its brackets, quotes and indentation"
+    return GauditError(f"this is not valid YAML: {error.problem}", place, hint)

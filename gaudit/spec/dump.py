@@ -1,0 +1,64 @@
+"""Python values as a short YAML spec that loads back exactly."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import yaml
+
+from gaudit.records.case import DtypeArgument, Source
+from gaudit.records.dtypes import widen
+from gaudit.spec.scalars import resolve
+
+_WIDTH = 120
+
+
+def dump_spec(mapping: Mapping[str, Any]) -> str:
+    """Return the text of a spec. Values may be arrays, paths, `Source`s and `DtypeArgument`s."""
+    return yaml.dump(_plain(mapping), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=_WIDTH)
+
+
+def _plain(value: Any, key: object = None) -> Any:
+    if isinstance(value, Source):
+        return value.text
+    if isinstance(value, DtypeArgument):
+        return {"dtype": value.name}
+    if isinstance(value, np.ndarray | np.generic):
+        if value.size or value.ndim == 1:
+            return widen(value).tolist()
+        return [] if key == "value" else {"value": [], "shape": list(value.shape)}
+    if isinstance(value, Mapping):
+        plain = {name: _plain(item, name) for name, item in value.items()}
+        if isinstance(array := value.get("value"), np.ndarray) and not array.size:
+            plain["shape"] = list(array.shape)  # Which an empty list cannot show.
+        return plain
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(item) for item in (value if isinstance(value, list | tuple) else sorted(value))]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        style = None if resolve(data) == data else "'"
+        if "\n" in data:
+            style = "|"
+        if not data.replace("\n", "").isprintable():
+            style = '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style)
+
+    def represent_list(self, data: Any) -> yaml.SequenceNode:
+        is_flow = not any(isinstance(item, dict) for item in data)
+        return self.represent_sequence("tag:yaml.org,2002:seq", data, is_flow)
+
+    def represent_dict(self, data: Any) -> yaml.MappingNode:
+        is_tensor = any(key in data for key in ("value", "shape", "file")) and "fill" not in data
+        return self.represent_mapping("tag:yaml.org,2002:map", data, is_tensor)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(list, _Dumper.represent_list)
+_Dumper.add_representer(dict, _Dumper.represent_dict)

@@ -1,0 +1,60 @@
+"""Numbers and nested lists as arrays, and the precision with which they were typed."""
+
+import numpy as np
+
+from gaudit.records.dtypes import Array, Shape, widen
+from gaudit.records.errors import GauditError
+from gaudit.spec import values
+from gaudit.spec.nodes import Node
+from gaudit.spec.scalars import printed_digits
+from gaudit.spec.shapes import check_rank
+
+_FEWEST_PRINTED_DECIMALS = 4
+
+
+def read_array(node: Node) -> Array:
+    """Return bool, int64 or float64 values: the narrowest that holds them as typed."""
+    if hasattr(node.value, "__array__"):
+        try:
+            return widen(node.value).copy()
+        except GauditError as error:
+            raise node.error(error.message) from None
+    shape, leaves = _leaves(node)
+    numbers = [leaf.value if isinstance(leaf.value, bool) else values.number(leaf) for leaf in leaves]
+    kinds = set(map(type, numbers))
+    if kinds == {bool}:
+        return np.array(numbers, np.bool_).reshape(shape)
+    is_integer = float not in kinds and all(-(2**63) <= number < 2**63 for number in numbers)
+    return np.array(numbers, np.int64 if is_integer else np.float64).reshape(shape)
+
+
+def read_decimals(node: Node) -> Array | None:
+    """Return the decimal place of each number's last digit, if the tensor looks printed."""
+    if hasattr(node.value, "__array__"):
+        return None
+    shape, leaves = _leaves(node)
+    places, printed = np.zeros(len(leaves), np.int64), np.zeros(len(leaves), np.bool_)
+    for position, leaf in enumerate(leaves):
+        digits, exponent = printed_digits(leaf.text or "")
+        places[position] = min(max(digits - (exponent or 0), -300), 300)
+        # Beside an exponent, 0.0000 is exactly zero and says nothing about the precision.
+        printed[position] = digits >= _FEWEST_PRINTED_DECIMALS and (exponent is None or leaf.value != 0)
+    if not printed.any():
+        return None
+    return np.where(printed, places, np.maximum(places, places[printed].max())).reshape(shape)
+
+
+def _leaves(node: Node) -> tuple[Shape, list[Node]]:
+    shape: list[int] = []
+    level = [node]
+    while level and isinstance(level[0].value, list):
+        length = len(level[0].value)
+        for row in level:
+            if row.flaw or not isinstance(row.value, list):
+                raise row.expected(f"a row of length {length}, like the first")
+            if len(row.value) != length:
+                raise row.error(f"this row has length {len(row.value)}, but the first has length {length}")
+        shape.append(length)
+        level = [item for row in level for item in row.value]
+    check_rank(len(shape), node)
+    return tuple(shape), level

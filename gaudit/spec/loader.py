@@ -1,0 +1,113 @@
+"""The ways in: a spec file, a bare model, or Python values."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gaudit.records.case import Case
+from gaudit.records.errors import GauditError, Location
+from gaudit.records.options import Options
+from gaudit.records.results import CaseResult
+from gaudit.spec import keys
+from gaudit.spec.case_keys import CASE_KEYS
+from gaudit.spec.cases import Mistake, expand_case
+from gaudit.spec.composer import compose
+from gaudit.spec.files import read_text
+from gaudit.spec.nodes import Node, node_of, quote
+from gaudit.spec.overrides import apply_options
+
+_FILE_KEYS = (*CASE_KEYS, "cases")
+_TEST_DATA = re.compile(r"test_data_set_([0-9]+)")
+
+
+def load_spec(path: Path, options: Options) -> Iterator[Case | CaseResult]:
+    """Yield the cases of a file, with an `error` result in place of each that has a mistake.
+
+    A mistake that costs the whole file gives one result, whose id is the file alone.
+    """
+    file = str(path)
+    try:
+        if not (roots := compose(path, read_text(path))):
+            raise GauditError("the file is empty", Location(file), "a spec needs at least 'inputs' and 'graph'")
+    except GauditError as error:
+        label = Case(file=file, name=path.stem, line=error.location.line if error.location else 0)
+        yield replace(CaseResult.of_error(label, error), id=file)
+        return
+    for found in _expand(roots, file, path.stem, options):
+        if isinstance(found, Case):
+            yield found
+            continue
+        found.error.location = found.error.location or Location(file, found.case.line, 1)
+        result = CaseResult.of_error(found.case, found.error)
+        yield result if found.case.name else replace(result, id=file, name=path.stem)
+
+
+def case_from_mapping(
+    mapping: Mapping[str, Any], options: Options, name: str = "case", file: str = "<python>"
+) -> Iterator[Case]:
+    """Yield the cases of a spec given as Python values, and raise the first mistake."""
+    for found in _expand([node_of(mapping)], file, name, options):
+        if isinstance(found, Mistake):
+            raise found.error
+        yield found
+
+
+def load_model_cases(path: Path, options: Options) -> Iterator[Case]:
+    """Yield a case for each `test_data_set_N` folder beside a model, or one case if there is none."""
+    numbered = ((_TEST_DATA.fullmatch(folder.name), folder) for folder in path.parent.glob("test_data_set_*"))
+    folders = [folder for _, folder in sorted((int(n[1]), folder) for n, folder in numbered if n and folder.is_dir())]
+    fields: dict[str, Any] = {"onnx": path}
+    apply_options(fields, options)
+    for folder in folders:
+        yield Case(file=str(path), name=folder.name, test_data=folder, **fields)
+    if not folders:
+        yield Case(file=str(path), name=path.stem, **fields)
+
+
+def _expand(roots: list[Node], file: str, stem: str, options: Options) -> Iterator[Case | Mistake]:
+    lines_by_name: dict[str, int] = {}
+    number = 0
+    for root in roots:
+        try:
+            nodes, defaults = _split(root)
+        except GauditError as error:
+            yield Mistake(Case(file=file, name="", line=root.row + 1), error)
+            continue
+        for node in nodes:
+            number += 1
+            is_alone = len(roots) == len(nodes) == 1
+            shared_name = _name_of(defaults)
+            if shared_name and len(nodes) > 1:
+                shared_name = f"{shared_name} {number}"
+            name = _name_of(node) or shared_name or (stem if is_alone and not defaults else f"case {number}")
+            label = Case(file=file, name=name, line=node.row + 1 if node.document else 0)
+            if name in lines_by_name:
+                hint = f"a case on line {lines_by_name[name]} has it too; rename one" if node.document else None
+                place = node.value["name"] if _name_of(node) else node
+                error = place.error(f"the name {quote(name)} is repeated", hint)
+                yield Mistake(replace(label, name=f"{name} (case {number})"), error)
+                continue
+            lines_by_name[name] = label.line
+            yield from expand_case(node, defaults, label, options)
+
+
+def _split(root: Node) -> tuple[list[Node], Node | None]:
+    """Return a document's cases, and the mapping that holds their defaults."""
+    if not isinstance(root.value, dict):
+        hint = "put a list of cases under the key 'cases'" if isinstance(root.value, list) else None
+        raise root.expected("a spec, which is a mapping with keys such as 'inputs' and 'graph'", hint)
+    if "cases" not in root.value and all(name in CASE_KEYS for name in root.value):
+        return [root], None
+    given = keys.known_keys(root, _FILE_KEYS)
+    keys.read_keys({name: given[name] for name in ("version", "name") if name in given}, CASE_KEYS, ())
+    cases = given["cases"]
+    if cases.flaw or not isinstance(cases.value, list) or not cases.value:
+        raise cases.expected("a list of cases", "start each case with '- '")
+    return cases.value, root
+
+
+def _name_of(node: Node | None) -> str | None:
+    name = node.value.get("name") if node and isinstance(node.value, dict) else None
+    return name.text.strip() if name and name.text and keys.is_given(name) else None

@@ -1,0 +1,79 @@
+"""An option beats the spec."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gaudit.records.case import SubjectSpec, TensorSpec, Tolerance
+from gaudit.records.errors import GauditError, did_you_mean
+from gaudit.records.options import Options
+from gaudit.spec.subjects import FRAMEWORKS
+from gaudit.spec.sweeps import combine
+
+
+def apply_options(fields: dict[str, Any], options: Options) -> None:
+    """Change the fields of a case, some of which may vary over its sweep."""
+    fields |= {"allow_code": options.allow_code, "max_memory": options.max_memory}
+    plain = {"seed": options.seed, "device": options.device, "edges": options.edges or None, "wrt": options.wrt or None}
+    for name, value in plain.items():
+        if value is not None:
+            fields[name] = value
+            fields.get("places", {}).pop(name, None)
+    if options.dtype is not None:
+        if options.dtype != fields.get("dtype", None if "onnx" in fields else "float64"):
+            fields.setdefault("xfail_is_strict", False)
+        fields["dtype"] = options.dtype
+    if options.rtol is not None or options.atol is not None:
+        rtol, atol = fields.get("tolerance", (0.0, 0.0))
+        fields["tolerance"] = Tolerance(
+            rtol if options.rtol is None else options.rtol, atol if options.atol is None else options.atol
+        )
+    if options.dims and "onnx" in fields:
+        fields["dims"] = combine({"own": fields.get("dims", {})}, lambda found: {**found["own"], **options.dims})
+    if options.inputs:
+        fields["inputs"] = combine(
+            {"own": fields.get("inputs", {})}, lambda found: _replace_inputs(found["own"], options.inputs, fields)
+        )
+    if options.subject is not None:
+        _replace_subject(fields, options.subject)
+
+
+def _replace_inputs(
+    own: Mapping[str, TensorSpec | None], files: Mapping[str, Path], fields: Mapping[str, Any]
+) -> dict[str, TensorSpec | None]:
+    inputs = dict(own)
+    for name, file in files.items():
+        if name not in own and not _may_take(fields, name):
+            message = f"--input names '{name}', which is not an input of this case"
+            raise GauditError(message, fields["places"].get("inputs"), did_you_mean(name, own))
+        inputs[name] = replace(own.get(name) or TensorSpec(), file=file, value=None, key=None, shape=None, fill=None)
+    return inputs
+
+
+def _may_take(fields: Mapping[str, Any], name: str) -> bool:
+    """Whether an input that the spec does not list can mean something: to a model, a module or the graph."""
+    subject = fields.get("subject")
+    if "onnx" in fields or "reference" in fields or (subject and subject.kind == "torch" and subject.target):
+        return True
+    return name in re.findall(r"\w+", getattr(fields.get("graph"), "text", ""))
+
+
+def _replace_subject(fields: dict[str, Any], subject: SubjectSpec) -> None:
+    own = fields.get("subject")
+    is_different = own is not None and (own.kind, own.target, own.command) != (
+        subject.kind,
+        subject.target,
+        subject.command,
+    )
+    if is_different:
+        for name in ("xfail", "args", "init", "allow"):  # These were written about the other one.
+            fields.pop(name, None)
+    if subject.kind not in FRAMEWORKS:
+        fields.pop("modes", None)
+    runs_graph = subject.kind in FRAMEWORKS and subject.target is None
+    if "graph" not in fields and (is_different or runs_graph):
+        fields["skip"] = fields.get("skip") or f"--subject {subject.kind} needs a graph, and this case has none"
+    fields["subject"] = subject
+    fields.get("places", {}).pop("subject", None)

@@ -1,0 +1,168 @@
+"""Sweeps: their points, and values that vary from one point to the next.
+
+A case is read once. What names a variable comes back as a `Varying`, and only that part is worked out at each point.
+"""
+
+import math
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from gaudit.records.errors import LimitExceeded
+from gaudit.spec import values
+from gaudit.spec.nodes import Node, quote
+
+MAX_SWEEP_POINTS = 1_000_000
+
+Point: TypeAlias = Mapping[str, Node]
+Variables: TypeAlias = Collection[str]
+Reader: TypeAlias = Callable[[Node, Variables], Any]  # Returns a value, or a Varying that gives one.
+
+_SPAN = re.compile(r"\s*([-+]?[0-9]{1,18})\s*\.\.\s*([-+]?[0-9]{1,18})\s*")
+
+
+class Varying(NamedTuple):
+    at: Callable[[Point], Any]
+
+
+def combine(parts: Mapping[Any, Any], build: Callable[[dict[Any, Any]], Any] = dict) -> Any:
+    """Build a value from its parts: now, or at each point if one of them varies."""
+    varying = [(name, part.at) for name, part in parts.items() if isinstance(part, Varying)]
+    if not varying:
+        return build(dict(parts))
+
+    def at(point: Point) -> Any:
+        found = dict(parts)
+        for name, part in varying:
+            found[name] = part(point)
+        return build(found)
+
+    return Varying(at)
+
+
+def fixed(read: Callable[[Node], Any]) -> Reader:
+    return lambda node, _: read(node)
+
+
+def swept(read: Callable[[Node], Any]) -> Reader:
+    """Let a variable stand for the whole value."""
+
+    def read_or_defer(node: Node, variables: Variables) -> Any:
+        if (variable := node.text) is not None and variable in variables:
+            return Varying(lambda point: read(point[variable]))
+        return read(node)
+
+    return read_or_defer
+
+
+class _Span(NamedTuple):
+    """The values of `2..8`, made when they are asked for."""
+
+    node: Node
+    numbers: range
+
+
+Axis: TypeAlias = Sequence[Point] | _Span
+
+
+class Sweep(NamedTuple):
+    """Every combination of one choice from each axis. A list of points is a single axis."""
+
+    variables: Mapping[str, Node] = {}  # Where each is named.
+    axes: Sequence[Axis] = ()
+
+    def points(self) -> Iterator[Point]:
+        lengths = [_length(axis) for axis in self.axes]
+        strides = [math.prod(lengths[position + 1 :]) for position in range(len(lengths))]
+        current: dict[str, Node] = {}
+        for index in range(math.prod(lengths)):
+            for variable, axis, length, stride in zip(self.variables, self.axes, lengths, strides, strict=False):
+                if index % stride == 0:
+                    choice = index // stride % length
+                    current |= (
+                        {variable: axis.node.beside(axis.numbers[choice])} if isinstance(axis, _Span) else axis[choice]
+                    )
+            yield dict(current)
+
+    def values_of(self, variable: str) -> list[Node]:
+        listed = (point for axis in self.axes if not isinstance(axis, _Span) for point in axis)
+        return [point[variable] for point in listed if variable in point]
+
+    def holding(self, variable: str, value: str) -> "Sweep":
+        """Return the sweep with a variable held at one value, and without the points that this makes equal."""
+        held = {variable: self.variables[variable].beside(value)}
+        axes = [
+            axis if isinstance(axis, _Span) or variable not in axis[0] else _distinct([{**p, **held} for p in axis])
+            for axis in self.axes
+        ]
+        return self._replace(axes=axes)
+
+
+def read_sweep(node: Node) -> Sweep:
+    if isinstance(node.value, list) and node.value:
+        return _read_points(values.items(node))
+    listed = node.mapping("a mapping of variables to their values, or a list of points")
+    sweep = Sweep(_variables(node), [_read_axis(variable, choices) for variable, choices in listed.items()])
+    count = 1
+    for axis in sweep.axes:
+        _check_size(count := count * _length(axis), node)
+    return sweep
+
+
+def _read_points(nodes: list[Node]) -> Sweep:
+    points = [node.mapping("a point, such as {m: 2, n: 3}") for node in nodes]
+    variables = _variables(nodes[0])
+    for node, point in zip(nodes, points, strict=True):
+        if extra := [name for name in point if name not in variables]:
+            raise node.key(extra[0]).error(
+                f"the first point has no {quote(extra[0])}", "give each point every variable"
+            )
+        if missing := [name for name in variables if name not in point]:
+            raise node.error(f"this point has no {quote(missing[0])}", "give each point every variable")
+    return Sweep(
+        variables, [_distinct([{name: point[name] for name in variables} for point in points])] * bool(variables)
+    )
+
+
+def _variables(node: Node) -> dict[str, Node]:
+    for name in node.value:
+        if not name.isidentifier():
+            raise node.key(name).error(f"{quote(name)} cannot name a variable", "use letters, digits and _")
+    return {name: node.key(name) for name in node.value}
+
+
+def _read_axis(variable: str, node: Node) -> Axis:
+    if numbers := _read_span(node):
+        return _Span(node, numbers)
+    if not isinstance(node.value, list | int | float | str) or node.value == [] or "," in (node.text or ""):
+        raise node.expected("a list of values, or a range such as 2..8")
+    choices: list[Node] = []
+    for item in values.items(node):
+        numbers = _read_span(item)
+        _check_size(len(choices) + len(numbers), item)
+        choices += [item.beside(number) for number in numbers] or [item]
+    return _distinct([{variable: choice} for choice in choices])
+
+
+def _read_span(node: Node) -> range:
+    if not re.fullmatch(r"[-+0-9. ]*", typed := node.text or "") or ".." not in typed:
+        return range(0)
+    if not (match := _SPAN.fullmatch(typed)):
+        raise node.error(f"{quote(typed)} is not a range of whole numbers", "write 2..8, or list the values")
+    if not (numbers := range(int(match[1]), int(match[2]) + 1)):
+        raise node.error(f"the range {typed} is empty", f"write {match[2]}..{match[1]}")
+    return numbers
+
+
+def _distinct(points: Sequence[Point]) -> list[Point]:
+    return list({repr([node.plain() for node in point.values()]): point for point in points}.values())
+
+
+def _length(axis: Axis) -> int:
+    return len(axis.numbers if isinstance(axis, _Span) else axis)
+
+
+def _check_size(count: int, node: Node) -> None:
+    if count > MAX_SWEEP_POINTS:
+        message = f"the sweep has more than {MAX_SWEEP_POINTS:,} points"
+        raise LimitExceeded(message, node.location, "use fewer values, or split it into several cases")

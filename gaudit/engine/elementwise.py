@@ -54,6 +54,10 @@ def _sigmoid(x: Array) -> Array:
     return result
 
 
+def _xlogy(x: Array, y: Array) -> Array:
+    return np.where((x == 0) & (y == y), 0.0, x * np.log(y))
+
+
 def _power_by_base(g: Tensor, y: Tensor, base: Tensor, exponent: Tensor) -> Tensor:
     return g * (exponent * power(base, where(equal(exponent, 0) & equal(base, 0), 1, exponent - 1)))
 
@@ -90,6 +94,11 @@ hypot: Primitive = _arithmetic("hypot", np.hypot, lambda g, y, a, b: g * (a / y)
 exp: Primitive = _arithmetic("exp", np.exp, lambda g, y, x: g * y)
 expm1 = _arithmetic("expm1", np.expm1, lambda g, y, x: g * coarse(exp(x), 1.0))
 log: Primitive = _arithmetic("log", np.log, lambda g, y, x: g / x)
+log2 = _arithmetic("log2", np.log2, lambda g, y, x: g / (x * math.log(2)))
+log10 = _arithmetic("log10", np.log10, lambda g, y, x: g / (x * math.log(10)))
+xlogy = _arithmetic(
+    "xlogy", _xlogy, lambda g, y, a, b: g * log(where(equal(a, 0) & (b <= 0), 1, b)), lambda g, y, a, b: g * a / b
+)
 log1p = _arithmetic("log1p", np.log1p, lambda g, y, x: g / (1 + x))
 logaddexp = _arithmetic(
     "logaddexp",
@@ -125,6 +134,9 @@ atanh = _arithmetic("atanh", np.arctanh, lambda g, y, x: g / ((1 - x) * (1 + x))
 sigmoid: Primitive = _arithmetic("sigmoid", _sigmoid, lambda g, y, x: g * coarse(tanh_slope(x / 2) / 4, 1.0))
 erf = _arithmetic("erf", _special("erf"), lambda g, y, x: g * _bell(x))
 erfc = _arithmetic("erfc", _special("erfc"), lambda g, y, x: -g * _bell(x))
+normal_cdf = _arithmetic(
+    "normal_cdf", _special("ndtr"), lambda g, y, x: g * (exp(-0.5 * x * x) / math.sqrt(math.tau)), size=_at_least_one
+)
 
 # coarse(x, size) is x. It tells the rounding bound that honest kernels get x only to within a rounding of `size`.
 coarse: Primitive = _arithmetic("coarse", lambda x, size: x, lambda g, y, x, size: g, size=lambda y, x, s: np.abs(s))

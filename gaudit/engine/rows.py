@@ -50,6 +50,15 @@ def _add_rows(rows: Array, ids: Array, count: int) -> Array:
     return result.reshape(batch, count, width)
 
 
+def _last_writer(positions: Array, count: int) -> Array:
+    sources = np.tile(np.arange(count), len(positions))
+    writes = np.tile(count + np.arange(positions.shape[1]), len(positions))
+    np.maximum.at(sources, _ids_across_batch(positions, count), writes)
+    return sources.reshape(len(positions), count)
+
+
+# For each of `count` places, its own number, or `count + i` if `positions[i]` is the last to name it.
+last_writer = Primitive("last_writer", Role.CHOOSES, _last_writer)
 _take: Primitive = Primitive(
     "take_rows", Role.MOVES, _take_rows, [lambda g, y, table, ids: _add(g, ids, count=table.shape[0])]
 )

@@ -17,10 +17,12 @@ _NOUNS = {Tensor: "a tensor", int: "an integer", float: "a number", bool: "True 
 
 def bind(function: Function, args: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
     """Return every parameter's argument by name, defaults included."""
+    if function.respell:
+        args, keywords = function.respell(list(args), keywords)
     parameters = function.signature.parameters
     positional = [each for each in parameters.values() if each.kind is not each.KEYWORD_ONLY]
     last = len(positional) - 1
-    if positional[last].kind is inspect.Parameter.VAR_POSITIONAL or (function.spreads and len(args) > last + 1):
+    if positional[last].kind is inspect.Parameter.VAR_POSITIONAL:
         args = [*args[:last], list(args[last:])] if len(args) >= last else args
     if len(args) > len(positional):
         names = ", ".join(each.name for each in positional)

@@ -1,1 +1,184 @@
-"""Indexing."""
+"""Gathering and scattering by index tensors. As in PyTorch, a negative index is out of range here."""
+
+import math
+
+import numpy as np
+
+from gaudit.engine import Tensor, choices
+from gaudit.engine.elementwise import where
+from gaudit.engine.movement import broadcast_to
+from gaudit.engine.rows import add_rows, as_condition, as_index, take_rows
+from gaudit.functions.axes import checked_axis, move_axis, ravel, take_along
+from gaudit.functions.norms import vector_norm
+from gaudit.functions.piecewise import as_kind_of
+from gaudit.functions.registry import function, sample
+from gaudit.functions.subscripts import overwrite
+from gaudit.records.errors import Refusal
+
+_IDS = {"value": [2, 0, 2, 1], "dtype": "int64"}
+_REPEATED = {"value": [[2, 0, 2], [1, 1, 1]], "dtype": "int64"}
+_DISTINCT = {"value": [[2, 0], [1, 2]], "dtype": "int64"}
+_ONE = {"value": 0, "dtype": "int64"}
+
+
+def _with_an_axis(x: Tensor) -> Tensor:
+    """PyTorch indexes a 0-d tensor as a vector of one element."""
+    return x if x.ndim else ravel(x)
+
+
+def _flat_positions(x: Tensor, axis: int, index: Tensor) -> Tensor:
+    """Where in the flattened `x` each element of `index` points: its own place, except along `axis`."""
+    shape = _with_an_axis(x).shape
+    axis = checked_axis(axis, len(shape))
+    ids = _with_an_axis(as_index(index, shape[axis], negative=False))
+    if ids.ndim != len(shape):
+        raise Refusal(f"the index must have the rank of x, but the shapes are {list(index.shape)} and {list(x.shape)}")
+    if any(ids.shape[other] > size for other, size in enumerate(shape) if other != axis):
+        raise Refusal(f"an index of shape {list(index.shape)} is out of range for shape {list(x.shape)}")
+    strides = [math.prod(shape[other + 1 :]) for other in range(len(shape))]
+    places = np.indices(ids.shape, sparse=True)
+    offsets = sum(places[other] * stride for other, stride in enumerate(strides) if other != axis)
+    return (ids * strides[axis] + offsets).reshape(index.shape)
+
+
+def _source_for(index: Tensor, src: Tensor) -> Tensor:
+    """The part of `src` that the index covers. A single number stands for all of it."""
+    if src.ndim == 0:
+        return broadcast_to(src, index.shape)
+    shape = _with_an_axis(index).shape
+    if src.ndim != len(shape) or any(needed > size for needed, size in zip(shape, src.shape, strict=True)):
+        raise Refusal(f"an index of shape {list(index.shape)} is out of range for src of shape {list(src.shape)}")
+    return src[tuple(map(slice, shape))].reshape(index.shape)
+
+
+def _row_ids(table: Tensor, ids: Tensor) -> Tensor:
+    if table.ndim == 0:
+        raise Refusal("a 0-d tensor has no rows")
+    return as_index(ids, table.shape[0], negative=False)
+
+
+def _vector_of_ids(index: Tensor, size: int) -> Tensor:
+    if index.ndim > 1:
+        raise Refusal(f"the index must be a vector, not of shape {list(index.shape)}")
+    return ravel(as_index(index, size, negative=False))
+
+
+@function(
+    sample("masked_fill(x, x > 0, -2.5)", x=(2, 3)),
+    sample("masked_fill(x, mask, v)", x=(2, 3), mask={"value": [1, 0, 1], "dtype": "bool"}, v=()),
+)
+def masked_fill(x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
+    """`value` where the mask holds, else `x`."""
+    return where(as_condition(mask), as_kind_of(value, x), x)
+
+
+@function(
+    sample("gather(x, 1, index)", x=(3, 4), index=_REPEATED),
+    sample("gather(x, dim=-2, index=index)", x=(3, 4), index=_REPEATED),
+    sample("gather(x, 0, index)", x=(), index=_ONE),
+)
+def gather(x: Tensor, axis: int, index: Tensor) -> Tensor:
+    """For axis 1, `result[i, j] = x[i, index[i, j]]`, and likewise for the others."""
+    return take_rows(ravel(x), _flat_positions(x, axis, index))
+
+
+@function(
+    sample("scatter(x, 1, index, src)", x=(3, 4), index=_DISTINCT, src=(2, 2)),
+    sample("scatter(x, 0, index, value=1.5)", x=(3, 4), index=_REPEATED),
+    aliases={"value": "src"},
+)
+def scatter(x: Tensor, axis: int, index: Tensor, src: Tensor) -> Tensor:
+    """For axis 1, `x` with `x[i, index[i, j]] = src[i, j]`. Of writes to one place, only the last has a gradient."""
+    return overwrite(x, _flat_positions(x, axis, index), _source_for(index, src))
+
+
+@function(
+    sample("scatter_add(x, 1, index, src)", x=(3, 4), index=_REPEATED, src=(2, 3)),
+    sample("scatter_add(x, -2, index, src)", x=(3, 4), index=_REPEATED, src=(2, 3)),
+)
+def scatter_add(x: Tensor, axis: int, index: Tensor, src: Tensor) -> Tensor:
+    """For axis 1, `x` with `x[i, index[i, j]] += src[i, j]`, and likewise for the others."""
+    positions = _flat_positions(x, axis, index)
+    return x + add_rows(_source_for(index, src), positions, x.size).reshape(x.shape)
+
+
+@function(
+    sample("index_select(x, 0, ids)", x=(3, 2), ids=_IDS),
+    sample("index_select(x, -2, [1, 1])", x=(2, 3, 2)),
+    sample("index_select(x, 1, ids)", x=(3, 2), ids=_ONE),
+)
+def index_select(x: Tensor, axis: int, index: Tensor) -> Tensor:
+    """The slices along an axis that a vector of indices names."""
+    table = _with_an_axis(x)
+    axis = checked_axis(axis, table.ndim)
+    selected = take_along(table, axis, _vector_of_ids(index, table.shape[axis]))
+    return selected if x.ndim else selected.reshape(())
+
+
+@function(
+    sample("index_add(x, 0, ids, src)", x=(3, 2), ids=_IDS, src=(4, 2)),
+    sample("index_add(x, -1, ids, src, alpha=-2)", x=(2, 3), ids=_IDS, src=(2, 4)),
+    aliases={"source": "src"},
+)
+def index_add(x: Tensor, axis: int, index: Tensor, src: Tensor, *, alpha: float = 1) -> Tensor:
+    """`x` with `alpha` times each slice of `src` along the axis added at its index."""
+    shape = _with_an_axis(x).shape
+    axis = checked_axis(axis, len(shape))
+    ids = _vector_of_ids(index, shape[axis])
+    needed = (*shape[:axis], ids.size, *shape[axis + 1 :])
+    if _with_an_axis(src).shape != needed:
+        raise Refusal(f"src must have shape {list(needed)}, not {list(src.shape)}")
+    rows = move_axis(_with_an_axis(src if alpha == 1 else src * alpha), axis, 0)
+    return x + move_axis(add_rows(rows, ids, shape[axis]), 0, axis).reshape(x.shape)
+
+
+@function(
+    sample("gather_rows(table, ids)", table=(4, 2), ids=_IDS),
+    sample("gather_rows(table, ids)", table=(3,), ids=_REPEATED),
+)
+def gather_rows(table: Tensor, ids: Tensor) -> Tensor:
+    """`table[ids]`: the row for each id."""
+    return take_rows(table, _row_ids(table, ids))
+
+
+@function(sample("index_add_rows(dst, ids, src)", dst=(4, 2), ids=_IDS, src=(4, 2)))
+def index_add_rows(dst: Tensor, ids: Tensor, src: Tensor) -> Tensor:
+    """`dst` with each row of `src` added at its id."""
+    checked = _row_ids(dst, ids)
+    if src.shape != (needed := ids.shape + dst.shape[1:]):
+        raise Refusal(f"src must have shape {list(needed)}, not {list(src.shape)}")
+    return dst + add_rows(src, checked, dst.shape[0])
+
+
+@function(
+    *(
+        sample(f"embedding(ids, table{more})", ids=_REPEATED, table=(4, 3))
+        for more in ("", ", padding_idx=-2", ", scale_grad_by_freq=True", ", max_norm=1.5, norm_type=1")
+    ),
+    aliases={"weight": "table"},
+)
+def embedding(
+    ids: Tensor,
+    table: Tensor,
+    padding_idx: int | None = None,
+    max_norm: float | None = None,
+    norm_type: float = 2.0,
+    scale_grad_by_freq: bool = False,
+) -> Tensor:
+    """The table's row for each id. The row `padding_idx` gets no gradient, and `max_norm` shrinks only the values."""
+    if table.ndim != 2:
+        raise Refusal(f"the table must be a matrix, not of shape {list(table.shape)}")
+    count, ids = table.shape[0], _row_ids(table, ids)
+    rows = take_rows(table, ids)
+    if padding_idx is not None:
+        if not -count <= padding_idx < count:
+            raise Refusal(f"padding_idx {padding_idx} is out of range for {count} rows")
+        rows = where(choices.equal(ids, padding_idx % count)[..., None], choices.stop_gradient(rows), rows)
+    if scale_grad_by_freq:
+        frozen = choices.stop_gradient(rows)
+        frequency = take_rows(add_rows(Tensor(np.ones((1, *ids.shape), int)), ids, count), ids)
+        rows = frozen + (rows - frozen) / frequency[..., None]
+    if max_norm is not None:
+        length = vector_norm(rows, norm_type, (rows.ndim - 1,))
+        rows = rows + choices.stop_gradient(where(length > max_norm, rows * (max_norm / (length + 1e-7) - 1), 0.0))
+    return rows

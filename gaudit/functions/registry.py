@@ -2,22 +2,28 @@
 
 import importlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cache, cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from gaudit.records.dtypes import Shape
 
 FAMILIES = {
     "operators": "Operators",
     "elementwise": "Elementwise",
+    "piecewise": "Elementwise",
     "activations": "Activations",
     "reductions": "Reductions and scans",
+    "norms": "Reductions and scans",
+    "scans": "Reductions and scans",
     "constants": "Constants",
     "shapes": "Shape",
+    "padding": "Shape",
+    "subscripts": "Indexing",
     "indexing": "Indexing",
     "linalg": "Linear algebra",
+    "einsum": "Linear algebra",
     "convolution": "Convolution",
     "pooling": "Pooling",
     "resampling": "Resampling",
@@ -27,11 +33,14 @@ FAMILIES = {
 }
 _UNIVERSAL_ALIASES = {"dim": "axis", "keepdim": "keepdims"}
 _ENTRIES: dict[str, "Function"] = {}
+_SYNONYMS: dict[str, str] = {}
 
 # The case's dtype, for the few defaults that depend on it. The engine itself always computes in float64.
 working_dtype: ContextVar[str] = ContextVar("working_dtype", default="float64")
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
+# Rewrites a call's (arguments, keywords) from another library's spelling to that of the function's own signature.
+Respell: TypeAlias = Callable[[list[Any], dict[str, Any]], tuple[list[Any], dict[str, Any]]]
 
 
 class Sample(NamedTuple):
@@ -54,13 +63,15 @@ class Function:
         implementation: Callable[..., Any],
         samples: tuple[Sample, ...],
         aliases: Mapping[str, str],
-        spreads: bool,
+        synonyms: Sequence[str],
+        respell: Respell | None,
     ) -> None:
         self.name = name
         self.implementation = implementation
         self.samples = samples
         self.aliases = aliases
-        self.spreads = spreads
+        self.synonyms = synonyms
+        self.respell = respell
 
     @property
     def family(self) -> str:
@@ -85,17 +96,22 @@ class Function:
 
 
 def function(
-    *samples: Sample, name: str | None = None, aliases: Mapping[str, str] | None = None, spreads: bool = False
+    *samples: Sample,
+    name: str | None = None,
+    aliases: Mapping[str, str] | None = None,
+    synonyms: Sequence[str] = (),
+    respell: Respell | None = None,
 ) -> Callable[[Implementation], Implementation]:
     """Register a function under its own name, less a trailing underscore.
 
-    `aliases` maps further keywords to parameters. With `spreads`, the last positional parameter is a sequence
-    that may also be given item by item, as in `x.reshape(2, 3)`.
+    `aliases` maps further keywords to parameters. `synonyms` are further names for the function, and `respell`
+    admits other forms of call, such as `x.reshape(2, 3)`. Subjects see only its own name and signature.
     """
 
     def register(implementation: Implementation) -> Implementation:
         public = name or implementation.__name__.rstrip("_")
-        _ENTRIES[public] = Function(public, implementation, samples, aliases or {}, spreads)
+        _ENTRIES[public] = Function(public, implementation, samples, aliases or {}, synonyms, respell)
+        _SYNONYMS.update(dict.fromkeys(synonyms, public))
         return implementation
 
     return register
@@ -104,10 +120,10 @@ def function(
 def find(name: str) -> Function | None:
     """Look a function up, importing no more families than that takes."""
     for family in FAMILIES:
-        if name in _ENTRIES:
+        if name in _ENTRIES or name in _SYNONYMS:
             break
         importlib.import_module(f"gaudit.functions.{family}")
-    return _ENTRIES.get(name)
+    return _ENTRIES.get(_SYNONYMS.get(name, name))
 
 
 @cache

@@ -132,9 +132,9 @@ class Case:
 
     @property
     def id(self) -> str:
-        point = ",".join(f"{name}={_spell(value)}" for name, value in self.params.items())
+        point = ",".join(f"{name}={spell_value(value)}" for name, value in self.params.items())
         return f"{self.file}::{self.name}[{point}]" if point else f"{self.file}::{self.name}"
 
 
-def _spell(value: object) -> str:
-    return f"[{','.join(map(_spell, value))}]" if isinstance(value, list | tuple) else str(value)
+def spell_value(value: object) -> str:
+    return f"[{','.join(map(spell_value, value))}]" if isinstance(value, list | tuple) else str(value)

@@ -29,3 +29,4 @@ class Options:
     shard: tuple[int, int] | None = None  # (I, N), with I from 1.
     scheduler: str | None = None
     fail_fast: bool = False
+    tracebacks: bool = False  # Whether a bug in gaudit is reported with its traceback.

@@ -1,0 +1,63 @@
+"""`gaudit check`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gaudit.cli.helping import Command
+from gaudit.cli.options import AUDITING, CHANGING_CASES, PATHS, RUNNING, SELECTING, TOLERANCES, read_options
+from gaudit.cli.outputs import output_options, plan_outputs, publish
+
+_FORMATS = {".txt": "text", ".json": "json", ".xml": "junit", ".html": "html"}
+
+
+@click.command(
+    cls=Command,
+    params=[
+        PATHS,
+        *output_options(_FORMATS, "the report"),
+        *SELECTING,
+        *CHANGING_CASES,
+        *TOLERANCES,
+        *AUDITING,
+        *RUNNING,
+    ],
+    short_help="Audit specs, models and directories of them.",
+    examples={
+        "gaudit check specs/": "Audit every spec and model in a directory.",
+        "gaudit check kernel.yaml --allow-code --edges --repro failures/": (
+            "Hunt for faults in your own kernel, and keep each as a small spec."
+        ),
+        "gaudit check specs/ --subject torch --dtype bfloat16": "Audit PyTorch's operators in bfloat16.",
+        "gaudit check model.onnx --dim batch=2 --wrt 'encoder.*'": "Audit some of a model's weights.",
+        "gaudit check specs/ --shard 1/4 -o report.xml -o report.html": "Run a quarter of the cases in CI.",
+    },
+    epilog="The exit status is 2 for a wrong call, no case, an interrupted run or any error; otherwise 1 if a case "
+    "fails; otherwise 3 if one is inconclusive; otherwise 0.",
+)
+def check(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], **given: Any) -> int:
+    """Audit the gradients of specs (.yaml, .yml), models (.onnx) and directories of them, searched recursively.
+
+    The report goes to standard output. With -o it goes to that file, and the terminal gets the text. An option beats
+    the spec.
+    """
+    from gaudit.cli.running import require_cases, run_with_progress
+    from gaudit.report import render
+    from gaudit.run import Interrupted
+    from gaudit.run.files import require_writable_folder
+    from gaudit.run.jobs import audit_case
+
+    options, verbosity = read_options(given)
+    outputs = plan_outputs(files, format, _FORMATS, paths)
+    if options.repro is not None:
+        require_writable_folder(options.repro)
+
+    try:
+        report, _ = run_with_progress(audit_case, paths, options, verbosity)
+    except Interrupted as interruption:
+        report = interruption.report
+    publish(partial(render, report, verbosity=verbosity), outputs)
+    require_cases(report, options)
+    return report.exit_status

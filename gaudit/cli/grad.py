@@ -1,0 +1,77 @@
+"""`gaudit grad`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gaudit.cli import terminal
+from gaudit.cli.helping import Command
+from gaudit.cli.options import CHANGING_CASES, PATHS, RUNNING, SELECTING, TOLERANCES, read_options
+from gaudit.cli.outputs import output_options, plan_outputs
+from gaudit.records.errors import GauditError
+
+if TYPE_CHECKING:
+    from gaudit.records.dtypes import Array
+    from gaudit.run.task import Outcome
+
+_FORMATS = {".npz": "npz", ".safetensors": "safetensors", ".json": "json", ".txt": "text"}
+_MOST_NAMED = 10
+
+
+@click.command(
+    cls=Command,
+    params=[PATHS, *output_options(_FORMATS, "the values"), *SELECTING, *CHANGING_CASES, *TOLERANCES, *RUNNING],
+    short_help="Write verified reference values for your own tests.",
+    examples={
+        "gaudit grad conv.yaml": "Print the inputs, the output and the gradients.",
+        "gaudit grad conv.yaml --dtype float32 -o conv.safetensors": "Write them for a test in Rust or C++.",
+    },
+    epilog="The exit status is that of 'gaudit check'.",
+)
+def grad(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], **given: Any) -> int:
+    """Write the verified reference values of each case, or without -o print them.
+
+    The keys are input.NAME, upstream, output and grad.NAME, with CASE/ in front when there are several cases. Nothing
+    is written for a case that does not pass, and standard error says why.
+    """
+    from gaudit.cli.running import require_cases, run_with_progress, tell_report
+    from gaudit.report.escaping import visible
+    from gaudit.report.values import encode_values
+    from gaudit.run.jobs import compute_reference
+
+    options, verbosity = read_options(given)
+    outputs = plan_outputs(files, format, _FORMATS, paths)
+    report, outcomes = run_with_progress(compute_reference, paths, options, verbosity)
+    require_cases(report, options)
+
+    left_out = [outcome.result for outcome in outcomes if outcome.product is None]
+    if left_out or verbosity > 0:
+        tell_report(report, verbosity)
+    for result in left_out[:_MOST_NAMED]:
+        reason = f" ({result.reason})" if result.reason else ""
+        terminal.tell(visible(f"nothing is written for {result.id}: its verdict is {result.verdict}{reason}") + "\n")
+    if len(left_out) > _MOST_NAMED:
+        terminal.tell(f"nor for {len(left_out) - _MOST_NAMED} more cases\n")
+
+    if values := _keyed(outcomes):
+        for output in outputs:
+            output.write(encode_values(values, output.format))
+            if output.path is not None and verbosity >= 0:
+                terminal.tell(visible(f"wrote {len(values)} tensors to {output.path}") + "\n")
+    return report.exit_status
+
+
+def _keyed(outcomes: Sequence["Outcome"]) -> dict[str, "Array"]:
+    """Prefixes depend on all the cases, so that a key stays the same when a neighbour starts to fail."""
+    ids = [outcome.result.id for outcome in outcomes]
+    names = [outcome.result.id.removeprefix(f"{outcome.result.file}::") for outcome in outcomes]
+    if len(set(ids)) < len(ids):
+        raise GauditError("two cases have the same id, so their values would overwrite each other")
+    prefixes = [f"{name}/" for name in (names if len(set(names)) == len(names) else ids)] if len(ids) > 1 else [""]
+    return {
+        prefix + key: array
+        for prefix, outcome in zip(prefixes, outcomes, strict=True)
+        for key, array in (outcome.product or {}).items()
+    }

@@ -1,0 +1,87 @@
+"""The files that `-o` names."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from gaudit.cli import terminal
+from gaudit.records.errors import GauditError, Location
+
+
+class Output(NamedTuple):
+    path: Path | None  # None is standard output.
+    format: str
+
+    def write(self, content: bytes) -> None:
+        from gaudit.run.files import write_atomically
+
+        if self.path is None:
+            terminal.show(content)
+        else:
+            write_atomically(self.path, content)
+
+
+def output_options(formats: Mapping[str, str], what: str) -> list[click.Option]:
+    """`--format` and `-o`, for formats given by extension."""
+    names = list(dict.fromkeys(formats.values()))
+    return [
+        click.Option(
+            ["--format"],
+            type=click.Choice(names, case_sensitive=False),
+            help="Default: what the extension of -o says, or text.",
+        ),
+        click.Option(
+            ["-o", "--output", "files"],
+            metavar="FILE",
+            multiple=True,
+            type=click.Path(path_type=Path, readable=False),
+            help=f"Write {what} to FILE ({', '.join(formats)}). May repeat.",
+        ),
+    ]
+
+
+def plan_outputs(
+    files: Sequence[Path], format: str | None, formats: Mapping[str, str], inputs: Sequence[Path]
+) -> list[Output]:
+    """Return where to write what, having refused whatever could not be written once the work is done."""
+    from gaudit.run.files import require_writable
+
+    outputs = []
+    for file in files:
+        if str(file) in ("-", "/dev/stdout", "/dev/fd/1"):
+            outputs.append(Output(None, format or "text"))
+            continue
+        require_writable(file)
+        if os.path.realpath(file) in map(os.path.realpath, inputs):
+            raise GauditError("this file is both an input and the output", Location(str(file)))
+        outputs.append(Output(file, format or _format_of(file, formats)))
+    return outputs or [Output(None, format or "text")]
+
+
+def _format_of(file: Path, formats: Mapping[str, str]) -> str:
+    if file.suffix.lower() in formats:
+        return formats[file.suffix.lower()]
+    if os.path.exists(file) and not os.path.isfile(file):
+        return "text"
+    hint = f"end it in one of {', '.join(formats)}, or give --format"
+    raise GauditError("the name of this output does not tell its format", Location(str(file)), hint)
+
+
+def publish(render: Callable[..., str], outputs: Sequence[Output]) -> None:
+    """Write `render(format)` to each output, and the text to the terminal if none of them goes there."""
+    on_screen = Output(None, "text")
+    unwritten = []  # One full disk must not cost the other copies.
+    for output in outputs if any(output.path is None for output in outputs) else [*outputs, on_screen]:
+        try:
+            if output == on_screen:
+                terminal.show(render("text", **terminal.style(sys.stdout)))
+            else:
+                output.write(render(output.format).encode(errors="backslashreplace"))
+        except GauditError as error:
+            unwritten.append(error)
+    if unwritten:
+        raise unwritten[0]

@@ -1,0 +1,39 @@
+"""What `check`, `grad` and `flow` do alike around a run."""
+
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from gaudit.cli import terminal
+from gaudit.cli.progress import progress_for
+from gaudit.records.case import Case
+from gaudit.records.errors import GauditError
+from gaudit.records.options import Options
+from gaudit.records.results import Report
+from gaudit.report import render
+from gaudit.run.repeat import repeat_words
+from gaudit.run.session import run_job
+from gaudit.run.task import Outcome
+
+
+def run_with_progress(
+    job: Callable[[Case], Outcome], paths: Sequence[Path], options: Options, verbosity: int
+) -> tuple[Report, list[Outcome]]:
+    with progress_for(verbosity) as progress:
+        return run_job(job, paths, options, progress=progress, repeat_options=repeat_words(options))
+
+
+def tell_report(report: Report, verbosity: int) -> None:
+    terminal.tell(render(report, "text", verbosity=verbosity, **terminal.style(sys.stderr)))
+
+
+def require_cases(report: Report, options: Options) -> None:
+    if report.cases or not report.complete:
+        return
+    if options.keyword:
+        raise GauditError(
+            f"no case has an id that holds '{options.keyword}'", hint="an id is FILE::NAME; -v lists them"
+        )
+    if options.shard:
+        raise GauditError("no case falls to this shard", hint="use no more shards than there are cases")
+    raise GauditError("no case was found", hint="specs end in .yaml or .yml, and models in .onnx")

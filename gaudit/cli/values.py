@@ -1,0 +1,106 @@
+"""Reading the values of options. Each reader raises `ValueError` with a sentence for the user."""
+
+import math
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gaudit.records.errors import GauditError
+
+if TYPE_CHECKING:
+    from gaudit.records.case import SubjectSpec
+
+_LONGEST_TIMEOUT = 1e9  # What 0 and `inf` stand for.
+
+
+def dtype(text: str) -> str:
+    from gaudit.records.dtypes import PRECISIONS, dtype_named
+
+    try:
+        name = dtype_named(text)
+    except GauditError as error:
+        raise ValueError("; ".join(filter(None, (error.message, error.hint)))) from None
+    if name not in PRECISIONS:
+        raise ValueError(f"'{text}' is not one of {', '.join(PRECISIONS)}")
+    return name
+
+
+def tolerance(text: str) -> float:
+    if not 0 <= (value := _number(text)) < math.inf:
+        raise ValueError(f"'{text}' is not a finite number of 0 or more")
+    return value
+
+
+def seconds(text: str) -> float:
+    if not (value := _number(text)) >= 0:
+        raise ValueError(f"'{text}' is not a number of seconds, or 0 for no limit")
+    return min(value, _LONGEST_TIMEOUT) or _LONGEST_TIMEOUT
+
+
+def size(text: str) -> int:
+    match = re.fullmatch(r"(\d{1,20}\.?\d*|\.\d+) ?(?:([kmgt])i?)?b?", text.strip().lower())
+    count = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
+    if count < 1:
+        raise ValueError(f"'{text}' is not a size such as 512M or 4GiB")
+    return count
+
+
+def jobs(text: str) -> int | None:
+    if text == "auto":
+        return None
+    if not text.isdecimal() or int(text) < 1:
+        raise ValueError(f"'{text}' is not a number of 1 or more, or auto")
+    return int(text)
+
+
+def shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise ValueError(f"'{text}' is not I/N with I from 1 to N, such as 1/4")
+    return int(match[1]), int(match[2])
+
+
+def dimension(text: str) -> tuple[str, int]:
+    name, _, count = text.rpartition("=")
+    if not name or not count.isdecimal():
+        raise ValueError(f"'{text}' is not NAME=N, such as batch=2")
+    return name, int(count)
+
+
+def input_file(text: str) -> tuple[str, Path]:
+    name, _, file = text.partition("=")
+    if not name or not file:
+        raise ValueError(f"'{text}' is not NAME=FILE, such as x=x.npy")
+    if not os.path.isfile(path := os.path.expanduser(file)):
+        raise ValueError(f"there is no file '{file}'")
+    return name, Path(path)
+
+
+def subject(text: str) -> "SubjectSpec":
+    from gaudit.records.case import SubjectSpec
+
+    match text.partition(":"):
+        case ("torch" | "jax" as framework, "", ""):
+            return SubjectSpec(framework, from_option=True)
+        case ("command", _, program) if program.strip():
+            return SubjectSpec("command", command=_command(program), from_option=True)
+    raise ValueError(f"'{text}' is not torch, jax or command:PROGRAM")
+
+
+def _command(program: str) -> tuple[str, ...]:
+    if os.path.isfile(program):  # Its path may hold spaces.
+        return (program,)
+    try:
+        first, *rest = shlex.split(program)
+    except ValueError:
+        raise ValueError(f"the quotes in '{program}' do not match") from None
+    return (os.path.expanduser(first), *rest)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan

@@ -1,0 +1,21 @@
+"""`pytest --gaudit PATH`. Every pytest run loads this module, so it imports the rest only when asked to."""
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("gaudit", "gradient audits")
+    group.addoption("--gaudit", action="store_true", help="collect each case of each gaudit spec and model as a test")
+    group.addoption(
+        "--gaudit-allow-code",
+        action="store_true",
+        help="let specs run their own Python files and programs, as GAUDIT_ALLOW_CODE=1 does",
+    )
+    group.addoption("--gaudit-timeout", type=float, metavar="SECONDS", help="the time for one case (default: 300)")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("gaudit"):
+        from gaudit.pytest_collection import Collection
+
+        config.pluginmanager.register(Collection(config), "gaudit-collection")

@@ -1,0 +1,31 @@
+"""What the commands do to one case. Each job imports its check where it runs, which may be another process."""
+
+from pathlib import Path
+
+from gaudit.records.case import Case
+from gaudit.records.results import CaseResult
+from gaudit.run.task import Outcome
+
+
+def audit_case(case: Case) -> Outcome:
+    from gaudit.checks.audit import audit
+
+    return Outcome(audit(case))
+
+
+def shrink_case(failure: CaseResult, folder: Path, case: Case) -> Outcome:
+    from gaudit.run.shrink import write_repro
+
+    return Outcome(write_repro(case, failure, folder))
+
+
+def compute_reference(case: Case) -> Outcome:
+    from gaudit.checks.reference_values import reference_values
+
+    return Outcome(*reference_values(case))
+
+
+def trace_flow(case: Case) -> Outcome:
+    from gaudit.checks.flow import flow
+
+    return Outcome(CaseResult.of(case, "pass"), flow(case))

@@ -1,0 +1,71 @@
+"""Running cases from this process: gaudit's own code right here, and foreign code in a worker."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from gaudit.records.blas import ONE_BLAS_THREAD
+from gaudit.records.case import Case
+from gaudit.run.task import SECONDS_PER_CHUNK, Outcome, Runner, Task, attempt, foreign_kinds, timed_out
+from gaudit.run.watchdog import TimedOut, Watchdog
+
+
+def to_standard_error(text: str) -> None:
+    with suppress(OSError, ValueError, AttributeError):  # A closed or absent stream must not stop the run.
+        sys.stderr.write(text)
+        sys.stderr.flush()
+
+
+class LocalRunner:
+    """`echo` receives what subjects print."""
+
+    def __init__(self, echo: Callable[[str], None] = to_standard_error) -> None:
+        self._echo = echo
+        self._watchdog = Watchdog()
+        self._worker: Runner | None = None
+
+    def prepare(self, case: Case) -> None:
+        pass
+
+    def run(self, task: Task, cases: Sequence[Case]) -> list[Outcome]:
+        if not foreign_kinds(cases[0]):
+            return run_watched(task, cases, self._watchdog)
+        if self._worker is None:
+            from gaudit.run.worker import Worker
+
+            self._worker = Worker(self._echo)
+        return self._worker.run(task, cases)
+
+    def close(self) -> None:
+        self._watchdog.close()
+        if self._worker is not None:
+            self._worker.close()
+
+
+def run_watched(task: Task, cases: Sequence[Case], watchdog: Watchdog) -> list[Outcome]:
+    """Run cases in this thread, up to the first that has foreign code or until the chunk's time is up."""
+    outcomes: list[Outcome] = []
+    end = time.monotonic() + SECONDS_PER_CHUNK
+    for case in cases:
+        if outcomes and (foreign_kinds(case) or time.monotonic() > end):
+            break
+        try:
+            outcomes.append(watchdog.call(partial(attempt, task, case), task.timeout))
+        except TimedOut:
+            outcomes.append(timed_out(case, task.timeout))
+    return outcomes
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS gives other bits at other thread counts, and the evidence must be the same at any `-j`."""
+    if ONE_BLAS_THREAD.items() <= os.environ.items():  # The command sets these before it loads NumPy.
+        yield
+        return
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1, user_api="blas"):
+        yield

@@ -1,0 +1,62 @@
+"""Passing on what a worker prints, within limits."""
+
+import codecs
+import os
+import threading
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+
+from gaudit.run.inside_worker import END_OF_CALL
+
+SHOWN_BYTES = 64 << 10
+FLOOD_BYTES = 64 << 20
+_TAIL_BYTES = 4 << 10
+
+
+class Relay:
+    """Reads a worker's output until its last writer has gone. The limits hold for each call to the worker."""
+
+    def __init__(self, output: Connection, echo: Callable[[str], None]) -> None:
+        self._output = output
+        self._echo = echo
+        self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
+        self._size = 0
+        self._tail = b""
+        self._caught_up = threading.Event()
+        self._thread = threading.Thread(target=self._read, name="gaudit-relay", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_flooded(self) -> bool:
+        return self._size > FLOOD_BYTES
+
+    @property
+    def tail(self) -> str:
+        return self._tail.decode(errors="backslashreplace")
+
+    def begin_call(self) -> None:
+        self._size, self._tail = 0, b""
+        self._caught_up.clear()
+
+    def await_end_of_call(self, seconds: float) -> None:
+        self._caught_up.wait(seconds)
+
+    def await_last_writer(self, seconds: float) -> None:
+        self._thread.join(seconds)
+
+    def _read(self) -> None:
+        with self._output:
+            # Larger than a pipe, which never splits a short write: so the mark always arrives whole.
+            while data := os.read(self._output.fileno(), 1 << 20):
+                self._pass_on(data.replace(END_OF_CALL, b""))
+                if END_OF_CALL in data:
+                    self._caught_up.set()
+
+    def _pass_on(self, data: bytes) -> None:
+        room = SHOWN_BYTES - self._size
+        self._size += len(data)
+        self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        if data and room > 0:
+            self._echo(self._decoder.decode(data[:room]))
+        if 0 <= room < len(data):
+            self._echo(f"\ngaudit: the subject has printed {SHOWN_BYTES >> 10} KiB in this case; the rest is dropped\n")

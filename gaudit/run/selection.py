@@ -1,0 +1,47 @@
+"""The cases of a run, one at a time: loaded from their files, then narrowed by `-k` and `--shard`."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import TypeAlias
+
+from gaudit.records.case import Case
+from gaudit.records.options import Options
+from gaudit.records.results import CaseResult
+from gaudit.run.discovery import is_model
+from gaudit.run.task import explain
+from gaudit.spec import load_model_cases, load_spec
+
+Loaded: TypeAlias = Case | CaseResult  # What could not be loaded is a result already.
+
+
+def select_cases(files: Sequence[Path], options: Options) -> Iterator[Loaded]:
+    cases = _matching(files, options.keyword, options) if options.keyword else _load(files, options)
+    if options.shard is None:
+        return cases
+    # Dealt like cards, so that each shard gets its share of every sweep.
+    number, count = options.shard
+    return islice(cases, number - 1, None, count)
+
+
+def _matching(files: Sequence[Path], keyword: str, options: Options) -> Iterator[Loaded]:
+    homes = [file for file in files if keyword.startswith(f"{file}::")]
+    is_full_id = any(case.id == keyword for case in _load(homes, options))
+    for case in _load(files, options):
+        matches = case.id == keyword if is_full_id else keyword in case.id
+        if matches or (isinstance(case, CaseResult) and _may_hide(case, keyword)):
+            yield case
+
+
+def _may_hide(unloaded: CaseResult, keyword: str) -> bool:
+    """Whether a mistake stands for cases that might have matched: those of a whole file, or of this sweep."""
+    return unloaded.id == unloaded.file or keyword.startswith(f"{unloaded.id}[")
+
+
+def _load(files: Sequence[Path], options: Options) -> Iterator[Loaded]:
+    for file in files:
+        try:
+            yield from load_model_cases(file, options) if is_model(file) else load_spec(file, options)
+        except Exception as error:
+            finding = explain(error, options.tracebacks)
+            yield CaseResult(id=str(file), file=str(file), name=file.stem, verdict="error", findings=(finding,))

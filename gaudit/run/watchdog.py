@@ -1,0 +1,57 @@
+"""A time limit for work in this process. Unlike an alarm signal, it serves any thread and leaves pytest's alone."""
+
+import ctypes
+import math
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+_TICK = 0.05
+
+
+class TimedOut(BaseException):
+    """Not an `Exception`, so that nothing on the way takes it for a fault of the case."""
+
+
+class Watchdog:
+    """Raises `TimedOut` in a call that lasts too long, as soon as that call next runs Python code."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._closed = threading.Event()
+        self._caller = 0
+        self._deadline = math.inf
+        threading.Thread(target=self._watch, name="gaudit-watchdog", daemon=True).start()
+
+    def call(self, function: Callable[[], T], seconds: float) -> T:
+        try:
+            with self._lock:
+                self._caller, self._deadline = threading.get_ident(), time.monotonic() + seconds
+            return function()
+        finally:
+            with self._lock:
+                self._deadline = math.inf
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _watch(self) -> None:
+        while not self._closed.wait(_TICK):
+            with self._lock:
+                # A library that is cut off halfway through its import would spoil the cases that follow.
+                if time.monotonic() > self._deadline and not _is_importing(self._caller):
+                    self._deadline = math.inf
+                    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._caller), ctypes.py_object(TimedOut))
+
+
+def _is_importing(thread: int) -> bool:
+    """Whether the watched call, as opposed to its caller, is in the middle of an import."""
+    frame = sys._current_frames().get(thread)
+    while frame is not None and frame.f_code is not Watchdog.call.__code__:
+        if frame.f_code.co_filename.startswith("<frozen importlib"):
+            return True
+        frame = frame.f_back
+    return False

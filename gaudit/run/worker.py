@@ -1,0 +1,115 @@
+"""Running cases in a worker process, which is replaced whenever a case takes it down."""
+
+import os
+import re
+import signal
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import takewhile
+
+from gaudit.records.case import Case
+from gaudit.records.findings import Finding
+from gaudit.run import inside_worker
+from gaudit.run.process import WorkerLost, WorkerProcess
+from gaudit.run.relay import FLOOD_BYTES
+from gaudit.run.task import SECONDS_PER_CHUNK, Outcome, Task, explain, foreign_kinds, lost, timed_out
+
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_SECONDS_TO_LOAD = 600.0
+_GRACE = 5.0  # The worker's own watchdog gets this long to end a case before the process is killed.
+
+
+class Worker:
+    """`echo` receives what subjects print. Relative paths start in `folder`, by default the current directory."""
+
+    def __init__(self, echo: Callable[[str], None], folder: str | None = None) -> None:
+        self._echo = echo
+        self._folder = folder
+        self._lock = threading.Lock()
+        self._process: WorkerProcess | None = None
+        self._closed = False
+
+    def prepare(self, case: Case) -> None:
+        with suppress(WorkerLost, OSError):  # `run` meets the same trouble, and has a case to report it with.
+            _load(self._live_process(), case)
+
+    def run(self, task: Task, cases: Sequence[Case]) -> list[Outcome]:
+        first = cases[0]
+        if foreign_kinds(first):  # Alone, so that there is no doubt about which case is to blame.
+            chunk, seconds = [first], task.timeout
+        else:
+            chunk = list(takewhile(lambda case: not foreign_kinds(case), cases))
+            seconds = task.timeout + SECONDS_PER_CHUNK + _GRACE
+        started = time.monotonic()
+        try:
+            process = self._live_process()
+            _load(process, first)
+            outcomes = process.call(seconds, inside_worker.run_cases, task, chunk, self._folder or os.getcwd())
+        except WorkerLost as loss:
+            if len(chunk) > 1:
+                return self.run(task, [first])
+            if loss.cause == "timed out":
+                return [timed_out(first, task.timeout)]
+            return [lost(first, self._describe(loss, first), time.monotonic() - started)]
+        except Exception as error:
+            return [lost(first, explain(error, task.tracebacks))]
+        if first.device and outcomes[0].result.verdict == "error":
+            process.stop()  # After an illegal access, every later CUDA call of the process fails too.
+        return outcomes
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+        if self._process is not None:
+            self._process.stop()
+
+    def _live_process(self) -> WorkerProcess:
+        with self._lock:
+            if self._closed:
+                raise WorkerLost("died")
+            if self._process is not None and not self._process.is_running:
+                self._process.stop()
+                self._process = None
+            if self._process is None:
+                self._process = WorkerProcess(self._echo)
+            return self._process
+
+    def _describe(self, loss: WorkerLost, case: Case) -> Finding:
+        if loss.cause == "flooded":
+            message = f"the subject flooded its output: it printed more than {FLOOD_BYTES >> 20} MiB, and was stopped"
+            return Finding("output-flood", "error", message)
+        culprit = "the subject" if foreign_kinds(case) else "gaudit's worker process"
+        code, output = (self._process.exit_code, self._process.relay.tail) if self._process else (None, "")
+        return Finding("crashed", "error", f"{culprit} {_manner_of_death(code)}", hint=_last_words(output))
+
+
+def _load(process: WorkerProcess, case: Case) -> None:
+    """Loading PyTorch can take longer than --timeout allows, and is no fault of the case that comes first."""
+    needed = {"gaudit.checks.audit", *(foreign_kinds(case) & {"torch", "jax"})} - process.modules
+    if needed:
+        process.call(_SECONDS_TO_LOAD, inside_worker.load, sorted(needed))
+        process.modules |= needed
+
+
+def _manner_of_death(code: int | None) -> str:
+    if code is None:
+        return "ended its process"
+    if code >= 0:
+        return f"ended its process with exit status {code}"
+    if code == -signal.SIGKILL:
+        return "was killed (SIGKILL), as the system does when memory runs out"
+    name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
+    meaning = signal.strsignal(-code) or "unknown"
+    return f"crashed with {name} ({meaning.lower()})"
+
+
+def _last_words(output: str) -> str | None:
+    """What the subject printed last, and the line of Python that `faulthandler` says it was at."""
+    printed, _, dump = output.partition("Fatal Python error: ")
+    lines = [f"it last printed: {line[:200]}" for line in printed.strip().splitlines()[-1:]]
+    frames = re.findall(r'File "(.+)", line (\d+) in (\S+)', dump.partition("Current thread")[2])
+    own_frames = takewhile(lambda frame: not frame[0].startswith(_OUR_FOLDER), frames)
+    lines += [f"at {file}:{line} in {function}" for file, line, function in list(own_frames)[:3]]
+    return "\n".join(lines) or None

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from gaudit.records.errors import GauditError, Location
 from gaudit.records.findings import Finding
+from gaudit.report.escaping import visible
 from gaudit.report.page import Page, Span, columns
-from gaudit.report.wording import count, distinguish, size
+from gaudit.report.wording import component_rows, count
 
 _FINDINGS_SHOWN = 5
 _HINT_LINES_SHOWN = 16
@@ -74,11 +75,7 @@ def _draw_finding(page: Page, finding: Finding, verbose: bool) -> None:
     if finding.edge:
         draw_field(page, "edge", finding.edge)
     if finding.worst:
-        rows = [
-            (str(list(each.position)), *distinguish(each.actual, each.reference), size(each.bound))
-            for each in finding.worst
-        ]
-        page.table("    ", ("worst at", "actual", "true", "bound"), rows)
+        page.table("    ", ("worst at", "actual", "true", "bound"), component_rows(finding))
     if finding.hint:
         _draw_hint(page, finding.hint, verbose)
 
@@ -97,7 +94,7 @@ def _draw_location(page: Page, location: Location, severity: str) -> None:
 
 def _excerpt(source: str, offset: int, room: int) -> tuple[str, str]:
     """Split a line at an offset, cutting its far ends if it does not fit."""
-    before, after = source[:offset], source[offset:]
+    before, after = visible(source[:offset]), visible(source[offset:])
     room_before = max(room // 2, room - len(after))
     if len(before) > room_before:
         before = "..." + before[3 - room_before :]

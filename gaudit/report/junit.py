@@ -47,7 +47,7 @@ def _test(case: CaseResult, report: Report) -> Element:
     outcome = None if case.verdict == "inconclusive" and report.allow_inconclusive else _OUTCOMES.get(case.verdict)
     if outcome:
         codes = () if outcome == "skipped" else wording.error_codes(case)
-        kind = codes[0] if codes else case.verdict
+        kind = visible(codes[0]) if codes else case.verdict
         SubElement(test, outcome, type=kind, message=visible(wording.headline(case))).text = _details(case, report)
     elif case.findings or case.chosen or case.reason:
         SubElement(test, "system-out").text = _details(case, report)

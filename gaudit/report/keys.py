@@ -3,6 +3,7 @@
 A key has the name and the type of its record's attribute. Keys are a promise: add to them, never rename or drop one.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from gaudit.records.errors import Location
@@ -16,8 +17,8 @@ VERSION = 1
 class Keys(NamedTuple):
     """Names and their meanings."""
 
-    always: dict[str, str]
-    when_known: dict[str, str] = {}  # Left out when they would be null or empty, or a line or column of 0.
+    always: Mapping[str, str]
+    when_known: Mapping[str, str] = {}  # Left out when they would be null or empty, or a line or column of 0.
 
 
 KEYS: dict[type, Keys] = {

@@ -37,7 +37,7 @@ def schema() -> Schema:
 def _record(record: type, definitions: Schema) -> Schema:
     keys, hints = KEYS[record], get_type_hints(record)
     properties = {}
-    for name, meaning in (keys.always | keys.when_known).items():
+    for name, meaning in {**keys.always, **keys.when_known}.items():
         hint = hints[name] if name in hints else get_type_hints(getattr(record, name).fget)["return"]
         properties[name] = {"description": meaning, **_describe(hint, definitions, nullable=name in keys.always)}
     return {"type": "object", "required": list(keys.always), "properties": properties}

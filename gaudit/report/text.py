@@ -42,7 +42,7 @@ def draw_case(page: Page, case: CaseResult, report: Report, verbose: bool) -> No
     draw_findings(page, case.findings, verbose)
     if case.repro:
         page.line(Span("  repro: ", "frame"), case.repro)
-    if case.verdict in PROBLEMS and case.name and (command := wording.repeat_command(case, report)):
+    if case.verdict in PROBLEMS and (command := wording.repeat_command(case, report)):
         page.line(Span("  repeat: ", "frame"), command)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult, Check, Report, SweepPattern, Verdict
 from gaudit.report.escaping import shell_word
 
@@ -28,6 +29,14 @@ def distinguish(actual: float, reference: float) -> tuple[str, str]:
     return f"{actual:.{digits}g}", f"{reference:.{digits}g}"
 
 
+def component_rows(finding: Finding) -> list[tuple[str, str, str, str]]:
+    """Return the worst components as the position, the actual value, the true value and the bound."""
+    return [
+        (shape_text(each.position), *distinguish(each.actual, each.reference), size(each.bound))
+        for each in finding.worst
+    ]
+
+
 def shape_text(shape: Iterable[int]) -> str:
     return f"[{','.join(map(str, shape))}]"
 
@@ -43,8 +52,8 @@ def error_codes(case: CaseResult) -> tuple[str, ...]:
 
 
 def repeat_command(case: CaseResult, report: Report) -> str | None:
-    """Return the command that runs one case again, or None for a case that came from no file."""
-    if case.file.startswith("<"):
+    """Return the command that runs one case again, or None where there is no file or no case in it."""
+    if case.file.startswith("<") or not case.name:
         return None
     path = f"./{case.file}" if case.file.startswith("-") else case.file
     return " ".join(map(shell_word, ["gaudit", "check", path, "-k", case.id, *report.repeat_options]))
@@ -78,6 +87,10 @@ def check_evidence(check: Check) -> str:
     if check.edge:
         parts.append(f"edge: {check.edge}")
     return ", ".join(parts)
+
+
+def tally(report: Report) -> str:
+    return ", ".join(f"{number} {verdict}" for verdict, number in report.summary.items() if number) or "no cases"
 
 
 def sensitivity(report: Report) -> str | None:

@@ -1,0 +1,67 @@
+// One case: a row that opens on its findings, figures and checks.
+
+function facts(pairs) {
+  const known = pairs.filter(([, value]) => value);
+  return known.length > 0 && html("dl", {}, known.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]));
+}
+
+function findingView({ code, severity, message, location, source, node, edge, worst, hint }) {
+  return html("div", { class: `finding ${severity}` },
+    html("p", {}, html("code", { class: "code" }, `${severity}[${code}]`), " ", html("strong", {}, message)),
+    facts([
+      ["at", location && [
+        html("code", {}, location),
+        source && html("pre", {}, source[0], html("mark", {}, source[1]), source[2]),
+      ]],
+      ["node", node && html("code", {}, node)],
+      ["edge", edge],
+      ["worst", worst && table("numbers", ["at", "actual", "true", "bound"], worst)],
+      ["hint", hint && html("span", { class: "lines" }, hint.join("\n"))],
+    ]));
+}
+
+function figureView({ kind, target, edge, picture, curve }) {
+  return html("div", { class: "figures" },
+    html("h4", {}, target && html("code", {}, target), ` in the ${kind} check`, edge && ` (${edge})`),
+    picture && heatMaps(picture),
+    stepChart(curve));
+}
+
+function commandView(command) {
+  const text = html("pre", {}, command);
+  async function copy({ target }) {
+    getSelection().selectAllChildren(text); // It stays selected where the clipboard is out of reach.
+    const copied = await navigator.clipboard?.writeText(command).then(() => true, () => false);
+    target.textContent = copied ? "Copied" : "Selected";
+  }
+  return html("div", { class: "command" }, text, html("button", { type: "button", click: copy }, "Copy"));
+}
+
+function caseContent({ reason, chosen = [], findings = [], figures = [], profile = [], checks = [], undrawn, repro, repeat }) {
+  const checkRows = () => checks.map(([verdict, ...cells]) => [badge(verdict), ...cells]);
+  return [
+    facts([["reason", reason], ...chosen.map(([name, how]) => ["chosen", [html("code", {}, name), `: ${how}`]])]),
+    findings.length > 0 && paged("findings", findings, 6, findingView),
+    figures.map(figureView),
+    profile.length > 0 && depthChart(profile),
+    undrawn && html("p", { class: "caption" }, "To keep this file small, it holds no figures for this case. Repeat it alone to see them."),
+    checks.length > 0 && panel("checks", `Checks (${counted(checks.length)})`,
+      () => table("evidence", ["verdict", "kind", "of", "evidence"], checkRows()), !findings.length && checks.length <= 12),
+    facts([["repro", repro && html("code", {}, repro)], ["repeat", repeat && commandView(repeat)]]),
+  ];
+}
+
+function caseView(result, open) {
+  const codes = new Map((result.findings ?? []).map(({ code, severity }) => [code, severity]));
+  const summary = [
+    badge(result.verdict),
+    html("span", { class: "id" }, result.id),
+    [...codes].slice(0, 4).map(([code, severity]) => html("span", { class: `tag ${severity}` }, code)),
+    html("span", { class: "aside time" }, result.time),
+  ];
+  return panel("case", summary, () => caseContent(result), open);
+}
+
+function searchText({ id, reason, findings = [] }) {
+  return [id, reason, ...findings.flatMap(({ code, message, node }) => [code, message, node])].join("\n").toLowerCase();
+}

@@ -10,6 +10,7 @@ from gaudit.engine.choices import floor, floor_divide, rint, to_int
 from gaudit.engine.elementwise import where
 from gaudit.engine.movement import concat, pad, sum_over
 from gaudit.engine.rows import take_rows
+from gaudit.functions.axes import move_axis
 from gaudit.functions.taps import cubic_far, cubic_near
 from gaudit.records.errors import Refusal
 
@@ -45,11 +46,11 @@ def sample_grid(x: Tensor, grid: Tensor, mode: GridMode, padding_mode: GridPaddi
             weights = factors.reshape(shape) if weights is None else weights * factors.reshape(shape)
 
     rows = batch * math.prod(sizes)
-    table = x.transpose((0, *range(2, x.ndim), 1)).reshape((rows, channels))
+    table = move_axis(x, 1, -1).reshape((rows, channels))
     values = take_rows(pad(table, [(0, 1), (0, 0)]), where(inside, pixels, rows))  # The extra row holds zeros.
     if weights is not None:
         values = sum_over(values * weights[..., None], range(1, rank + 1))
-    return values.reshape((batch, *outputs, channels)).transpose((0, rank + 1, *range(1, rank + 1)))
+    return move_axis(values.reshape((batch, *outputs, channels)), -1, 1)
 
 
 def _check_shapes(x: Tensor, grid: Tensor) -> None:

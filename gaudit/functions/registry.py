@@ -30,6 +30,7 @@ FAMILIES = {
     "normalization": "Normalization",
     "attention": "Attention",
     "losses": "Losses",
+    "class_losses": "Losses",
 }
 _UNIVERSAL_ALIASES = {"dim": "axis", "keepdim": "keepdims"}
 _ENTRIES: dict[str, "Function"] = {}

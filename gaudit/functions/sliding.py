@@ -8,6 +8,7 @@ import numpy as np
 from gaudit.engine import Tensor
 from gaudit.engine.memory import reserve
 from gaudit.engine.windows import Windows
+from gaudit.functions.axes import as_tuple
 from gaudit.records.dtypes import Array, Shape
 from gaudit.records.errors import Refusal
 
@@ -99,7 +100,7 @@ def both_sides(padding: Sizes, rank: int) -> list[tuple[int, int]]:
 
 def per_axis(name: str, setting: Sizes, rank: int, least: int = 1) -> Shape:
     """Spell a setting out for each spatial axis."""
-    values = (setting,) if isinstance(setting, int) else tuple(setting)
+    values = as_tuple(setting)
     if len(values) not in (1, rank):
         wanted = "one number" if rank == 1 else f"one number or {rank}"
         raise Refusal(f"'{name}' must be {wanted}, not {list(values)}")

@@ -9,6 +9,7 @@ import numpy as np
 from gaudit.engine import Tensor, as_tensor
 from gaudit.engine.memory import reserve
 from gaudit.engine.rows import add_rows, take_rows
+from gaudit.functions.axes import move_axis
 from gaudit.functions.registry import working_dtype
 from gaudit.functions.rounding import inexact
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array
@@ -32,8 +33,7 @@ class Filter(NamedTuple):
 
 def resample(x: Tensor, axis: int, sources: Array, weights: Array | None = None, slack: Array | None = None) -> Tensor:
     """Make output `i` along the axis `sum(weights[i] * x[sources[i]])`, or without weights `x[sources[i]]`."""
-    axis %= x.ndim
-    rows = x.transpose((axis, *range(axis), *range(axis + 1, x.ndim)))
+    rows = move_axis(x, axis, 0)
     if weights is None:
         resized = take_rows(rows, as_tensor(sources))
     else:
@@ -44,7 +44,7 @@ def resample(x: Tensor, axis: int, sources: Array, weights: Array | None = None,
             factors = inexact(factors, slack[used].reshape(column), of=x)
         terms = take_rows(rows, as_tensor(sources[used])) * factors
         resized = add_rows(terms, as_tensor(used.nonzero()[0]), len(sources))
-    return resized.transpose((*range(1, axis + 1), 0, *range(axis + 1, x.ndim)))
+    return move_axis(resized, 0, axis)
 
 
 def area_taps(old: int, new: int) -> Taps:

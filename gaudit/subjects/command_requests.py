@@ -52,7 +52,7 @@ def _tensor(given: Given | None) -> dict[str, Any] | None:
 def _call(call: Call) -> dict[str, Any]:
     arguments = dict(call.arguments)
     # JSON cannot tell `x[0, 1]` from `x[[0, 1]]`, so a key is always the list of what stands between its commas.
-    if call.function in _INDEXING and not isinstance(arguments["key"], tuple):
+    if call.function in _INDEXING and type(arguments["key"]) is not tuple:
         arguments["key"] = (arguments["key"],)
     return {"function": call.function, "args": _plain(arguments), "results": call.results}
 

@@ -7,7 +7,7 @@ import sys
 import sysconfig
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -81,14 +81,16 @@ def _summary(error: Exception) -> str:
 
 def _own_frames(error: BaseException) -> str | None:
     libraries = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
-    own = []
+    own, installed = [], []
     for frame, line in traceback.walk_tb(error.__traceback__):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         file = frame.f_code.co_filename
-        is_library = file.startswith((*libraries, "<frozen")) or "site-packages" in file
-        if package != "gaudit" and (package in _named_packages or not is_library):
-            own.append(traceback.FrameSummary(file, line, frame.f_code.co_name))
-    return "".join(traceback.format_list(own[-_MOST_FRAMES_SHOWN:])).rstrip() or None
+        summary = traceback.FrameSummary(file, line, frame.f_code.co_name)
+        if package in _named_packages:
+            installed.append(summary)
+        if not (package == "gaudit" or file.startswith((*libraries, "<frozen")) or "site-packages" in file):
+            own.append(summary)
+    return "".join(traceback.format_list((own or installed)[-_MOST_FRAMES_SHOWN:])).rstrip() or None
 
 
 def _attribute(owner: object, name: str, place: str) -> object:
@@ -103,7 +105,8 @@ def _import(name: str, folder: Path) -> ModuleType:
     if not all(part.isidentifier() for part in name.split(".")):
         raise GauditError(f"'{name}' is neither a .py file nor a module's name")
     _named_packages.add(name.partition(".")[0])
-    with _importing_from(folder.resolve()), users_frames():
+    _use(folder.resolve())
+    with users_frames():
         return importlib.import_module(name)
 
 
@@ -117,48 +120,61 @@ def _load_file(given: Path) -> ModuleType:
     root = path.parent
     while (root / "__init__.py").is_file() and root.name.isidentifier():  # In a package, relative imports work too.
         root = root.parent
-    with _importing_from(root), _importing_from(path.parent), users_frames():
-        if path not in _loaded or _loaded[path][0] != source:
-            _loaded[path] = source, _execute(path, root, source)
+    _use(root)
+    _use(path.parent)
+    if path not in _loaded or _loaded[path][0] != source:
+        name = ".".join(path.relative_to(root).with_suffix("").parts)
+        if _is_importable_from(root, name):  # Then it is one module with what its siblings import.
+            imported = None if path in _loaded else sys.modules.get(name)
+            with _first_on_path(path.parent):
+                _loaded[path] = source, imported or _execute(name, path, source)
+        else:  # A file called torch.py must still be able to import PyTorch.
+            _loaded[path] = source, _execute(f"gaudit_subject_{len(_loaded)}", path, source)
     return _loaded[path][1]
 
 
-def _execute(path: Path, root: Path, source: bytes) -> ModuleType:
-    """Run a file as the module that its siblings would import, unless that name means something else."""
-    name = ".".join(path.relative_to(root).with_suffix("").parts)
-    known = sys.modules.get(name)
-    if known and _comes_from(known, root) and path not in _loaded:
-        return known
-    top = sys.modules.get(name.partition(".")[0])
-    if "." in path.stem or (top and not _comes_from(top, root)):
-        name = f"gaudit_subject_{len(_loaded)}"
+def _is_importable_from(folder: Path, name: str) -> bool:
+    top = name.partition(".")[0]
+    if top in sys.modules:
+        return _comes_from(sys.modules[top], folder)
+    spec = importlib.util.find_spec(top) if top.isidentifier() else None
+    return spec is not None and spec.origin in (str(folder / f"{name}.py"), str(folder / top / "__init__.py"))
+
+
+def _execute(name: str, path: Path, source: bytes) -> ModuleType:
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     try:
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        with users_frames():
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except BaseException:
-        del sys.modules[name]
+        sys.modules.pop(name, None)
         raise
     return module
 
 
 @contextmanager
-def _importing_from(folder: Path) -> Iterator[None]:
-    """Put a folder first on the import path, and afterwards last, for imports inside its functions."""
-    if next(reversed(_set_aside), None) != folder:
-        _take_names_for(folder)
-    importlib.invalidate_caches()
-    sys.path.insert(0, entry := str(folder))
+def _first_on_path(folder: Path) -> Iterator[None]:
+    """While a file loads, its siblings come before installed packages, as they do for a script."""
+    sys.path.insert(0, str(folder))
     try:
         yield
     finally:
-        if entry in sys.path:
-            sys.path.remove(entry)
-        if entry not in sys.path or entry in _appended:
-            others = [each for each in sys.path if each not in _appended]
-            _appended[:] = [entry, *(each for each in _appended if each != entry)]
-            sys.path[:] = [*others, *_appended]
+        with suppress(ValueError):
+            sys.path.remove(str(folder))
+
+
+def _use(folder: Path) -> None:
+    """Make a folder's modules importable: after the installed ones, and before those of folders used earlier."""
+    importlib.invalidate_caches()
+    if next(reversed(_set_aside), None) != folder:
+        _take_names_for(folder)
+    entry = str(folder)
+    if entry in _appended or entry not in sys.path:
+        others = [each for each in sys.path if each not in _appended]
+        _appended[:] = [entry, *(each for each in _appended if each != entry)]
+        sys.path[:] = [*others, *_appended]
 
 
 def _take_names_for(folder: Path) -> None:

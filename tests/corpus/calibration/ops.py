@@ -9,6 +9,8 @@ import math
 
 import numpy as np
 
+ERF_SLOPE_AT_ZERO = 2 / math.sqrt(math.pi)
+
 
 def kernel(f):
     """Give `f` its working precision, and plant a fault in the gradient of input number `of`.
@@ -83,7 +85,7 @@ def tanh(x, store):
 
 
 @kernel
-def erf(x, constant=2 / math.sqrt(math.pi)):
+def erf(x, constant=ERF_SLOPE_AT_ZERO):
     return _erf(x), lambda g: (g * constant * np.exp(-x * x),)
 
 

@@ -1,0 +1,71 @@
+"""An ONNX model that takes the inputs and `upstream`, and gives `NAME_grad` for each."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from gaudit.engine import Tensor, as_tensor
+from gaudit.onnx_import import ModelInput, load_model, record_model
+from gaudit.records.case import Case, SubjectSpec
+from gaudit.records.errors import GauditError, did_you_mean
+from gaudit.subjects import Forward
+from gaudit.subjects.backward_only import BackwardOnly
+
+_SUFFIX = "_grad"
+
+
+class GradientGraphSubject(BackwardOnly):
+    """With several outputs it takes `upstream_0`, `upstream_1` and so on. It may take `output` in the same way."""
+
+    def __init__(self, spec: SubjectSpec, case: Case, forward: Forward | None) -> None:
+        self.model = load_model(spec.folder / str(spec.target))
+        uses_output = any(re.fullmatch(r"output(_\d+)?", each.name) for each in self.model.inputs)
+        super().__init__("gradient graph", forward, uses_output)
+        self.seed = case.seed
+        self.location = spec.location
+
+    def state(
+        self,
+        inputs: Mapping[str, Tensor | None],
+        upstreams: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        wrt: Sequence[str],
+    ) -> dict[str, Tensor | None]:
+        self._check_outputs([name + _SUFFIX for name in inputs])
+        # The case's values come last: a weight that both models hold is the one being varied.
+        offered = {
+            **{name: as_tensor(values) for name, values in self.model.initializers.items()},
+            **_numbered("upstream", upstreams),
+            **_numbered("output", outputs),
+            **{name: tensor for name, tensor in inputs.items() if tensor is not None},
+        }
+        for declared in self.model.inputs:
+            self._check_input(declared, offered)
+        graph = upstreams[0].graph if upstreams else None
+        results = record_model(self.model, offered, graph, seed=self.seed)
+        return {name: results[name + _SUFFIX] for name in wrt if name + _SUFFIX in results}
+
+    def _check_outputs(self, valid: Sequence[str]) -> None:
+        # Further outputs do no harm, but a misspelt gradient would go unchecked.
+        for name in [name for name in self.model.outputs if name.endswith(_SUFFIX)] or self.model.outputs:
+            if name not in valid:
+                message = f"the gradient graph gives '{name}', which is not an input's name followed by '{_SUFFIX}'"
+                raise GauditError(message, self.location, did_you_mean(name, valid))
+
+    def _check_input(self, declared: ModelInput, offered: Mapping[str, Tensor]) -> None:
+        name, _, dims = declared
+        if name not in offered:
+            message = f"the gradient graph takes '{name}', which is neither an input of the case nor its upstream"
+            raise GauditError(message, self.location, did_you_mean(name, offered))
+        shape = offered[name].shape
+        if dims is not None and (
+            len(dims) != len(shape)
+            or any(isinstance(dim, int) and dim != size for dim, size in zip(dims, shape, strict=True))
+        ):
+            message = f"the gradient graph takes '{name}' with shape {list(dims)}, but the case's is {list(shape)}"
+            raise GauditError(message, self.location)
+
+
+def _numbered(name: str, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
+    if len(tensors) == 1:
+        return {name: tensors[0]}
+    return {f"{name}_{position}": tensor for position, tensor in enumerate(tensors)}

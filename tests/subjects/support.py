@@ -1,0 +1,26 @@
+"""Short ways to open a subject and to ask it something."""
+
+import numpy as np
+
+from gaudit.records.case import Case, SubjectSpec
+from gaudit.subjects import open_subject
+from gaudit.subjects.protocol import Given, Request
+
+
+def opened(spec, calls=None, forward=None, **keys):
+    return open_subject(spec, Case(file="a.yaml", name="a case", allow_code=True, **keys), calls, forward)
+
+
+def numpy_subject(function, **keys):
+    return opened(SubjectSpec("numpy", function), **keys)
+
+
+def given(values, dtype="float64", layout="contiguous"):
+    wide = np.float64 if "float" in dtype else np.bool_ if dtype == "bool" else np.int64
+    return Given(np.array(values, wide), dtype, layout)
+
+
+def request(upstream=None, **inputs):
+    """Ask for the gradient of each floating-point input. `upstream` is one Given, or a list of them."""
+    wrt = [name for name, each in inputs.items() if each and "float" in each.dtype]
+    return Request(inputs, wrt, [upstream] if isinstance(upstream, Given) else upstream)

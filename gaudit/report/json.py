@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gaudit.records.flow import Flow
-from gaudit.records.results import Report
+from gaudit.records.results import CaseResult, Report
 from gaudit.report.escaping import encodable
 from gaudit.report.keys import KEYS, VERSION
 
@@ -16,11 +16,12 @@ _dump = json.JSONEncoder(allow_nan=False).encode
 
 
 def report_json(report: Report) -> str:
-    return _document({"version": VERSION, **plain(report)})
+    head = {name: getattr(report, name) for name in KEYS[Report].always if name != "cases"}
+    return _document(head, report.cases)
 
 
 def flows_json(flows: Sequence[Flow]) -> str:
-    return _document({"version": VERSION, "cases": plain(flows)})
+    return _document({}, flows)
 
 
 def plain(value: Any, text: Callable[[str], str] = encodable) -> Any:
@@ -47,8 +48,8 @@ def _is_known(name: str, value: Any) -> bool:
     return bool(value) or (value == 0 and name not in ("line", "column"))
 
 
-def _document(members: Mapping[str, Any]) -> str:
-    """Give each case a line: that suits `grep` and `diff`, and is several times faster than indenting everything."""
-    head = "".join(f"  {_dump(key)}: {_dump(value)},\n" for key, value in members.items() if key != "cases")
-    cases = ",".join(f"\n    {_dump(case)}" for case in members["cases"])
-    return f'{{\n{head}  "cases": [{cases}\n  ]\n}}\n'
+def _document(head: Mapping[str, Any], cases: Sequence[CaseResult | Flow]) -> str:
+    """Give each case a line: that suits `grep` and `diff`, and only one case at a time is held twice."""
+    members = "".join(f'  "{key}": {_dump(plain(value))},\n' for key, value in {"version": VERSION, **head}.items())
+    lines = ",".join(f"\n    {_dump(plain(case))}" for case in cases)
+    return f'{{\n{members}  "cases": [{lines}\n  ]\n}}\n'

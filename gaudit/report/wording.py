@@ -52,8 +52,8 @@ def error_codes(case: CaseResult) -> tuple[str, ...]:
 
 
 def repeat_command(case: CaseResult, report: Report) -> str | None:
-    """Return the command that runs one case again, or None where there is no file or no case in it."""
-    if case.file.startswith("<") or not case.name:
+    """Return the command that runs one case again, or None for a case from no file and for a whole file's mistake."""
+    if case.file.startswith("<") or (case.verdict == "error" and case.id == case.file):
         return None
     path = f"./{case.file}" if case.file.startswith("-") else case.file
     return " ".join(map(shell_word, ["gaudit", "check", path, "-k", case.id, *report.repeat_options]))

@@ -1,0 +1,65 @@
+"""A gradient assembled from forward mode: one Jacobian-vector product for each component of an input."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from gaudit.records.dtypes import Array
+from gaudit.subjects.frameworks import audited_positions, same_inputs, snapshot
+from gaudit.subjects.protocol import Request, Response
+
+MOST_COMPONENTS = 512  # Of each input.
+_MOST_BYTES_KEPT = 2**28
+
+# (request, an input's name, its tangent) -> each output's tangent, or None where that is zero.
+Product: TypeAlias = Callable[[Request, str, Array], Sequence[Array | None]]
+
+
+class ForwardMode:
+    """Keeps the Jacobian's columns, since requests for the same inputs come with several upstreams."""
+
+    def __init__(self, product: Product) -> None:
+        self.product = product
+        self.request: Request | None = None
+        self.columns: dict[tuple[str, int], Sequence[Array | None]] = {}
+
+    def add_gradients(self, request: Request, forward: Response) -> Response:
+        if self.request is None or not same_inputs(self.request, request):
+            self.request, self.columns = snapshot(request), {}
+        positions = audited_positions(request, [output.shape for output in forward.outputs])
+        upstreams = {at: given.values for at, given in enumerate(request.upstream or ()) if given and at in positions}
+        room = _MOST_BYTES_KEPT // max(sum(output.nbytes for output in forward.outputs), 1)
+        gradients, masks = {}, {}
+        for name in request.wrt:
+            gradients[name], computed = self._gradient(request, name, upstreams, room)
+            if not computed.all():
+                masks[name] = computed
+        return forward._replace(gradients=gradients, computed=masks)
+
+    def _gradient(self, request: Request, name: str, upstreams: dict[int, Array], room: int) -> tuple[Array, Array]:
+        given = request.inputs[name]
+        assert given is not None
+        gradient, computed = np.zeros(given.values.shape), np.zeros(given.values.shape, bool)
+        for component in spread_sample(gradient.size):
+            if (column := self.columns.get((name, component))) is None:
+                tangent = np.zeros(gradient.shape)
+                tangent.flat[component] = 1
+                column = self.product(request, name, tangent)
+                if len(self.columns) < room:
+                    self.columns[name, component] = column
+            with np.errstate(all="ignore"):
+                terms = [np.vdot(upstream, slopes) for at, upstream in upstreams.items() if (slopes := column[at]) is not None]
+                gradient.flat[component] = sum(terms)
+            computed.flat[component] = True
+        if np.isinf(gradient).any():  # A pole times another component's tangent of 0 is NaN, and says nothing.
+            computed &= ~np.isnan(gradient)
+        return np.where(computed, gradient, 0.0), computed
+
+
+def spread_sample(size: int) -> list[int]:
+    """Every component, or both ends and one from each of equal stretches, at offsets that follow no row length."""
+    if size <= MOST_COMPONENTS:
+        return list(range(size))
+    bounds = np.linspace(1, size - 1, MOST_COMPONENTS - 1).astype(int)
+    return [0, *np.random.default_rng(0).integers(bounds[:-1], bounds[1:]).tolist(), size - 1]

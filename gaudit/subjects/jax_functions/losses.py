@@ -1,0 +1,90 @@
+"""PyTorch's losses, composed from `jnp` and `jax.nn`."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import xlogy
+
+from gaudit.functions.losses import chosen_reduction
+
+
+def _reduce(losses: Array, reduction: str, weights: Array | None = None) -> Array:
+    if reduction == "mean":
+        return losses.mean() if weights is None else losses.sum() / weights.sum()
+    return losses.sum() if reduction == "sum" else losses
+
+
+def _weighted(losses: Array, weight: Array | None) -> Array:
+    return losses if weight is None else losses * weight
+
+
+def mse_loss(x: Array, target: Array, size_average: Any, reduce: Any, reduction: str, weight: Any) -> Array:
+    return _reduce(_weighted(jnp.square(x - target), weight), chosen_reduction(reduction, size_average, reduce), weight)
+
+
+def l1_loss(x: Array, target: Array, size_average: Any, reduce: Any, reduction: str, weight: Any) -> Array:
+    return _reduce(_weighted(jnp.abs(x - target), weight), chosen_reduction(reduction, size_average, reduce), weight)
+
+
+def huber_loss(x: Array, target: Array, reduction: str, delta: float, weight: Any) -> Array:
+    error = x - target
+    losses = jnp.where(jnp.abs(error) < delta, jnp.square(error) / 2, delta * (jnp.abs(error) - delta / 2))
+    return _reduce(_weighted(losses, weight), reduction)
+
+
+def binary_cross_entropy_with_logits(
+    x: Array, target: Array, weight: Any, size_average: Any, reduce: Any, reduction: str, pos_weight: Any
+) -> Array:
+    losses = -_weighted(target, pos_weight) * jax.nn.log_sigmoid(x) - (1 - target) * jax.nn.log_sigmoid(-x)
+    return _reduce(_weighted(losses, weight), chosen_reduction(reduction, size_average, reduce))
+
+
+def kl_div(x: Array, target: Array, size_average: Any, reduce: Any, reduction: str, log_target: bool) -> Array:
+    losses = jnp.exp(target) * (target - x) if log_target else xlogy(target, target) - target * x
+    if reduction != "batchmean":
+        return _reduce(losses, chosen_reduction(reduction, size_average, reduce))
+    return _reduce(losses, chosen_reduction("sum", size_average, reduce)) / (len(x) if x.ndim else 1)
+
+
+def _classes_last(x: Array) -> Array:
+    return jnp.moveaxis(x, 1, -1) if x.ndim > 1 else x
+
+
+def _picked(scores: Array, target: Array, weight: Array | None, ignore_index: int) -> tuple[Array, Array]:
+    """The loss of each target, and the weight that it has in a mean."""
+    target = target.reshape(scores.shape[:-1])
+    counts = target != ignore_index
+    classes = jnp.where(counts, target, 0)
+    weights = jnp.where(counts, jnp.ones((), scores.dtype) if weight is None else weight[classes], 0)
+    return -jnp.where(counts, jnp.take_along_axis(scores, classes[..., None], -1)[..., 0], 0) * weights, weights
+
+
+def nll_loss(
+    x: Array, target: Array, weight: Any, size_average: Any, ignore_index: int, reduce: Any, reduction: str
+) -> Array:
+    losses, weights = _picked(_classes_last(x), target, weight, ignore_index)
+    return _reduce(losses, chosen_reduction(reduction, size_average, reduce), weights)
+
+
+def cross_entropy(
+    x: Array,
+    target: Array,
+    weight: Any,
+    size_average: Any,
+    ignore_index: int,
+    reduce: Any,
+    reduction: str,
+    label_smoothing: float,
+) -> Array:
+    reduction = chosen_reduction(reduction, size_average, reduce)
+    scores = jax.nn.log_softmax(_classes_last(x))
+    if jnp.issubdtype(target.dtype, jnp.floating):
+        shares = _classes_last(target) * (1 - label_smoothing) + label_smoothing / scores.shape[-1]
+        return _reduce(-_weighted(scores * shares, weight).sum(-1), reduction)
+    losses, weights = _picked(scores, target, weight, ignore_index)
+    if label_smoothing:
+        spread = jnp.where(target.reshape(losses.shape) == ignore_index, 0, -_weighted(scores, weight).mean(-1))
+        losses = (1 - label_smoothing) * losses + label_smoothing * spread
+    return _reduce(losses, reduction, weights)

@@ -1,0 +1,138 @@
+"""Rearranging and indexing."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from gaudit.subjects.call_settings import as_tuple, axes_of, broadcast_shape
+
+unsqueeze, concat = jnp.expand_dims, jnp.concatenate
+
+
+def split(x: Array, indices_or_sections: Any, axis: int) -> list[Array]:
+    if isinstance(indices_or_sections, int):
+        return jnp.split(x, indices_or_sections, axis)
+    ends = zip([0, *indices_or_sections], [*indices_or_sections, None], strict=True)  # They may lie beyond the axis.
+    return [x[(slice(None),) * (axis % x.ndim) + (slice(start, stop),)] for start, stop in ends]
+
+
+def flatten(x: Array, start_dim: int, end_dim: int) -> Array:
+    return lax.collapse(x, start_dim % x.ndim, end_dim % x.ndim + 1) if x.ndim else x.ravel()
+
+
+def transpose(x: Array, axes: Any) -> Array:
+    return jnp.transpose(x, None if axes is None else as_tuple(axes))
+
+
+permute = transpose
+
+
+def squeeze(x: Array, axis: Any) -> Array:
+    return jnp.squeeze(x, None if axis is None else axes_of(axis, x.ndim))
+
+
+def broadcast_to(x: Array, shape: Any) -> Array:
+    return jnp.broadcast_to(x, broadcast_shape(x.shape, shape))
+
+
+def repeat(x: Array, repeats: Any, axis: int | None) -> Array:
+    counts = as_tuple(repeats)
+    return jnp.repeat(x, counts[0] if len(counts) == 1 else np.array(counts, int), axis if x.ndim else None)
+
+
+def _triangle(function: Callable[[Array, int], Array], x: Array, k: int) -> Array:
+    return function(jnp.broadcast_to(x, x.shape * 2) if x.ndim == 1 else x, k)
+
+
+tril, triu = partial(_triangle, jnp.tril), partial(_triangle, jnp.triu)
+
+
+def pad(x: Array, pad_width: Any, mode: str, **settings: Any) -> Array:
+    given = {name: value for name, value in settings.items() if value is not None}
+    if "end_values" in given:
+        given["end_values"] = np.asarray(given["end_values"]).tolist()
+    return jnp.pad(x, pad_width, mode, **given)
+
+
+def _as_key(key: Any) -> Any:
+    def as_index(item: Any) -> Any:
+        if not isinstance(item, list | tuple):
+            return item
+        return jnp.array(item) if item else np.zeros(0, int)
+
+    return tuple(map(as_index, key if isinstance(key, tuple) else (key,)))
+
+
+def getitem(x: Array, key: Any) -> Array:
+    return x[_as_key(key)]
+
+
+def setitem(x: Array, key: Any, value: Array) -> Array:
+    if isinstance(key, Array) and key.dtype == jnp.bool_ and value.size == 1:  # This form has a fixed shape.
+        return jnp.where(key.reshape(key.shape + (1,) * (x.ndim - key.ndim)), value.reshape(()), x)
+    while value.shape[:1] == (1,):
+        value = value[0]
+    return x.at[_as_key(key)].set(value)
+
+
+def masked_fill(x: Array, mask: Array, value: Array) -> Array:
+    return jnp.where(mask, value, x)
+
+
+def _places(axis: int, index: Array) -> tuple[Any, ...]:
+    """The key in which each element of the index points at its own place, except along the axis."""
+    index = jnp.atleast_1d(index)
+    own = np.indices(index.shape, sparse=True)
+    return tuple(index if each == axis % index.ndim else own[each] for each in range(index.ndim))
+
+
+def _covering(index: Array, src: Array) -> Array:
+    return src[tuple(map(slice, index.shape))] if src.ndim else src
+
+
+def gather(x: Array, axis: int, index: Array) -> Array:
+    return jnp.atleast_1d(x)[_places(axis, index)].reshape(index.shape)
+
+
+def scatter(x: Array, axis: int, index: Array, src: Array) -> Array:
+    return jnp.atleast_1d(x).at[_places(axis, index)].set(_covering(index, src)).reshape(x.shape)
+
+
+def scatter_add(x: Array, axis: int, index: Array, src: Array) -> Array:
+    return jnp.atleast_1d(x).at[_places(axis, index)].add(_covering(index, src)).reshape(x.shape)
+
+
+def index_select(x: Array, axis: int, index: Array) -> Array:
+    return jnp.take(x, index.ravel(), axis) if x.ndim else x
+
+
+def index_add(x: Array, axis: int, index: Array, src: Array, *, alpha: float) -> Array:
+    key = (slice(None),) * (axis % max(x.ndim, 1)) + (index.ravel(),)
+    return jnp.atleast_1d(x).at[key].add(src if alpha == 1 else src * alpha).reshape(x.shape)
+
+
+def gather_rows(table: Array, ids: Array) -> Array:
+    return table[ids]
+
+
+def index_add_rows(dst: Array, ids: Array, src: Array) -> Array:
+    return dst.at[ids].add(src)
+
+
+def embedding(
+    ids: Array, table: Array, padding_idx: int | None, max_norm: float | None, norm_type: float, by_frequency: bool
+) -> Array:
+    rows = table[ids]
+    frozen = lax.stop_gradient(rows)
+    if padding_idx is not None:
+        rows = jnp.where((ids == padding_idx % len(table))[..., None], frozen, rows)
+    if by_frequency:
+        rows = frozen + (rows - frozen) / jnp.bincount(ids.ravel(), length=len(table))[ids, None].astype(rows.dtype)
+    if max_norm is not None:
+        length = jnp.linalg.vector_norm(frozen, axis=-1, keepdims=True, ord=norm_type)
+        rows = jnp.where(length > max_norm, frozen * (max_norm / (length + 1e-7)), frozen) + (rows - frozen)
+    return rows

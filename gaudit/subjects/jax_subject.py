@@ -1,0 +1,202 @@
+"""A JAX function, with or without `custom_vjp`, or the case's graph on JAX's own operators."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from gaudit.records.calls import CallList
+from gaudit.records.case import Case, DtypeArgument, SubjectSpec
+from gaudit.records.dtypes import PRECISIONS, Array, numpy_dtype, widen
+from gaudit.records.errors import GauditError, SubjectError, Unsupported
+from gaudit.subjects import frameworks
+from gaudit.subjects.forward_mode import ForwardMode
+from gaudit.subjects.protocol import Given, Request, Response, Subject
+from gaudit.subjects.user_code import load_target, reseed, users_frames
+
+# JAX reads this when it first touches a GPU, and would otherwise take three quarters of it for each worker.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+Arrays: TypeAlias = dict[str, jax.Array]
+Pullback: TypeAlias = Callable[[list[Any]], tuple[list[jax.Array]]]
+
+_LACKS = re.compile(r"can't apply forward-mode autodiff|Unsupported dtype|[Dd]ifferentiation rule .* not implemented")
+_WRONG_SHAPE = re.compile(r"but (?:at output\[(\d+)\])?.*?bwd rule.*? \w+\[([\d,]*)\] corresponding to.*? \w+\[([\d,]*)\]", re.S)
+
+
+class JaxSubject(Subject):
+    def __init__(self, spec: SubjectSpec, case: Case, calls: CallList | None) -> None:
+        self.case = case
+        self.device = _find_device(case)
+        self.graph = _graph_runner(spec, calls) if spec.target is None else None
+        with jax.enable_x64(True):  # So that the constants of the user's module keep their digits.
+            self.function: Any = load_target(spec)
+        self.jitted = jax.jit(self._evaluate, static_argnums=(0, 1, 2))
+        self.forward_mode = ForwardMode(self._product)
+        self.latest: tuple[Request, list[jax.Array], Pullback] | None = None  # Tracing costs more than running.
+
+    def run(self, request: Request) -> Response:
+        if request.disturbance:
+            raise Unsupported("only a PyTorch reference can imitate rounding")
+        if request.threads:
+            raise Unsupported("JAX fixes its number of threads when it starts")
+        wide = self.graph or any(_needs_x64(given) for given in request.inputs.values() if given)
+        with jax.enable_x64(True) if wide else nullcontext(), jax.default_device(self.device):
+            with jax.default_matmul_precision("highest"):
+                return self._run(request)
+
+    def _run(self, request: Request) -> Response:
+        if request.upstream is None:
+            function, primals = self._close_over(request, request.wrt)
+            with self._guard():
+                return Response(_to_arrays(function(primals)))
+        if request.mode == "forward":
+            if request.second_upstream is not None:
+                raise Unsupported("second order is not checked in forward mode")
+            return self.forward_mode.add_gradients(request, self._run(request._replace(upstream=None)))
+
+        if self.latest is None or not frameworks.same_inputs(self.latest[0], request):
+            function, primals = self._close_over(request, request.wrt)
+            with self._guard():
+                self.latest = frameworks.snapshot(request), *jax.vjp(function, primals)
+        _, outputs, pullback = self.latest
+        arrays = _to_arrays(outputs)
+        fed = {
+            at: jnp.asarray(given.values.astype(outputs[at].dtype))
+            for at in frameworks.audited_positions(request, [array.shape for array in arrays])
+            if arrays[at].dtype.kind == "f" and (given := request.upstream[at])
+        }
+        try:
+            with self._guard():
+                gradients = _to_arrays(pullback(_cotangents(outputs, fed))[0])
+        except SubjectError as error:
+            if not (culprit := _wrong_shape(error.message, request)):
+                raise
+            return frameworks.refused_gradient(request, arrays, *culprit)
+        response = Response(arrays, dict(zip(request.wrt, gradients, strict=True)))
+        return response if request.second_upstream is None else self._add_second_order(request, fed, response)
+
+    def _add_second_order(self, request: Request, fed: dict[int, jax.Array], response: Response) -> Response:
+        function, primals = self._close_over(request, request.wrt)
+
+        def gradients(primals: list[jax.Array], fed: dict[int, jax.Array]) -> Any:
+            outputs, pullback = jax.vjp(function, primals)
+            return pullback(_cotangents(outputs, fed))[0]
+
+        stated = request.second_upstream or {}
+        weights = {at: _to_jax(stated[name]) for at, name in enumerate(request.wrt) if name in stated}
+        with self._guard():
+            first, pullback = jax.vjp(gradients, primals, fed)
+            by_input, by_output = pullback(_cotangents(first, weights))
+        upstreams = dict(zip(by_output, _to_arrays(list(by_output.values())), strict=True))
+        return response._replace(
+            second_gradients=dict(zip(request.wrt, _to_arrays(by_input), strict=True)),
+            second_upstream_gradients=[upstreams.get(at) for at in range(len(request.upstream or ()))],
+        )
+
+    def _product(self, request: Request, name: str, tangent: Array) -> list[Array | None]:
+        function, primals = self._close_over(request, [name])
+        with self._guard():
+            _, slopes = jax.jvp(function, (primals,), ([jnp.asarray(tangent, primals[0].dtype)],))
+            return [None if slope.dtype == jax.dtypes.float0 else _to_arrays([slope])[0] for slope in slopes]
+
+    def _close_over(self, request: Request, varied: Sequence[str]) -> tuple[Callable[..., Any], list[jax.Array]]:
+        """Return the outputs as a function of a list of the varied inputs, and that list."""
+        inputs = {name: _to_jax(given) for name, given in request.inputs.items() if given}
+        evaluate = partial(
+            self.jitted if request.mode == "compiled" else self._evaluate,
+            tuple(request.inputs),
+            frameworks.working_dtype(request, self.case),
+            frameworks.is_widened(request, self.case),
+        )
+        primals = [inputs[name] for name in varied]
+        return lambda values: evaluate(inputs | dict(zip(varied, values, strict=True))), primals
+
+    def _evaluate(self, names: tuple[str, ...], dtype: str, widened: bool, inputs: Arrays) -> list[jax.Array]:
+        if self.graph:
+            return self.graph(inputs, numpy_dtype(dtype))
+        returned = self.function(*map(inputs.get, names), **_with_dtypes(self.case.args, widened))
+        return frameworks.flatten_outputs(returned, jax.Array, jnp.asarray)
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        """Reseed, and tell what JAX lacks from what went wrong."""
+        if not self.graph:
+            reseed(self.case.seed)
+        try:
+            with users_frames():
+                yield
+        except SubjectError as error:
+            cause = error.__cause__ or error
+            needs_values = jax.errors.ConcretizationTypeError, jax.errors.NonConcreteBooleanIndexError
+            lacks = _LACKS.search(str(cause)) or (self.graph and isinstance(cause, (NotImplementedError, *needs_values)))
+            if not lacks or self.case.expect.error:
+                raise
+            reason = str(cause).strip().partition("\n")[0]
+            raise Unsupported(f"JAX cannot run this: {reason}", error.location) from error
+
+
+def _graph_runner(spec: SubjectSpec, calls: CallList | None) -> Callable[[Arrays, Any], list[jax.Array]]:
+    from gaudit.subjects.graph_runner import GraphRunner
+    from gaudit.subjects.jax_functions import JAX
+
+    return GraphRunner(frameworks.graph_to_run(spec, calls), JAX).run
+
+
+def _needs_x64(given: Given) -> bool:
+    """With x64 on, `jnp.zeros(n)` in the user's code is float64, so a narrow case runs with it off."""
+    return given.dtype == "float64" or (given.dtype.endswith("int64") and np.abs(given.values).max(initial=0) >= 2**31)
+
+
+def _find_device(case: Case) -> Any:
+    platform, _, number = (case.device or "cpu").partition(":")
+    try:
+        return jax.devices(platform)[int(number or 0)]
+    except (RuntimeError, IndexError, ValueError) as error:
+        message = f"JAX cannot use the device '{case.device}': {str(error).strip().splitlines()[0]}"
+        raise GauditError(message, case.places.get("device")) from None
+
+
+def _to_jax(given: Given) -> jax.Array:
+    return jnp.asarray(given.values.astype(numpy_dtype(given.dtype)))
+
+
+def _to_arrays(values: Sequence[jax.Array]) -> list[Array]:
+    return [widen(np.array(value)) for value in values]
+
+
+def _cotangents(outputs: Sequence[jax.Array], fed: Mapping[int, jax.Array]) -> list[Any]:
+    def zero(output: jax.Array) -> Array:
+        return np.zeros(output.shape, output.dtype if jnp.issubdtype(output.dtype, jnp.inexact) else jax.dtypes.float0)
+
+    return [fed[at].astype(output.dtype) if at in fed else zero(output) for at, output in enumerate(outputs)]
+
+
+def _wrong_shape(message: str, request: Request) -> tuple[str, tuple[int, ...]] | None:
+    """Where JAX refused a gradient for its shape, return the input that it was meant for, and the shape."""
+    if not (match := _WRONG_SHAPE.search(message)):
+        return None
+    shape, expected = frameworks.shape_in(match[2]), frameworks.shape_in(match[3])
+    fitting = {
+        str(position): name
+        for position, (name, given) in enumerate(request.inputs.items())
+        if given and name in request.wrt and given.values.shape == expected != shape
+    }
+    name = next(iter(fitting.values())) if len(fitting) == 1 else fitting.get(match[1])
+    return (name, shape) if name else None
+
+
+def _with_dtypes(arguments: Mapping[str, Any], widened: bool) -> dict[str, Any]:
+    def convert(value: Any) -> Any:
+        if isinstance(value, DtypeArgument):
+            value = getattr(jnp, value.name)
+        is_dtype = isinstance(value, np.dtype | type(jnp.float32))
+        return jnp.float64 if widened and is_dtype and jnp.dtype(value).name in PRECISIONS else value
+
+    return {name: frameworks.map_leaves(convert, value) for name, value in arguments.items()}

@@ -1,0 +1,55 @@
+"""The library's functions on PyTorch's own operators.
+
+A function whose signature is PyTorch's is found by its name. The modules here hold the others, which take NumPy's
+arguments or which PyTorch lacks.
+"""
+
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from gaudit.records.calls import CallList
+from gaudit.subjects.graph_runner import Framework, GraphRunner, functions_of
+from gaudit.subjects.torch_functions import arithmetic, networks, reductions, shapes
+from gaudit.subjects.torch_targets import Target, Tensors
+from gaudit.subjects.torch_tensors import torch_dtype
+
+_TABLE = functions_of(arithmetic, networks, reductions, shapes)
+
+
+def _function_named(name: str) -> Callable[..., Any] | None:
+    found = (getattr(namespace, name, None) for namespace in (F, torch.linalg, torch, torch.special))
+    return _TABLE.get(name) or next(filter(callable, found), None)
+
+
+_PYTORCH = Framework(
+    name="PyTorch",
+    function_named=_function_named,
+    dtype_named=torch_dtype,
+    tensor_of=lambda values, dtype: torch.tensor(values, dtype=dtype),
+    cast=arithmetic.cast,
+    is_float=torch.is_floating_point,
+    promote_types=torch.promote_types,
+)
+
+
+def run_calls(calls: CallList, inputs: Mapping[str, torch.Tensor], dtype: torch.dtype | str) -> list[torch.Tensor]:
+    """Run a graph. Constants that it makes are of type `dtype`."""
+    return GraphRunner(calls, _PYTORCH).run(inputs, torch_dtype(dtype) if isinstance(dtype, str) else dtype)
+
+
+class GraphTarget(Target):
+    def __init__(self, calls: CallList, device: torch.device) -> None:
+        super().__init__(self._call, {})
+        self.runner = GraphRunner(calls, _PYTORCH)
+        self.device = device
+
+    def arrange(self, inputs: Tensors, dtype: torch.dtype, widened: bool) -> tuple[list[Any], dict[str, Any]]:
+        return [inputs, dtype], {}
+
+    def _call(self, inputs: Tensors, dtype: torch.dtype) -> list[torch.Tensor]:
+        with nullcontext() if self.device.type == "cpu" else self.device:  # Where the graph's constants go.
+            return self.runner.run(inputs, dtype)

@@ -1,0 +1,118 @@
+"""A user's function, `autograd.Function` or `nn.Module`, behind one way of calling it."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import torch
+
+from gaudit.records.case import Case, DtypeArgument, SubjectSpec
+from gaudit.records.errors import GauditError
+from gaudit.subjects.frameworks import keywords_for, map_leaves
+from gaudit.subjects.torch_tensors import torch_dtype
+from gaudit.subjects.user_code import load_target, reseed, users_frames
+
+Tensors: TypeAlias = Mapping[str, torch.Tensor | None]
+
+
+class Target:
+    """A plain function: inputs by position, and `args` by keyword."""
+
+    def __init__(self, function: Callable[..., Any], args: Mapping[str, Any]) -> None:
+        self.function = function
+        self.args = args
+
+    def parameters(self) -> dict[str, torch.Tensor]:
+        return {}
+
+    def arrange(self, inputs: Tensors, dtype: torch.dtype, widened: bool) -> tuple[list[Any], dict[str, Any]]:
+        """Return the positional and the keyword arguments of one call of `function`."""
+        return list(inputs.values()), _with_dtypes(self.args, widened)
+
+
+class AutogradTarget(Target):
+    """`apply` takes no keywords, so `args` find their places among the parameters of `forward`."""
+
+    def __init__(self, owner: type[torch.autograd.Function], args: Mapping[str, Any]) -> None:
+        super().__init__(owner.apply, args)
+        parameters = list(inspect.signature(owner.forward).parameters.values())
+        takes_context = owner.setup_context is torch.autograd.Function.setup_context
+        self.signature = inspect.Signature(parameters[takes_context:])
+
+    def arrange(self, inputs: Tensors, dtype: torch.dtype, widened: bool) -> tuple[list[Any], dict[str, Any]]:
+        tensors, keywords = super().arrange(inputs, dtype, widened)
+        # A setting may come between two tensors, as in `forward(ctx, x, shape, weight)`.
+        names = [each.name for each in self.signature.parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
+        for position, name in enumerate(names):
+            if name in keywords and position <= len(tensors):
+                tensors.insert(position, keywords.pop(name))
+        bound = self.signature.bind(*tensors, **keywords)
+        bound.apply_defaults()  # `backward` answers for every parameter.
+        return list(bound.args), bound.kwargs
+
+
+class ModuleTarget(Target):
+    """A private module, called with the request's parameters and a fresh copy of its buffers."""
+
+    def __init__(self, module: torch.nn.Module, args: Mapping[str, Any], device: torch.device) -> None:
+        super().__init__(self._call, args)
+        self.module = module
+        self.device = device
+        self.state: dict[str, torch.Tensor] = {**dict(module.named_parameters()), **dict(module.named_buffers())}
+        self.paths: dict[str, str] = {}  # From an input's name to the path of the parameter or buffer that it sets.
+        arguments = inspect.signature(module.forward).parameters
+        for path, tensor in self.state.items():
+            if torch.nn.parameter.is_lazy(tensor):
+                raise GauditError(f"the module's '{path}' has no shape yet", hint="give a lazy module its sizes")
+            name = path.replace(".", "_")
+            if name in self.paths:
+                raise GauditError(f"the module's '{self.paths[name]}' and '{path}' would both be named '{name}'")
+            if isinstance(tensor, torch.nn.Parameter) or name not in arguments:
+                self.paths[name] = path
+
+    def parameters(self) -> dict[str, torch.Tensor]:
+        tensors = {name: self.state[path] for name, path in self.paths.items()}
+        return {name: tensor for name, tensor in tensors.items() if isinstance(tensor, torch.nn.Parameter)}
+
+    def arrange(self, inputs: Tensors, dtype: torch.dtype, widened: bool) -> tuple[list[Any], dict[str, Any]]:
+        state = {self.paths[name]: tensor for name, tensor in inputs.items() if name in self.paths}
+        for path, tensor in self.state.items():
+            if path not in state:
+                own = dtype if tensor.is_floating_point() else tensor.dtype
+                state[path] = tensor.detach().to(self.device, own, copy=True)
+        arguments = tuple(tensor for name, tensor in inputs.items() if name not in self.paths)
+        return [state, arguments, _with_dtypes(self.args, widened)], {}
+
+    def _call(self, state: dict[str, Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        return torch.func.functional_call(self.module, state, arguments, keywords)
+
+
+def open_target(spec: SubjectSpec, case: Case, device: torch.device) -> Target:
+    found: Any = load_target(spec)
+    if isinstance(found, type) and issubclass(found, torch.nn.Module):
+        reseed(case.seed)
+        with users_frames():
+            module = found(**_with_dtypes(keywords_for(spec, case, found, case.init), widened=False))
+        return ModuleTarget(module, keywords_for(spec, case, module.forward, case.args), device)
+    if isinstance(found, torch.nn.Module):
+        return ModuleTarget(_private_copy(found), keywords_for(spec, case, found.forward, case.args), device)
+    owner = getattr(found, "__self__", None) if getattr(found, "__name__", None) == "apply" else found
+    if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
+        return AutogradTarget(owner, keywords_for(spec, case, owner.forward, case.args))
+    return Target(found, keywords_for(spec, case, found, case.args))
+
+
+def _private_copy(module: torch.nn.Module) -> torch.nn.Module:
+    # `deepcopy` refuses a tensor with a history, such as an activation that the module kept.
+    kept = (value for part in module.modules() for value in vars(part).values() if isinstance(value, torch.Tensor))
+    with users_frames():
+        return copy.deepcopy(module, {id(tensor): tensor.detach().clone() for tensor in kept if not tensor.is_leaf})
+
+
+def _with_dtypes(arguments: Mapping[str, Any], widened: bool) -> dict[str, Any]:
+    def convert(value: Any) -> Any:
+        value = torch_dtype(value.name) if isinstance(value, DtypeArgument) else value
+        return torch.float64 if widened and isinstance(value, torch.dtype) and value.is_floating_point else value
+
+    return {name: map_leaves(convert, value) for name, value in arguments.items()}

@@ -1,0 +1,86 @@
+"""Arrays into PyTorch tensors with real strides, and back."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from gaudit.build.tensors import lay_out
+from gaudit.records.dtypes import Array
+from gaudit.records.errors import GauditError
+from gaudit.subjects.protocol import Given
+
+
+def torch_dtype(name: str) -> torch.dtype:
+    dtype: torch.dtype = getattr(torch, name)
+    return dtype
+
+
+def to_tensor(given: Given, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """Return a fresh tensor that owns its memory, gaps and zero strides included."""
+    if given.layout == "contiguous" or not given.values.size:
+        return torch.tensor(np.asarray(given.values, order="C"), dtype=dtype, device=device)
+    array = lay_out(given.values, given.values.dtype.name, given.layout)
+    strides = [stride // array.itemsize for stride in array.strides]
+    span = 1 + sum((size - 1) * stride for size, stride in zip(array.shape, strides, strict=True))
+    memory = np.lib.stride_tricks.as_strided(array, (span,), (array.itemsize,))
+    flat = torch.tensor(memory, dtype=dtype, device=device)
+    return flat.new_empty(0).set_(flat.untyped_storage(), 0, array.shape, strides)
+
+
+def to_array(tensor: torch.Tensor) -> Array:
+    if tensor.is_complex():
+        raise GauditError("the subject gave complex numbers", hint="return torch.view_as_real(result)")
+    dense = tensor.detach() if tensor.layout is torch.strided else tensor.detach().to_dense()
+    wide = torch.float64 if dense.is_floating_point() else torch.bool if dense.dtype is torch.bool else torch.int64
+    return dense.to("cpu", wide, copy=True, memory_format=torch.contiguous_format).numpy()
+
+
+class Lender:
+    """Hands out the tensors of one call, and sees afterwards which of them the subject wrote to."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.lent: list[tuple[str, torch.Tensor, int, torch.Tensor]] = []
+
+    def lend(self, name: str, given: Given, like: torch.Tensor | None = None) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return a tensor, and its values in a copy that the subject never sees."""
+        dtype, device = (torch_dtype(given.dtype), self.device) if like is None else (like.dtype, like.device)
+        tensor = to_tensor(given, dtype, device)
+        original = tensor.clone(memory_format=torch.contiguous_format)
+        self.lent.append((name, tensor.detach(), tensor._version, original))
+        return tensor, original
+
+    def lend_tracked(
+        self, name: str, given: Given, like: torch.Tensor | None = None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return a tensor that requires a gradient, and the leaf at which that gradient arrives."""
+        tensor, leaf = self.lend(name, given, like)
+        return _StandsFor.apply(leaf.requires_grad_(), lambda: tensor), leaf  # type: ignore[no-untyped-call]
+
+    def mutated(self) -> list[str]:
+        # The version misses a write through a raw pointer, and the values miss one that changed nothing.
+        written = (
+            name
+            for name, tensor, version, original in self.lent
+            if tensor._version != version or not _same_values(tensor, original.detach())
+        )
+        return list(dict.fromkeys(written))
+
+
+class _StandsFor(torch.autograd.Function):
+    """Puts a tensor in a leaf's place. Autograd forbids writing to a leaf, and `clone` would lose the strides."""
+
+    @staticmethod
+    def forward(ctx: Any, leaf: torch.Tensor, supply: Callable[[], torch.Tensor]) -> torch.Tensor:
+        ctx.set_materialize_grads(False)
+        return supply()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return gradients[0], None
+
+
+def _same_values(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return torch.equal(first, second) or bool(((first == second) | (first.isnan() & second.isnan())).all())

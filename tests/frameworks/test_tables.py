@@ -1,0 +1,63 @@
+"""Each framework's table gives every function the library's meaning."""
+
+from contextlib import nullcontext
+
+import numpy as np
+import pytest
+
+from gaudit.records.errors import Unsupported
+from tests.frameworks.support import normal, request, subject_for
+from tests.functions.support import SAMPLES, Recording, assert_close, inputs_of
+
+# What each framework lacks, as text in the sample. Nothing else may be skipped.
+LACKS = {
+    "torch": ("'maximum'", "'minimum'", "'mean'", "'median'", "'odd'", "'linear_ramp'"),
+    "jax": (),
+}
+MIXED_TYPES = [
+    "x * (arange(3) / 3 + exp(arange(3)) + mean(x > 0) + 2 ** -n[0, 0].cast('float64'))",
+    "(x > 0) @ x.T + n @ x.T + einsum('ij,kj', n, x)",
+    "where(x > 0, 0.1, 2) * x + maximum(0.1, x) + clip(x, x[0] - 0.1, 0.5) + atan2(1, x) + (n * 0.1) * x",
+    "concat([x, n, [[0.1, 1, 2]]]) * sub(1, x[0], alpha=0.1)",
+    "n[0] = x[0] * 3\nn * x",
+    "x * (-(x > 0) - (x < 1) + abs(x > 0) + n // 2 + n % 2 + (1 - n) ** 2)",
+    "softmax(x[None], (0, 2)) + prod(x[None], (0, 2), keepdims=True) + sum(x, ())",
+    "x[::-1, [2, 0]] + x[:, 2:0:-1] + x[None][0, :, [0, 1]]",
+]
+
+
+def assert_same_as_engine(kind, graph, arrays, constants=()):
+    recording = Recording(graph, **arrays)
+    pairs = zip(recording.upstreams, recording.outputs, strict=True)
+    upstreams = [upstream if output.is_float else None for upstream, output in pairs]
+    wrt = [name for name in recording.wrt if name not in constants]
+    response = subject_for(kind, calls=recording.calls).run(request(arrays, upstreams, wrt=wrt))
+    for theirs, ours in zip(response.outputs, recording.outputs, strict=True):
+        assert_close(theirs, ours.value, 1e-10)
+        assert theirs.dtype == ours.value.dtype
+    expected = recording.gradients()
+    tolerance = 1e-7 if kind == "torch" and "hardsigmoid" in graph else 1e-10  # See specs/frameworks.
+    for name, gradient in response.gradients.items():
+        assert_close(np.zeros(arrays[name].shape) if gradient is None else gradient, expected[name], tolerance)
+
+
+def off_the_kinks(sample, arrays):
+    """JAX makes other valid choices at a kink than the engine does, so move the values that a sample types."""
+    typed = [name for name, spec in sample.inputs.items() if "value" in spec and arrays[name].dtype.kind == "f"]
+    return arrays | {name: arrays[name] + 1e-3 * normal(*arrays[name].shape, seed=at) ** 2 for at, name in enumerate(typed)}
+
+
+@pytest.mark.parametrize("kind", ["torch", pytest.param("jax", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_every_sample(kind, sample):
+    arrays = inputs_of(sample) if kind == "torch" else off_the_kinks(sample, inputs_of(sample))
+    constants = [name for name, spec in sample.inputs.items() if "grad" in spec]
+    lacking = any(text in sample.graph for text in LACKS[kind])
+    with pytest.raises(Unsupported) if lacking else nullcontext():
+        assert_same_as_engine(kind, sample.graph, arrays, constants)
+
+
+@pytest.mark.parametrize("kind", ["torch", "jax"])
+@pytest.mark.parametrize("graph", MIXED_TYPES)
+def test_integers_booleans_and_literals_keep_float64s_digits(kind, graph):
+    assert_same_as_engine(kind, graph, {"x": normal(2, 3), "n": np.array([[1, -2, 3], [0, 5, 7]])})

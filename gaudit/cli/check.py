@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from gaudit.cli import terminal
 from gaudit.cli.helping import Command
 from gaudit.cli.options import AUDITING, CHANGING_CASES, PATHS, RUNNING, SELECTING, TOLERANCES, read_options
 from gaudit.cli.outputs import output_options, plan_outputs, publish
@@ -58,6 +59,7 @@ def check(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], 
         report, _ = run_with_progress(audit_case, paths, options, verbosity)
     except Interrupted as interruption:
         report = interruption.report
+    terminal.wind_up()
     publish(partial(render, report, verbosity=verbosity), outputs)
     require_cases(report, options)
     return report.exit_status

@@ -13,6 +13,7 @@ from typing import Any, TextIO
 from gaudit.records.errors import GauditError
 
 _SECONDS_TO_WIND_UP = 5.0
+_deaf_until = 0.0
 
 
 def escape_what_cannot_be_encoded() -> None:
@@ -69,15 +70,21 @@ def _discard(stream: TextIO) -> None:
         os.dup2(nowhere.fileno(), stream.fileno())
 
 
+def wind_up() -> None:
+    """Drop signals for a moment, while the report is written. Supervisors often send two at once."""
+    global _deaf_until
+    _deaf_until = time.monotonic() + _SECONDS_TO_WIND_UP
+
+
 @contextmanager
 def signals_interrupt() -> Iterator[None]:
-    """Treat SIGTERM as Ctrl-C. Supervisors often send two signals at once, so those that follow closely are dropped."""
-    deaf_until = 0.0
+    """Treat SIGTERM as Ctrl-C."""
+    global _deaf_until
+    _deaf_until = 0.0
 
     def interrupt(number: int, frame: object) -> None:
-        nonlocal deaf_until
-        if time.monotonic() > deaf_until:
-            deaf_until = time.monotonic() + _SECONDS_TO_WIND_UP
+        if time.monotonic() > _deaf_until:
+            wind_up()
             raise KeyboardInterrupt
 
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()

@@ -63,8 +63,8 @@ class Cluster:
                 self._last_staffed = now
         return self._threads[1]
 
-    def prepare(self, case: Case) -> None:
-        pass
+    def prepare(self, case: Case) -> bool:
+        return True
 
     def run(self, task: Task, cases: Sequence[Case]) -> list[Outcome]:
         try:
@@ -85,15 +85,19 @@ class Cluster:
         pass  # The connection outlives its runners.
 
     def _compute(self, task: Task, cases: Sequence[Case]) -> tuple[list[Outcome], str]:
+        self._require_workers()
         # Dask repeats a task whose worker has died. It would search arguments for its own keys, so they are bound.
         bound = partial(run_chunk, self._run, task, cases, os.getcwd())
         future = self._client.submit(bound, key=f"gaudit-{uuid.uuid4().hex}")
         done = threading.Event()
         future.add_done_callback(lambda _: done.set())
         while not done.wait(_TICK):
-            if self._closed.is_set() or (
-                not self.threads() and time.monotonic() > self._last_staffed + _SECONDS_WITHOUT_WORKERS
-            ):
-                raise TimeoutError(f"it has had no worker for {_SECONDS_WITHOUT_WORKERS} s")
+            self._require_workers()
         result: tuple[list[Outcome], str] = future.result()
         return result
+
+    def _require_workers(self) -> None:
+        if self._closed.is_set():
+            raise ConnectionError("the run is over")
+        if not self.threads() and time.monotonic() > self._last_staffed + _SECONDS_WITHOUT_WORKERS:
+            raise TimeoutError(f"it has had no worker for {_SECONDS_WITHOUT_WORKERS} s")

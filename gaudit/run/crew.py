@@ -64,9 +64,8 @@ class Crew:
 
     def _help(self, runner: Runner) -> None:
         # A helper holds no case while it starts, so a run never waits for one that comes too late.
-        if (case := self._backlog.peek()) is not None:
-            runner.prepare(case)
-        self._serve(runner, _LARGEST_CHUNK)
+        if (case := self._backlog.peek()) is None or runner.prepare(case):
+            self._serve(runner, _LARGEST_CHUNK)
         runner.close()
 
     def _serve(self, runner: Runner, largest: int) -> None:

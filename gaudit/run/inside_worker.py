@@ -29,9 +29,7 @@ def settle_in(output: Connection, lifeline: Connection, safe_path: str | None) -
     global _output
     _output = os.dup(output.fileno())
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    for descriptor in (1, 2):
-        os.dup2(_output, descriptor)
-    sys.stdout = sys.stderr = open(2, "w", buffering=1, encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
+    _attach_streams()
     found_family(lifeline.fileno())
 
     # A Ctrl-C that came before this process left the terminal's session was meant for its parent.
@@ -61,7 +59,14 @@ def run_cases(task: Task, cases: Sequence[Case], folder: str) -> list[Outcome]:
         _end_call()
 
 
+def _attach_streams() -> None:
+    for descriptor in (1, 2):
+        os.dup2(_output, descriptor)
+    sys.stdout = sys.stderr = open(2, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+
+
 def _run_foreign(task: Task, case: Case) -> Outcome:
+    _attach_streams()  # The last subject may have closed or redirected them.
     try:
         return attempt(task, case)
     except SystemExit as error:

@@ -27,8 +27,8 @@ class LocalRunner:
         self._watchdog = Watchdog()
         self._worker: Runner | None = None
 
-    def prepare(self, case: Case) -> None:
-        pass
+    def prepare(self, case: Case) -> bool:
+        return True
 
     def run(self, task: Task, cases: Sequence[Case]) -> list[Outcome]:
         if not foreign_kinds(cases[0]):
@@ -53,9 +53,11 @@ def run_watched(task: Task, cases: Sequence[Case], watchdog: Watchdog) -> list[O
         if outcomes and (foreign_kinds(case) or time.monotonic() > end):
             break
         try:
-            outcomes.append(watchdog.call(partial(attempt, task, case), task.timeout))
+            outcome = watchdog.call(partial(attempt, task, case), task.timeout)
         except TimedOut:
-            outcomes.append(timed_out(case, task.timeout))
+            watchdog.stand_down()
+            outcome = timed_out(case, task.timeout)
+        outcomes.append(outcome)
     return outcomes
 
 

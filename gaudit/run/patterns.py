@@ -90,8 +90,9 @@ def _disjunctions(pool: Sequence[Predicate], failures: int, others: int) -> Iter
             yield [start, rest]
 
 
-def _cost(rule: Sequence[Predicate]) -> tuple[int, int]:
-    return len(rule), sum(predicate.oddness for predicate in rule)
+def _cost(rule: Sequence[Predicate]) -> tuple[int, int, int]:
+    """The shortest rule is best, then the plainest, then the one whose thresholds lie closest to the failures."""
+    return len(rule), sum(part.oddness for part in rule), sum(part.holds.bit_count() for part in rule)
 
 
 def _words(rule: Sequence[Conjunction]) -> str:

@@ -59,7 +59,10 @@ def run_job(
 ) -> tuple[Report, list[Outcome]]:
     started = time.perf_counter()
     progress = progress or Progress()
-    found = discover(paths)
+    try:
+        found = discover(paths)
+    except KeyboardInterrupt:
+        raise Interrupted(Report(cases=(), complete=False)) from None
     backlog = Backlog(select_cases(found.files, options), options.fail_fast, progress.finished)
     progress.begin(lambda: sum(1 for _ in select_cases(found.files, options)))
     complete = True

@@ -1,10 +1,10 @@
 """How many processes a run deserves."""
 
-import time
 from functools import cache
+from time import monotonic
 
 from gaudit.run.backlog import Backlog
-from gaudit.run.task import foreign_kinds
+from gaudit.run.task import FRAMEWORKS, foreign_kinds
 
 # Roughly what a worker spends before its first case.
 _SECONDS_TO_START = 1.0
@@ -23,14 +23,14 @@ class AsManyAsPay:
 
     def __init__(self, backlog: Backlog) -> None:
         self._backlog = backlog
-        self._since = time.monotonic()
+        self._since = monotonic()
         self._delivered = 0
 
     def __call__(self, size: int) -> int:
-        elapsed = time.monotonic() - self._since
+        elapsed = monotonic() - self._since
         if elapsed < _SECONDS_TO_START or (case := self._backlog.peek()) is None:
             return size
-        start_up = _SECONDS_TO_START + _SECONDS_TO_LOAD_A_FRAMEWORK * bool(foreign_kinds(case) & {"torch", "jax"})
+        start_up = _SECONDS_TO_START + _SECONDS_TO_LOAD_A_FRAMEWORK * bool(foreign_kinds(case) & FRAMEWORKS)
         delivered = self._backlog.delivered - self._delivered
         if not delivered and elapsed < 3 * start_up:  # The first case pays for imports, and tells little.
             return size

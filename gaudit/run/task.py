@@ -8,6 +8,7 @@ from gaudit.records.errors import GauditError, LimitExceeded, Location
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult
 
+FRAMEWORKS = {"torch", "jax"}  # The kinds of subject that take seconds to import.
 SECONDS_PER_CHUNK = 1.0  # Once a chunk has taken this long, its other cases are handed back.
 
 
@@ -25,8 +26,8 @@ class Task(NamedTuple):
 class Runner(Protocol):
     """A place where cases run, one after another."""
 
-    def prepare(self, case: Case) -> None:
-        """Pay in advance for what cases like this one need."""
+    def prepare(self, case: Case) -> bool:
+        """Pay in advance for what cases like this one need, and return whether that worked."""
 
     def run(self, task: Task, cases: Sequence[Case]) -> list[Outcome]:
         """Return the outcomes of the first few cases: at least one."""
@@ -37,12 +38,9 @@ class Runner(Protocol):
 
 def foreign_kinds(case: Case) -> set[str]:
     """The kinds of code other than gaudit's own that the case would run, and that could take a process down."""
-    runnable = [
-        subject
-        for subject in (case.subject, case.reference)
-        if subject is not None and (case.allow_code or not subject.runs_users_code)
-    ]
-    return set() if case.skip else {subject.kind for subject in runnable} - {"formula", "onnx"}
+    subjects = () if case.skip else filter(None, (case.subject, case.reference))
+    kinds: set[str] = {subject.kind for subject in subjects if case.allow_code or not subject.runs_users_code}
+    return kinds - {"formula", "onnx"}
 
 
 def attempt(task: Task, case: Case) -> Outcome:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 _TICK = 0.05
+_SECONDS_TO_UNWIND = 1.0
 
 
 class TimedOut(BaseException):
@@ -32,8 +33,12 @@ class Watchdog:
                 self._caller, self._deadline = threading.get_ident(), time.monotonic() + seconds
             return function()
         finally:
-            with self._lock:
-                self._deadline = math.inf
+            self.stand_down()
+
+    def stand_down(self) -> None:
+        """Whoever catches `TimedOut` calls this too, since it may have struck just as the call was ending."""
+        with self._lock:
+            self._deadline = math.inf
 
     def close(self) -> None:
         self._closed.set()
@@ -43,7 +48,7 @@ class Watchdog:
             with self._lock:
                 # A library that is cut off halfway through its import would spoil the cases that follow.
                 if time.monotonic() > self._deadline and not _is_importing(self._caller):
-                    self._deadline = math.inf
+                    self._deadline = time.monotonic() + _SECONDS_TO_UNWIND  # A `__del__` would swallow it.
                     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._caller), ctypes.py_object(TimedOut))
 
 

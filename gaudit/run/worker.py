@@ -6,15 +6,15 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from itertools import takewhile
 
 from gaudit.records.case import Case
+from gaudit.records.errors import GauditError
 from gaudit.records.findings import Finding
 from gaudit.run import inside_worker
 from gaudit.run.process import WorkerLost, WorkerProcess
 from gaudit.run.relay import FLOOD_BYTES
-from gaudit.run.task import SECONDS_PER_CHUNK, Outcome, Task, explain, foreign_kinds, lost, timed_out
+from gaudit.run.task import FRAMEWORKS, SECONDS_PER_CHUNK, Outcome, Task, explain, foreign_kinds, lost, timed_out
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _SECONDS_TO_LOAD = 600.0
@@ -31,9 +31,12 @@ class Worker:
         self._process: WorkerProcess | None = None
         self._closed = False
 
-    def prepare(self, case: Case) -> None:
-        with suppress(WorkerLost, OSError):  # `run` meets the same trouble, and has a case to report it with.
-            _load(self._live_process(), case)
+    def prepare(self, case: Case) -> bool:
+        try:
+            self._ready_for(case)
+        except GauditError:
+            return False
+        return True
 
     def run(self, task: Task, cases: Sequence[Case]) -> list[Outcome]:
         first = cases[0]
@@ -42,17 +45,16 @@ class Worker:
         else:
             chunk = list(takewhile(lambda case: not foreign_kinds(case), cases))
             seconds = task.timeout + SECONDS_PER_CHUNK + _GRACE
-        started = time.monotonic()
         try:
-            process = self._live_process()
-            _load(process, first)
+            process = self._ready_for(first)
+            started = time.monotonic()
             outcomes = process.call(seconds, inside_worker.run_cases, task, chunk, self._folder or os.getcwd())
         except WorkerLost as loss:
             if len(chunk) > 1:
                 return self.run(task, [first])
             if loss.cause == "timed out":
                 return [timed_out(first, task.timeout)]
-            return [lost(first, self._describe(loss, first), time.monotonic() - started)]
+            return [lost(first, _describe(loss, process, first), time.monotonic() - started)]
         except Exception as error:
             return [lost(first, explain(error, task.tracebacks))]
         if first.device and outcomes[0].result.verdict == "error":
@@ -65,32 +67,40 @@ class Worker:
         if self._process is not None:
             self._process.stop()
 
-    def _live_process(self) -> WorkerProcess:
+    def _ready_for(self, case: Case) -> WorkerProcess:
+        """Loading PyTorch can take longer than --timeout allows, and is no fault of the case that comes first."""
+        process = self._running_process()
+        needed = {"gaudit.checks.audit", *(foreign_kinds(case) & FRAMEWORKS)} - process.modules
+        if needed:
+            try:
+                process.call(_SECONDS_TO_LOAD, inside_worker.load, sorted(needed))
+            except WorkerLost:
+                message = f"a worker {_manner_of_death(process.exit_code)} while loading {' and '.join(sorted(needed))}"
+                raise GauditError(message, hint=_last_words(process.relay.tail)) from None
+            process.modules |= needed
+        return process
+
+    def _running_process(self) -> WorkerProcess:
         with self._lock:
             if self._closed:
-                raise WorkerLost("died")
-            if self._process is not None and not self._process.is_running:
-                self._process.stop()
-                self._process = None
-            if self._process is None:
-                self._process = WorkerProcess(self._echo)
+                raise GauditError("the run is over")
+            if self._process is None or not self._process.is_running:
+                if self._process is not None:
+                    self._process.stop()
+                try:
+                    self._process = WorkerProcess(self._echo)
+                except (OSError, NotImplementedError) as error:
+                    raise GauditError(f"cannot start a worker process: {error}") from None
             return self._process
 
-    def _describe(self, loss: WorkerLost, case: Case) -> Finding:
-        if loss.cause == "flooded":
-            message = f"the subject flooded its output: it printed more than {FLOOD_BYTES >> 20} MiB, and was stopped"
-            return Finding("output-flood", "error", message)
-        culprit = "the subject" if foreign_kinds(case) else "gaudit's worker process"
-        code, output = (self._process.exit_code, self._process.relay.tail) if self._process else (None, "")
-        return Finding("crashed", "error", f"{culprit} {_manner_of_death(code)}", hint=_last_words(output))
 
-
-def _load(process: WorkerProcess, case: Case) -> None:
-    """Loading PyTorch can take longer than --timeout allows, and is no fault of the case that comes first."""
-    needed = {"gaudit.checks.audit", *(foreign_kinds(case) & {"torch", "jax"})} - process.modules
-    if needed:
-        process.call(_SECONDS_TO_LOAD, inside_worker.load, sorted(needed))
-        process.modules |= needed
+def _describe(loss: WorkerLost, process: WorkerProcess, case: Case) -> Finding:
+    if loss.cause == "flooded":
+        message = f"the subject flooded its output: it printed more than {FLOOD_BYTES >> 20} MiB, and was stopped"
+        return Finding("output-flood", "error", message)
+    culprit = "the subject" if foreign_kinds(case) else "gaudit's worker process"
+    message = f"{culprit} {_manner_of_death(process.exit_code)}"
+    return Finding("crashed", "error", message, hint=_last_words(process.relay.tail))
 
 
 def _manner_of_death(code: int | None) -> str:

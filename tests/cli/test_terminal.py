@@ -1,0 +1,80 @@
+"""The command as a process of its own."""
+
+import os
+import pty
+import re
+import select
+import subprocess
+import sys
+
+import pytest
+
+from gaudit import __version__
+from tests.run.support import GAUDIT, SQUARE, WRONG, command, with_subjects, write
+
+
+def imported_by(folder, *words):
+    timing = command(folder, *words, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr.decode()
+    return set(re.findall(r"\| +([\w.]+)$", timing, re.MULTILINE))
+
+
+def test_version(tmp_path):
+    assert command(tmp_path, "--version").stdout.decode() == f"gaudit {__version__}\n"
+
+
+def test_help_loads_no_numpy_and_a_small_run_nothing_heavy(tmp_path):
+    write(tmp_path, {"a.yaml": SQUARE})
+    assert {"click", "numpy"} & imported_by(tmp_path, "check", "--help") == {"click"}
+    heavy = {"loky", "multiprocessing", "numba", "onnx", "psutil", "rich", "scipy", "threadpoolctl", "torch"}
+    assert {"numpy", *heavy} & imported_by(tmp_path, "check", "a.yaml") == {"numpy"}
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("ch", "check"), ("check --ed", "--edges"), ("grad --dtype b", "bfloat16")]
+)
+def test_completion(tmp_path, typed, offered):
+    env = {"_GAUDIT_COMPLETE": "bash_complete", "COMP_WORDS": f"gaudit {typed}", "COMP_CWORD": str(len(typed.split()))}
+    assert command(tmp_path, env=env).stdout.decode().split() == [f"plain,{offered}"]
+
+
+def test_a_closed_pipe_ends_quietly_with_the_runs_status(tmp_path):
+    write(tmp_path, {"a.yaml": WRONG})
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = command(tmp_path, "check", "a.yaml", stdout=writer)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (1, b"")
+
+
+def test_a_terminal_that_knows_only_ascii(tmp_path):
+    write(tmp_path, {"a.yaml": WRONG + "name: größe"})
+    done = command(tmp_path, "check", "a.yaml", "-o", "r.txt", env={"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, done.stderr) == (1, b"")
+    assert "gr\\xf6\\xdfe" in done.stdout.decode("ascii")
+    assert "größe" in (tmp_path / "r.txt").read_text(encoding="utf-8")
+
+
+def test_a_terminal_gets_a_progress_bar_and_its_cursor_back(tmp_path):
+    with_subjects(tmp_path, "right", "waits_for_the_test")
+    screen, terminal = pty.openpty()
+    words = [*GAUDIT, "check", "s.yaml", "--allow-code", "-j", "1"]
+    env = {**os.environ, "TERM": "xterm"}
+    with subprocess.Popen(words, cwd=tmp_path, env=env, stdout=subprocess.PIPE, stderr=terminal) as running:
+        drawn = b""
+        try:
+            while b"1/2" not in drawn and select.select([screen], [], [], 60)[0]:
+                drawn += os.read(screen, 1 << 16)
+        finally:
+            (tmp_path / "go on").touch()
+        while select.select([screen], [], [], 0.05)[0] or running.poll() is None:
+            drawn += os.read(screen, 1 << 16) if select.select([screen], [], [], 0)[0] else b""
+        assert b"\x1b" not in running.stdout.read()
+    os.close(screen)
+    os.close(terminal)
+    assert b"1/2" in drawn
+    assert drawn.rindex(b"\x1b[?25h") > drawn.rindex(b"\x1b[?25l")
+
+
+def test_the_pytest_plugin_loads_nothing_until_it_is_asked_to():
+    script = "import sys, gaudit.pytest_plugin; print('numpy' in sys.modules, 'click' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False False\n"

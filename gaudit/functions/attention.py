@@ -8,6 +8,7 @@ from gaudit.engine import Tensor, as_tensor
 from gaudit.engine.choices import equal
 from gaudit.engine.elementwise import where
 from gaudit.engine.matrices import matmul
+from gaudit.engine.memory import reserve
 from gaudit.engine.movement import broadcast_to, sum_over
 from gaudit.functions.activations import softmax
 from gaudit.functions.registry import function, sample
@@ -84,5 +85,6 @@ def scaled_dot_product_attention(
     if attn_mask is not None:
         scores = _apply_mask(scores, attn_mask)
     if is_causal:
+        reserve(scores.shape[-2:])
         scores = _apply_mask(scores, as_tensor(np.tri(*scores.shape[-2:], dtype=bool)))
     return matmul(softmax(scores, -1) if attn_mask is None else masked_softmax(scores), value)

@@ -32,7 +32,7 @@ def sample_grid(x: Tensor, grid: Tensor, mode: GridMode, padding_mode: GridPaddi
 
     # Each spatial axis adds an axis of taps to these, so that they end as (points, *taps).
     pixels = as_tensor(np.arange(batch).repeat(count).reshape((-1,) + (1,) * rank))
-    inside: Tensor | None = None
+    inside = as_tensor(True)
     weights: Tensor | None = None
     for axis, size in enumerate(sizes):
         position = _unnormalize(points[:, rank - 1 - axis, None], size, align_corners)
@@ -40,8 +40,7 @@ def sample_grid(x: Tensor, grid: Tensor, mode: GridMode, padding_mode: GridPaddi
         shape = (batch * count, *(taps.shape[1] if other == axis else 1 for other in range(rank)))
         taps = taps.reshape(shape)
         pixels = pixels * size + taps
-        within = (taps >= 0) & (taps < size)
-        inside = within if inside is None else inside & within
+        inside = inside & (taps >= 0) & (taps < size)
         if factors is not None:
             weights = factors.reshape(shape) if weights is None else weights * factors.reshape(shape)
 

@@ -90,6 +90,8 @@ def group_norm(
     channel = _channel_axis(x)
     if num_groups < 1 or x.shape[1] % num_groups:
         raise Refusal(f"{x.shape[1]} channels cannot make {num_groups} equal groups")
+    if x.size == num_groups:
+        raise Refusal(f"each group needs more than 1 value, and the input has shape {list(x.shape)}")
     grouped = x.reshape((x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups))
     return _affine(standardize(grouped, [2], eps).reshape(x.shape), channel, weight, bias)
 

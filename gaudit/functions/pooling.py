@@ -90,7 +90,7 @@ def average_pool(
         start, stop = (-slide.before, slide.size + slide.after) if count_include_pad else (0, slide.size)
         positions = slide.positions()
         counted.append(((positions >= start) & (positions < stop)).sum(-1))
-    return sums / reduce(np.multiply.outer, counted).astype(float)
+    return sums / as_tensor(reduce(np.multiply.outer, counted).astype(float))
 
 
 def adaptive_average_pool(x: Tensor, sizes: Sequence[int]) -> Tensor:

@@ -10,7 +10,7 @@ from gaudit.engine import Tensor
 from gaudit.engine.memory import reserve
 from gaudit.functions.grids import GridMode, GridPadding, sample_grid
 from gaudit.functions.pooling import adaptive_average_pool
-from gaudit.functions.registry import function, sample
+from gaudit.functions.registry import function, sample, working_dtype
 from gaudit.functions.sliding import Sizes, per_axis
 from gaudit.functions.taps import LANCZOS, TRIANGLE, Taps, cubic, filter_taps, resample
 from gaudit.records.dtypes import Array, Shape
@@ -21,6 +21,7 @@ Mode: TypeAlias = Literal["nearest", "nearest-exact", "area", "linear", "bilinea
 # The interpolating modes, and how many spatial axes each is for.
 _RANKS = {"linear": 1, "bilinear": 2, "trilinear": 3, "bicubic": 2, "lanczos": 2}
 _ANTIALIASING = {"bilinear": TRIANGLE, "bicubic": cubic(-0.5), "lanczos": LANCZOS}
+_SMALL_IMAGE = 128  # Up to this height plus width, PyTorch picks nearest pixels with another kernel.
 
 
 @function(
@@ -55,11 +56,12 @@ def interpolate(
     reserve(x.shape[:2] + sizes)
     if mode == "area":
         return adaptive_average_pool(x, sizes)
+    small_image = len(sizes) == 2 and sum(sizes) <= _SMALL_IMAGE
     for axis, (old, new) in enumerate(zip(old_sizes, sizes, strict=True)):
         reserve((new,))
         step = old / new if factors is None or recompute_scale_factor else 1 / factors[axis]
         if mode not in _RANKS:
-            x = resample(x, axis + 2, _nearest(old, new, step, exact=mode == "nearest-exact"))
+            x = resample(x, axis + 2, _nearest(old, new, step, mode == "nearest-exact", small_image))
         elif new != old or (mode == "bicubic" and not antialias and step != 1):
             x = resample(x, axis + 2, *_interpolating(old, new, step, mode, bool(align_corners), antialias))
     return x
@@ -92,11 +94,13 @@ def _scaled(sizes: Shape, factors: Sequence[float]) -> Shape:
     return scaled
 
 
-def _nearest(old: int, new: int, step: float, exact: bool) -> Array:
-    """PyTorch picks in float32 whatever the dtype, and a position just short of an integer picks another pixel."""
-    if not exact and new in (old, 2 * old):
+def _nearest(old: int, new: int, step: float, exact: bool, small_image: bool) -> Array:
+    """Round as PyTorch's forward pass does, since a position just short of an integer picks another pixel."""
+    if small_image and not exact and new in (old, 2 * old):
         step = old / new
-    positions = (np.arange(new) + (0.5 if exact else 0.0)).astype(np.float32) * np.float32(step)
+    if small_image or working_dtype.get() != "float64":
+        step = float(np.float32(step))
+    positions = ((np.arange(new) + (0.5 if exact else 0.0)) * step).astype(np.float32)
     sources: Array = np.minimum(positions.astype(np.int64), old - 1)
     return sources
 

@@ -88,7 +88,7 @@ def cubic_near(distance: Values, a: float) -> Values:
 
 def cubic_far(distance: Values, a: float) -> Values:
     """The same, for distances from 1 to 2."""
-    return a * (((distance - 5) * distance + 8) * distance - 4)
+    return (((distance - 5) * distance + 8) * distance - 4) * a
 
 
 def cubic(a: float) -> Filter:

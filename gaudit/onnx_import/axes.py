@@ -1,0 +1,38 @@
+"""Axes as ONNX's operators name and rearrange them."""
+
+import math
+from collections.abc import Sequence
+
+from gaudit.engine import Tensor
+from gaudit.functions.axes import checked_axis
+from gaudit.records.errors import Refusal
+
+
+def aligned(vector: Tensor, axis: int, rank: int) -> Tensor:
+    """Shape a vector so that it broadcasts along one axis of a tensor of this rank."""
+    return vector.reshape((vector.size,) + (1,) * (rank - 1 - checked_axis(axis, rank)))
+
+
+def as_matrix(x: Tensor, axis: int) -> Tensor:
+    """Merge the axes before `axis` into rows, and the others into columns."""
+    split = axis if axis == x.ndim else checked_axis(axis, x.ndim)
+    return x.reshape((math.prod(x.shape[:split]), math.prod(x.shape[split:])))
+
+
+def axes_from(axis: int, rank: int) -> tuple[int, ...]:
+    return tuple(range(checked_axis(axis, rank), rank))
+
+
+def unstacked(x: Tensor) -> list[Tensor]:
+    """Split along the first axis. It halves, since the gradient of each slice is as large as what it was cut from."""
+    count = x.shape[0]
+    if count <= 4:
+        return [x[position] for position in range(count)]
+    return unstacked(x[: count // 2]) + unstacked(x[count // 2 :])
+
+
+def pairs(pads: Sequence[int], rank: int) -> list[tuple[int, int]]:
+    """Turn ONNX's list of all beginnings and then all ends into (before, after) for each axis."""
+    if len(pads) != 2 * rank:
+        raise Refusal(f"the pads must be {2 * rank} numbers, not {list(pads)}")
+    return list(zip(pads[:rank], pads[rank:], strict=True))

@@ -1,0 +1,76 @@
+"""Reading protobuf files and external data, which may be damaged or come from a stranger."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from google.protobuf.message import DecodeError, Message
+from onnx import TensorProto
+
+from gaudit.records.errors import GauditError, LimitExceeded, Location
+
+MAX_FILE_SIZE = 2**31  # Protobuf's own limit. Larger models keep their weights as external data.
+_LFS_POINTER = b"version https://git-lfs"
+
+Proto = TypeVar("Proto", bound=Message)
+
+
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Give errors that have no place yet this file as their place."""
+    try:
+        yield
+    except GauditError as error:
+        error.location = error.location or Location(str(path))
+        raise
+
+
+def read_proto(path: Path, proto: Proto, kind: str) -> Proto:
+    """Fill `proto` from a file that should hold an ONNX `kind`."""
+    try:
+        if path.exists() and not path.is_file():
+            raise GauditError(f"the {kind} is not a regular file")
+        if path.stat().st_size > MAX_FILE_SIZE:
+            raise LimitExceeded(f"the {kind} file is larger than 2 GiB, which is the most that ONNX allows")
+        content = path.read_bytes()
+    except OSError as error:
+        raise GauditError(f"cannot read the {kind}: {str(error.strerror).lower()}") from None
+    if not content:
+        raise GauditError(f"the {kind} file is empty")
+    if content.startswith(_LFS_POINTER):
+        raise GauditError(f"the file is a Git LFS pointer, not the {kind} itself", hint="fetch it with 'git lfs pull'")
+    try:
+        proto.ParseFromString(content)
+    except (DecodeError, UnicodeDecodeError):
+        raise GauditError(f"the file is truncated, damaged or not an ONNX {kind}") from None
+    return proto
+
+
+def read_external(tensor: TensorProto, owner: Path, at_most: int) -> bytes:
+    """Read the bytes of a tensor that the file `owner` keeps in another file."""
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location = entries.get("location", "")
+    subject = f"the external data '{location}' of tensor '{tensor.name}'"
+    try:
+        offset, length = int(entries.get("offset", 0)), int(entries.get("length", at_most))
+        path = (owner.parent / location).resolve()
+        # A model that is itself a link, as in a Hugging Face cache, has its data beside its target.
+        if not any(path.is_relative_to(folder) for folder in (owner.parent.resolve(), owner.resolve().parent)):
+            raise GauditError(f"{subject} lies outside the model's folder", hint="copy it into that folder")
+        if not path.is_file():
+            raise GauditError(f"{subject} is missing", hint="keep that file beside the model")
+        if offset < 0 or not 0 <= length <= at_most:
+            raise ValueError
+        with path.open("rb") as file:
+            if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+                raise GauditError(f"{subject} is a Git LFS pointer", hint="fetch it with 'git lfs pull'")
+            file.seek(offset)
+            content = file.read(length)
+    except OSError as error:
+        raise GauditError(f"cannot read {subject}: {str(error.strerror).lower()}") from None
+    except (ValueError, TypeError, OverflowError, RuntimeError):
+        raise GauditError(f"{subject} has an invalid location, offset or length") from None
+    if "length" in entries and len(content) < length:
+        raise GauditError(f"{subject} is truncated")
+    return content

@@ -1,0 +1,97 @@
+"""Loading a model file."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from onnx import ModelProto, ValueInfoProto
+
+from gaudit.onnx_import.files import blaming, read_proto
+from gaudit.onnx_import.program import Function, FunctionKey, function_key, parse_function, parse_graph, parse_opsets
+from gaudit.onnx_import.tensors import dtype_of
+from gaudit.onnx_import.validation import validate
+from gaudit.records.dtypes import PRECISIONS, Array
+from gaudit.records.errors import GauditError, Refusal
+
+
+class ModelInput(NamedTuple):
+    name: str
+    dtype: str
+    dims: tuple[int | str | None, ...] | None  # A size, the name of a dynamic axis, or None for what is not stated.
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    path: Path
+    inputs: list[ModelInput]  # Those that have no initializer.
+    output_dtypes: dict[str, str]  # Of the outputs that are declared as tensors.
+    main: Function
+    functions: Mapping[FunctionKey, Function]
+
+    @property
+    def initializers(self) -> dict[str, Array]:
+        """The weights, read-only and in their own dtypes."""
+        return self.main.body.initializers
+
+    @property
+    def outputs(self) -> list[str]:
+        return list(self.main.body.outputs)
+
+    @property
+    def dtypes(self) -> dict[str, str]:
+        """The element type of each input and initializer."""
+        weights = {name: values.dtype.name for name, values in self.initializers.items()}
+        return {found.name: found.dtype for found in self.inputs} | weights
+
+    @property
+    def narrowest_float(self) -> str | None:
+        """The floating-point type with the fewest digits among the inputs, initializers and casts."""
+        floats = PRECISIONS.keys() & {*self.dtypes.values(), *self._cast_targets()}
+        return max(floats, key=lambda dtype: PRECISIONS[dtype].roundoff, default=None)
+
+    def _cast_targets(self) -> Iterator[str]:
+        for function in (self.main, *self.functions.values()):
+            for _, node in function.body.walk():
+                if node.op_type == "Cast" and isinstance(code := node.attributes.get("to"), int):
+                    with suppress(Refusal):  # Recording refuses it, and names the node.
+                        yield dtype_of(code)
+
+
+def load_model(path: Path) -> Model:
+    """Read and check a model, with its external data."""
+    with blaming(path):
+        return parse_model(read_proto(path, ModelProto(), "model"), path)
+
+
+def parse_model(proto: ModelProto, path: Path) -> Model:
+    if not proto.HasField("graph") or not proto.opset_import:
+        lacking = "opset" if proto.HasField("graph") else "graph"
+        raise GauditError(f"the file is truncated or not an ONNX model: it has no {lacking}")
+    if not proto.graph.output:
+        raise GauditError("the model has no outputs")
+    main = Function(parse_graph(proto.graph, path), parse_opsets(proto.opset_import), {})
+    functions = {function_key(function): parse_function(function, path) for function in proto.functions}
+    functions = {key: found._replace(opsets={**main.opsets, **found.opsets}) for key, found in functions.items()}
+    validate(main, functions)
+    inputs = {value.name: _model_input(value) for value in proto.graph.input if value.name in main.body.inputs}
+    declared = zip(main.body.outputs, main.body.output_types, strict=True)
+    output_dtypes = {name: dtype_of(code, f"the output '{name}'") for name, (code, _) in declared if code}
+    return Model(path, list(inputs.values()), output_dtypes, main, functions)
+
+
+def _model_input(value: ValueInfoProto) -> ModelInput:
+    declared = value.type.optional_type.elem_type if value.type.HasField("optional_type") else value.type
+    if not declared.HasField("tensor_type"):
+        raise GauditError(f"the input '{value.name}' is not a tensor, and only tensors can be given to a model")
+    tensor = declared.tensor_type
+    dtype = dtype_of(tensor.elem_type, f"the input '{value.name}'")
+    if not tensor.HasField("shape"):
+        return ModelInput(value.name, dtype, None)
+    # Some converters write -1 for a dynamic axis.
+    dims = (
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else str(dim.dim_param) or None
+        for dim in tensor.shape.dim
+    )
+    return ModelInput(value.name, dtype, tuple(dims))

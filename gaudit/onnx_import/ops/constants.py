@@ -1,0 +1,67 @@
+"""Tensors made from attributes and shapes. They are constants, so arithmetic on them leaves no trace in the graph."""
+
+from typing import Any
+
+import numpy as np
+
+from gaudit.engine import Tensor, as_tensor
+from gaudit.engine.memory import reserve
+from gaudit.engine.movement import broadcast_to
+from gaudit.onnx_import.numbers import as_kind, step_function
+from gaudit.onnx_import.registry import operator
+from gaudit.onnx_import.tensors import dtype_of
+from gaudit.onnx_import.values import Ints, Typed, constant
+from gaudit.records.dtypes import Array
+from gaudit.records.errors import Refusal
+
+_count_steps = step_function("count_steps", np.ceil)
+_CONSTANT_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("value", "sparse_value")),
+    **dict.fromkeys(("value_int", "value_ints"), np.int64),
+    **dict.fromkeys(("value_float", "value_floats"), np.float32),
+}
+
+
+@operator("Constant")
+def constant_(**settings: Any) -> Typed:
+    if len(settings) != 1 or not settings.keys() <= _CONSTANT_TYPES.keys():
+        raise Refusal("it must have exactly one value, made of numbers")
+    ((name, value),) = settings.items()
+    return constant(np.asarray(value, _CONSTANT_TYPES[name]))
+
+
+@operator("ConstantOfShape")
+def constant_of_shape(shape: Ints, *, value: Array | None = None) -> Typed:
+    fill = constant(np.zeros((), np.float32) if value is None else value.reshape(()))
+    return Typed(broadcast_to(fill.tensor, shape), fill.dtype)
+
+
+@operator("EyeLike")
+def eye_like(x: Typed, *, dtype: int = 0, k: int = 0) -> Typed:
+    rows, columns = x.tensor.shape
+    name = dtype_of(dtype) if dtype else x.dtype
+    return Typed(as_kind(as_tensor(np.eye(rows, columns, k)), name), name)
+
+
+@operator("Range")
+def range_(start: Typed, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
+    first, step = start.tensor.reshape(()), delta.reshape(())
+    distance = limit.reshape(()) - first
+    if step.value == 0:
+        raise Refusal("the step must not be 0")
+    if first.is_float:
+        count = int(_count_steps(distance / step, dtype="float64" if start.dtype == "float64" else "float32").value)
+    else:
+        count = -(-int(distance.value) // int(step.value))
+    reserve((max(count, 0),))
+    return first + np.arange(max(count, 0)) * step
+
+
+@operator("Shape")
+def shape(x: Tensor, *, start: int = 0, end: int | None = None) -> Tensor:
+    return as_tensor(np.array(x.shape[start:end], np.int64))
+
+
+@operator("Size")
+def size(x: Tensor) -> Tensor:
+    return as_tensor(x.size)

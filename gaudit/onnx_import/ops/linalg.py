@@ -1,0 +1,38 @@
+"""Products of matrices."""
+
+from gaudit.engine import Tensor
+from gaudit.engine.movement import broadcast_to
+from gaudit.functions import linalg
+from gaudit.functions.einsum import einsum
+from gaudit.onnx_import.ops.arithmetic import binary, unary
+from gaudit.onnx_import.registry import operator
+from gaudit.records.errors import Refusal
+
+binary("MatMul", linalg.matmul)
+unary("Det", linalg.det)
+
+
+def scaled(x: Tensor, factor: float) -> Tensor:
+    return x if factor == 1 else x * factor
+
+
+@operator("Gemm")
+def gemm(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    if a.ndim != 2 or b.ndim != 2:
+        raise Refusal(f"it multiplies matrices, not shapes {list(a.shape)} and {list(b.shape)}")
+    product = scaled(linalg.matmul(a.mT if transA else a, b.mT if transB else b), alpha)
+    return product if c is None or beta == 0 else product + broadcast_to(scaled(c, beta), product.shape)
+
+
+@operator("Einsum")
+def einsum_(*operands: Tensor, equation: str) -> Tensor:
+    return einsum(equation, *operands)

@@ -1,0 +1,136 @@
+"""Operators that rearrange, join, split, repeat or pad."""
+
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from gaudit.engine import Tensor, as_tensor, movement
+from gaudit.functions import padding, shapes
+from gaudit.functions.axes import checked_axes, checked_axis, slice_along
+from gaudit.onnx_import.axes import as_matrix, pairs
+from gaudit.onnx_import.registry import one_of, operator, option
+from gaudit.onnx_import.values import Context, Ints, Value
+from gaudit.records.errors import Refusal
+
+_PAD_MODES: dict[str, padding.Mode] = {"constant": "constant", "edge": "edge", "reflect": "reflect", "wrap": "wrap"}
+
+
+@operator("Identity")
+def identity(value: Value) -> Value:
+    return value
+
+
+@operator("Reshape")
+def reshape(x: Tensor, shape: Ints, *, allowzero: int = 0) -> Tensor:
+    return x.reshape([x.shape[axis] if size == 0 and not allowzero else size for axis, size in enumerate(shape)])
+
+
+@operator("Flatten")
+def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
+    return as_matrix(x, axis)
+
+
+@operator("Squeeze")
+def squeeze(x: Tensor, axes: Ints = ()) -> Tensor:
+    return shapes.squeeze(x, axes or None)
+
+
+@operator("Unsqueeze")
+def unsqueeze(x: Tensor, axes: Ints) -> Tensor:
+    return shapes.unsqueeze(x, axes)
+
+
+@operator("Transpose")
+def transpose(x: Tensor, *, perm: Ints | None = None) -> Tensor:
+    return shapes.transpose(x, perm)
+
+
+@operator("Expand")
+def expand(x: Tensor, shape: Ints) -> Tensor:
+    wanted = (1,) * (x.ndim - len(shape)) + tuple(shape)
+    own = (1,) * (len(wanted) - x.ndim) + x.shape
+    return movement.broadcast_to(x, [old if new == 1 else new for old, new in zip(own, wanted, strict=True)])
+
+
+@operator("Tile")
+def tile(x: Tensor, repeats: Ints) -> Tensor:
+    if len(repeats) != x.ndim:
+        raise Refusal(f"shape {list(x.shape)} needs {x.ndim} repeats, not {list(repeats)}")
+    return shapes.tile(x, repeats)
+
+
+@operator("Concat")
+def concat(*parts: Tensor, axis: int) -> Tensor:
+    # Runtimes pass over an empty part, whatever its other sizes. Exporters rely on that for an empty cache.
+    return movement.concat([part for part in parts if part.size] or parts, axis)
+
+
+def split_by_sizes(x: Tensor, sizes: Ints, axis: int) -> list[Tensor]:
+    axis = checked_axis(axis, x.ndim)
+    if sum(sizes) != x.shape[axis] or min(sizes, default=0) < 0:
+        raise Refusal(f"an axis of size {x.shape[axis]} cannot be split into {list(sizes)}")
+    return [slice_along(x, axis, start, stop) for start, stop in pairwise([0, *accumulate(sizes)])]
+
+
+@operator("Split")
+def split_(x: Tensor, split: Ints = (), *, axis: int = 0, num_outputs: int = 0, context: Context) -> tuple[Tensor, ...]:
+    if not split:
+        length, count = x.shape[checked_axis(axis, x.ndim)], context.outputs
+        size = -(-length // count)
+        split = [max(min(size, length - part * size), 0) for part in range(count)]
+    return tuple(split_by_sizes(x, split, axis))
+
+
+@operator("Slice")
+def slice_(x: Tensor, starts: Ints, ends: Ints, axes: Ints = (), steps: Ints = ()) -> Tensor:
+    key = [slice(None)] * x.ndim
+    sliced = checked_axes(axes or range(len(starts)), x.ndim)
+    for axis, start, end, step in zip(sliced, starts, ends, steps or [1] * len(starts), strict=True):
+        # Going backwards from before the first element, ONNX starts at it, where Python would give nothing.
+        key[axis] = slice(max(start, -x.shape[axis]), end, step)
+    return x[tuple(key)]
+
+
+@operator("Pad", since=11)
+def pad(
+    x: Tensor, pads: Ints, value: Tensor | None = None, axes: Ints | None = None, *, mode: str = "constant"
+) -> Tensor:
+    padded = checked_axes(axes, x.ndim)
+    by_axis = dict(zip(padded, pairs(pads, len(padded)), strict=True))
+    widths = np.array([by_axis.get(axis, (0, 0)) for axis in range(x.ndim)], np.int64).reshape(-1, 2)
+    cropped = movement.pad(x, np.minimum(widths, 0).tolist())
+    fill = value.reshape(()) if value is not None and value.size and mode == "constant" else None
+    return padding.pad(cropped, np.maximum(widths, 0), option("mode", mode, _PAD_MODES), constant_values=fill)
+
+
+@operator("Pad")
+def pad_by_attributes(x: Tensor, *, pads: Ints, mode: str = "constant", value: float = 0.0) -> Tensor:
+    return pad(x, pads, as_tensor(value), mode=mode)
+
+
+@operator("Trilu")
+def trilu(x: Tensor, k: int = 0, *, upper: int = 1) -> Tensor:
+    return (shapes.triu if upper else shapes.tril)(x, k)
+
+
+def _depth_first(mode: str) -> bool:
+    return one_of("mode", mode, ("DCR", "CRD")) == "DCR"
+
+
+@operator("DepthToSpace")
+def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    batch, depth, height, width = x.shape
+    channels = depth // blocksize**2
+    if _depth_first(mode):
+        blocks = x.reshape((batch, blocksize, blocksize, channels, height, width)).transpose((0, 3, 4, 1, 5, 2))
+    else:
+        blocks = x.reshape((batch, channels, blocksize, blocksize, height, width)).transpose((0, 1, 4, 2, 5, 3))
+    return blocks.reshape((batch, channels, height * blocksize, width * blocksize))
+
+
+@operator("SpaceToDepth")
+def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+    batch, channels, height, width = x.shape
+    blocks = x.reshape((batch, channels, height // blocksize, blocksize, width // blocksize, blocksize))
+    blocks = blocks.transpose((0, 3, 5, 1, 2, 4) if _depth_first(mode) else (0, 1, 3, 5, 2, 4))
+    return blocks.reshape((batch, channels * blocksize**2, height // blocksize, width // blocksize))

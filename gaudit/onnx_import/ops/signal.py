@@ -1,0 +1,82 @@
+"""Fourier transforms, as products with the matrix of the transform. A last axis of 2 holds complex numbers."""
+
+import numpy as np
+
+from gaudit.engine import Tensor, as_tensor
+from gaudit.engine.matrices import matmul
+from gaudit.engine.memory import reserve
+from gaudit.engine.rows import take_rows
+from gaudit.functions.axes import checked_axis, move_axis
+from gaudit.onnx_import.numbers import as_kind, in_type
+from gaudit.onnx_import.registry import operator
+from gaudit.onnx_import.tensors import dtype_of
+from gaudit.onnx_import.values import Typed
+from gaudit.records.dtypes import Array
+from gaudit.records.errors import Refusal
+
+
+def _transform_matrix(given: int, length: int, inverse: bool, onesided: bool) -> Array:
+    """Return the weights from (given, real and imaginary) inputs to (outputs, real and imaginary)."""
+    count = length // 2 + 1 if onesided and not inverse else length
+    reserve((given, 2, count, 2))
+    turns = np.outer(np.arange(given), np.arange(count)) % length
+    angles = (2 if inverse else -2) * np.pi * turns / length
+    # Exact zeros at the quarter turns, so that a real spectrum has no imaginary noise.
+    cos = np.where((4 * turns == length) | (4 * turns == 3 * length), 0.0, np.cos(angles))
+    sin = np.where(2 * turns == length, 0.0, np.sin(angles))
+    matrix: Array = np.array([[cos, sin], [-sin, cos]]).transpose(2, 0, 3, 1) / (length if inverse else 1)
+    if inverse and onesided:  # Each bin stands for its mirror image too, unless it is its own.
+        mirrored = 2 * np.arange(given) % length != 0
+        return matrix[..., :1] * (1 + mirrored)[:, None, None, None]
+    return matrix
+
+
+@operator("DFT", since=20)
+def dft(x: Tensor, dft_length: int | None = None, axis: int = -2, *, inverse: int = 0, onesided: int = 0) -> Tensor:
+    if checked_axis(axis, x.ndim) == x.ndim - 1 or x.shape[-1] not in (1, 2):
+        raise Refusal(f"the last axis of shape {list(x.shape)} must hold only the real and imaginary parts")
+    signal, from_half = move_axis(x, axis, -2), bool(inverse and onesided)
+    length = dft_length if dft_length is not None else 2 * (signal.shape[-2] - 1) if from_half else signal.shape[-2]
+    if length < 1:
+        raise Refusal(f"the length of the transform must be at least 1, not {length}")
+    signal = signal[..., : length // 2 + 1 if from_half else length, :]
+    *outer, given, parts = signal.shape
+    matrix = _transform_matrix(given, length, bool(inverse), bool(onesided))[:, :parts]
+    spectrum = matmul(signal.reshape((*outer, 1, given * parts)), as_tensor(matrix.reshape(given * parts, -1)))
+    return move_axis(spectrum.reshape((*outer, *matrix.shape[2:])), -2, axis)
+
+
+@operator("DFT")
+def dft_after_batch(
+    x: Tensor, dft_length: int | None = None, *, axis: int = 1, inverse: int = 0, onesided: int = 0
+) -> Tensor:
+    return dft(x, dft_length, axis, inverse=inverse, onesided=onesided)
+
+
+@operator("STFT")
+def stft(
+    signal: Tensor, frame_step: int, window: Tensor | None = None, frame_length: int | None = None, *, onesided: int = 1
+) -> Tensor:
+    signal = signal[..., None] if signal.ndim == 2 else signal  # As PyTorch's exporter leaves it.
+    length = frame_length or (signal.shape[1] if window is None else window.size)
+    if frame_step < 1 or not 0 < length <= signal.shape[1]:
+        raise Refusal(f"frames of {length} in steps of {frame_step} do not fit a signal of {signal.shape[1]}")
+    starts = np.arange(0, signal.shape[1] - length + 1, frame_step)
+    reserve((len(starts), length))
+    frames = move_axis(take_rows(move_axis(signal, 1, 0), as_tensor(starts[:, None] + np.arange(length))), 2, 0)
+    return dft(frames if window is None else frames * window[:, None], onesided=onesided)
+
+
+@operator("MelWeightMatrix")
+def mel_weight_matrix(
+    bands: int, dft_length: int, sample_rate: int, lower_hertz: float, upper_hertz: float, *, output_datatype: int = 1
+) -> Typed:
+    reserve((dft_length // 2 + 1, bands + 2))
+    mels = np.linspace(np.log1p(lower_hertz / 700), np.log1p(upper_hertz / 700), bands + 2, endpoint=False)
+    edges = (dft_length + 1) * 700 * np.expm1(mels) // sample_rate
+    left, centre, right = edges[:-2], edges[1:-1], edges[2:]
+    bins = np.arange(dft_length // 2 + 1)[:, None]
+    sides = np.where(bins < centre, (bins - left) / (centre - left), (right - bins) / (right - centre))
+    triangles = np.where(bins == centre, 1.0, np.where((left < bins) & (bins < right), sides, 0.0))
+    dtype = dtype_of(output_datatype)
+    return Typed(as_kind(as_tensor(in_type(triangles, dtype)), dtype), dtype)

@@ -38,6 +38,8 @@ floor_divide = choice("floor_divide", np.floor_divide)
 to_int = choice("to_int", lambda x: x.astype(np.int64))
 wrap = choice("wrap", lambda x, dtype: x.astype(dtype).astype(np.int64))  # Overflows as a narrow integer type does.
 to_bool = choice("to_bool", lambda x: x != 0)
+# 1 in the upper left quadrant, -1 in the lower left, and 0 on the right. Zeros count by their signs.
+half_turns = choice("half_turns", lambda y, x: np.where(np.signbit(x), np.copysign(1.0, y), 0.0))
 # 1 where a is larger or NaN, 0 where b is, and a half at a tie: the share of a in `mix`.
 share_of_larger = choice("share_of_larger", lambda a, b: ((a > b) | (a != a)) + 0.5 * (a == b))
 

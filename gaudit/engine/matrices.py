@@ -55,7 +55,7 @@ def _cholesky_rule(g: Tensor, y: Tensor, a: Tensor) -> Tensor:
 
 
 def _eigen(a: Array) -> tuple[Array, Array]:
-    finite = np.isfinite(a).all((-2, -1), keepdims=True)
+    finite = np.asarray(np.isfinite(a).all((-2, -1), keepdims=True))
     values, vectors = np.linalg.eigh(np.where(finite, a / 2 + a.mT / 2, 0.0))
     return np.where(finite[..., 0], values, np.nan), np.where(finite, vectors, np.nan)
 

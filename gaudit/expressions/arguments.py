@@ -12,6 +12,8 @@ from gaudit.functions.registry import Function
 from gaudit.records.errors import Refusal, did_you_mean
 
 _MISFIT = object()
+# Keywords of NumPy and PyTorch that are not supported, except at the value at which they do nothing.
+_IDLE = {"out": None, "inplace": False, "sparse": False, "sparse_grad": False}
 _NOUNS = {Tensor: "a tensor", int: "an integer", float: "a number", bool: "True or False", str: "a string"}
 
 
@@ -30,6 +32,8 @@ def bind(function: Function, args: Sequence[Any], keywords: dict[str, Any]) -> d
     given = {parameter.name: arg for parameter, arg in zip(positional, args, strict=False)}
     for keyword, arg in keywords.items():
         if (name := function.keywords.get(keyword)) is None:
+            if keyword in _IDLE and arg is _IDLE[keyword]:
+                continue
             raise Refusal(f"the argument '{keyword}' is not supported", hint=did_you_mean(keyword, parameters))
         if name in given:
             raise Refusal(f"the argument '{name}' is given twice")

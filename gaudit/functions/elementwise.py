@@ -1,5 +1,6 @@
 """Arithmetic, and the elementwise functions that are smooth inside their domains."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -133,12 +134,17 @@ _unary(primitives.erfc, "`1 - erf(x)`, accurate for large `x`.")
 
 @function(
     *_broadcasting("atan2(a, b)"),
+    sample("atan2(a, b)", a={"value": [-1, 0, 2]}, b={"value": [[-2], [0], [1]]}),
     aliases={"x1": "a", "x2": "b", "y": "a", "x": "b", "other": "b"},
     synonyms=["arctan2"],
 )
 def atan2(a: Tensor, b: Tensor) -> Tensor:
-    """The angle of the point with ordinate `a` and abscissa `b`, from -pi to pi."""
-    return primitives.atan2(a, b)
+    """The angle of the point with ordinate `a` and abscissa `b`, from -pi to pi. The slope at the origin is 0."""
+    # Turning the point into the right half-plane makes a choice of the jump from pi to -pi.
+    turns, origin = choices.half_turns(a, b), choices.equal(a, 0) & choices.equal(b, 0)
+    flip = 1 - 2 * turns * turns
+    angle = primitives.atan2(flip * a, primitives.where(origin, 1.0, flip * b))
+    return primitives.where(origin, 0.0, angle) + turns * math.pi
 
 
 @function(*_broadcasting("hypot(a, b)"), aliases=OPERANDS)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gaudit.engine import Tensor, choices
+from gaudit.engine import Tensor, as_tensor, choices
 from gaudit.engine.elementwise import where
 from gaudit.engine.movement import broadcast_to
 from gaudit.engine.rows import add_rows, as_condition, as_index, take_rows
@@ -176,7 +176,7 @@ def embedding(
         rows = where(choices.equal(ids, padding_idx % count)[..., None], choices.stop_gradient(rows), rows)
     if scale_grad_by_freq:
         frozen = choices.stop_gradient(rows)
-        frequency = take_rows(add_rows(Tensor(np.ones((1, *ids.shape), int)), ids, count), ids)
+        frequency = take_rows(add_rows(as_tensor(np.ones(ids.shape, int)), ids, count), ids)
         rows = frozen + (rows - frozen) / frequency[..., None]
     if max_norm is not None:
         length = vector_norm(rows, norm_type, (rows.ndim - 1,))

@@ -1,6 +1,7 @@
 """The functions behind `// %`, the comparisons and `& | ~`."""
 
 from gaudit.engine import Tensor, choices
+from gaudit.engine.rows import as_condition
 from gaudit.functions.registry import Sample, function, sample
 from gaudit.functions.spellings import OPERANDS
 
@@ -10,6 +11,11 @@ def _divisions(operator: str) -> list[Sample]:
         sample(f"a {operator} b", a={"value": [[7.3, -7.3, 0.4]]}, b={"value": [[2.1], [-1.7]]}),
         sample(f"x * (n {operator} 3)", x=(4,), n={"value": [-4, 0, 5, 6], "dtype": "int64"}),
     ]
+
+
+def _bits(x: Tensor) -> Tensor:
+    """Refuse floating-point numbers as a condition does, so that an input with no dtype can become a mask."""
+    return as_condition(x) if x.is_float else x
 
 
 def _comparison(operator: str) -> Sample:
@@ -68,16 +74,16 @@ def greater_equal(a: Tensor, b: Tensor) -> Tensor:
 @function(sample("x * ((x > -1) & (x < 0.5))", x=(3, 4)), aliases=OPERANDS)
 def bitwise_and(a: Tensor, b: Tensor) -> Tensor:
     """`a & b`, for booleans and integers."""
-    return a & b
+    return _bits(a) & _bits(b)
 
 
 @function(sample("x * ((x < -1) | (x > 0.5))", x=(3, 4)), aliases=OPERANDS)
 def bitwise_or(a: Tensor, b: Tensor) -> Tensor:
     """`a | b`, for booleans and integers."""
-    return a | b
+    return _bits(a) | _bits(b)
 
 
 @function(sample("x * ~(x > 0)", x=(3, 4)), synonyms=["invert"])
 def bitwise_not(x: Tensor) -> Tensor:
     """`~x`, for booleans and integers."""
-    return ~x
+    return ~_bits(x)

@@ -1,9 +1,8 @@
 """Reductions, with NumPy's signatures. `out` is there to keep the positions, and can only be None."""
 
 import math
-from collections.abc import Sequence
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from typing import Literal
 
 from gaudit.engine import Tensor, as_tensor, choices, elementwise
 from gaudit.engine.movement import broadcast_to, mean_of_marked, pad, sum_over
@@ -139,61 +138,40 @@ def _rows_to_search(x: Tensor, axes: Sequence[int], largest: bool) -> tuple[Tens
     return rows, rows if largest else -as_number(rows)
 
 
-def _extreme(
-    x: Tensor, axis: Axes, keepdims: bool, initial: float | None, mask: Tensor | None, *, largest: bool
-) -> Tensor:
-    axes = reduced_axes(x, axis)
-    shape = reduced_shape(x.shape, axes, keepdims)
-    if initial is not None:
-        start = as_kind_of(as_tensor(initial), x)
-        beaten = (-math.inf if largest else math.inf) if x.is_float else start.value.item()
-        rows = merge_at_end(_masked(x, mask, beaten), axes)
-        rows = rows if rows.shape[-1] else pad(rows, [(0, 1)], beaten)
-        found = _extreme(rows, -1, False, None, None, largest=largest)
-        return (maximum if largest else minimum)(found, start).reshape(shape)
-    if mask is not None:
-        raise Refusal("'where' needs 'initial' beside it")
-    rows, keys = _rows_to_search(x, axes, largest)
-    found = (
-        mean_of_marked(rows, choices.is_largest(keys)) if x.is_float else take_along_last(rows, choices.argmax(keys))
-    )
-    return found.reshape(shape)
+def _extreme(name: Literal["max", "min"]) -> Callable[..., Tensor]:
+    """Register `max` or `min`."""
+    largest = name == "max"
+
+    def extreme(
+        x: Tensor,
+        axis: Axes = None,
+        out: None = None,
+        keepdims: bool = False,
+        initial: float | None = None,
+        where: Tensor | None = None,
+    ) -> Tensor:
+        axes = reduced_axes(x, axis)
+        if initial is not None:
+            start = as_kind_of(as_tensor(initial), x)
+            beaten = (-math.inf if largest else math.inf) if x.is_float else start.value.item()
+            rows = pad(merge_at_end(_masked(x, where, beaten), axes), [(0, 1)], beaten)
+            found = (maximum if largest else minimum)(extreme(rows, -1), start)
+        elif where is not None:
+            raise Refusal("'where' needs 'initial' beside it")
+        else:
+            rows, keys = _rows_to_search(x, axes, largest)
+            if x.is_float:
+                found = mean_of_marked(rows, choices.is_largest(keys))
+            else:
+                found = take_along_last(rows, choices.argmax(keys))
+        return found.reshape(reduced_shape(x.shape, axes, keepdims))
+
+    extreme.__doc__ = f"The {name}imum over the axes, by default all. Ties share the gradient, as in `torch.a{name}`."
+    samples = [*_over_axes(name, "1, initial=0.1, where=mask"), sample(f"{name}(x, 1) + {name}(x)", x=_TIES)]
+    return function(*samples, name=name, synonyms=[f"a{name}"], respell=keepdims_after_axis)(extreme)
 
 
-@function(
-    *_over_axes("max", "1, initial=0.1, where=mask"),
-    sample("max(x, 1) + max(x)", x=_TIES),
-    synonyms=["amax"],
-    respell=keepdims_after_axis,
-)
-def max_(
-    x: Tensor,
-    axis: Axes = None,
-    out: None = None,
-    keepdims: bool = False,
-    initial: float | None = None,
-    where: Tensor | None = None,
-) -> Tensor:
-    """The largest value over the axes, by default all. Ties share the gradient, as in PyTorch's `amax`."""
-    return _extreme(x, axis, keepdims, initial, where, largest=True)
-
-
-@function(
-    *_over_axes("min", "1, initial=0.1, where=mask"),
-    sample("min(x, 1) + min(x)", x=_TIES),
-    synonyms=["amin"],
-    respell=keepdims_after_axis,
-)
-def min_(
-    x: Tensor,
-    axis: Axes = None,
-    out: None = None,
-    keepdims: bool = False,
-    initial: float | None = None,
-    where: Tensor | None = None,
-) -> Tensor:
-    """The smallest value over the axes, by default all. Ties share the gradient, as in PyTorch's `amin`."""
-    return _extreme(x, axis, keepdims, initial, where, largest=False)
+max_, min_ = _extreme("max"), _extreme("min")
 
 
 def _position(x: Tensor, axis: int | None, keepdims: bool, *, largest: bool) -> Tensor:
@@ -230,7 +208,7 @@ def var(
     values, count = as_float(cast_if_given(x, dtype)), _count(x, axes, where)
     if mean is None:
         # Measured from one of themselves, equal values have a variance of exactly 0.
-        values = values - choices.peak(_masked(values, where, -np.inf), axes=axes)
+        values = values - choices.peak(_masked(values, where, -math.inf), axes=axes)
         mean = sum_over(_masked(values, where, 0), axes) / count
     centred = _masked(values - broadcast_to(mean, x.shape), where, 0)
     variance = sum_over(centred * centred, axes) / maximum(count - ddof, as_tensor(0))

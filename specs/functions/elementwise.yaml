@@ -1,0 +1,42 @@
+# Elementwise functions of one tensor, each inside its domain.
+inputs:
+  x: {shape: [3, 4]}
+cases:
+  - {name: neg, graph: neg(x)}
+  - {name: square, graph: square(x)}
+  - {name: abs, graph: abs(x)}
+  - {name: exp, graph: exp(x)}
+  - {name: expm1, graph: expm1(x)}
+  - {name: sin, graph: sin(x)}
+  - {name: cos, graph: cos(x)}
+  - {name: atan, graph: atan(x)}
+  - {name: sinh, graph: sinh(x)}
+  - {name: cosh, graph: cosh(x)}
+  - {name: tanh, graph: tanh(x)}
+  - {name: asinh, graph: asinh(x)}
+  - {name: erf, graph: erf(x)}
+  - {name: erfc, graph: erfc(x)}
+  - {name: sqrt, graph: sqrt(x), inputs: {x: {shape: [3, 4], range: [0.25, 4]}}}
+  - {name: rsqrt, graph: rsqrt(x), inputs: {x: {shape: [3, 4], range: [0.25, 4]}}}
+  - {name: reciprocal, graph: reciprocal(x), inputs: {x: {shape: [3, 4], range: [0.25, 4]}}}
+  - {name: log, graph: log(x), inputs: {x: {shape: [3, 4], range: [0.25, 4]}}}
+  - {name: log2, graph: log2(x), inputs: {x: {shape: [3, 4], range: [0.25, 4]}}}
+  - {name: log10, graph: log10(x), inputs: {x: {shape: [3, 4], range: [0.25, 4]}}}
+  - {name: log1p, graph: log1p(x), inputs: {x: {shape: [3, 4], range: [-0.75, 4]}}}
+  - {name: tan, graph: tan(x), inputs: {x: {shape: [3, 4], range: [-0.9, 0.9]}}}
+  - {name: asin, graph: asin(x), inputs: {x: {shape: [3, 4], range: [-0.9, 0.9]}}}
+  - {name: acos, graph: acos(x), inputs: {x: {shape: [3, 4], range: [-0.9, 0.9]}}}
+  - {name: atanh, graph: atanh(x), inputs: {x: {shape: [3, 4], range: [-0.9, 0.9]}}}
+  - {name: acosh, graph: acosh(x), inputs: {x: {shape: [3, 4], range: [1.25, 4]}}}
+  - {name: sign, graph: x * sign(x)}
+  - {name: floor, graph: x * floor(x)}
+  - {name: ceil, graph: x * ceil(x)}
+  - {name: round, graph: x * round(x)}
+  - {name: stop_gradient, graph: x * stop_gradient(x)}
+  - {name: straight-through rounding, graph: x + stop_gradient(round(x) - x)}
+  - {name: scale, graph: "scale(x, 2.5)"}
+  - {name: affine, graph: "affine(x, 3, -1)"}
+  - {name: clip, graph: "clip(x, -0.5, 1)"}
+  - {name: clip at its bounds, graph: "clip(x, -0.5, 1)", inputs: {x: [-1, -0.5, 0, 1, 2]}}
+  - {name: cast, graph: "x * cast(x > 0, x.dtype)"}
+  - {name: whole powers at zero, graph: x ** 2 + x ** 3, inputs: {x: [-1.5, 0, 2]}}

@@ -71,6 +71,8 @@ def clip(x: Any, low: Any, high: Any) -> Any:
         return x
     if len(tensors) > 1 or not isinstance(x, Tensor):
         x, low, high = (_beside(each, tensors[0]) for each in (x, low, high))
+        # The backward of `clamp` fails where the bounds broadcast `x`.
+        x = x.expand(torch.broadcast_shapes(*(each.shape for each in tensors)))
     return torch.clamp(x, low, high)
 
 

@@ -68,6 +68,8 @@ def _positive_definite(values: Array, ends: tuple[float, float] | None) -> Array
     if ends is not None:
         if ends[1] <= 0:
             raise GauditError("a positive-definite matrix has a positive diagonal, which the range rules out")
+        if ends[0] < 0 and (largest := np.abs(values).max()) > ends[1]:
+            values = values * (ends[1] / largest)  # So that a diagonal within the range can outweigh the rest.
         return _mirror(_dominant_diagonal(values, (max(ends[0], -ends[1]), ends[1])))
     size = values.shape[-1]
     with np.errstate(all="ignore"):

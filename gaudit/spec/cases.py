@@ -8,7 +8,7 @@ from gaudit.records.case import Case
 from gaudit.records.errors import GauditError, Location
 from gaudit.records.options import Options
 from gaudit.spec import keys, values
-from gaudit.spec.case_keys import CASE_KEYS
+from gaudit.spec.case_keys import CASE_KEYS, CLAIMS
 from gaudit.spec.nodes import Node, quote
 from gaudit.spec.overrides import apply_options
 from gaudit.spec.subjects import FRAMEWORKS
@@ -50,6 +50,7 @@ def _at(template: Any, point: Point) -> Any:
 
 def _read_case(node: Node, defaults: Node | None, options: Options) -> tuple[Sweep, dict[str, Any]]:
     own = keys.known_keys(node, CASE_KEYS, "a case, which is a mapping with keys such as 'inputs' and 'graph'")
+    keys.check_not_blank(node, CLAIMS)
     given, places = _with_defaults(node, defaults)
     sweep = read_sweep(given.pop("sweep")) if "sweep" in given else Sweep()
     fields = keys.read_keys(given, CASE_KEYS, sweep.variables)
@@ -63,7 +64,7 @@ def _read_case(node: Node, defaults: Node | None, options: Options) -> tuple[Swe
     _check_what_is_audited(fields, node, options)
     _check_keys_are_used([name for name in own if name in fields and own[name].value], fields, options)
 
-    if options.dtype and "dtype" in given and (variable := given["dtype"].text) in sweep.variables:
+    if options.dtype and "dtype" in given and (variable := given["dtype"].text or "") in sweep.variables:
         # Holding the variable keeps ids true, and its other uses in step with the case's dtype.
         with suppress(GauditError):
             fields["xfail_is_strict"] = options.dtype in map(values.dtype, sweep.values_of(variable))

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from gaudit.records.errors import GauditError, LimitExceeded, did_you_mean
-from gaudit.spec.files import document_of
+from gaudit.records.errors import GauditError, LimitExceeded, Location, did_you_mean
+from gaudit.spec.files import USE_FILES, document_of
 from gaudit.spec.nodes import MAX_NESTING, Document, Node, quote, too_deep
 from gaudit.spec.scalars import resolve
 
@@ -55,6 +55,8 @@ def compose(path: Path, text: str) -> list[Node]:
 
 
 def _compose(path: Path, text: str) -> list[Node]:
+    if max(text.count(","), text.count("\n")) > MAX_VALUES:  # Far quicker than counting the values.
+        raise _too_many_values(Location(str(path)))
     document = document_of(path, text)
     composer = _Composer(document)
     try:
@@ -82,7 +84,7 @@ class _Composer:
         if isinstance(event, yaml.ScalarEvent):
             is_text = event.tag in _TEXT_TAGS or (event.style and event.tag is None)
             node = self._node(event, event.value if is_text else resolve(event.value), event.value)
-            node.last_row = event.end_mark.line
+            node.last_row = event.end_mark.line if event.end_mark else node.row
             size = 1 + len(event.value) // _CHARACTERS_PER_VALUE
             self._count(size, node)
             self._add(node, size, 0, event.anchor)
@@ -124,8 +126,7 @@ class _Composer:
     def _count(self, size: int, place: Node) -> None:
         self.size += size
         if self.size > MAX_VALUES:
-            message = f"the file holds more than {MAX_VALUES:,} values once its aliases are expanded"
-            raise LimitExceeded(message, place.location, "keep large tensors in .npy files, and name them with 'file'")
+            raise _too_many_values(place.location)
 
     def _add(self, node: Node, size: int, height: int, anchor: str | None) -> None:
         if anchor:
@@ -164,25 +165,26 @@ def _fill_mapping(node: Node, children: list[Node], is_flow: bool) -> None:
 
 
 def _split_expression(children: list[Node]) -> GauditError | None:
-    """Notice `{graph: sum(x, axis=0)}`, which YAML reads as `graph: sum(x` and a key with no value."""
-    for value, next_key, next_value in zip(children[1::2], children[2::2], children[3::2], strict=False):
-        if value.text and next_value.text == "" and value.text.count("(") > value.text.count(")"):
-            return value.error("inside { }, YAML splits this expression at its comma", _QUOTE_IT)
-        if next_value.text == "" and _continues_text(value, next_key):
-            return value.error("inside { }, YAML ends this value at its comma", "put the whole value in quotes")
+    """Notice `{graph: sum(x, axis=0)}`, which YAML reads as `graph: sum(x` and a key with no colon."""
+    for value, key, missing in zip(children[1::2], children[2::2], children[3::2], strict=False):
+        if value.text and key.text and ":" not in key.text and missing.text == "" and missing.value is None:
+            assert key.document is not None
+            if ":" not in key.document.lines[key.row][key.column : missing.column if missing.row == key.row else None]:
+                hint = _QUOTE_IT if isinstance(value.value, str) else "write a list in [ ], and 2.5 for 2,5"
+                return value.error("inside { }, YAML ends this value at its comma", hint)
     return None
 
 
-def _continues_text(value: Node, key: Node) -> bool:
-    """Whether a key with no colon follows a scalar, as the rest of `{graph: x, y}` does."""
-    if value.text is None or key.text is None or key.document is None or ":" in key.text:
-        return False
-    return not key.document.lines[key.row][key.column + len(key.text) :].lstrip("\"' ").startswith(":")
+def _too_many_values(place: Location | None) -> LimitExceeded:
+    message = f"the file holds more than {MAX_VALUES:,} values once its aliases are expanded"
+    return LimitExceeded(message, place, USE_FILES)
 
 
 def _syntax_error(document: Document, error: yaml.MarkedYAMLError) -> GauditError:
     mark = error.problem_mark or error.context_mark
     place = document.locate(mark.line, mark.column) if mark else document.locate(0, 0)
+    if "nesting depth" in str(error.problem):  # Some builds of libyaml reach their own limit while looking ahead.
+        return too_deep(place)
     hint = next((hint for pattern, hint in _SYNTAX_HINTS if re.search(pattern, place.source[:1000])), None)
     if error.context and error.context_mark and error.context_mark.line + 1 != place.line:
         start = f"this was {error.context} that starts on line {error.context_mark.line + 1}"

@@ -9,6 +9,7 @@ from gaudit.records.errors import GauditError, LimitExceeded, Location
 from gaudit.spec.nodes import Document
 
 MAX_FILE_BYTES = 32 << 20
+USE_FILES = "keep large tensors in .npy files, and name them with 'file'"
 
 # As YAML has it: a byte order mark, or else the zero bytes around a first character that is ASCII.
 _ENCODINGS = (
@@ -24,8 +25,7 @@ _NOT_ALLOWED = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\u
 def read_text(path: Path) -> str:
     data = read_start(path, MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
-        hint = "keep large tensors in .npy files, and name them with 'file'"
-        raise LimitExceeded(f"the file is larger than {MAX_FILE_BYTES >> 20} MiB", Location(str(path)), hint)
+        raise LimitExceeded(f"the file is larger than {MAX_FILE_BYTES >> 20} MiB", Location(str(path)), USE_FILES)
     try:
         text = decode(data)
     except UnicodeDecodeError as error:

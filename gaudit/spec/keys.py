@@ -29,6 +29,13 @@ def read_keys(given: Mapping[str, Node], table: Mapping[str, Key], variables: Va
     return {name: table[name].read(node, variables) for name, node in given.items() if is_given(node)}
 
 
+def check_not_blank(node: Node, names: Collection[str]) -> None:
+    """Refuse a key that was left blank, where taking it for `null` would leave the user's claim unchecked."""
+    for name in names:
+        if name in node.value and node.value[name].text == "" and not is_given(node.value[name]):
+            raise node.key(name).error(f"'{name}' has no value", "give it one, or check the indentation below it")
+
+
 def is_given(node: Node) -> bool:
     return node.value is not None or node.flaw is not None
 

@@ -11,7 +11,7 @@ from gaudit.records.errors import GauditError, Location
 from gaudit.records.options import Options
 from gaudit.records.results import CaseResult
 from gaudit.spec import keys
-from gaudit.spec.case_keys import CASE_KEYS
+from gaudit.spec.case_keys import CASE_KEYS, CLAIMS
 from gaudit.spec.cases import Mistake, expand_case
 from gaudit.spec.composer import compose
 from gaudit.spec.files import read_text
@@ -77,20 +77,28 @@ def _expand(roots: list[Node], file: str, stem: str, options: Options) -> Iterat
             continue
         for node in nodes:
             number += 1
-            is_alone = len(roots) == len(nodes) == 1
-            shared_name = _name_of(defaults)
-            if shared_name and len(nodes) > 1:
-                shared_name = f"{shared_name} {number}"
-            name = _name_of(node) or shared_name or (stem if is_alone and not defaults else f"case {number}")
+            name = _name_of(node) or _default_name(defaults, stem if len(roots) == 1 else None, number)
             label = Case(file=file, name=name, line=node.row + 1 if node.document else 0)
             if name in lines_by_name:
-                hint = f"a case on line {lines_by_name[name]} has it too; rename one" if node.document else None
-                place = node.value["name"] if _name_of(node) else node
-                error = place.error(f"the name {quote(name)} is repeated", hint)
-                yield Mistake(replace(label, name=f"{name} (case {number})"), error)
+                yield _repeated(label, node, number, lines_by_name[name])
                 continue
             lines_by_name[name] = label.line
             yield from expand_case(node, defaults, label, options)
+
+
+def _default_name(defaults: Node | None, stem: str | None, number: int) -> str:
+    if defaults is None:
+        return stem or f"case {number}"
+    if (shared := _name_of(defaults)) and len(defaults.value["cases"].value) == 1:
+        return shared
+    return f"{shared or 'case'} {number}"
+
+
+def _repeated(label: Case, node: Node, number: int, first_line: int) -> Mistake:
+    hint = f"the case on line {first_line} has it too; rename one" if first_line else None
+    error = node.value["name"].error if _name_of(node) else node.error
+    distinct = replace(label, name=f"{label.name} (case {number})")
+    return Mistake(distinct, error(f"the name {quote(label.name)} is repeated", hint))
 
 
 def _split(root: Node) -> tuple[list[Node], Node | None]:
@@ -102,6 +110,7 @@ def _split(root: Node) -> tuple[list[Node], Node | None]:
         return [root], None
     given = keys.known_keys(root, _FILE_KEYS)
     keys.read_keys({name: given[name] for name in ("version", "name") if name in given}, CASE_KEYS, ())
+    keys.check_not_blank(root, CLAIMS)
     cases = given["cases"]
     if cases.flaw or not isinstance(cases.value, list) or not cases.value:
         raise cases.expected("a list of cases", "start each case with '- '")

@@ -13,6 +13,7 @@ from gaudit.records.case import DtypeArgument, Source, SubjectSpec
 from gaudit.records.errors import GauditError, LimitExceeded, Location
 
 MAX_NESTING = 64
+_RECORDS = (SubjectSpec, DtypeArgument)  # Tuples that are not lists of values.
 _LONGEST_QUOTE = 60
 _LONGEST_GAP = 200  # Between two words of one scalar, in characters.
 _SCALAR_OPENING = re.compile(r"""(?:[&!]\S*\s+)*(?:[|>].*\n|["'])?""")
@@ -32,7 +33,7 @@ class Document(NamedTuple):
 class Node:
     """A scalar, a list of nodes or a mapping of names to nodes, with its place."""
 
-    __slots__ = ("column", "document", "flaw", "keys", "label", "last_row", "row", "text", "value")
+    __slots__ = ("column", "document", "flaw", "keys", "label", "last_row", "original", "row", "text", "value")
 
     def __init__(
         self, value: Any, text: str | None = None, document: Document | None = None, row: int = 0, column: int = 0
@@ -43,6 +44,7 @@ class Node:
         self.row = self.last_row = row
         self.column = column
         self.label: str | None = None  # The key that it stands under.
+        self.original: Any = None  # The Python value that it was made from, if any.
         self.keys: Mapping[str, Node] | None = None  # For a mapping, where each key was typed.
         self.flaw: GauditError | None = None  # Raised on reading, so that it costs only the case that holds it.
 
@@ -75,7 +77,7 @@ class Node:
 
     def key(self, name: str) -> "Node":
         """Return the node to point at for a mapping's key."""
-        return self.keys[name] if self.keys else self.value[name]  # type: ignore[no-any-return]
+        return self.keys[name] if self.keys else self.value[name]
 
     def plain(self) -> Any:
         """Return the tree as Python values."""
@@ -92,7 +94,9 @@ class Node:
         text = self.text or ""
         if not self.document:
             return Source(textwrap.dedent(text).strip())
-        span = "\n".join([self.document.lines[self.row][self.column :], *self._later_lines()])
+        rows = self.document.lines[self.row : self.last_row + 1] or [""]
+        # A whole file of JSON may be one line, so look no further than the scalar can reach.
+        span = "\n".join([rows[0][self.column : self.column + 10 * len(text) + _LONGEST_GAP], *rows[1:]])
         opening = _SCALAR_OPENING.match(span)
         cursor, counted, row = opening.end() if opening else 0, 0, self.row
         starts: list[Location] = []
@@ -107,9 +111,6 @@ class Node:
             indent = len(line) - len(line.lstrip()) if starts else 0
             starts.append(self.document.locate(row, max(column - indent, 0)))
         return Source(text, tuple(starts))
-
-    def _later_lines(self) -> list[str]:
-        return self.document.lines[self.row + 1 : self.last_row + 1] if self.document else []
 
     def _describe(self) -> str:
         if self.text is not None:
@@ -134,6 +135,7 @@ def node_of(value: Any, label: str | None = None, depth: int = 0) -> Node:
     """Return the tree of Python values. Arrays and other objects stay whole, as leaves."""
     if depth > MAX_NESTING:
         raise too_deep(None)
+    original = value
     if isinstance(value, np.generic) and value.dtype.kind in "biuf":
         value = value.item()
     if isinstance(value, str | os.PathLike):
@@ -142,13 +144,9 @@ def node_of(value: Any, label: str | None = None, depth: int = 0) -> Node:
         node = Node(value, repr(value))
     elif isinstance(value, Mapping):
         node = Node({str(name): node_of(item, str(name), depth + 1) for name, item in value.items()})
-    elif type(value) in (list, range, set, frozenset) or (isinstance(value, tuple) and not _is_record(value)):
+    elif type(value) in (list, range, set, frozenset) or (isinstance(value, tuple) and not isinstance(value, _RECORDS)):
         node = Node([node_of(item, None, depth + 1) for item in value])
     else:
         node = Node(value)
-    node.label = label
+    node.label, node.original = label, original
     return node
-
-
-def _is_record(value: tuple[Any, ...]) -> bool:
-    return isinstance(value, SubjectSpec | DtypeArgument)

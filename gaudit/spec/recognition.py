@@ -109,4 +109,7 @@ def _any_resembles(found: Iterable[str], ours: Collection[str]) -> bool:
 
 
 def _resembles(key: str, ours: Collection[str]) -> bool:
-    return key in ours or bool(difflib.get_close_matches(key.strip().lower()[:20], ours, n=1, cutoff=0.75))
+    if key in ours:
+        return True
+    as_long = [name for name in ours if abs(len(name) - len(key)) <= 2]
+    return bool(difflib.get_close_matches(key.strip().lower(), as_long, n=1, cutoff=0.75))

@@ -98,6 +98,9 @@ def _read_kind(node: Node, table: dict[str, Key]) -> SubjectSpec:
 def read_argument(node: Node, variables: Variables) -> Any:
     if node.flaw:
         raise node.flaw
+    is_swept = any(item.text in variables for item in values.items(node))
+    if node.original is not None and type(node.original) not in (list, dict) and not is_swept:
+        return node.original  # A tuple or a path reaches the user's function as it was passed.
     if isinstance(node.value, list):
         items = {position: read_argument(item, variables) for position, item in enumerate(node.value)}
         return combine(items, lambda found: list(found.values()))

@@ -3,9 +3,9 @@
 A case is read once. What names a variable comes back as a `Varying`, and only that part is worked out at each point.
 """
 
-import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from gaudit.records.errors import LimitExceeded
@@ -13,6 +13,7 @@ from gaudit.spec import values
 from gaudit.spec.nodes import Node, quote
 
 MAX_SWEEP_POINTS = 1_000_000
+MAX_SWEEP_VARIABLES = 100
 
 Point: TypeAlias = Mapping[str, Node]
 Variables: TypeAlias = Collection[str]
@@ -55,11 +56,19 @@ def swept(read: Callable[[Node], Any]) -> Reader:
     return read_or_defer
 
 
-class _Span(NamedTuple):
+@dataclass(frozen=True)
+class _Span:
     """The values of `2..8`, made when they are asked for."""
 
+    variable: str
     node: Node
     numbers: range
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, choice: int) -> Point:
+        return {self.variable: self.node.beside(self.numbers[choice])}
 
 
 Axis: TypeAlias = Sequence[Point] | _Span
@@ -72,17 +81,19 @@ class Sweep(NamedTuple):
     axes: Sequence[Axis] = ()
 
     def points(self) -> Iterator[Point]:
-        lengths = [_length(axis) for axis in self.axes]
-        strides = [math.prod(lengths[position + 1 :]) for position in range(len(lengths))]
-        current: dict[str, Node] = {}
-        for index in range(math.prod(lengths)):
-            for variable, axis, length, stride in zip(self.variables, self.axes, lengths, strides, strict=False):
-                if index % stride == 0:
-                    choice = index // stride % length
-                    current |= (
-                        {variable: axis.node.beside(axis.numbers[choice])} if isinstance(axis, _Span) else axis[choice]
-                    )
-            yield dict(current)
+        choices = [0] * len(self.axes)
+        point: dict[str, Node] = {}
+        moved = 0  # As on an odometer, the last axis turns fastest, and those from `moved` on have just changed.
+        while moved >= 0:
+            for axis, choice in zip(self.axes[moved:], choices[moved:], strict=True):
+                point = {**point, **axis[choice]}
+            yield point
+            moved = len(choices) - 1
+            while moved >= 0 and choices[moved] == len(self.axes[moved]) - 1:
+                choices[moved] = 0
+                moved -= 1
+            if moved >= 0:
+                choices[moved] += 1
 
     def values_of(self, variable: str) -> list[Node]:
         listed = (point for axis in self.axes if not isinstance(axis, _Span) for point in axis)
@@ -102,11 +113,11 @@ def read_sweep(node: Node) -> Sweep:
     if isinstance(node.value, list) and node.value:
         return _read_points(values.items(node))
     listed = node.mapping("a mapping of variables to their values, or a list of points")
-    sweep = Sweep(_variables(node), [_read_axis(variable, choices) for variable, choices in listed.items()])
-    count = 1
-    for axis in sweep.axes:
-        _check_size(count := count * _length(axis), node)
-    return sweep
+    variables, axes, count = _variables(node), [], 1
+    for variable, choices in listed.items():
+        axes.append(_read_axis(variable, choices))
+        _check_size(count := count * len(axes[-1]), node)
+    return Sweep(variables, axes)
 
 
 def _read_points(nodes: list[Node]) -> Sweep:
@@ -119,12 +130,12 @@ def _read_points(nodes: list[Node]) -> Sweep:
             )
         if missing := [name for name in variables if name not in point]:
             raise node.error(f"this point has no {quote(missing[0])}", "give each point every variable")
-    return Sweep(
-        variables, [_distinct([{name: point[name] for name in variables} for point in points])] * bool(variables)
-    )
+    return Sweep(variables, [_distinct([{name: point[name] for name in variables} for point in points])])
 
 
 def _variables(node: Node) -> dict[str, Node]:
+    if len(node.value) > MAX_SWEEP_VARIABLES:
+        raise LimitExceeded(f"the sweep has more than {MAX_SWEEP_VARIABLES} variables", node.location)
     for name in node.value:
         if not name.isidentifier():
             raise node.key(name).error(f"{quote(name)} cannot name a variable", "use letters, digits and _")
@@ -133,15 +144,13 @@ def _variables(node: Node) -> dict[str, Node]:
 
 def _read_axis(variable: str, node: Node) -> Axis:
     if numbers := _read_span(node):
-        return _Span(node, numbers)
+        return _Span(variable, node, numbers)
     if not isinstance(node.value, list | int | float | str) or node.value == [] or "," in (node.text or ""):
         raise node.expected("a list of values, or a range such as 2..8")
-    choices: list[Node] = []
-    for item in values.items(node):
-        numbers = _read_span(item)
-        _check_size(len(choices) + len(numbers), item)
-        choices += [item.beside(number) for number in numbers] or [item]
-    return _distinct([{variable: choice} for choice in choices])
+    spans = [(item, _read_span(item)) for item in values.items(node)]
+    _check_size(sum(len(numbers) or 1 for _, numbers in spans), node)
+    choices = (map(item.beside, numbers) if numbers else [item] for item, numbers in spans)
+    return _distinct([{variable: choice} for several in choices for choice in several])
 
 
 def _read_span(node: Node) -> range:
@@ -156,10 +165,6 @@ def _read_span(node: Node) -> range:
 
 def _distinct(points: Sequence[Point]) -> list[Point]:
     return list({repr([node.plain() for node in point.values()]): point for point in points}.values())
-
-
-def _length(axis: Axis) -> int:
-    return len(axis.numbers if isinstance(axis, _Span) else axis)
 
 
 def _check_size(count: int, node: Node) -> None:

@@ -13,7 +13,7 @@ from gaudit.records.errors import GauditError
 from gaudit.spec import keys, values
 from gaudit.spec.keys import Key, any_of, by_name, defined, list_of, mapping_of, words
 from gaudit.spec.literals import read_array, read_decimals
-from gaudit.spec.nodes import Node, quote
+from gaudit.spec.nodes import Node
 from gaudit.spec.shapes import read_shape, reshaped
 from gaudit.spec.sweeps import Point, Variables, Varying, combine, fixed, swept
 
@@ -182,9 +182,8 @@ EXPECT_KEYS = {
 
 def read_expect(node: Node, variables: Variables) -> Any:
     given = keys.known_keys(node, EXPECT_KEYS, "a mapping with 'output', 'grad' or 'error'")
-    for name, item in given.items():
-        if not keys.is_given(item):  # Passing over it would leave the user's claim unchecked.
-            raise node.key(name).error(f"{quote(name)} has no value", "give it one, or check the indentation below it")
-    if "error" in given and len(given) > 1:
+    keys.check_not_blank(node, EXPECT_KEYS)
+    fields = keys.read_keys(given, EXPECT_KEYS, variables)
+    if "error" in fields and len(fields) > 1:
         raise node.key("error").error("a case that expects an error has no output or gradient to expect")
-    return combine(keys.read_keys(given, EXPECT_KEYS, variables), lambda fields: Expect(**fields))
+    return combine(fields, lambda found: Expect(**found))

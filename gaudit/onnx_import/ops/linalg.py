@@ -27,9 +27,9 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    if a.ndim != 2 or b.ndim != 2:
-        raise Refusal(f"it multiplies matrices, not shapes {list(a.shape)} and {list(b.shape)}")
-    product = scaled(linalg.matmul(a.mT if transA else a, b.mT if transB else b), alpha)
+    if not a.ndim or b.ndim != 2:
+        raise Refusal(f"it multiplies rows by a matrix, not shape {list(a.shape)} by {list(b.shape)}")
+    product = scaled(linalg.matmul(a.mT if transA and a.ndim > 1 else a, b.mT if transB else b), alpha)
     return product if c is None or beta == 0 else product + broadcast_to(scaled(c, beta), product.shape)
 
 

@@ -1,9 +1,9 @@
 """Losses over classes."""
 
 from gaudit.engine import Tensor
-from gaudit.functions.activations import log_softmax
 from gaudit.functions.class_losses import nll_loss
 from gaudit.functions.losses import Reduction
+from gaudit.onnx_import.ops.activations import log_softmax
 from gaudit.onnx_import.registry import operator, option
 
 _REDUCTIONS: dict[str, Reduction] = {"none": "none", "sum": "sum", "mean": "mean"}

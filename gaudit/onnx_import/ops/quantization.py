@@ -80,7 +80,7 @@ def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The scale is calibration: like a framework's observer, it passes no gradient back to the extremes of x."""
     observed = stop_gradient(x)
     lowest, highest = min_(observed, initial=0.0), max_(observed, initial=0.0)
-    scale = where(highest > lowest, highest - lowest, 1.0) / 255
+    scale = where(highest > lowest, (highest - lowest) / 255, 1.0)
     zero_point = _quantize(-lowest, scale, 0, dtype="uint8", precision="float32")
     return _quantize(x, scale, zero_point, dtype="uint8", precision="float32"), scale, zero_point
 

@@ -5,20 +5,28 @@ import math
 import numpy as np
 
 from gaudit.engine import Tensor, as_tensor
-from gaudit.engine.choices import equal
-from gaudit.engine.elementwise import where
+from gaudit.engine.choices import equal, peak
+from gaudit.engine.elementwise import coarse, exp, hypot, where
 from gaudit.engine.matrices import matmul
 from gaudit.engine.memory import reserve
 from gaudit.engine.movement import broadcast_to, sum_over
-from gaudit.functions.activations import softmax
 from gaudit.functions.registry import function, sample
+from gaudit.functions.rounding import wide_rounding
 from gaudit.records.errors import Refusal
 
 
-def masked_softmax(scores: Tensor) -> Tensor:
-    """Softmax along the last axis, in which a row that is all -inf gives zeros and takes no gradient."""
-    is_empty = equal(sum_over(~equal(scores, -math.inf), [-1]), 0)
-    return where(is_empty, 0.0, softmax(where(is_empty, 0.0, scores), -1))
+def attend(scores: Tensor, value: Tensor) -> Tensor:
+    """`softmax(scores) @ value`, in which a row that is all -inf gives zeros and takes no gradient.
+
+    It divides last, as fused kernels do. Their gradient subtracts `upstream . output` from `upstream . value`, two
+    sums that round apart, and only in this order does the rounding bound see both.
+    """
+    shift = peak(scores, axes=(scores.ndim - 1,))
+    weights = exp(scores - shift)
+    total = sum_over(weights, [-1])
+    # They also rebuild the weights from the logarithm of the total, which is as large as the shift.
+    total = coarse(total, total * hypot(shift * wide_rounding(), 1.0))
+    return matmul(weights, value) / where(equal(total, 0), 1.0, total)
 
 
 def share_heads(x: Tensor, heads: int) -> Tensor:
@@ -87,4 +95,4 @@ def scaled_dot_product_attention(
     if is_causal:
         reserve(scores.shape[-2:])
         scores = _apply_mask(scores, as_tensor(np.tri(*scores.shape[-2:], dtype=bool)))
-    return matmul(softmax(scores, -1) if attn_mask is None else masked_softmax(scores), value)
+    return attend(scores, value)

@@ -2,6 +2,14 @@
 
 from gaudit.engine import Operand, Tensor, as_tensor
 from gaudit.engine.elementwise import coarse
+from gaudit.functions.registry import working_dtype
+from gaudit.records.dtypes import FLOAT64, PRECISIONS
+
+
+def wide_rounding() -> float:
+    """One rounding of what half-precision kernels keep in float32, such as positions, in roundings of the dtype."""
+    precision = PRECISIONS.get(working_dtype.get(), FLOAT64)
+    return precision.accumulator_roundoff / precision.roundoff
 
 
 def inexact(factor: Operand, size: Operand, of: Tensor) -> Tensor:

@@ -10,9 +10,8 @@ from gaudit.engine import Tensor, as_tensor
 from gaudit.engine.memory import reserve
 from gaudit.engine.rows import add_rows, take_rows
 from gaudit.functions.axes import move_axis
-from gaudit.functions.registry import working_dtype
-from gaudit.functions.rounding import inexact
-from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array
+from gaudit.functions.rounding import inexact, wide_rounding
+from gaudit.records.dtypes import Array
 
 Values = TypeVar("Values", Array, Tensor)
 
@@ -28,7 +27,7 @@ class Taps(NamedTuple):
 class Filter(NamedTuple):
     radius: int
     weigh: Callable[[Array], Array]  # Of distances from 0 to the radius.
-    terms: float = 1.0  # The size of the terms that cancel when a kernel evaluates it.
+    terms: float = 0.0  # The size of the terms that cancel when a kernel evaluates it.
 
 
 def resample(x: Tensor, axis: int, sources: Array, weights: Array | None = None, slack: Array | None = None) -> Tensor:
@@ -75,9 +74,7 @@ def filter_taps(centres: Array, size: int, shape: Filter, stretch: float = 1.0, 
         reached &= (sources >= 0) & (sources < size)
     weights = np.where(reached & (distances < shape.radius), shape.weigh(distances), 0.0)
     totals = weights.sum(-1, keepdims=True)
-    # Kernels compute the centres in float32 at least, whatever they keep the weights in.
-    precision = PRECISIONS.get(working_dtype.get(), FLOAT64)
-    slack = reached * (shape.terms + magnitudes * precision.accumulator_roundoff / precision.roundoff)
+    slack = reached * (1 + (shape.terms + magnitudes) * wide_rounding())
     return Taps(np.clip(sources, 0, size - 1), weights / totals, slack / np.abs(totals))
 
 
@@ -88,11 +85,12 @@ def cubic_near(distance: Values, a: float) -> Values:
 
 def cubic_far(distance: Values, a: float) -> Values:
     """The same, for distances from 1 to 2."""
-    return (((distance - 5) * distance + 8) * distance - 4) * a
+    weights: Values = (((distance - 5) * distance + 8) * distance - 4) * a
+    return weights
 
 
 def cubic(a: float) -> Filter:
-    return Filter(2, lambda distance: np.where(distance <= 1, cubic_near(distance, a), cubic_far(distance, a)), 4.0)
+    return Filter(2, lambda distance: np.where(distance <= 1, cubic_near(distance, a), cubic_far(distance, a)), 3.0)
 
 
 TRIANGLE = Filter(1, lambda distance: 1 - distance)

@@ -1,6 +1,7 @@
 """What a formula and a gradient graph share: they state a backward pass alone, and the engine computes it."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,12 @@ from gaudit.records.dtypes import PRECISIONS, Array, round_to
 from gaudit.records.errors import GauditError, Unsupported
 from gaudit.subjects import Forward
 from gaudit.subjects.protocol import Given, Request, Response, Subject
+
+
+class Operands(NamedTuple):
+    inputs: Mapping[str, Tensor | None]
+    upstreams: Sequence[Tensor]  # One for each audited output.
+    outputs: Sequence[Tensor]  # Empty unless the subject uses them.
 
 
 class BackwardOnly(Subject):
@@ -22,14 +29,8 @@ class BackwardOnly(Subject):
         self.forward = forward
         self.uses_output = uses_output
 
-    def state(
-        self,
-        inputs: Mapping[str, Tensor | None],
-        upstreams: Sequence[Tensor],
-        outputs: Sequence[Tensor],
-        wrt: Sequence[str],
-    ) -> dict[str, Tensor | None]:
-        """Return those gradients among `wrt` that the subject states. `outputs` is empty unless it uses them."""
+    def state(self, operands: Operands, wrt: Sequence[str]) -> dict[str, Tensor | None]:
+        """Return those gradients among `wrt` that the subject states."""
         raise NotImplementedError
 
     def run(self, request: Request) -> Response:
@@ -49,7 +50,7 @@ class BackwardOnly(Subject):
         upstreams = [tensor("upstream", given) for given in request.upstream if given]
         with np.errstate(all="ignore"):
             scope = dict.fromkeys(request.inputs) | inputs
-            stated = self.state(scope, upstreams, self._outputs(present), request.wrt)
+            stated = self.state(Operands(scope, upstreams, self._outputs(present)), request.wrt)
             first = {name: _rounded(gradient, present[name]) for name, gradient in stated.items()}
             if graph is None:
                 return Response((), first)

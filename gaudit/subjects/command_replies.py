@@ -111,7 +111,7 @@ def _numbers(data: list[Any], dtype: str, what: str) -> Array:
     try:
         values = np.array(data, np.float64)
         if dtype == "bool" or types == {bool}:
-            return values != 0
+            return values.astype(np.bool_)
         if dtype in INTEGERS:
             if not (values == np.floor(values)).all():
                 raise ProtocolError(f"{what} has the dtype {dtype}, but holds numbers that are not whole")

@@ -10,7 +10,7 @@ from gaudit.expressions import evaluate, parse
 from gaudit.records.case import Case, Source, SubjectSpec
 from gaudit.records.errors import GauditError, did_you_mean
 from gaudit.subjects import Forward
-from gaudit.subjects.backward_only import BackwardOnly
+from gaudit.subjects.backward_only import BackwardOnly, Operands
 
 
 class FormulaSubject(BackwardOnly):
@@ -19,13 +19,8 @@ class FormulaSubject(BackwardOnly):
         self.formulas = spec.formulas
         self.case = case
 
-    def state(
-        self,
-        inputs: Mapping[str, Tensor | None],
-        upstreams: Sequence[Tensor],
-        outputs: Sequence[Tensor],
-        wrt: Sequence[str],
-    ) -> dict[str, Tensor | None]:
+    def state(self, operands: Operands, wrt: Sequence[str]) -> dict[str, Tensor | None]:
+        inputs, upstreams, outputs = operands
         for name, source in self.formulas.items():
             if name not in inputs:
                 message = f"there is a formula for '{name}', which is not an input"

@@ -8,7 +8,7 @@ from gaudit.onnx_import import ModelInput, load_model, record_model
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.errors import GauditError, did_you_mean
 from gaudit.subjects import Forward
-from gaudit.subjects.backward_only import BackwardOnly
+from gaudit.subjects.backward_only import BackwardOnly, Operands
 
 _SUFFIX = "_grad"
 
@@ -23,13 +23,8 @@ class GradientGraphSubject(BackwardOnly):
         self.seed = case.seed
         self.location = spec.location
 
-    def state(
-        self,
-        inputs: Mapping[str, Tensor | None],
-        upstreams: Sequence[Tensor],
-        outputs: Sequence[Tensor],
-        wrt: Sequence[str],
-    ) -> dict[str, Tensor | None]:
+    def state(self, operands: Operands, wrt: Sequence[str]) -> dict[str, Tensor | None]:
+        inputs, upstreams, outputs = operands
         self._check_outputs([name + _SUFFIX for name in inputs])
         # The case's values come last: a weight that both models hold is the one being varied.
         offered = {

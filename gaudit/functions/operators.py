@@ -1,6 +1,7 @@
 """The functions behind `// %`, the comparisons and `& | ~`."""
 
 from gaudit.engine import Tensor, choices
+from gaudit.engine.elementwise import where
 from gaudit.engine.rows import as_condition
 from gaudit.functions.registry import Sample, function, sample
 from gaudit.functions.spellings import OPERANDS
@@ -31,7 +32,8 @@ def floor_divide(a: Tensor, b: Tensor) -> Tensor:
 @function(*_divisions("%"), aliases=OPERANDS, synonyms=["mod"])
 def remainder(a: Tensor, b: Tensor) -> Tensor:
     """`a % b`, which has the sign of `b`."""
-    rough = a - choices.floor_divide(a, b) * b  # It has the gradient, but loses digits if the quotient is large.
+    # This has the gradient, but loses digits if the quotient is large.
+    rough = a - choices.floor_divide(a, b) * where(choices.isfinite(b), b, 0)
     return rough + choices.stop_gradient(choices.exact_remainder(a, b) - rough)
 
 

@@ -62,6 +62,7 @@ def test_slope(graph, x, expected):
         *(f"{name}(x)" for name in ("relu", "abs", "elu", "softplus", "sigmoid", "hardtanh", "amax", "amin")),
         *("maximum(x, x[[1, 2, 3, 0]])", "minimum(x, x[[1, 2, 3, 0]])", "clamp(x, x[[1, 2, 3, 0]])"),
         *("argmax(x)", "argmin(x)", "logsumexp(x[2:], 0)", "softmax(x[[0, 3]], 0)", "atan2(x * 0, -x)"),
+        "x[:1] % x",
     ],
 )
 def test_values_that_are_not_finite_spread_as_in_pytorch(graph):

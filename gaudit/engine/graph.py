@@ -151,6 +151,14 @@ class Graph:
     def tensor(self, index: int) -> Tensor:
         return Tensor(self.values[index], self, index)
 
+    def reads_floats(self, index: int) -> bool:
+        return any(self.values[arg].dtype.kind == "f" for arg in self.nodes[index].args)
+
+    def choices(self, among: Iterable[int]) -> list[int]:
+        """Return the nodes at which floating-point values decide between the pieces of a function."""
+        roles = ((index, primitive.role) for index in sorted(among) if (primitive := self.nodes[index].primitive))
+        return [index for index, role in roles if role is Role.CHOOSES and self.reads_floats(index)]
+
     def ancestors(self, indices: Iterable[int]) -> set[int]:
         """Return the given nodes and all that they were computed from."""
         found = set(indices)

@@ -26,7 +26,10 @@ class Replay:
         steps = []
         for index in range(min(stale, default=0), max(wanted, default=-1) + 1):
             primitive, args, _, _ = nodes[index]
-            if primitive and primitive.role not in hold and index not in stale and not stale.isdisjoint(args):
+            if primitive is None or index in stale or stale.isdisjoint(args):
+                continue
+            # Logic on choices is no choice of its own, and follows them.
+            if primitive.role not in hold or not graph.reads_floats(index):
                 stale.add(index)
                 steps.append((index, primitive))
 

@@ -44,7 +44,8 @@ class Interpreter:
         self.dtype = dtype
         self.calls: list[Call] = []
         self.names: dict[Tensor, str] = {}
-        self.scope = {name: self._adopt(value, name) for name, value in scope.items()}
+        self.given = {name: self._adopt(value, name) for name, value in scope.items()}
+        self.scope = dict(self.given)
 
     def run(self) -> Evaluation:
         token = working_dtype.set(self.dtype)
@@ -59,6 +60,11 @@ class Interpreter:
         names = _output_names(spelt, len(tensors), several)
         calls = CallList(tuple(self.calls), tuple(self.names[tensor] for tensor in tensors))
         return Evaluation(dict(zip(names, tensors, strict=True)), calls)
+
+    def run_next(self, source: Source, results: Mapping[str, Any]) -> Evaluation:
+        """Run another source over the first one's inputs and `results`, continuing its list of calls."""
+        self.source, self.scope = source, {**self.given, **results}
+        return self.run()
 
     def _output(self, value: Any, statement: ast.stmt) -> Tensor:
         if isinstance(value, Tensor):

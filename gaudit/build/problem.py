@@ -1,0 +1,69 @@
+"""A case made concrete: its input values, and which of them are differentiated."""
+
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, NamedTuple
+
+from gaudit.build.space import Space
+from gaudit.records.case import Case, Layout, Structure
+from gaudit.records.dtypes import PRECISIONS, Array, widen
+from gaudit.records.errors import GauditError, did_you_mean
+
+if TYPE_CHECKING:
+    from gaudit.onnx_import import Model
+
+
+class Input(NamedTuple):
+    values: Array  # Rounded to `dtype`.
+    dtype: str
+    layout: Layout = "contiguous"
+    grad: bool = True
+    range: tuple[float, float] | None = None
+    structure: Structure | None = None
+    is_weight: bool = False  # A model's initializer or a module's parameter.
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype in PRECISIONS
+
+
+class Problem:
+    """The differentiated inputs are views of one vector, `point`."""
+
+    def __init__(
+        self, case: Case, dtype: str, inputs: Mapping[str, Input | None], model: "Model | None" = None
+    ) -> None:
+        self.case = case
+        self.dtype = dtype
+        self.model = model
+        self.chosen: dict[str, str] = {}
+        self.order = list(inputs)  # With the absent optional arguments, which `inputs` leaves out.
+        given = {name: each for name, each in inputs.items() if each is not None}
+        self.wrt = _differentiated(case, given)
+        self.space = Space(
+            {name: given[name].values.shape for name in self.wrt},
+            {name: structure for name in self.wrt if (structure := given[name].structure)},
+        )
+        self.point: Array = self.space.pack(given[name].values for name in self.wrt)[0]
+        views = self.space.unpack(self.point)
+        self.inputs = {
+            name: each._replace(values=views[name] if name in views else widen(each.values))
+            for name, each in given.items()
+        }
+
+    def changed(self, changes: Mapping[str, Input]) -> "Problem":
+        inputs = {name: changes.get(name, self.inputs.get(name)) for name in self.order}
+        return Problem(self.case, self.dtype, inputs, self.model)
+
+
+def _differentiated(case: Case, inputs: Mapping[str, Input]) -> tuple[str, ...]:
+    candidates = [name for name, each in inputs.items() if each.is_float and each.grad]
+    if case.wrt is None:
+        return tuple(candidates)
+    matched = set()
+    for pattern in case.wrt:
+        if not (names := [name for name in candidates if name == pattern or fnmatchcase(name, pattern)]):
+            why = "is a constant or not floating-point" if pattern in inputs else "matches no floating-point input"
+            raise GauditError(f"wrt: '{pattern}' {why}", case.places.get("wrt"), did_you_mean(pattern, candidates))
+        matched.update(names)
+    return tuple(name for name in candidates if name in matched)

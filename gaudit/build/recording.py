@@ -1,0 +1,81 @@
+"""Running a problem's graph or model on the engine."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from gaudit.build.problem import Problem
+from gaudit.build.tensors import lay_out
+from gaudit.engine import Graph, Tensor, as_tensor
+from gaudit.expressions import Interpreter, evaluate
+from gaudit.records.calls import CallList
+from gaudit.records.case import Case, OutputKey, Source
+from gaudit.records.errors import GauditError, Location, did_you_mean
+
+
+class Recording(NamedTuple):
+    graph: Graph
+    inputs: dict[str, Tensor]
+    outputs: dict[str, Tensor]  # All of them; with a `loss`, that alone.
+    before_loss: dict[str, Tensor]
+    calls: CallList | None  # None for a model.
+
+
+def record(problem: Problem, source: Source | None = None) -> Recording:
+    """Record the case's graph or model, or `source` in its place, and then its loss."""
+    case, graph = problem.case, Graph()
+    inputs = {}
+    for name, each in problem.inputs.items():
+        values = (
+            each.values if each.layout == "contiguous" else lay_out(each.values, each.values.dtype.name, each.layout)
+        )
+        is_constant = each.is_weight and name not in problem.wrt
+        inputs[name] = as_tensor(values) if is_constant else graph.input(name, values, each.dtype)
+    scope = {**case.params, **dict.fromkeys(problem.order), **inputs}
+
+    if source := source or case.graph:
+        interpreter = Interpreter(source, scope, graph, problem.dtype)
+        outputs, calls = interpreter.run()
+        if not case.loss:
+            return Recording(graph, inputs, outputs, outputs, calls)
+        loss, calls = interpreter.run_next(case.loss, _for_loss(case, outputs))
+        return Recording(graph, inputs, loss, outputs, calls)
+
+    from gaudit.onnx_import import record_model
+
+    assert problem.model
+    outputs = record_model(problem.model, inputs, graph, seed=case.seed, dtype=case.dtype)
+    if not case.loss:
+        return Recording(graph, inputs, outputs, outputs, None)
+    loss, _ = evaluate(case.loss, with_identifiers(scope | _for_loss(case, outputs)), graph, problem.dtype)
+    return Recording(graph, inputs, loss, outputs, None)
+
+
+def with_identifiers(scope: Mapping[str, Any]) -> dict[str, Any]:
+    """Let expressions write a model's `fc.weight` as `fc_weight`."""
+    return {re.sub(r"\W|^(?=\d)", "_", name): value for name, value in scope.items()} | dict(scope)
+
+
+def audited_outputs(case: Case, is_float: Mapping[str, bool]) -> list[str]:
+    """Return the names of the outputs to audit, given all of them in order."""
+    if case.outputs is None or case.loss:
+        return [name for name, floating in is_float.items() if floating]
+    place = case.places.get("outputs")
+    names = [output_named(key, list(is_float), place) for key in case.outputs]
+    if exact := [name for name in names if not is_float[name]]:
+        raise GauditError(f"the output '{exact[0]}' is not floating-point, so it has no gradient", place)
+    return [name for name in is_float if name in names]
+
+
+def output_named(key: OutputKey, names: list[str], place: Location | None) -> str:
+    if isinstance(key, str) and key in names:
+        return key
+    if re.fullmatch(r"-?\d+", str(key)) and -len(names) <= int(key) < len(names):
+        return names[int(key)]
+    raise GauditError(f"there is no output {key!r} among the {len(names)}", place, did_you_mean(str(key), names))
+
+
+def _for_loss(case: Case, outputs: dict[str, Tensor]) -> dict[str, Any]:
+    keys = range(len(outputs)) if case.outputs is None else case.outputs
+    picked = [outputs[output_named(key, list(outputs), case.places.get("outputs"))] for key in keys]
+    return {"output": picked[0] if len(picked) == 1 else tuple(picked), **outputs}

@@ -1,0 +1,41 @@
+"""Several named tensors as one flat vector, so that the checks deal with functions from vectors to vectors."""
+
+import math
+from collections.abc import Iterable, Mapping
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from gaudit.records.case import Structure
+from gaudit.records.dtypes import Array, Shape
+
+
+class Space:
+    def __init__(self, shapes: Mapping[str, Shape], structures: Mapping[str, Structure] | None = None) -> None:
+        self.shapes = dict(shapes)
+        self.structures = structures or {}
+        ends = [0, *accumulate(map(math.prod, shapes.values()))]
+        self.slices = {name: slice(*limits) for name, limits in zip(shapes, pairwise(ends), strict=True)}
+        self.size = ends[-1]
+
+    def pack(self, tensors: Iterable[Array | None], batch: int = 1, dtype: type = float) -> Array:
+        """Join tensors, in order and with or without a batch axis, into shape (batch, size). None is zeros."""
+        flat: Array = np.empty((batch, self.size), dtype)
+        for view, tensor in zip(self.unpack(flat).values(), tensors, strict=True):
+            view[...] = 0 if tensor is None else tensor
+        return flat
+
+    def unpack(self, flat: Array) -> dict[str, Array]:
+        """Return views of each tensor, behind whatever leading axes `flat` has."""
+        leading = flat.shape[:-1]
+        return {name: flat[..., part].reshape(leading + self.shapes[name]) for name, part in self.slices.items()}
+
+    def project(self, flat: Array) -> Array:
+        """Keep, in place, only the part of a step or gradient that respects each tensor's structure."""
+        for name, structure in self.structures.items():
+            matrices = self.unpack(flat)[name]
+            if structure in ("lower", "upper"):
+                matrices[...] = np.tril(matrices) if structure == "lower" else np.triu(matrices)
+            else:
+                matrices[...] = matrices / 2 + matrices.mT / 2
+        return flat

@@ -1,0 +1,119 @@
+"""The inputs of a spec, with the dtypes and ranges that their use in the graph implies."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from gaudit.build.indices import index_limits
+from gaudit.build.problem import Input, Problem
+from gaudit.build.recording import Recording, record
+from gaudit.build.tensor_files import read_tensor_file
+from gaudit.build.tensors import make_tensor
+from gaudit.engine.rows import WrongKind
+from gaudit.records.case import Case, TensorSpec
+from gaudit.records.dtypes import INTEGERS, PRECISIONS, Array, Shape, round_to, widen
+from gaudit.records.errors import GauditError, Refusal
+
+
+def make_input(
+    case: Case,
+    name: str,
+    spec: TensorSpec,
+    dtype: str,
+    *,
+    shape: Shape | None = None,
+    default_range: tuple[float, float] | None = None,
+) -> Input:
+    """Make one input. `dtype` serves unless the spec, or the file or values that it gives, say otherwise."""
+    if spec.file and not spec.dtype:
+        stored = _read(spec)
+        own = stored.dtype.name if stored.dtype.kind in "iub" and shape is None else None
+        spec = replace(spec, file=None, key=None, value=widen(stored), dtype=own)
+    dtype = spec.dtype or (
+        "bool" if spec.value is not None and spec.value.dtype.kind == "b" and shape is None else dtype
+    )
+    values = make_tensor(
+        spec, name, dtype=dtype, seed=case.seed, params=case.params, shape=shape, default_range=default_range
+    )
+    return Input(values, dtype, spec.layout, spec.grad, spec.range, spec.structure)
+
+
+def is_left_to_chance(spec: TensorSpec) -> bool:
+    is_random = spec.fill is None or spec.fill.text.strip() in ("normal", "uniform")
+    return is_random and spec.value is None and spec.file is None and spec.range is None
+
+
+def problem_without_graph(case: Case, parameters: Mapping[str, Array]) -> Problem:
+    dtype = case.dtype or "float64"
+    inputs = {
+        name: spec and make_input(case, name, spec, dtype, shape=_shape_of(parameters.get(name)))
+        for name, spec in case.inputs.items()
+    }
+    return Problem(case, dtype, _with_parameters(inputs, parameters, dtype))
+
+
+def problem_with_graph(case: Case, parameters: Mapping[str, Array]) -> tuple[Problem, Recording]:
+    """Record the graph, and again whenever that shows an input to be an index or a condition."""
+    dtype = case.dtype or "float64"
+    specs = {name: spec for name, spec in case.inputs.items() if spec}
+    free = {name for name, spec in specs.items() if spec.dtype in INTEGERS and is_left_to_chance(spec)}
+
+    def made(name: str, default_range: tuple[float, float] | None) -> Input:
+        shape = _shape_of(parameters.get(name))
+        return make_input(case, name, specs[name], dtype, shape=shape, default_range=default_range)
+
+    inputs = {name: spec and made(name, (0, 0) if name in free else None) for name, spec in case.inputs.items()}
+    while True:
+        problem = Problem(case, dtype, _with_parameters(inputs, parameters, dtype))
+        try:
+            recording = record(problem)
+            break
+        except WrongKind as error:
+            untyped = [name for name in error.inputs if name in specs and _may_be_retyped(specs[name])]
+            if not untyped:
+                raise
+            for name in untyped:
+                specs[name] = replace(specs[name], dtype=error.dtype)
+                if error.dtype == "int64" and is_left_to_chance(specs[name]):
+                    free.add(name)
+                inputs[name] = made(name, (0, 0) if name in free else None)
+    if not free:
+        return problem, recording
+
+    limits = index_limits(recording.graph)
+    for share in (1, 2, 4):  # An index that is shifted or scaled before its use needs a smaller range.
+        ranges = {name: (0, max(limit // share - 1, 0)) for name, limit in limits.items()}
+        varied = problem.changed({name: made(name, ranges.get(name)) for name in free})
+        try:
+            return varied, record(varied)
+        except Refusal:
+            continue
+    return problem, recording
+
+
+def _may_be_retyped(spec: TensorSpec) -> bool:
+    return spec.dtype is None and (spec.value is None or bool((spec.value % 1 == 0).all()))
+
+
+def _with_parameters(
+    inputs: Mapping[str, Input | None], parameters: Mapping[str, Array], dtype: str
+) -> dict[str, Input | None]:
+    """A module's parameters follow the arguments. The spec may give values for some of them."""
+    assert dtype in PRECISIONS
+    arguments = {name: each for name, each in inputs.items() if name not in parameters}
+    return arguments | {
+        name: (inputs.get(name) or Input(round_to(widen(values), dtype), dtype))._replace(is_weight=True)
+        for name, values in parameters.items()
+    }
+
+
+def _shape_of(values: Array | None) -> Shape | None:
+    return None if values is None else values.shape
+
+
+def _read(spec: TensorSpec) -> Array:
+    assert spec.file
+    try:
+        return read_tensor_file(spec.file, spec.key)
+    except GauditError as error:
+        error.location = spec.location or error.location
+        raise

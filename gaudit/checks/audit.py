@@ -1,0 +1,105 @@
+"""One case, from its statement to its verdict."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from gaudit.checks.examination import Examination, precision_of
+from gaudit.checks.expectations import check_test_data
+from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.ledger import Ledger
+from gaudit.checks.preparation import build, prepared, working_on
+from gaudit.checks.witness import Witness
+from gaudit.records.case import Case
+from gaudit.records.errors import GauditError, Refusal, SubjectError, Unsupported
+from gaudit.records.findings import Finding
+from gaudit.records.results import CaseResult, Check
+
+Inspector = Callable[[Examination, Witness], None]
+
+
+def audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
+    """Audit a case. `inspect` sees the finished examination of its own inputs, before that is thrown away."""
+    started = time.perf_counter()
+    if case.skip is not None:
+        return CaseResult.of(case, "skip", reason=case.skip)
+    try:
+        with working_on(case):
+            result = _audit_refusal(case) if case.expect.error is not None else _audit(case, inspect)
+    except Unsupported as error:
+        result = CaseResult.of(case, "skip", reason=error.message)
+    except GauditError as error:
+        result = CaseResult.of_error(case, error)
+    return replace(_as_required(case, result), seconds=time.perf_counter() - started)
+
+
+def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
+    ledger = Ledger(case.allow)
+    with prepared(case) as (problem, recording, parties):
+        if case.test_data and recording:
+            own_types, own_recording = build(replace(case, dtype=None), {}) if case.dtype else (problem, recording)
+            assert own_recording
+            check_test_data(ledger, own_types, own_recording, precision_of(own_types, None))
+        examination = Examination(ledger, problem, recording, parties)
+        witness = examination.run()
+        if problem.space.size and not witness.judged.any() and ledger.verdict == "pass":
+            ledger.add(
+                Check("numeric", "inconclusive"), doubt="no component of any gradient could be judged at these inputs"
+            )
+        elif not problem.wrt and not any(check.kind != "behaviour" for check in ledger.checks):
+            ledger.add(Check("numeric", "inconclusive"), doubt="there is nothing to check: no input is differentiated")
+        profile = ()
+        if problem.model and isinstance(witness.function, GraphFunction):
+            from gaudit.checks.flow import profile_of
+
+            profile = profile_of(witness.function)
+        if inspect:
+            inspect(examination, witness)
+        if case.edges and ledger.verdict != "fail":
+            from gaudit.checks.hunt import hunt
+
+            hunt(ledger, witness, recording, parties)
+    reason = "; ".join(ledger.doubts[:3]) if ledger.verdict == "inconclusive" else None
+    findings = ledger.most_telling_first()
+    return CaseResult.of(
+        case,
+        ledger.verdict,
+        checks=tuple(ledger.checks),
+        findings=findings,
+        reason=reason,
+        chosen=problem.chosen,
+        profile=profile,
+    )
+
+
+def _audit_refusal(case: Case) -> CaseResult:
+    """`expect.error`: whatever is under audit must refuse the inputs, and in these words."""
+    expected, subject = case.expect.error or "", case.subject
+    is_own_code = bool(subject and subject.target and subject.kind != "onnx")
+    try:
+        _audit(replace(case, graph=None, reference=None, same_as=None) if is_own_code else case)
+        message = f"the inputs were accepted, and an error with '{expected}' is expected"
+    except Refusal as error:
+        if expected.casefold() not in error.message.casefold():
+            message = f"the error does not hold '{expected}': {error.message}"
+        elif subject and subject.kind not in ("formula", "onnx") and not isinstance(error, SubjectError):
+            raise Unsupported("the graph refuses these inputs before the subject sees them") from None
+        else:
+            return CaseResult.of(case, "pass", checks=(Check("expect", "pass"),))
+    finding = Finding("mismatch", "error", message, location=case.places.get("expect.error"))
+    return CaseResult.of(case, "fail", checks=(Check("expect", "fail"),), findings=(finding,))
+
+
+def _as_required(case: Case, result: CaseResult) -> CaseResult:
+    """Apply `require` and `xfail`."""
+    if result.verdict == "inconclusive" and case.require == "no-mismatch":
+        result = replace(result, verdict="pass")
+    if case.xfail is None:
+        return result
+    if result.verdict == "fail" or (result.verdict == "error" and result.findings[0].code == SubjectError.code):
+        return replace(result, verdict="xfail", reason=case.xfail)
+    if result.verdict == "pass" and case.xfail_is_strict:
+        message = f"the case passes, but is marked xfail: {case.xfail}"
+        finding = Finding("unexpected-pass", "error", message, location=case.places.get("xfail"), hint="remove 'xfail'")
+        return replace(result, verdict="fail", findings=(finding, *result.findings))
+    return result

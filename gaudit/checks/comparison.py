@@ -1,0 +1,116 @@
+"""Values beside the ones that they should equal, and what that shows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gaudit.records.case import Tolerance
+from gaudit.records.dtypes import FLOAT64, Array, Precision, Shape
+from gaudit.records.findings import Component
+from gaudit.records.results import Picture
+
+MEANINGFUL = 0.25  # A check that would let a larger relative error through proves nothing.
+_SAFETY = 8
+# In float64 the reference rounds as coarsely as the subject, and honest formulas differ in how they cancel.
+_SAFETY_IN_FLOAT64 = 512
+_WORST_SHOWN = 5
+_PICTURE_SIDE = 48
+
+
+def safety(precision: Precision) -> int:
+    """How many times its expected rounding error an honest result may be off by."""
+    return _SAFETY_IN_FLOAT64 if precision is FLOAT64 else _SAFETY
+
+
+def rounding_bound(reference: Array, noise: Array | float, precision: Precision) -> Array:
+    bound: Array = safety(precision) * (noise + precision.roundoff * np.abs(reference) + precision.underflow)
+    return np.where(np.isnan(bound), np.inf, bound)
+
+
+def stated_bound(reference: Array, tolerance: Tolerance) -> Array:
+    bound: Array = tolerance.atol + tolerance.rtol * np.abs(reference)
+    return bound
+
+
+def length(values: Array) -> float:
+    """The Euclidean length, free of overflow and underflow."""
+    largest = float(np.abs(values).max(initial=0.0))
+    return largest * float(np.linalg.norm(values / largest)) if 0 < largest < math.inf else largest
+
+
+class Comparison(NamedTuple):
+    """Arrays of shape (rows, components), with a row for each upstream."""
+
+    actual: Array
+    reference: Array
+    bound: Array
+    judged: Array
+
+    @classmethod
+    def of(cls, actual: Array, reference: Array, bound: Array | float, judged: Array | bool = True) -> "Comparison":
+        return cls(*np.broadcast_arrays(np.atleast_2d(actual), reference, bound, judged))
+
+    @property
+    def error(self) -> Array:
+        """The distance between the two: 0 where they are the same infinity or both NaN, and infinite at a lone NaN."""
+        is_same = (self.actual == self.reference) | (np.isnan(self.actual) & np.isnan(self.reference))
+        distance = np.abs(np.subtract(self.actual, self.reference, dtype=float))
+        return np.where(is_same | ~self.judged, 0.0, np.where(np.isnan(distance), np.inf, distance))
+
+    @property
+    def wrong(self) -> Array:
+        error = self.error
+        wrong: Array = (error > self.bound) | (error == np.inf)
+        return wrong
+
+    @property
+    def excess(self) -> Array:
+        error = self.error
+        return np.where(error == 0, 0.0, np.where(error == np.inf, np.inf, error / self.bound))
+
+    def part(self, components: slice | Array, rows: slice = slice(None)) -> "Comparison":
+        return Comparison(*(array[rows, components] for array in self))
+
+    def detectable(self) -> dict[str, float]:
+        """The negative control of a pass: the smallest error, relative or else absolute, that would have failed."""
+        magnitudes = np.where(self.judged & np.isfinite(self.reference), np.abs(self.reference), 0.0)
+        if not self.judged.any():
+            return {}
+        relative = float(np.min((self.bound + self.error) / magnitudes, initial=np.inf, where=magnitudes > 0))
+        if relative < MEANINGFUL:
+            return {"detectable_error": relative}
+        return {"detectable_absolute_error": float(self.bound.max(initial=0.0, where=self.judged))}
+
+    def worst_row(self) -> int:
+        """The first row that is wrong, as that is the case's own upstream if any is."""
+        return int(self.wrong.any(1).argmax())
+
+    def worst(self, shape: Shape) -> tuple[Component, ...]:
+        row = self.part(slice(None), slice(self.worst_row(), self.worst_row() + 1))
+        (wrong,) = np.nonzero(row.wrong[0])
+        order = np.lexsort((-row.error[0, wrong], -row.excess[0, wrong]))[:_WORST_SHOWN]
+        return tuple(
+            Component(tuple(map(int, np.unravel_index(at, shape))), *(float(array[0, at]) for array in row[:3]))
+            for at in wrong[order]
+        )
+
+    def picture(self, shape: Shape) -> Picture:
+        row, width = self.worst_row(), shape[-1] if shape else 1
+        excess = np.where(self.judged[row], self.excess[row], -1.0).reshape(-1, width)
+        cells = [
+            -(-size // _PICTURE_SIDE) for size in excess.shape
+        ]  # Components that one cell covers, down and across.
+        padding = [(0, -size % cell) for size, cell in zip(excess.shape, cells, strict=True)]
+
+        def by_cell(matrix: Array) -> Array:
+            padded = np.pad(matrix.reshape(excess.shape).astype(float), padding, constant_values=-2.0)
+            grid = padded.reshape(len(padded) // cells[0], cells[0], -1, cells[1]).swapaxes(1, 2)
+            return grid.reshape(*grid.shape[:2], -1)
+
+        worst = by_cell(excess).argmax(-1, keepdims=True)
+        actual, reference, shown = (
+            np.take_along_axis(by_cell(matrix), worst, -1)[..., 0]
+            for matrix in (self.actual[row], self.reference[row], excess)
+        )
+        return Picture(actual.tolist(), reference.tolist(), np.where(shown < 0, np.nan, shown).tolist(), shape)

@@ -1,0 +1,146 @@
+"""Finite differences along probes, each with an estimate of its own error."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gaudit.checks.differentiable import Differentiable
+from gaudit.checks.probes import Probes
+from gaudit.checks.progress import announce
+from gaudit.records.dtypes import FLOAT64, Array
+
+SAFETY = 8  # How many standard deviations of rounding noise an honest result may be off by.
+QUICK_STEP = 2.0**-10
+_RUNGS_THAT_MUST_AGREE = 3  # A disagreement counts only if it stays put over so many steps.
+
+
+class Slopes(NamedTuple):
+    """Derivatives of (upstream . value) along probes. Arrays have shape (probes, upstreams)."""
+
+    value: Array
+    error: Array
+    step: Array
+    is_settled: Array  # Whether the error is reliable enough to refute a gradient.
+    by_step: Array | None = None  # Plain central differences, shape (steps, probes, upstreams), at `steps`.
+    steps: Array | None = None
+
+
+def quick_slopes(function: Differentiable, probes: Probes, upstreams: Array, step: float = QUICK_STEP) -> Slopes:
+    """Extrapolate from three steps. Agreement with this means something; disagreement calls for a closer look."""
+    value, error = np.empty((2, probes.count, len(upstreams)))
+    steps = step * np.array([1.0, 2.0, 4.0])
+    magnitudes = np.abs(upstreams * function.value).T
+    for which in function.batches(probes.count, each=2 * len(steps)):
+        announce("finite differences", which.start, probes.count)
+        ahead, behind = _either_side(function, probes.directions(np.arange(which.start, which.stop)), steps)
+        rises = _finite_outputs(function, ahead - behind)
+        fine, middle, coarse = rises @ upstreams.T / (2 * steps[:, None, None])
+        better, worse = fine + (fine - middle) / 3, middle + (middle - coarse) / 3
+        value[which] = better + (better - worse) / 15
+        rounding = SAFETY * function.precision.roundoff * _length(rises[-1] != 0, magnitudes) / step
+        error[which] = 4 * np.abs(better - worse) + rounding
+    return Slopes(value, error, np.full_like(value, step), np.zeros(value.shape, bool))
+
+
+def careful_slopes(
+    function: Differentiable, probes: Probes, upstreams: Array, noise: Array, weights: Array, fixed: float | None = None
+) -> Slopes:
+    """Difference on a ladder of steps, and keep the best estimate that all smaller steps bear out.
+
+    Small steps are noisy but unbiased, so climbing stops where an estimate leaves their intervals: that is where a
+    kink, a pole or an oscillation begins. `noise` is that of the outputs, and `weights` the size of each slope's terms.
+    """
+    is_fine = function.precision is FLOAT64
+    ratio = 4.0 if is_fine and not fixed else 2.0
+    smallest = 2.0**-44 if is_fine else 2 * function.precision.roundoff
+    steps = (
+        fixed * ratio ** np.arange(2)
+        if fixed
+        else smallest * ratio ** np.arange(np.log(0.5 / smallest) / np.log(ratio) + 0.5)
+    )
+    central, bends = np.zeros((2, len(steps), probes.count, len(upstreams)))
+    spread = np.empty((probes.count, len(upstreams)))
+    for which in function.batches(probes.count, each=2 * len(steps)):
+        announce("finite differences at more steps", which.start, probes.count)
+        directions = probes.directions(np.arange(which.start, which.stop))
+        moved = np.zeros((len(directions), function.codomain.size), bool)
+        for rungs in function.batches(len(steps), each=2 * len(directions)):
+            ahead, behind = (side - function.value for side in _either_side(function, directions, steps[rungs]))
+            # At the end of the function's domain, the side that exists stands for both.
+            ahead, behind = np.where(np.isnan(ahead), -behind, ahead), np.where(np.isnan(behind), -ahead, behind)
+            span = 2 * steps[rungs, None, None]
+            central[rungs, which] = _finite_outputs(function, ahead - behind) @ upstreams.T / span
+            if not is_fine:  # Too coarse to tell a kink from a curve, so any slope between the two sides' is allowed.
+                bends[rungs, which] = np.abs(_finite_outputs(function, ahead + behind)) @ np.abs(upstreams.T) / span
+            moved |= ((ahead != 0) | (behind != 0)).any(0)
+        reached = function.reached(directions != 0)
+        if reached is None:
+            reached = moved | ~moved.any(1, keepdims=True)
+        sizes = np.abs(
+            upstreams * _finite_outputs(function, noise + function.precision.roundoff * np.abs(function.value))
+        ).T
+        # Errors that share a cause add up in full under an upstream of one sign.
+        spread[which] = np.where((upstreams >= 0).all(1), reached @ sizes, _length(reached, sizes))
+
+    rounding = SAFETY * (spread + function.precision.roundoff * weights) / steps[:, None, None]
+    if fixed:
+        error = 2 * np.abs(central[1] - central[0]) + rounding[0] + bends[0]
+        return Slopes(
+            central[0], error, np.full_like(error, fixed), error <= 1e-2 * np.abs(central[0]) + 4 * rounding[0]
+        )
+    extrapolated = central[:-1] + (central[:-1] - central[1:]) / (ratio**2 - 1)
+    truncation = 2 * np.abs(np.diff(extrapolated, axis=0))
+    value, error, rung, is_settled = _best_rung(extrapolated[:-1], truncation, (rounding + bends)[:-2], is_fine)
+    return Slopes(value, error, steps[rung], is_settled, central, steps)
+
+
+def _best_rung(
+    estimates: Array, truncation: Array, rounding: Array, is_fine: bool
+) -> tuple[Array, Array, Array, Array]:
+    errors = np.where(np.isfinite(estimates + truncation), truncation + rounding, np.inf)
+    centres = np.where(np.isfinite(errors), estimates, 0.0)
+    is_borne_out = np.maximum.accumulate(centres - errors) <= np.minimum.accumulate(centres + errors)
+    run = _RUNGS_THAT_MUST_AGREE if is_fine else 2
+    worst_of_run = np.lib.stride_tricks.sliding_window_view(errors, run, axis=0).max(-1)
+    candidates = np.where(is_borne_out[run - 1 :], worst_of_run, np.inf)
+    first = candidates.argmin(0)[None]
+    rung = (
+        first
+        + np.lib.stride_tricks.sliding_window_view(errors, run, axis=0).argmin(-1)[
+            (first, *np.indices(first.shape[1:]))
+        ]
+    )
+
+    def at(array: Array, index: Array) -> Array:
+        picked: Array = np.take_along_axis(array, index, 0)[0]
+        return picked
+
+    value, error = at(centres, rung), at(candidates, first)
+    is_settled = at(truncation, first) <= at(rounding, first) + 1e-3 * np.abs(value)
+    return value, error, rung[0], is_settled & np.isfinite(error)
+
+
+def _either_side(function: Differentiable, directions: Array, steps: Array) -> Array:
+    """The values ahead and behind, with shape (2, steps, directions, outputs)."""
+    offsets = np.concatenate([steps, -steps])
+    values = np.empty((len(offsets), len(directions), function.codomain.size))
+    for some in function.batches(len(offsets), each=len(directions)):
+        points = offsets[some, None, None] * directions
+        points += function.point
+        values[some] = function.values(points.reshape(-1, points.shape[-1])).reshape(values[some].shape)
+    return values.reshape(2, len(steps), *values.shape[1:])
+
+
+def _finite_outputs(function: Differentiable, changes: Array) -> Array:
+    """Leave out the outputs that are not finite to begin with."""
+    is_finite = np.isfinite(function.value)
+    return changes if is_finite.all() else np.where(is_finite, changes, 0.0)
+
+
+def _length(masks: Array, sizes: Array) -> Array:
+    """The Euclidean length of each column of `sizes` over the rows that each mask picks."""
+    sizes = np.where(np.isfinite(sizes), sizes, 0.0)
+    largest = sizes.max(initial=0.0) or 1.0
+    squares = masks @ np.square(sizes / largest)
+    length: Array = np.where(squares > 1e-290, largest * np.sqrt(squares), masks @ sizes)
+    return length

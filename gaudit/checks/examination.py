@@ -1,0 +1,204 @@
+"""The audit of one problem at one point: which questions are asked, and of whom."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from gaudit.build.problem import Problem
+from gaudit.build.recording import Recording, audited_outputs
+from gaudit.build.space import Space
+from gaudit.checks import graph_audit
+from gaudit.checks.behaviour import Runs, settle_threads
+from gaudit.checks.comparison import MEANINGFUL, rounding_bound
+from gaudit.checks.differentiable import Differentiable
+from gaudit.checks.expectations import check_expectations, check_same_as
+from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.ledger import Ledger
+from gaudit.checks.opaque import BlackBox, Reference
+from gaudit.checks.opaque_audit import opaque_witness
+from gaudit.checks.precision import warn_of_precision_loss
+from gaudit.checks.subject_audit import audit_subject
+from gaudit.checks.subject_function import SubjectFunction, WrongOutputs
+from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_upstream
+from gaudit.checks.witness import Witness
+from gaudit.engine import threads
+from gaudit.engine.replay import Replay
+from gaudit.records.case import Layout
+from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array, Precision
+from gaudit.records.errors import Unsupported
+from gaudit.records.findings import Finding
+from gaudit.records.results import Check
+from gaudit.subjects.protocol import Subject
+
+
+class Parties(NamedTuple):
+    """Who takes part in a case, beside its graph."""
+
+    subject: Subject | None = None
+    reference: Subject | None = None
+
+
+class Examination:
+    """`at_edge` marks inputs that gaudit invented: there only the gradient is in question, and only faults count."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        problem: Problem,
+        recording: Recording | None,
+        parties: Parties,
+        *,
+        at_edge: bool = False,
+        upstream_layout: Layout = "contiguous",
+    ) -> None:
+        self.ledger, self.problem, self.recording, self.at_edge = ledger, problem, recording, at_edge
+        self.case = problem.case
+        self.precision = precision_of(problem, recording)
+        self.outputs = _true_outputs(problem, recording, parties)
+        audited = audited_outputs(self.case, {name: each.dtype.kind == "f" for name, each in self.outputs.items()})
+        codomain = Space({name: self.outputs[name].shape for name in audited})
+
+        self.truth: Differentiable
+        if recording:
+            tensors = {name: recording.outputs[name] for name in audited}
+            self.truth = GraphFunction(recording.graph, recording.inputs, tensors, problem.space, problem.point)
+        elif parties.reference:
+            self.truth = (
+                Reference(parties.reference, problem, list(self.outputs), codomain)
+                .with_setting(dtype="float64", layout="contiguous", threads=None)
+                .at(problem.point)
+            )
+        else:
+            assert parties.subject
+            self.truth = (
+                BlackBox(parties.subject, problem, list(self.outputs), codomain)
+                .with_setting(upstream_layout=upstream_layout)
+                .finest()
+            )
+        self.subject = parties.subject and SubjectFunction(
+            parties.subject, problem, list(self.outputs), codomain
+        ).with_setting(upstream_layout=upstream_layout)
+
+        stated = None if at_edge else stated_upstream(problem, codomain, self.truth.value, list(self.outputs))
+        self.upstreams = draw_upstreams(codomain, problem.space.size, problem.dtype, self.case.seed, stated)
+
+    def run(self) -> Witness:
+        ledger, case = self.ledger, self.case
+        witness, runs = self._audit(ledger, self.truth, self.subject, self.upstreams)
+        if not self.at_edge:
+            self._check_what_is_stated(witness, runs)
+        for mode in case.modes if self.subject and runs else ():
+            if mode != "eager" and self.subject and not (self.at_edge and mode == "compiled"):
+                other = Ledger(case.allow)
+                try:
+                    self._compare(other, witness, self.subject.with_setting(mode=mode))
+                except Unsupported as error:
+                    other.note(Finding("unchecked", "note", error.message))
+                ledger.merge(other, mode)
+        if case.order == 2 and ledger.verdict != "fail" and witness.judged.any():
+            self._second_order()
+        return witness
+
+    def _audit(
+        self, ledger: Ledger, truth: Differentiable, subject: SubjectFunction | None, upstreams: Upstreams
+    ) -> tuple[Witness, Runs | None]:
+        if isinstance(truth, GraphFunction):
+            return self._audit_with_graph(ledger, truth, subject, upstreams)
+        assert isinstance(truth, SubjectFunction)
+        is_subject = isinstance(truth, BlackBox)
+        witness = opaque_witness(ledger, truth, upstreams, self.precision, is_subject=is_subject, at_edge=self.at_edge)
+        if subject is None:
+            return witness, None
+        if not is_subject or (truth.setting.dtype or self.problem.dtype) != self.problem.dtype:
+            return witness, self._compare(ledger, witness, subject)
+        runs = Runs(subject, witness.upstreams)  # The witness is the subject itself, so only its conduct is left.
+        runs.check_conduct(ledger)
+        noise = truth.gradient_noise(witness.upstreams.rows[-1], truth.precision)
+        runs.check_repeatable(ledger, 16 * rounding_bound(witness.gradients[-1], noise, truth.precision))
+        return witness, runs
+
+    def _audit_with_graph(
+        self, ledger: Ledger, truth: GraphFunction, subject: SubjectFunction | None, upstreams: Upstreams
+    ) -> tuple[Witness, Runs | None]:
+        witness = graph_audit.graph_witness(
+            ledger, self.problem, truth, upstreams, self.precision, blame=subject is None, at_edge=self.at_edge
+        )
+        runs = subject and self._compare(ledger, witness, subject)
+        if self.at_edge and subject and ledger.verdict == "pass":
+            return witness, runs  # Two independent computations agree.
+        verification = graph_audit.verify(ledger, witness, truth)
+        if not subject and not self.at_edge and truth is self.truth:
+            graph_audit.note_blocked(ledger, witness, truth)
+            if self.precision is not FLOAT64:
+                nonzero = [name for name, each in verification.resolutions.items() if each.relative < MEANINGFUL]
+                warn_of_precision_loss(ledger, witness, truth, nonzero)
+        return witness, runs
+
+    def _compare(self, ledger: Ledger, witness: Witness, subject: SubjectFunction) -> Runs | None:
+        try:
+            runs = Runs(subject, witness.upstreams)
+        except WrongOutputs as error:
+            ledger.add(Check("forward", "fail"), Finding("forward-mismatch", "error", error.message))
+            return None
+        audit_subject(ledger, witness, runs, at_edge=self.at_edge)
+        return runs
+
+    def _check_what_is_stated(self, witness: Witness, runs: Runs | None) -> None:
+        ledger, case, truth = self.ledger, self.case, self.truth
+        if case.expect.output or case.expect.grad:
+            outputs, gradient, stated = dict(self.outputs), witness.gradients[0], list(self.problem.wrt)
+            if runs and case.subject and not case.subject.from_option:  # The values were written for this subject.
+                gradient, stated = runs.gradients[0], runs.stated
+                outputs |= truth.codomain.unpack(runs.value) if runs.function.subject.has_forward else {}
+            elif isinstance(truth, GraphFunction) and truth.domain.structures:
+                (gradient,) = truth.gradients(self.upstreams.rows[:1], projected=False)
+            check_expectations(ledger, witness, outputs, gradient, stated)
+        if case.same_as and self.recording:
+            check_same_as(ledger, witness, self.recording)
+        if case.threads and runs and runs.function.subject.has_forward:
+            runs.check_threads(ledger)
+        elif case.threads and isinstance(truth, GraphFunction):
+            settle_threads(
+                ledger, {count: _on_threads(truth, count) for count in case.threads}, truth.codomain, truth.domain
+            )
+
+    def _second_order(self) -> None:
+        """Audit the backward pass as a function of its own, of the inputs and the upstream."""
+        upstream, second = self.upstreams.rows[-1], Ledger(self.case.allow)
+        try:
+            truth = self.truth.derivative(upstream)
+            subject = self.subject and self.subject.derivative(upstream)
+            upstreams = draw_upstreams(truth.codomain, truth.domain.size, self.problem.dtype, self.case.seed + 1)
+            self.truth.domain.project(upstreams.rows)
+            self._audit(second, truth, subject, upstreams)
+        except Unsupported as error:
+            second.add(Check("subject", "inconclusive"), doubt=error.message)
+        self.ledger.merge(second, "order-2")
+
+
+def precision_of(problem: Problem, recording: Recording | None) -> Precision:
+    """The coarsest floating-point type that the case touches."""
+    names = {problem.dtype, *(each.dtype for each in problem.inputs.values())}
+    if recording and recording.calls:
+        names.update(str(call.arguments.get("dtype")) for call in recording.calls.calls if call.function == "cast")
+    return max((PRECISIONS[name] for name in names if name in PRECISIONS), key=lambda precision: precision.roundoff)
+
+
+def _true_outputs(problem: Problem, recording: Recording | None, parties: Parties) -> Mapping[str, Array]:
+    if recording:
+        return {name: output.value for name, output in recording.outputs.items()}
+    source = parties.reference or parties.subject
+    assert source
+    function = SubjectFunction(source, problem, [], Space({}))
+    outputs = (function.with_setting(dtype="float64") if parties.reference else function).forward()
+    return (
+        {"output": outputs[0]} if len(outputs) == 1 else {str(position): each for position, each in enumerate(outputs)}
+    )
+
+
+def _on_threads(function: GraphFunction, count: int) -> tuple[Array, Array]:
+    with threads.exactly(count):
+        results = Replay.of_everything(function.graph, [*function.outputs, *function.gradient_nodes], hold=())({})
+    outputs = len(function.outputs)
+    return function.codomain.pack(results[:outputs])[0], np.ravel(function.pack_gradients(results[outputs:]))

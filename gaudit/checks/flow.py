@@ -1,0 +1,141 @@
+"""How the gradient travels through a graph, one operator at a time."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from gaudit.build.recording import audited_outputs
+from gaudit.checks import graph_audit, origins
+from gaudit.checks.comparison import length
+from gaudit.checks.examination import precision_of
+from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.ledger import Ledger
+from gaudit.checks.precision import harmed_nodes, warn_of_precision_loss
+from gaudit.checks.preparation import prepared, working_on
+from gaudit.checks.upstreams import draw_upstreams, stated_upstream
+from gaudit.engine import Origin
+from gaudit.records.case import Case
+from gaudit.records.dtypes import FLOAT64, Array
+from gaudit.records.errors import GauditError
+from gaudit.records.flow import Flow, FlowNode, Statistics
+from gaudit.records.results import Depth
+
+_MOST_DEPTHS = 400
+
+
+def flow(case: Case) -> Flow:
+    """Follow the case's upstream. Without one, follow 1 from a scalar, and else a random one, as ones may cancel."""
+    if not (case.graph or case.onnx):
+        raise GauditError(f"{case.id} has no graph or model, so there are no nodes to follow")
+    has_parameters = case.subject and case.subject.kind == "torch" and case.subject.target
+    with working_on(case), prepared(case if has_parameters else replace(case, subject=None)) as (problem, recording, _):
+        assert recording
+        audited = audited_outputs(case, {name: each.is_float for name, each in recording.outputs.items()})
+        outputs = {name: recording.outputs[name] for name in audited}
+        function = GraphFunction(recording.graph, recording.inputs, outputs, problem.space, problem.point)
+        stated = stated_upstream(problem, function.codomain, function.value, list(recording.outputs))
+        upstreams = draw_upstreams(function.codomain, problem.space.size, problem.dtype, case.seed, stated)
+        if case.upstream or function.codomain.size == 1:
+            upstreams.rows[-1] = upstreams.stated
+        ledger, precision = Ledger(), precision_of(problem, recording)
+        witness = graph_audit.graph_witness(ledger, problem, function, upstreams, precision, blame=True, at_edge=False)
+        graph_audit.note_blocked(ledger, witness, function)
+        events = _events(function)
+        if precision is not FLOAT64:
+            largest = length(np.nan_to_num(witness.gradients[-1], posinf=0, neginf=0))
+            nonzero = [
+                name
+                for name, part in function.domain.slices.items()
+                if length(witness.gradients[-1, part]) > 1e-12 * largest
+            ]
+            warn_of_precision_loss(ledger, witness, function, nonzero)
+            _add_harm(events, function)
+        nodes = tuple(_flow_node(function, index, events) for index in _results(function))
+        return Flow(case.id, problem.dtype, nodes, ledger.most_telling_first(), problem.chosen)
+
+
+def profile_of(function: GraphFunction) -> tuple[Depth, ...]:
+    """The size of the gradient along the depth of a model."""
+    graph = function.graph
+    reached = [index for index in _results(function) if index in function.cotangents and index not in graph.inputs]
+    return tuple(
+        Depth(str(graph.nodes[index].origin), _statistics(function.cotangents[index].batched).rms)
+        for index in reached[:: len(reached) // _MOST_DEPTHS + 1]
+    )
+
+
+def _results(function: GraphFunction) -> list[int]:
+    """The nodes that stand for the source: differentiated inputs, each just before its first use, and operators' results."""
+    graph = function.graph
+    ordered, seen, inputs = [], set(), set(function.inputs)
+    computed = [index for index in sorted(function.forward_nodes) if graph.nodes[index].primitive]
+    moving = set(inputs)
+    for index, following in zip(computed, [*computed[1:], None], strict=False):
+        node = graph.nodes[index]
+        for arg in node.args:
+            if arg in inputs and arg not in seen:
+                seen.add(arg)
+                ordered.append(arg)
+        if not moving.isdisjoint(node.args):
+            moving.add(index)
+            if index in graph.stored or following is None or graph.nodes[following].origin is not node.origin:
+                ordered.append(index)
+    return [*(index for index in function.inputs if index not in seen), *ordered]
+
+
+def _events(function: GraphFunction) -> dict[Origin, list[str]]:
+    """What happens at each source operator."""
+    graph, events = function.graph, defaultdict(list)
+
+    def mark(index: int, event: str) -> None:
+        if event not in (known := events[_key(function, index)]):
+            known.append(event)
+
+    if not np.isfinite(function.value).all():
+        mark(origins.birth_of_output(function).index, "first non-finite value")
+    for index, gradient in zip(function.inputs, function.gradient_nodes, strict=True):
+        if (broken := ~np.isfinite(graph.values[gradient])).any():
+            birth = origins.trace_non_finite(graph, gradient, broken)
+            mark(birth.index, f"first non-finite {'gradient' if birth.origin.backward else 'value'}")
+        elif not graph.values[gradient].any() and (stop := origins.stopping_node(function, index)) is not None:
+            mark(stop, "stops the gradient")
+    return events
+
+
+def _add_harm(events: dict[Origin, list[str]], function: GraphFunction) -> None:
+    """Mark where each kind of harm starts, not every node that inherits it."""
+    graph, harmed = function.graph, harmed_nodes(function, function.recorded_upstream)
+    inherited: dict[int, set[str]] = defaultdict(set)
+    for index, node in enumerate(graph.nodes):
+        inherited[index] = set().union(*(inherited[arg] for arg in node.args))
+        if index in harmed and harmed[index].words not in inherited[index]:
+            events[_key(function, index)].append(("gradient " if node.origin.backward else "") + harmed[index].words)
+            inherited[index].add(harmed[index].words)
+
+
+def _key(function: GraphFunction, index: int) -> Origin:
+    return function.graph.nodes[index].origin._replace(backward=False)
+
+
+def _flow_node(function: GraphFunction, index: int, events: dict[Origin, list[str]]) -> FlowNode:
+    graph = function.graph
+    origin, cotangent = graph.nodes[index].origin, function.cotangents.get(index)
+    return FlowNode(
+        origin.name or str(origin),
+        origin.operator,
+        graph.values[index].shape[1:],
+        _statistics(graph.values[index]),
+        None if cotangent is None else _statistics(cotangent.batched),
+        index in graph.inputs,
+        tuple(events.pop(origin, ())),
+    )
+
+
+def _statistics(values: Array) -> Statistics:
+    is_finite = np.isfinite(values)
+    finite = np.asarray(values if is_finite.all() else values[is_finite], float)
+    rms = length(finite) / math.sqrt(max(finite.size, 1))
+    zeros = 1 - np.count_nonzero(values) / values.size if values.size else 0.0
+    return Statistics(rms, float(np.abs(finite).max(initial=0.0)), float(zeros), values.size - finite.size)

@@ -1,0 +1,164 @@
+"""Is the gradient of a graph right? Where it is, it becomes the witness for everything else."""
+
+import numpy as np
+
+from gaudit.build.problem import Problem
+from gaudit.checks import origins
+from gaudit.checks.comparison import Comparison
+from gaudit.checks.diagnosis import diagnose
+from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.kinks import Boundaries, Pieces, find_boundaries, with_a_finite_answer
+from gaudit.checks.ledger import Ledger
+from gaudit.checks.numeric import Verification
+from gaudit.checks.progress import announce
+from gaudit.checks.upstreams import Upstreams
+from gaudit.checks.verdicts import settle_verification
+from gaudit.checks.witness import Witness
+from gaudit.records.dtypes import Array, Precision
+from gaudit.records.findings import Finding, Severity
+from gaudit.records.results import Check
+
+
+def graph_witness(
+    ledger: Ledger,
+    problem: Problem,
+    function: GraphFunction,
+    upstreams: Upstreams,
+    precision: Precision,
+    *,
+    blame: bool,
+    at_edge: bool,
+) -> Witness:
+    """Differentiate the graph, and find the components at which it has no gradient or a faulty one.
+
+    Without `blame` a subject is under audit, and the graph's own faults are warnings.
+    """
+    announce("the backward pass")
+    function.differentiate(upstreams.rows[-1])
+    gradients = function.gradients(upstreams.rows)
+    witness = Witness(problem, function, upstreams, gradients, precision, np.isfinite(function.point))
+    _leave_out(ledger, witness, ~witness.judged, "its value there is not finite", always=True)
+    if not (is_finite := np.isfinite(function.value)).all():
+        birth = origins.birth_of_output(function)
+        why = f"the output is not finite, starting in {birth}"
+        _leave_out(ledger, witness, function.sources_of_outputs(~is_finite), why, birth.index)
+
+    announce("kinks")
+    boundaries = find_boundaries(function, problem.case.seed)
+    if boundaries.jumps is not None:
+        _leave_out(
+            ledger, witness, boundaries.jumps, "the output jumps there, so it has no derivative", boundaries.node
+        )
+    severity: Severity = "error" if blame else "warning"
+    _check_finite(ledger, witness, function, severity, at_edge)
+    if boundaries.has_kinks:
+        witness.may_have_kinks = True
+        _check_kinks(ledger, witness, function, boundaries, severity)
+    return witness
+
+
+def verify(ledger: Ledger, witness: Witness, function: GraphFunction) -> Verification:
+    case = witness.problem.case
+    verification = Verification(
+        function, witness.upstreams.rows, witness.gradients, witness.judged, seed=case.seed, step=case.step
+    )
+    settle_verification(ledger, witness, verification, absent=function.absent)
+    return verification
+
+
+def note_blocked(ledger: Ledger, witness: Witness, function: GraphFunction) -> None:
+    """Warn of inputs that no gradient reaches. In a model, a gradient of zeros alone counts too."""
+    case = witness.problem.case
+    for name, part in function.domain.slices.items():
+        if name in case.expect.grad or part.stop == part.start:
+            continue
+        if name in function.absent or (witness.problem.model and not witness.gradients[-1, part].any()):
+            ledger.note(origins.blocked(function, name))
+
+
+def _leave_out(
+    ledger: Ledger, witness: Witness, components: Array, why: str, node: int | None = None, *, always: bool = False
+) -> None:
+    if not components.any():
+        return
+    function = witness.function
+    assert isinstance(function, GraphFunction)
+    for name, part in function.domain.slices.items():
+        if count := np.count_nonzero(components[part] & (witness.judged[part] | always)):
+            message = (
+                f"the gradient of {name} is unchecked at {count:,} of {part.stop - part.start:,} components: {why}"
+            )
+            finding = Finding("unchecked", "note", message, name)
+            origin = None if node is None else function.graph.nodes[node].origin
+            ledger.note(finding._replace(node=str(origin), location=origin.location) if origin else finding)
+    witness.judged &= ~components
+
+
+def _check_finite(ledger: Ledger, witness: Witness, function: GraphFunction, severity: Severity, at_edge: bool) -> None:
+    is_broken = ~np.isfinite(witness.gradients) & witness.judged
+    if not is_broken.any():
+        return
+    broken = is_broken.any(0)
+    at_fault = with_a_finite_answer(function, function.free_values, broken) if at_edge else broken
+    for name, part in function.domain.slices.items():
+        if not (marked := at_fault[part]).any():
+            continue
+        blamed = part.start + np.flatnonzero(marked)
+        row = int(is_broken[:, blamed].any(1).argmax())
+        birth = origins.birth_of_gradient(function, name, witness.upstreams.rows[row], marked)
+        kind = "NaN" if np.isnan(witness.gradients[row, blamed]).any() else "infinite"
+        size, count = part.stop - part.start, int(broken[part].sum())
+        first = [int(at) for at in np.unravel_index(blamed[0] - part.start, function.domain.shapes[name])]
+        place = f" at {count:,} of {size:,} components, such as {first}," if size > 1 else ""
+        owner = "the gradient" if severity == "error" else "the graph's own gradient"
+        message = f"{owner} of {name} is {kind}{place} although the output is finite: it starts in {birth}"
+        hint = (
+            "keep that operand off the singular value: add an epsilon, or mask it before the operation as well as after"
+        )
+        finding = origins.finding_at(birth.origin, "non-finite", severity, message, name, hint)
+        if severity == "error":
+            ledger.add(Check("finite", "fail", name, components=size, wrong=count), finding)
+        else:
+            ledger.note(finding)
+    witness.judged &= ~broken
+    witness.non_finite = None if severity == "error" else at_fault
+
+
+def _check_kinks(
+    ledger: Ledger, witness: Witness, function: GraphFunction, boundaries: Boundaries, severity: Severity
+) -> None:
+    """With choices held, both witnesses see one piece. Here the gradient must lie among those that can be reached."""
+    assert boundaries.node is not None
+    origin = function.graph.nodes[boundaries.node].origin
+    upstreams = witness.upstreams
+    for row in (upstreams.ones, len(upstreams.rows) - 1):
+        pieces = Pieces(function, upstreams.rows[row], witness.problem.case.seed)
+        if not pieces.is_sampled:
+            message = f"{origin} sits on a kink or tie; only the piece that it picks was checked, as the graph is large"
+            ledger.note(origins.finding_at(origin, "unchecked", "note", message, None))
+            return
+        claimed = witness.gradients[row]
+        bound = 1e-9 * np.abs(claimed).max(initial=0.0, where=witness.judged)
+        invalid = pieces.invalid(claimed, witness.judged, np.full(len(claimed), bound), 0.0)
+        if invalid.any():
+            break
+    else:
+        ledger.add(Check("kink", "pass", components=int(pieces.varies.sum())))
+        return
+
+    witness.invalid = invalid
+    reference = witness.gradients.copy()
+    reference[row, invalid] = pieces.centre[invalid]
+    comparison = Comparison.of(witness.gradients, reference, bound, witness.judged)
+    for name, part in function.domain.slices.items():
+        if comparison.part(part).wrong.any():
+            finding, *_ = diagnose(witness.evidence(name, comparison, invalid))
+            hint = "each operation picks a valid slope at its own kink, but together they give one that no side has"
+            finding = finding._replace(severity=severity, node=str(origin), location=origin.location, hint=hint)
+            if severity == "error":
+                ledger.add(
+                    Check("kink", "fail", name, components=part.stop - part.start, wrong=int(invalid[part].sum())),
+                    finding,
+                )
+            else:
+                ledger.note(finding._replace(message=f"in the graph itself, {finding.message}"))

@@ -1,0 +1,155 @@
+"""A recorded graph as a differentiable function."""
+
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from gaudit.build.space import Space
+from gaudit.checks.differentiable import Differentiable, second_order_domain
+from gaudit.engine import Graph, Origin, Tensor, as_tensor, reach
+from gaudit.engine.backward import backward
+from gaudit.engine.noise import SAMPLES, Disturbed
+from gaudit.engine.replay import FREE, Replay
+from gaudit.records.dtypes import Array, Precision
+
+_ELEMENTS_FOR_ALL_SAMPLES = 20_000_000  # Above this cost, noise is estimated from half as many replays.
+
+
+class GraphFunction(Differentiable):
+    holds_choices = True
+
+    def __init__(
+        self, graph: Graph, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], domain: Space, point: Array
+    ) -> None:
+        self.graph = graph
+        self.domain, self.point = domain, point
+        self.codomain = Space({name: output.shape for name, output in outputs.items()})
+        self.inputs = [inputs[name].index for name in domain.shapes]
+        self.outputs = [graph.adopt(output).index for output in outputs.values()]
+        self.value = self.codomain.pack(output.batched for output in outputs.values())[0]
+        self.forward_nodes = graph.ancestors(self.outputs)
+        sizes = [domain.size, self.codomain.size, *(graph.values[index].size for index in self.forward_nodes)]
+        self.cost, self.widest = sum(sizes), max(sizes)
+        self._smooth = Replay(graph, self.inputs, self.outputs)
+
+    def differentiate(self, upstream: Array) -> None:
+        """Record the backward pass, once. Other upstreams replay it."""
+        self.recorded_upstream = upstream
+        self.upstreams, self.cotangents = self._record_backward(upstream)
+        reached = [self.cotangents.get(index) for index in self.inputs]
+        self.absent = {name for name, gradient in zip(self.domain.shapes, reached, strict=True) if gradient is None}
+        self.gradient_nodes = [gradient.index for gradient in self._or_zeros(self.cotangents)]
+
+    def values(self, points: Array) -> Array:
+        return self.codomain.pack(self._smooth(self.at(points)), len(points))
+
+    def free_values(self, points: Array) -> Array:
+        return self.codomain.pack(Replay(self.graph, self.inputs, self.outputs, FREE)(self.at(points)), len(points))
+
+    def gradients(self, upstreams: Array, *, projected: bool = True) -> Array:
+        flat = np.empty((len(upstreams), self.domain.size))
+        for rows in self.batches(len(upstreams)):
+            changes = self.fed(upstreams[rows])
+            results = Replay(self.graph, changes, self.gradient_nodes)(changes)
+            for view, result in zip(self.domain.unpack(flat[rows]).values(), results, strict=True):
+                view[...] = result
+        return self.domain.project(flat) if projected else flat
+
+    def gradients_at(self, points: Array, upstream: Array) -> Array:
+        fed = self.fed(upstream[None])
+        replay = Replay(self.graph, [*self.inputs, *fed], self.gradient_nodes, FREE)
+        parts = [
+            self.pack_gradients(replay(self.at(points[rows]) | fed), rows.stop - rows.start)
+            for rows in self.batches(len(points))
+        ]
+        return np.concatenate(parts)
+
+    def value_noise(self, precision: Precision, *, inputs_too: bool = False) -> Array:
+        disturbed = Disturbed(self.graph, precision, self.batch, inputs_too=inputs_too)
+        return self.codomain.pack(disturbed.noise(self.outputs, {}, self._samples))[0]
+
+    def gradient_noise(self, upstream: Array, precision: Precision, *, inputs_too: bool = False) -> Array:
+        disturbed = Disturbed(self.graph, precision, self.batch, inputs_too=inputs_too)
+        noise = self.domain.pack(disturbed.noise(self.gradient_nodes, self.fed(upstream[None]), self._samples))
+        return np.maximum(noise, self.domain.project(noise.copy()))[0]
+
+    def wavering(self, upstream: Array, precision: Precision) -> tuple[Array, Array]:
+        value_shift, gradient_shift = np.zeros(self.codomain.size), np.zeros(self.domain.size)
+        if not (choices := self.graph.choices(self.forward_nodes)):
+            return value_shift, gradient_shift
+        gradient, fed = self.gradients(upstream[None]), self.fed(upstream[None])
+        disturbed = Disturbed(self.graph, precision, self.batch)
+        for outcomes in disturbed.wavering_choices(choices):
+            changes = outcomes | fed
+            results = Replay(self.graph, changes, [*self.outputs, *self.gradient_nodes])(changes)
+            values = self.codomain.pack(results[: len(self.outputs)], disturbed.batch)
+            gradients = self.pack_gradients(results[len(self.outputs) :], disturbed.batch)
+            value_shift = np.fmax(value_shift, np.fmax.reduce(np.abs(values - self.value)))
+            gradient_shift = np.fmax(gradient_shift, np.fmax.reduce(np.abs(gradients - gradient)))
+        return value_shift, gradient_shift
+
+    def reached(self, marked: Array) -> Array:
+        marked = self.domain.project(marked.astype(float)) > 0 if self.domain.structures else marked
+        masks = dict(zip(self.inputs, self.domain.unpack(marked).values(), strict=True))
+        return self.codomain.pack(reach.reached(self.graph, masks, self.outputs), len(marked), bool)
+
+    def sources(self, marked: Mapping[int, Array]) -> Array:
+        """A mask of the components from which the marked elements of nodes are computed."""
+        masks = reach.sources(self.graph, marked)
+        return self.domain.pack((masks.get(index) for index in self.inputs), dtype=bool)[0]
+
+    def sources_of_outputs(self, marked: Array) -> Array:
+        masks: dict[int, Array] = {}
+        for index, mask in zip(self.outputs, self.codomain.unpack(marked[None]).values(), strict=True):
+            masks[index] = masks.get(index, False) | mask
+        return self.sources(masks)
+
+    def derivative(self, upstream: Array) -> "GraphFunction":
+        upstreams, cotangents = self._record_backward(upstream)
+        domain = second_order_domain(self)
+        inputs = dict(zip(domain.shapes, map(self.graph.tensor, [*self.inputs, *upstreams]), strict=True))
+        gradients = zip(self.domain.shapes, self._or_zeros(cotangents), strict=True)
+        outputs = {f"grad.{name}": gradient for name, gradient in gradients}
+        return GraphFunction(self.graph, inputs, outputs, domain, np.concatenate([self.point, upstream]))
+
+    def at(self, points: Array) -> dict[int, Array]:
+        """The changes that move a replay to `points`."""
+        return dict(zip(self.inputs, self.domain.unpack(self.domain.project(points)).values(), strict=True))
+
+    def fed(self, upstreams: Array) -> dict[int, Array]:
+        """The changes that feed `upstreams` to a replay of the backward pass."""
+        if len(upstreams) == 1 and np.array_equal(upstreams[0], self.recorded_upstream):
+            return {}
+        return dict(zip(self.upstreams, self.codomain.unpack(upstreams).values(), strict=True))
+
+    def pack_gradients(self, gradients: list[Array], batch: int = 1) -> Array:
+        return self.domain.project(self.domain.pack(gradients, batch))
+
+    @cached_property
+    def choices(self) -> list[int]:
+        """The choices that depend on the differentiated inputs, and on which the outputs depend."""
+        candidates = self.graph.choices(self.forward_nodes)
+        moving = (
+            {index for index, _, _ in Replay(self.graph, self.inputs, self.outputs, FREE).steps}
+            if candidates
+            else set()
+        )
+        return [index for index in candidates if index in moving]
+
+    @property
+    def _samples(self) -> int:
+        return SAMPLES if self.cost < _ELEMENTS_FOR_ALL_SAMPLES else SAMPLES // 2
+
+    def _record_backward(self, upstream: Array) -> tuple[list[int], dict[int, Tensor]]:
+        graph = self.graph
+        seeds = [graph.input(f"upstream of {name}", part) for name, part in self.codomain.unpack(upstream).items()]
+        pairs = zip(map(graph.tensor, self.outputs), seeds, strict=True)
+        return [seed.index for seed in seeds], backward(graph, pairs, [graph.tensor(index) for index in self.inputs])
+
+    def _or_zeros(self, cotangents: Mapping[int, Tensor]) -> list[Tensor]:
+        self.graph.origin = Origin("zeros", backward=True)
+        return [
+            cotangents[index] if index in cotangents else self.graph.adopt(as_tensor(np.broadcast_to(0.0, shape)))
+            for index, shape in zip(self.inputs, self.domain.shapes.values(), strict=True)
+        ]

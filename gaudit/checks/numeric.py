@@ -1,0 +1,236 @@
+"""Does a gradient agree with finite differences of its own function?"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gaudit.checks.comparison import MEANINGFUL, Comparison, rounding_bound
+from gaudit.checks.differences import QUICK_STEP, Slopes, careful_slopes, quick_slopes
+from gaudit.checks.differentiable import Differentiable
+from gaudit.checks.probes import Claims, Probes, plan_probes, single_probes
+from gaudit.records.dtypes import FLOAT64, Array
+
+_SHARP = 1e-7  # A quick agreement to within this share of the largest slope needs no closer look.
+_COINCIDENCE = 2.0**-36  # Two numbers do not come this close by chance, whatever their estimated errors.
+_BLUNT = 1e-4  # An input that is resolved no better than this gets a closer look of its own.
+_NEGLIGIBLE = 1e-6  # A gradient that both witnesses put this close to zero, for upstreams near 1, is zero.
+_CLOSER_LOOK = 256  # A closer look demands a margin at three steps, so it may forgive this much more than a quick one.
+_ELEMENTS_FOR_EVIDENCE = 1e8
+_MOST_SINGLES, _MOST_CONFIRMED = 2048, 24
+
+
+class Resolution(NamedTuple):
+    """The smallest error in one input's gradient that would have been caught."""
+
+    relative: float = np.inf
+    absolute: float = 0.0
+    step: float | None = None
+    is_directional: bool = False
+
+
+class Verification:
+    """Compares `gradients`, one for each of `upstreams`, with finite differences at the `included` components.
+
+    `slack` is a further allowance for each component, and `step` a fixed step in place of the adaptive ones.
+    """
+
+    def __init__(
+        self,
+        function: Differentiable,
+        upstreams: Array,
+        gradients: Array,
+        included: Array,
+        *,
+        seed: int,
+        slack: Array | None = None,
+        step: float | None = None,
+    ) -> None:
+        self.function, self.upstreams, self.gradients, self.included = function, upstreams, gradients, included
+        self.seed, self.slack, self.step = seed, slack, step
+        self.resolutions = dict.fromkeys(function.domain.shapes, Resolution())
+        self.unresolved = included.copy()  # Components that no probe has borne out.
+        self.refutation: Comparison | None = None
+        self._pending = included
+        for scale, quick_step in self._attempts():
+            if self._pending.any() and self.refutation is None:
+                self._attempt(scale, quick_step)
+
+    def is_meaningful(self, name: str) -> bool:
+        """Whether the agreement for this input rules out a gradient that is wrong by a quarter."""
+        part, resolution = self.function.domain.slices[name], self.resolutions[name]
+        if resolution.relative < MEANINGFUL or not self.included[part].any():
+            return True
+        if resolution.absolute <= _NEGLIGIBLE * _CLOSER_LOOK or not self.function.holds_choices:
+            return resolution.absolute <= _NEGLIGIBLE * _CLOSER_LOOK
+        return bool((np.abs(self.gradients[:, part]) <= self._own_error[:, part]).all(where=self.included[part]))
+
+    def _attempts(self) -> Iterator[tuple[Array | None, float | None]]:
+        """Yield (the scale of each component's steps, the step if a quick look is to be taken), cheapest first."""
+        function = self.function
+        if self.step:
+            yield np.ones(function.domain.size), None
+            return
+        if function.precision is FLOAT64:
+            yield None, QUICK_STEP
+            if not function.affords(200, _ELEMENTS_FOR_EVIDENCE):
+                yield None, QUICK_STEP / 32
+        if not self._pending.any():
+            return
+        yield function.scale, None
+        # Tiny values in a function of ordinary scale need larger steps, and zeros beside a tiny epsilon smaller ones.
+        self._pending = self._pending & (function.scale < 1 / 16)
+        yield np.ones(function.domain.size), None
+        self._pending = self.unresolved & (function.point == 0)
+        yield function.scale * 2.0**-44, None
+
+    def _attempt(self, scale: Array | None, quick_step: float | None) -> None:
+        function = self.function
+        probes = plan_probes(function, self.gradients, self._pending, scale, self.seed)
+        claims = probes.claims(function, self.gradients)
+        slopes = (
+            quick_slopes(function, probes, self.upstreams, quick_step) if quick_step else self._careful(probes, claims)
+        )
+        error = np.maximum(slopes.error, _COINCIDENCE * claims.weights)
+        allowed = error + self._allowance(probes, self.slack)
+        if not quick_step and (np.abs(claims.total - slopes.value) > allowed).any():
+            allowed = allowed + self._allowance(probes, self._own_error)
+        is_close = np.abs(claims.total - slopes.value) <= allowed
+        agrees = (is_close & np.isfinite(allowed)).all(1)
+        is_sharp = agrees & (error.max(1) <= _SHARP * np.maximum(claims.weights.max(), claims.strides.max(0)))
+        if (is_refuted := (~is_close & slopes.is_settled).any(1)).any():
+            self._gather_evidence(probes, is_refuted, claims.total - slopes.value, scale)
+
+        accepted = is_sharp if quick_step else agrees
+        caught = 2 * (allowed + (error * _CLOSER_LOOK if quick_step else 0))
+        self._resolve(probes, claims, np.where(accepted[:, None], caught, np.nan), slopes.step)
+        self.unresolved &= ~np.append(accepted, False)[probes.group]
+        self._pending = np.append(~is_sharp, False)[probes.group]
+        for name, part in function.domain.slices.items():
+            relative, absolute, _, _ = self.resolutions[name]
+            if self.slack is None and relative > _BLUNT * _CLOSER_LOOK and absolute > _NEGLIGIBLE * _CLOSER_LOOK:
+                self._pending[part] = self.included[part]
+
+    def _resolve(self, probes: Probes, claims: Claims, caught: Array, steps: Array) -> None:
+        """Note, for each input, how small an error the accepted probes (where `caught` is not NaN) would catch."""
+        relative = np.fmin.reduce(caught / np.abs(claims.slopes), 2, initial=np.inf)
+        absolute = np.where(claims.strides > 0, caught.max(1) / claims.strides, np.nan)
+        for position, (name, part) in enumerate(self.function.domain.slices.items()):
+            if np.isnan(absolute[position]).all():
+                continue
+            old, accepted = self.resolutions[name], np.flatnonzero(~np.isnan(absolute[position]))
+            best = accepted[relative[position, accepted].argmin()]
+            probed = np.count_nonzero(probes.group[part] < probes.count)
+            is_whole = old.step is not None and probed == np.count_nonzero(self.included[part])
+            worst = float(np.nanmax(absolute[position]))
+            self.resolutions[name] = Resolution(
+                min(old.relative, float(relative[position, best])),
+                min(old.absolute, worst) if is_whole else max(old.absolute, worst),
+                old.step or float(steps[best, -1] * claims.strides[position, best]),
+                old.is_directional or np.count_nonzero(claims.strides[position]) < probed,
+            )
+
+    def _careful(self, probes: Probes, claims: Claims) -> Slopes:
+        return careful_slopes(self.function, probes, self.upstreams, self._value_noise, claims.weights, self.step)
+
+    def _allowance(self, probes: Probes, slack: Array | None) -> Array | float:
+        """Independent errors in a random direction add up like a random walk, and never to more than their sum."""
+        if slack is None:
+            return 0.0
+        claims = probes._replace(direction=np.abs(probes.direction)).claims(self.function, slack)
+        allowance: Array = np.fmin(
+            claims.total, 4 * np.sqrt(claims.squares.sum(0)) + claims.total * (claims.total < 1e-140)
+        )
+        return allowance
+
+    @cached_property
+    def _value_noise(self) -> Array:
+        return self.function.value_noise(self.function.precision)
+
+    @cached_property
+    def _own_error(self) -> Array:
+        """The rounding error of the gradients themselves."""
+        precision = self.function.precision
+        noise = np.array([self.function.gradient_noise(upstream, precision) for upstream in self.upstreams])
+        return rounding_bound(self.gradients, noise, precision)
+
+    def _gather_evidence(self, probes: Probes, is_refuted: Array, misses: Array, scale: Array | None) -> None:
+        """Find components that are wrong on their own. Only those make a failure."""
+        function = self.function
+        scale = function.scale if scale is None else scale
+        suspects = np.array(
+            [self._bisect(probes, probe, misses[probe]) for probe in np.flatnonzero(is_refuted)[:_MOST_CONFIRMED]]
+        )
+        others = np.flatnonzero(self.included)
+        is_quick = function.precision is FLOAT64 and not self.step
+        affordable = int(min(_MOST_SINGLES, _ELEMENTS_FOR_EVIDENCE / 6 / function.cost)) // (1 if is_quick else 8)
+        if len(others) > affordable:
+            others = np.random.default_rng(self.seed).choice(others, min(affordable, 64), replace=False)
+        numeric, bound = np.zeros((2, *self.gradients.shape))
+        judged = np.zeros(function.domain.size, bool)
+
+        def measure(components: Array, is_quick: bool) -> Array:
+            """Fill in the evidence at these components, and return how many times its bound each is off."""
+            singles = single_probes(components, scale)
+            claims = singles.claims(function, self.gradients)
+            slopes = quick_slopes(function, singles, self.upstreams) if is_quick else self._careful(singles, claims)
+            stride = singles.direction[components]
+            numeric[:, components] = slopes.value.T / stride
+            bound[:, components] = (
+                np.maximum(slopes.error, _COINCIDENCE * claims.weights).T / stride * (_CLOSER_LOOK if is_quick else 1)
+            )
+            bound[:, components] += self._own_error[:, components] + (
+                0 if self.slack is None else self.slack[:, components]
+            )
+            judged[components] = (np.isfinite(slopes.error) if is_quick else slopes.is_settled).all(1)
+            excess: Array = (np.abs(numeric - self.gradients)[:, components] / bound[:, components]).max(0)
+            return np.where(judged[components], excess, 0.0)
+
+        if len(others):
+            excess = measure(others, is_quick)
+            for part in function.domain.slices.values():
+                own = np.flatnonzero((others >= part.start) & (others < part.stop) & (excess > 1))
+                suspects = np.append(suspects, others[own[np.argsort(-excess[own])[:4]]])
+        suspects = np.unique(suspects)
+        confirmed = np.zeros(function.domain.size, bool)
+        confirmed[suspects] = measure(suspects, False) > 1
+        if confirmed.any():
+            for part in function.domain.slices.values():
+                judged[part] &= confirmed[part].any() | (
+                    np.abs(numeric - self.gradients)[:, part] <= bound[:, part]
+                ).all(0)
+            self.refutation = Comparison.of(self.gradients, numeric, bound, judged)
+
+    def _bisect(self, probes: Probes, probe: int, miss: Array) -> int:
+        """Halve a refuted probe, keeping the half that misses by more, down to one component."""
+        members = np.flatnonzero(probes.group == probe)
+        while len(members) > 1:
+            first, second = np.array_split(members, 2)
+            group = np.ones(len(probes.group), np.int8)
+            group[first] = 0
+            half = Probes(group, probes.direction, 1)
+            claims = half.claims(self.function, self.gradients)
+            slopes = (
+                self._careful(half, claims)
+                if self.function.affords(2000, _ELEMENTS_FOR_EVIDENCE)
+                else quick_slopes(self.function, half, self.upstreams, QUICK_STEP / 8)
+            )
+            first_miss = (claims.total - slopes.value)[0]
+            is_in_first = np.abs(first_miss).max() >= np.abs(miss - first_miss).max()
+            members, miss = (first, first_miss) if is_in_first else (second, miss - first_miss)
+        return int(members[0])
+
+
+def error_by_step(
+    function: Differentiable, upstream: Array, component: int, claimed: float
+) -> tuple[tuple[float, float], ...]:
+    """How far plain central differences at one component are from a claimed value, at each step."""
+    if not np.isfinite(claimed) or not function.affords(50, _ELEMENTS_FOR_EVIDENCE):
+        return ()
+    probes = single_probes(np.array([component]), function.scale)
+    slopes = careful_slopes(function, probes, upstream[None], np.zeros(function.codomain.size), np.zeros((1, 1)))
+    assert slopes.steps is not None and slopes.by_step is not None
+    stride = probes.direction[component]
+    errors = np.abs(slopes.by_step[:, 0, 0] / stride - claimed)
+    return tuple((float(step * stride), float(error)) for step, error in zip(slopes.steps, errors, strict=True))

@@ -1,0 +1,46 @@
+"""The verified values of a case, for other projects' tests."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gaudit.checks.audit import audit
+from gaudit.checks.examination import Examination
+from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.witness import Witness
+from gaudit.records.case import Case
+from gaudit.records.dtypes import Array, numpy_dtype
+from gaudit.records.results import CaseResult
+
+
+def reference_values(case: Case) -> tuple[CaseResult, dict[str, Array] | None]:
+    """Return the case's result and, if it passes, its values: inputs in their own dtypes, results in float64."""
+    values: dict[str, Array] = {}
+
+    def collect(examination: Examination, witness: Witness) -> None:
+        problem, function, upstream = witness.problem, witness.function, witness.upstreams.stated
+        for name, each in problem.inputs.items():
+            if not (each.is_weight and problem.model) or name in case.inputs:
+                values[f"input.{name}"] = each.values.astype(numpy_dtype(each.dtype))
+        upstreams = function.codomain.unpack(upstream.astype(numpy_dtype(problem.dtype)))
+        is_single = len(examination.outputs) == 1
+        outputs = {
+            name: each for name, each in examination.outputs.items() if name in upstreams or each.dtype.kind != "f"
+        }
+        for prefix, tensors in (
+            ("upstream", upstreams),
+            ("output", outputs | function.codomain.unpack(function.value)),
+        ):
+            values.update(
+                {prefix if is_single else f"{prefix}.{name}": np.array(each) for name, each in tensors.items()}
+            )
+        # With a structure, frameworks give the gradient before it is projected, and so must their tests.
+        gradient = (
+            function.gradients(upstream[None], projected=False)
+            if isinstance(function, GraphFunction) and function.domain.structures
+            else witness.gradients
+        )
+        values.update({f"grad.{name}": each + 0.0 for name, each in function.domain.unpack(gradient[0]).items()})
+
+    result = audit(replace(case, require=None), collect)
+    return result, values if result.verdict == "pass" and values else None

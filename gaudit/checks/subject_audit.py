@@ -1,0 +1,104 @@
+"""Does a subject agree with the witness, within what rounding in its dtype can explain?"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gaudit.checks.behaviour import Runs
+from gaudit.checks.comparison import Comparison, safety
+from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.ledger import Ledger
+from gaudit.checks.precision import narrow_run, warn_of_precision_loss
+from gaudit.checks.verdicts import settle_gradients, settle_output
+from gaudit.checks.witness import Witness
+from gaudit.records.dtypes import FLOAT64, Array
+from gaudit.records.findings import Finding
+from gaudit.records.results import Check
+
+# A bound that was measured from outside misses what cancels inside, so only an error this many times larger fails.
+_BEYOND_DOUBT = 16
+
+
+def audit_subject(ledger: Ledger, witness: Witness, runs: Runs, *, at_edge: bool = False) -> None:
+    function = runs.function
+    runs.check_conduct(ledger)
+    gradients, at_kink = witness.compare_gradients(runs.gradients, runs.computed, lazily=at_edge)
+    checks_forward = function.subject.has_forward and function.codomain is function.audited
+    values = witness.compare_values(runs.value) if checks_forward else Comparison.of(runs.value, runs.value, 0.0)
+    if witness.precision is not FLOAT64:
+        values, gradients = _excuse_the_dtype(ledger, witness, values, gradients)
+    doubtful: list[str] = []
+    if not witness.is_rigorous and not witness.problem.case.tolerance:
+        values, gradients, doubtful = _only_beyond_doubt(witness, values, gradients)
+    runs.check_repeatable(ledger, gradients.bound[-1])
+
+    for name, part in function.codomain.slices.items() if checks_forward else ():
+        label = "the output" if len(function.outputs) == 1 else f"the output {name}"
+        hint = (
+            "the subject and the graph or reference compute different functions: compare their arguments and defaults"
+        )
+        shape = function.codomain.shapes[name]
+        settle_output(
+            ledger, "forward", name, shape, values.part(part), f"{label} differs from the true one", hint=hint
+        )
+
+    def causes(name: str, comparison: Comparison) -> Sequence[Finding]:
+        belongs = Finding("forward-mismatch", "error", f"the gradient of {name} belongs to that wrong output", name)
+        return [*runs.causes(name, comparison), *([belongs] if values.wrong.any() else [])]
+
+    names = [name for name in runs.stated if name not in doubtful]
+    settle_gradients(ledger, "subject", witness, gradients, at_kink, names=names, absent=runs.absent, causes=causes)
+    for name in doubtful:
+        doubt = (
+            f"in {witness.precision.name} the gradient of {name} is further from the wider run's than is usual, but "
+            "with no graph that may be rounding: add a 'graph' or a 'reference'"
+        )
+        ledger.add(Check("subject", "inconclusive", name), doubt=doubt)
+    for name in function.domain.shapes:
+        if name not in runs.stated and name not in runs.misshapen:
+            ledger.note(Finding("unchecked", "note", f"the subject states no gradient of {name}", name))
+    is_compared = gradients.judged.any() or at_kink.any() or runs.misshapen
+    if witness.judged.any() and not is_compared:
+        doubt = (
+            f"the subject gives no gradient that is within the range of {witness.precision.name} and can be compared"
+        )
+        ledger.add(Check("subject", "inconclusive"), doubt=doubt)
+
+
+def _excuse_the_dtype(
+    ledger: Ledger, witness: Witness, values: Comparison, gradients: Comparison
+) -> tuple[Comparison, Comparison]:
+    """Leave out what the graph itself cannot compute in this dtype: no subject is to blame for that."""
+    function = witness.function
+    overflows = np.isfinite(function.value) & (np.abs(function.value) > witness.precision.largest)
+    if not isinstance(function, GraphFunction):
+        return values, gradients._replace(judged=gradients.judged & (np.isfinite(gradients.actual) | ~overflows.any()))
+    is_out_of_range = (
+        overflows.any() or (witness.judged & (np.abs(witness.gradients) > witness.precision.largest)).any()
+    )
+    if not (values.wrong.any() or gradients.wrong.any() or is_out_of_range):
+        return values, gradients
+    runs = [narrow_run(function, upstream) for upstream in witness.upstreams.rows]
+    value = function.codomain.pack(runs[0][0])
+    narrow = np.concatenate([function.pack_gradients(each) for _, each in runs])
+    lost_values = values._replace(actual=value).wrong | overflows
+    lost: Array = gradients._replace(actual=narrow).wrong | function.sources_of_outputs(
+        (lost_values & ~np.isfinite(value))[0]
+    )
+    if lost.any() or lost_values.any() or is_out_of_range:
+        warn_of_precision_loss(ledger, witness, function, function.domain.shapes)
+    return values._replace(judged=values.judged & ~lost_values), gradients._replace(judged=gradients.judged & ~lost)
+
+
+def _only_beyond_doubt(
+    witness: Witness, values: Comparison, gradients: Comparison
+) -> tuple[Comparison, Comparison, list[str]]:
+    """Return wider comparisons for the inputs that fail even those, and the names of the inputs in between."""
+    floor = safety(witness.precision) * witness.precision.roundoff
+    wide = gradients._replace(bound=_BEYOND_DOUBT * gradients.bound + floor)
+    doubtful = [
+        name
+        for name, part in witness.function.domain.slices.items()
+        if gradients.part(part).wrong.any() and not wide.part(part).wrong.any()
+    ]
+    return values._replace(bound=_BEYOND_DOUBT * values.bound + floor), gradients, doubtful

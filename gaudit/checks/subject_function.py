@@ -1,0 +1,153 @@
+"""A subject as a differentiable function, called one point at a time."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gaudit.build.problem import Problem
+from gaudit.build.space import Space
+from gaudit.checks.differentiable import Differentiable, second_order_domain
+from gaudit.records.case import Layout, Mode
+from gaudit.records.dtypes import Array, Shape, round_to
+from gaudit.records.errors import SubjectError
+from gaudit.subjects.protocol import Disturbance, Given, Request, Response, Subject
+
+_ELEMENTS_PER_CALL = 6_000  # What the call itself costs.
+
+
+class Setting(NamedTuple):
+    """How a subject is run."""
+
+    dtype: str | None = None  # In place of every floating-point input's own.
+    mode: Mode = "eager"
+    threads: int | None = None
+    layout: Layout | None = None  # In place of every input's own.
+    upstream_layout: Layout = "contiguous"
+    disturbance: Disturbance | None = None
+
+
+class Answer(NamedTuple):
+    """A response, laid out in the function's spaces."""
+
+    value: Array
+    gradient: Array
+    computed: Array  # The components of the gradient that the subject gave.
+    absent: Sequence[str]
+    misshapen: Mapping[str, Shape]
+    mutated: Sequence[str]
+
+
+class WrongOutputs(SubjectError):
+    """The subject's outputs are not those of the graph, in number or in shape."""
+
+
+class SubjectFunction(Differentiable):
+    """`outputs` names all of the subject's outputs, in order. Those in `codomain` are audited."""
+
+    def __init__(self, subject: Subject, problem: Problem, outputs: Sequence[str], codomain: Space) -> None:
+        self.subject, self.problem, self.outputs = subject, problem, outputs
+        self.setting = Setting(threads=next(iter(problem.case.threads), None))
+        self.domain, self.codomain, self.point = problem.space, codomain, problem.point
+        self.audited = codomain  # Still the outputs when the function is a derivative.
+        self.widest = self.domain.size + codomain.size
+        self.cost = 4 * self.widest + _ELEMENTS_PER_CALL
+
+    def with_setting(self, **changes: Any) -> Self:
+        other = copy(self)
+        other.setting = self.setting._replace(**changes)
+        return other
+
+    def at(self, point: Array) -> Self:
+        """The same function around `point`, with its value there."""
+        other = copy(self)
+        vars(other).pop("scale", None)
+        vars(other).pop("typical", None)
+        other.point, other.value = point, other.ask(point, None).value
+        return other
+
+    def derivative(self, upstream: Array) -> Self:
+        other = copy(self)
+        other.domain = second_order_domain(self)
+        other.codomain = Space({f"grad.{name}": shape for name, shape in self.domain.shapes.items()})
+        return other.at(np.concatenate([self.point, upstream]))
+
+    def values(self, points: Array) -> Array:
+        return np.array([self._nearby(point, None) for point in points])
+
+    def gradients(self, upstreams: Array) -> Array:
+        return np.array([self.ask(self.point, upstream).gradient for upstream in upstreams])
+
+    def gradients_at(self, points: Array, upstream: Array) -> Array:
+        return np.array([self._nearby(point, upstream) for point in points])
+
+    def forward(self) -> Sequence[Array]:
+        """All of the subject's outputs, as it gives them."""
+        return self._run(self.point, None, None).outputs
+
+    def ask(self, point: Array, upstream: Array | None) -> Answer:
+        wrt = self.problem.space
+        if self.codomain is self.audited:
+            response = self._run(point, upstream, None)
+            return self._answer(self._value(response.outputs), response.gradients, response)
+        second = None if upstream is None else self._givens(wrt, upstream)
+        response = self._run(point[: wrt.size], point[wrt.size :], second)
+        value = wrt.pack(_if_shaped(response.gradients.get(name), shape) for name, shape in wrt.shapes.items())[0]
+        by_output = dict(zip(self.outputs, response.second_upstream_gradients, strict=False))
+        upstream_names = list(self.domain.shapes)[len(wrt.shapes) :]
+        of_upstreams = dict(zip(upstream_names, map(by_output.get, self.audited.shapes), strict=True))
+        return self._answer(value, {**response.second_gradients, **of_upstreams}, response)
+
+    def _nearby(self, point: Array, upstream: Array | None) -> Array:
+        """The value, or with an upstream the gradient. A step may leave the subject's domain: that gives NaN."""
+        try:
+            answer = self.ask(point, upstream)
+        except SubjectError:
+            return np.full((self.codomain if upstream is None else self.domain).size, np.nan)
+        return answer.value if upstream is None else answer.gradient
+
+    def _run(self, point: Array, upstream: Array | None, second: Mapping[str, Given] | None) -> Response:
+        problem, setting = self.problem, self.setting
+        moved = problem.space.unpack(problem.space.project(point.copy()))
+        inputs: dict[str, Given | None] = dict.fromkeys(problem.order)
+        for name, each in problem.inputs.items():
+            dtype = (setting.dtype or each.dtype) if each.is_float else each.dtype
+            values = np.asarray(round_to(moved[name], dtype)) if name in moved else each.values
+            inputs[name] = Given(values, dtype, setting.layout or each.layout)
+        upstreams = None if upstream is None else list(map(self._givens(self.audited, upstream).get, self.outputs))
+        request = Request(inputs, problem.wrt, upstreams, second, setting.mode, setting.threads, setting.disturbance)
+        return self.subject.run(request)
+
+    def _givens(self, space: Space, flat: Array) -> dict[str, Given]:
+        dtype, layout = self.setting.dtype or self.problem.dtype, self.setting.layout or self.setting.upstream_layout
+        return {name: Given(part, dtype, layout) for name, part in space.unpack(round_to(flat, dtype)).items()}
+
+    def _value(self, outputs: Sequence[Array]) -> Array:
+        if not self.subject.has_forward:
+            return np.full(self.codomain.size, np.nan)
+        if len(outputs) != len(self.outputs):
+            raise WrongOutputs(f"the subject gives {len(outputs)} outputs, and there should be {len(self.outputs)}")
+        by_name = dict(zip(self.outputs, outputs, strict=True))
+        for name, shape in self.codomain.shapes.items():
+            if by_name[name].shape != shape:
+                label = "output" if len(outputs) == 1 else f"output {name}"
+                raise WrongOutputs(f"the {label} has shape {list(by_name[name].shape)}, and should have {list(shape)}")
+        value: Array = self.codomain.pack(by_name[name] for name in self.codomain.shapes)[0]
+        return value
+
+    def _answer(self, value: Array, gradients: Mapping[str, Array | None], response: Response) -> Answer:
+        shapes = self.domain.shapes
+        usable = {name: _if_shaped(gradients.get(name), shape) for name, shape in shapes.items()}
+        misshapen = {
+            name: given.shape for name in shapes if usable[name] is None and (given := gradients.get(name)) is not None
+        }
+        is_stated = {name: (name in gradients or self.subject.has_forward) and name not in misshapen for name in shapes}
+        computed = self.domain.pack((response.computed.get(name, is_stated[name]) for name in shapes), dtype=bool)[0]
+        absent = [name for name in shapes if is_stated[name] and usable[name] is None]
+        gradient = self.domain.project(self.domain.pack(usable.values()))[0]
+        return Answer(value, gradient, computed, absent, misshapen, response.mutated)
+
+
+def _if_shaped(gradient: Array | None, shape: Shape) -> Array | None:
+    return gradient if gradient is not None and gradient.shape == shape else None

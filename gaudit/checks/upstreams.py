@@ -1,0 +1,62 @@
+"""The gradients that are fed into the outputs."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gaudit.build.problem import Problem
+from gaudit.build.space import Space
+from gaudit.build.stated import by_output, place_of, stated_values
+from gaudit.records.dtypes import Array, round_to
+from gaudit.records.errors import GauditError
+
+_LARGE = 2_000_000  # With so many components, one random upstream is all that memory and time can spare.
+
+
+class Upstreams(NamedTuple):
+    """The case's own upstream, then ones if that is another, then random ones.
+
+    Ones alone miss a scaled softmax, whose gradient is then 0. Random ones alone miss a long sum kept in bfloat16.
+    """
+
+    rows: Array
+    ones: int  # Which row that is.
+
+    @property
+    def stated(self) -> Array:
+        row: Array = self.rows[0]
+        return row
+
+    @property
+    def random(self) -> slice:
+        return slice(self.ones + 1, None)
+
+
+def draw_upstreams(codomain: Space, components: int, dtype: str, seed: int, stated: Array | None = None) -> Upstreams:
+    count = 1 if max(components, codomain.size) > _LARGE else 2
+    uniform = np.random.default_rng([seed, 1]).uniform(-1, 1, (count, codomain.size))
+    random = round_to(uniform + np.copysign(0.5, uniform), dtype)  # Away from 0, so that every output counts.
+    own = [] if stated is None or (stated == 1).all() else [stated]
+    return Upstreams(np.vstack([*own, np.ones(codomain.size), random]), len(own))
+
+
+def stated_upstream(problem: Problem, codomain: Space, value: Array, output_names: list[str]) -> Array | None:
+    """Return the case's `upstream`, rounded to its dtype, with ones for the outputs that it leaves out."""
+    case = problem.case
+    if not case.upstream:
+        return None
+    flat = np.ones(codomain.size)
+    views = codomain.unpack(flat)
+    for name, stated in by_output(case.upstream, output_names, list(views), case.places.get("upstream")).items():
+        if name not in views:
+            raise GauditError(f"the output '{name}' is not audited, so it takes no upstream", place_of(stated))
+        shape = views[name].shape
+        label = "upstream" if len(views) == 1 else f"upstream.{name}"
+        values = stated_values(problem, stated, label, shape, output=codomain.unpack(value))
+        if values.shape != shape and not values.size == views[name].size == 1:
+            message = f"the {label} has shape {list(values.shape)}, and the output has {list(shape)}"
+            raise GauditError(message, place_of(stated))
+        views[name][...] = round_to(values.astype(float).reshape(shape), problem.dtype)
+        if not np.isfinite(views[name]).all():
+            raise GauditError(f"the {label} is not finite in {problem.dtype}", place_of(stated))
+    return flat

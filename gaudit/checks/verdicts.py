@@ -1,0 +1,130 @@
+"""From comparisons to checks and findings, one for each input or output."""
+
+from collections.abc import Callable, Collection, Sequence
+
+import numpy as np
+
+from gaudit.checks.comparison import MEANINGFUL, Comparison, length, rounding_bound
+from gaudit.checks.diagnosis import diagnose
+from gaudit.checks.ledger import Ledger
+from gaudit.checks.numeric import Verification, error_by_step
+from gaudit.checks.witness import Witness
+from gaudit.records.dtypes import FLOAT64, Array, Shape
+from gaudit.records.findings import Finding
+from gaudit.records.results import Check
+
+Causes = Callable[[str, Comparison], Sequence[Finding]]  # Further experiments on one input's wrong gradient.
+_MOST_CURVES = 4
+
+
+def no_causes(name: str, comparison: Comparison) -> Sequence[Finding]:
+    return ()
+
+
+def settle_gradients(
+    ledger: Ledger,
+    kind: str,
+    witness: Witness,
+    comparison: Comparison,
+    at_kink: Array | None = None,
+    *,
+    names: Collection[str],
+    absent: Collection[str] = (),
+    causes: Causes = no_causes,
+    versus: str = "true",
+) -> None:
+    for name in names:
+        part = witness.function.domain.slices[name]
+        own = comparison.part(part)
+        check = Check(kind, "pass", name, components=part.stop - part.start, unchecked=_count(~witness.judged[part]))
+        if own.wrong.any():
+            evidence = witness.evidence(name, comparison, at_kink, is_absent=name in absent)._replace(versus=versus)
+            failure = _failure(check, own, evidence.shape)
+            if sum(bool(earlier.error_by_step) for earlier in ledger.checks) < _MOST_CURVES:
+                row = own.worst_row()
+                worst = int(own.excess[row].argmax())
+                curve = error_by_step(
+                    witness.function, witness.upstreams.rows[row], part.start + worst, own.actual[row, worst]
+                )
+                failure = failure._replace(error_by_step=curve)
+            ledger.add(failure, *diagnose(evidence, causes(name, own)))
+        elif _differs_too_much(witness, own):
+            doubt = (
+                f"the gradient of {name} is off by more than a quarter, but in {witness.precision.name} the bound is "
+                "wider still: try a wider dtype, or inputs at which less cancels or saturates"
+            )
+            ledger.add(check._replace(verdict="inconclusive"), doubt=doubt)
+        else:
+            ledger.add(check._replace(**own.detectable()))  # type: ignore[arg-type]
+
+
+def settle_output(
+    ledger: Ledger, kind: str, name: str, shape: Shape, comparison: Comparison, message: str, **details: object
+) -> None:
+    check = Check(kind, "pass", output=name, components=comparison.actual.size)
+    if not comparison.wrong.any():
+        ledger.add(check)
+        return
+    failure = _failure(check, comparison, shape)
+    place = f", at {failure.wrong:,} of {check.components:,} components" if comparison.actual.size > 1 else ""
+    finding = Finding("forward-mismatch", "error", message + place, worst=comparison.worst(shape))
+    ledger.add(failure, finding._replace(**details))  # type: ignore[arg-type]
+
+
+def settle_verification(
+    ledger: Ledger,
+    witness: Witness,
+    verification: Verification,
+    *,
+    absent: Collection[str] = (),
+    causes: Causes = no_causes,
+) -> None:
+    """`absent` names the inputs that the function gives no gradient."""
+    function, refutation = verification.function, verification.refutation
+    for name, part in function.domain.slices.items():
+        if refutation and refutation.part(part).wrong.any():
+            settle_gradients(ledger, "numeric", witness, refutation, names=[name], absent=absent, causes=causes)
+            continue
+        relative, absolute, step, is_directional = verification.resolutions[name]
+        method = "random directions" if is_directional else "each component"
+        unchecked = _count(~verification.included[part])
+        check = Check(
+            "numeric", "pass", name, None, part.stop - part.start, None, unchecked, method if step else None, step
+        )
+        is_proven_zero = name in absent and function.holds_choices
+        if verification.unresolved[part].any() and not is_proven_zero:
+            if not refutation:
+                doubt = f"finite differences for {name} do not settle at any step: the function is too rough here, or a pole or jump is too near"
+                ledger.add(check._replace(verdict="inconclusive"), doubt=doubt)
+        elif is_proven_zero or verification.is_meaningful(name):
+            control = (
+                {"detectable_error": relative} if relative < MEANINGFUL else {"detectable_absolute_error": absolute}
+            )
+            ledger.add(check._replace(**control) if step else check)  # type: ignore[arg-type]
+        else:
+            hint = "try another step, or none" if verification.step else "scale the inputs, or give a graph"
+            doubt = f"rounding in {function.precision.name} hides the effect of {name} on the output from finite differences"
+            ledger.add(
+                check._replace(verdict="inconclusive"),
+                doubt=f"{doubt}: {hint}" if verification.step or not function.holds_choices else doubt,
+            )
+
+
+def _failure(check: Check, comparison: Comparison, shape: Shape) -> Check:
+    return check._replace(verdict="fail", wrong=int(comparison.wrong.any(0).sum()), picture=comparison.picture(shape))
+
+
+def _count(mask: Array) -> int | None:
+    return int(np.count_nonzero(mask)) or None
+
+
+def _differs_too_much(witness: Witness, comparison: Comparison) -> bool:
+    """Whether a gradient that is within its bound is nonetheless far from a true one that is not zero."""
+    own = comparison.part(slice(None), witness.upstreams.random)
+    true = np.where(own.judged, own.reference, 0.0)
+    if length(own.error) <= MEANINGFUL * length(true):
+        return False
+    if witness.problem.case.tolerance:
+        return length(true) > 1e-12 * length(np.nan_to_num(witness.gradients, posinf=0, neginf=0))
+    noise_in_float64 = own.bound * (FLOAT64.roundoff / witness.precision.roundoff)
+    return bool((np.abs(true) > np.maximum(noise_in_float64, rounding_bound(true, 0.0, witness.precision))).any())

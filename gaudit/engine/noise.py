@@ -1,0 +1,128 @@
+"""What rounding does to a graph's values: by imitation, and by disturbing every arithmetic result."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from gaudit.engine.graph import Graph, Primitive, Role
+from gaudit.engine.replay import Replay, Step
+from gaudit.records.dtypes import Array, Precision, round_to
+
+# Float64 cannot hold a disturbance as small as its own roundoff, so this one is used and the effect scaled.
+DISTURBANCE = 2.0**-40
+SAMPLES = 16
+# A real rounding is at most one roundoff, so choices are tried with operands off by a normal with this deviation.
+_WAVERING = 1.5
+
+
+def rounded(graph: Graph, watch: Callable[[int, Array], None] | None = None) -> Step:
+    """A replay step that rounds at the boundaries of source operators, as real kernels do."""
+
+    def step(index: int, primitive: Primitive, args: list[Array]) -> Array:
+        result = primitive.kernel(*args, **graph.nodes[index].params)
+        if index in graph.stored:
+            result = round_to(result, graph.stored[index])
+        if watch:
+            watch(index, result)
+        return result
+
+    return step
+
+
+class Disturbed:
+    """Replays in which each arithmetic result is off by a random rounding error, with every choice held."""
+
+    def __init__(self, graph: Graph, precision: Precision, batch: int, *, inputs_too: bool = False) -> None:
+        self.graph = graph
+        self.precision = precision
+        self.batch = min(1 << (batch.bit_length() - 1), SAMPLES)
+        self.inputs_too = inputs_too  # For values that were worked out from the inputs before those were rounded.
+        self.gain = precision.roundoff / DISTURBANCE
+        self.random = np.random.default_rng(0)
+
+    def noise(self, wanted: Sequence[int], changes: Mapping[int, Array], samples: int = SAMPLES) -> list[Array]:
+        """Return the RMS rounding error of each wanted node."""
+        totals = [np.zeros(self.graph.values[index].shape) for index in wanted]
+        count = 0
+        for errors in self._errors(wanted, changes, samples):
+            count += self.batch
+            for total, error in zip(totals, errors, strict=True):
+                np.hypot(total, np.hypot.reduce(error, 0, initial=0.0), out=total)
+        return [total / math.sqrt(count) for total in totals]
+
+    def wavering_choices(self, choices: Sequence[int]) -> Iterator[dict[int, Array]]:
+        """Yield batches of other outcomes that rounding could give to choices that are close, but no exact tie."""
+        nodes, values = self.graph.nodes, self.graph.values
+        operands = sorted({arg for index in choices for arg in nodes[index].args if values[arg].dtype.kind == "f"})
+        for errors in self._errors(operands, {}, SAMPLES):
+            error_of = {
+                arg: np.nan_to_num(error, posinf=0, neginf=0) for arg, error in zip(operands, errors, strict=True)
+            }
+            for arg in operands:
+                if nodes[arg].primitive is None and arg not in self.graph.inputs:  # A threshold is rounded too.
+                    error_of[arg] = np.nan_to_num(round_to(values[arg], self.precision.name) - values[arg])
+            for direction in (1, -1):
+                outcomes = {}
+                for index in choices:
+                    primitive, args, params, _ = nodes[index]
+                    assert primitive
+                    near, tied = (
+                        primitive.kernel(
+                            *(values[arg] + scale * error_of[arg] if arg in error_of else values[arg] for arg in args),
+                            **params,
+                        )
+                        for scale in (direction * _WAVERING, direction / self.gain)
+                    )
+                    outcome = np.where((tied != values[index]) & (self.gain > 1), values[index], near)
+                    if (outcome != values[index]).any():
+                        outcomes[index] = outcome
+                if outcomes:
+                    yield outcomes
+
+    def _errors(self, wanted: Sequence[int], changes: Mapping[int, Array], samples: int) -> Iterator[list[Array]]:
+        graph = self.graph
+        replay = Replay.of_everything(graph, wanted)
+        exact = Replay(graph, changes, wanted)(changes)
+        for _ in range(0, samples, self.batch):
+            inputs = dict(changes)
+            for index in graph.inputs if self.inputs_too else ():
+                if (values := inputs.get(index, graph.values[index])).dtype.kind == "f":
+                    inputs[index] = self._disturb(values, np.abs(values))
+            disturbed = replay(inputs, self._step)
+            yield [(np.asarray(new, float) - old) * self.gain for new, old in zip(disturbed, exact, strict=True)]
+
+    def _step(self, index: int, primitive: Primitive, args: list[Array]) -> Array:
+        params = self.graph.nodes[index].params
+        if primitive.role is Role.FACTORS:
+            matrix = args[0]
+            size = matrix.shape[-1] * np.abs(matrix[:1]).max((-2, -1), keepdims=True, initial=0.0)
+            args = [self._disturb(matrix, np.broadcast_to(size, matrix[:1].shape)), *args[1:]]
+        result = primitive.kernel(*args, **params)
+        if primitive.role not in (Role.ROUNDS, Role.SUMS, Role.FACTORS) or result.dtype.kind != "f":
+            return result
+        first = [arg[:1] for arg in args]
+        magnitude = np.abs(result[:1])
+        if primitive.role is Role.SUMS:
+            size = magnitude + self._size_of_terms(primitive, first, params)
+        else:
+            size = primitive.size(result[:1], *first, **params) if primitive.size else magnitude
+        return self._disturb(result, size + np.minimum(magnitude, self.precision.underflow) / self.precision.roundoff)
+
+    def _size_of_terms(self, primitive: Primitive, args: list[Array], params: Mapping[str, object]) -> Array:
+        """Each term may be rounded once, and each partial sum again in the accumulator's type."""
+
+        def total(transform: np.ufunc) -> Array:
+            return primitive.kernel(*(transform(arg) if arg.dtype.kind == "f" else arg for arg in args), **params)
+
+        magnitudes = np.abs(total(np.abs))
+        length = np.fmin(np.sqrt(np.abs(total(np.square))), magnitudes)
+        count = primitive.kernel(*((arg != 0) * 1.0 if arg.dtype.kind == "f" else arg for arg in args), **params)
+        in_accumulator = self.precision.accumulator_roundoff / self.precision.roundoff
+        size: Array = length + magnitudes * np.sqrt(np.abs(count)) / 4 * in_accumulator
+        return size
+
+    def _disturb(self, values: Array, size: Array) -> Array:
+        normal = self.random.standard_normal((self.batch, *values.shape[1:]), np.float32)
+        disturbed: Array = values + np.where(np.isfinite(size), size * DISTURBANCE, 0.0) * normal
+        return disturbed

@@ -1,18 +1,20 @@
 """Convolution is `unfold` and a matrix product. Its transpose is a matrix product and `fold`."""
 
 import math
+from collections.abc import Callable
 from typing import Literal
 
 from gaudit.engine import Tensor
 from gaudit.engine.matrices import matmul
 from gaudit.engine.movement import pad
 from gaudit.engine.windows import Windows, fold, unfold
-from gaudit.functions.registry import function, sample
+from gaudit.functions.registry import Sample, function, sample
 from gaudit.functions.sliding import (
     Padding,
     Sizes,
-    batched,
     both_sides,
+    check_images,
+    layout,
     per_axis,
     same_padding,
     slides_over,
@@ -20,8 +22,6 @@ from gaudit.functions.sliding import (
     windows_of,
 )
 from gaudit.records.errors import Refusal
-
-PaddingSetting = Sizes | Literal["same", "valid"]
 
 
 def convolve(
@@ -105,130 +105,81 @@ def _add_bias(y: Tensor, bias: Tensor | None) -> Tensor:
     return y + bias.reshape((1, *bias.shape) + (1,) * (y.ndim - 2))
 
 
-def _conv(
-    rank: int,
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    stride: Sizes,
-    padding: PaddingSetting,
-    dilation: Sizes,
-    groups: int,
-) -> Tensor:
-    def layer(images: Tensor) -> Tensor:
-        if not isinstance(padding, str) or padding == "valid":
+def _register_conv(rank: int, *samples: Sample) -> None:
+    def conv(
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Sizes = 1,
+        padding: Sizes | Literal["same", "valid"] = 0,
+        dilation: Sizes = 1,
+        groups: int = 1,
+    ) -> Tensor:
+        check_images(x, rank)
+        _check_weight(weight, rank, groups)
+        stride, dilation = per_axis("stride", stride, rank), per_axis("dilation", dilation, rank)
+        if padding != "same":
             widths = both_sides(0 if isinstance(padding, str) else padding, rank)
-        elif max(steps := per_axis("stride", stride, rank)) > 1:
-            raise Refusal(f"padding='same' needs a stride of 1, not {list(steps)}")
+        elif max(stride) == 1:
+            widths = same_padding(x.shape[-rank:], weight.shape[2:], stride, dilation)
         else:
-            _check_weight(weight, rank, groups)
-            widths = same_padding(images.shape[2:], weight.shape[2:], steps, per_axis("dilation", dilation, rank))
-        return convolve(images, weight, bias, stride, widths, dilation, groups)
+            raise Refusal(f"padding='same' needs a stride of 1, not {list(stride)}")
+        return _batched(lambda images: convolve(images, weight, bias, stride, widths, dilation, groups), x, rank)
 
-    return batched(layer, x, rank)
+    conv.__doc__ = f"Correlate {layout(rank)} with a weight of shape `(filters, channels / groups, *kernel)`."
+    function(*samples, name=f"conv{rank}d")(conv)
 
 
-def _conv_transpose(
-    rank: int,
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None,
-    stride: Sizes,
-    padding: Sizes,
-    output_padding: Sizes,
-    groups: int,
-    dilation: Sizes,
-) -> Tensor:
-    extra = per_axis("output_padding", output_padding, rank, least=0)
-    limits = map(max, per_axis("stride", stride, rank), per_axis("dilation", dilation, rank))
-    if any(more >= limit for more, limit in zip(extra, limits, strict=True)):
-        raise Refusal(f"'output_padding' must be smaller than the stride or the dilation, not {list(extra)}")
-    widths = both_sides(padding, rank)
-    return batched(
-        lambda images: convolve_transposed(images, weight, bias, stride, widths, extra, dilation, groups), x, rank
+def _register_conv_transpose(rank: int, *samples: Sample) -> None:
+    def conv_transpose(
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None = None,
+        stride: Sizes = 1,
+        padding: Sizes = 0,
+        output_padding: Sizes = 0,
+        groups: int = 1,
+        dilation: Sizes = 1,
+    ) -> Tensor:
+        check_images(x, rank)
+        extra, widths = per_axis("output_padding", output_padding, rank, least=0), both_sides(padding, rank)
+        limits = map(max, per_axis("stride", stride, rank), per_axis("dilation", dilation, rank))
+        if any(more >= limit for more, limit in zip(extra, limits, strict=True)):
+            raise Refusal(f"'output_padding' must be smaller than the stride or the dilation, not {list(extra)}")
+        return _batched(
+            lambda images: convolve_transposed(images, weight, bias, stride, widths, extra, dilation, groups), x, rank
+        )
+
+    conv_transpose.__doc__ = (
+        f"The transpose of `conv{rank}d`, with a weight of shape `(channels, filters / groups, *kernel)`."
     )
+    function(*samples, name=f"conv_transpose{rank}d")(conv_transpose)
 
 
-@function(
+def _batched(layer: Callable[[Tensor], Tensor], x: Tensor, rank: int) -> Tensor:
+    """Apply a layer for (batch, channels, *sizes) to an input whose batch axis may be left out."""
+    return layer(x) if x.ndim == rank + 2 else layer(x[None])[0]
+
+
+_register_conv(
+    1,
     sample("conv1d(x, w, b, 2, 1)", x=(2, 2, 6), w=(3, 2, 3), b=(3,)),
     sample("conv1d(x, w, padding='same', dilation=[3], groups=2)", x=(4, 5), w=(2, 2, 2)),
 )
-def conv1d(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Sizes = 1,
-    padding: PaddingSetting = 0,
-    dilation: Sizes = 1,
-    groups: int = 1,
-) -> Tensor:
-    """Correlate `([batch,] channels, length)` with a weight of shape `(filters, channels / groups, taps)`."""
-    return _conv(1, x, weight, bias, stride, padding, dilation, groups)
-
-
-@function(
+_register_conv(
+    2,
     sample("conv2d(x, w, b, stride=(2, 1), padding=(1, 0), dilation=(1, 2))", x=(2, 2, 4, 4), w=(3, 2, 3, 2), b=(3,)),
     sample("conv2d(x, w, padding='same', groups=2)", x=(2, 3, 4), w=(4, 1, 2, 3)),
     sample("conv2d(x, w, padding='valid')", x=(0, 2, 3, 3), w=(1, 2, 2, 2)),
 )
-def conv2d(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Sizes = 1,
-    padding: PaddingSetting = 0,
-    dilation: Sizes = 1,
-    groups: int = 1,
-) -> Tensor:
-    """Correlate `([batch,] channels, height, width)` with a weight of shape `(filters, channels / groups, *kernel)`."""
-    return _conv(2, x, weight, bias, stride, padding, dilation, groups)
-
-
-@function(sample("conv3d(x, w, b, (1, 2, 1), 1, (2, 1, 1), 2)", x=(1, 2, 3, 3, 2), w=(2, 1, 2, 2, 3), b=(2,)))
-def conv3d(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Sizes = 1,
-    padding: PaddingSetting = 0,
-    dilation: Sizes = 1,
-    groups: int = 1,
-) -> Tensor:
-    """As `conv2d`, over `([batch,] channels, depth, height, width)`."""
-    return _conv(3, x, weight, bias, stride, padding, dilation, groups)
-
-
-@function(
+_register_conv(3, sample("conv3d(x, w, b, (1, 2, 1), 1, (2, 1, 1), 2)", x=(1, 2, 3, 3, 2), w=(2, 1, 2, 2, 3), b=(2,)))
+_register_conv_transpose(
+    1,
     sample("conv_transpose1d(x, w, b, 2, 1, 1)", x=(2, 2, 4), w=(2, 3, 3), b=(3,)),
     sample("conv_transpose1d(x, w, groups=2, dilation=2)", x=(4, 3), w=(4, 1, 2)),
 )
-def conv_transpose1d(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Sizes = 1,
-    padding: Sizes = 0,
-    output_padding: Sizes = 0,
-    groups: int = 1,
-    dilation: Sizes = 1,
-) -> Tensor:
-    """The transpose of `conv1d`, with a weight of shape `(channels, filters / groups, taps)`."""
-    return _conv_transpose(1, x, weight, bias, stride, padding, output_padding, groups, dilation)
-
-
-@function(
+_register_conv_transpose(
+    2,
     sample("conv_transpose2d(x, w, b, (2, 1), (1, 0), (1, 0))", x=(1, 2, 3, 2), w=(2, 2, 3, 2), b=(2,)),
     sample("conv_transpose2d(x, w, output_padding=1, groups=2, dilation=2)", x=(2, 2, 2), w=(2, 2, 2, 1)),
 )
-def conv_transpose2d(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Sizes = 1,
-    padding: Sizes = 0,
-    output_padding: Sizes = 0,
-    groups: int = 1,
-    dilation: Sizes = 1,
-) -> Tensor:
-    """The transpose of `conv2d`, with a weight of shape `(channels, filters / groups, *kernel)`."""
-    return _conv_transpose(2, x, weight, bias, stride, padding, output_padding, groups, dilation)

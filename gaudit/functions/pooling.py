@@ -11,13 +11,14 @@ from gaudit.engine.elementwise import where
 from gaudit.engine.movement import broadcast_to, pad, sum_over
 from gaudit.engine.rows import take_along_last, take_rows
 from gaudit.engine.windows import unfold, window_argmax
-from gaudit.functions.registry import function, sample
+from gaudit.functions.registry import Sample, function, sample
 from gaudit.functions.sliding import (
     Padding,
     Sizes,
     Slide,
     both_sides,
     check_images,
+    layout,
     per_axis,
     slides_over,
     windows_of,
@@ -25,8 +26,6 @@ from gaudit.functions.sliding import (
 from gaudit.functions.taps import area_taps, resample
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import Refusal
-
-Pooled = Tensor | tuple[Tensor, Tensor]
 
 
 def max_pool(
@@ -113,85 +112,56 @@ def _settings(
     return kernel, kernel if stride is None or stride == () else stride, widths
 
 
-def _max_pool(
-    rank: int,
-    x: Tensor,
-    kernel_size: Sizes,
-    stride: Sizes | None,
-    padding: Sizes,
-    dilation: Sizes,
-    ceil_mode: bool,
-    return_indices: bool,
-) -> Pooled:
-    values, positions = max_pool(x, *_settings(rank, x, kernel_size, stride, padding), dilation, ceil_mode)
-    return (values, positions) if return_indices else values
+def _register_max_pool(rank: int, *samples: Sample) -> None:
+    def pool(
+        x: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        values, positions = max_pool(x, *_settings(rank, x, kernel_size, stride, padding), dilation, ceil_mode)
+        return (values, positions) if return_indices else values
+
+    pool.__doc__ = f"The largest element of each window over {layout(rank)}. At a tie the first gets the gradient."
+    function(*samples, name=f"max_pool{rank}d")(pool)
 
 
-def _avg_pool(
-    rank: int,
-    x: Tensor,
-    kernel_size: Sizes,
-    stride: Sizes | None,
-    padding: Sizes,
-    ceil_mode: bool,
-    count_include_pad: bool,
-    divisor_override: int | None,
-) -> Tensor:
-    settings = _settings(rank, x, kernel_size, stride, padding)
-    if divisor_override is None:
-        return average_pool(x, *settings, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
-    if divisor_override == 0:
-        raise Refusal("'divisor_override' must not be 0")
-    return window_sums(x, *settings, ceil_mode=ceil_mode) / divisor_override
+def _register_avg_pool(rank: int, *samples: Sample) -> None:
+    def pool(
+        x: Tensor,
+        kernel_size: Sizes,
+        stride: Sizes | None = None,
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Tensor:
+        settings = _settings(rank, x, kernel_size, stride, padding)
+        if divisor_override is None:
+            return average_pool(x, *settings, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
+        if divisor_override == 0:
+            raise Refusal("'divisor_override' must not be 0")
+        return window_sums(x, *settings, ceil_mode=ceil_mode) / divisor_override
+
+    pool.__doc__ = f"The mean of each window over {layout(rank)}, or its sum over `divisor_override`."
+    function(*samples, name=f"avg_pool{rank}d")(pool)
 
 
-@function(
+_register_max_pool(
+    1,
     sample("max_pool1d(x, 3, 2, 1, 2, True)", x=(2, 2, 8)),
     sample("max_pool1d(x, 2, stride=1)", x={"value": [[1, 3, 3, 0]]}),
 )
-def max_pool1d(
-    x: Tensor,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    dilation: Sizes = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Pooled:
-    """The largest element of each window along the last axis. At a tie the first gets the gradient."""
-    return _max_pool(1, x, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
-
-
-@function(
+_register_max_pool(
+    2,
     sample("max_pool2d(x, 2)", x=(2, 4, 5)),
     sample("max_pool2d(x, (3, 2), stride=2, padding=1, dilation=(1, 2), ceil_mode=True)", x=(1, 2, 4, 5)),
     sample("max_pool2d(x, 3, 2, 1, return_indices=True)", x=(1, 1, 4, 4)),
 )
-def max_pool2d(
-    x: Tensor,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    dilation: Sizes = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Pooled:
-    """The largest element of each window over the last two axes. At a tie the first gets the gradient."""
-    return _max_pool(2, x, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
-
-
-@function(sample("max_pool3d(x, 2, (1, 2, 2), (0, 1, 0), ceil_mode=True)", x=(1, 2, 3, 3, 3)))
-def max_pool3d(
-    x: Tensor,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    dilation: Sizes = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Pooled:
-    """The largest element of each window over the last three axes. At a tie the first gets the gradient."""
-    return _max_pool(3, x, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+_register_max_pool(3, sample("max_pool3d(x, 2, (1, 2, 2), (0, 1, 0), ceil_mode=True)", x=(1, 2, 3, 3, 3)))
 
 
 @function(sample("avg_pool1d(x, 3, 2, 1, True)", x=(2, 2, 6)), sample("avg_pool1d(x, 3, 1, 1, False, False)", x=(2, 5)))
@@ -203,39 +173,17 @@ def avg_pool1d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Tensor:
-    """The mean of each window along the last axis."""
-    return _avg_pool(1, x, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
+    """The mean of each window over `([batch,] channels, length)`."""
+    settings = _settings(1, x, kernel_size, stride, padding)
+    return average_pool(x, *settings, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
 
 
-@function(
+_register_avg_pool(
+    2,
     sample("avg_pool2d(x, (3, 2), 2, 1, ceil_mode=True, count_include_pad=False)", x=(1, 2, 4, 5)),
     sample("avg_pool2d(x, 2, divisor_override=3)", x=(2, 4, 4)),
 )
-def avg_pool2d(
-    x: Tensor,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Tensor:
-    """The mean of each window over the last two axes, or its sum over `divisor_override`."""
-    return _avg_pool(2, x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
-
-
-@function(sample("avg_pool3d(x, 2, (1, 2, 2), (1, 0, 0), ceil_mode=True)", x=(1, 2, 2, 3, 3)))
-def avg_pool3d(
-    x: Tensor,
-    kernel_size: Sizes,
-    stride: Sizes | None = None,
-    padding: Sizes = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Tensor:
-    """The mean of each window over the last three axes, or its sum over `divisor_override`."""
-    return _avg_pool(3, x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+_register_avg_pool(3, sample("avg_pool3d(x, 2, (1, 2, 2), (1, 0, 0), ceil_mode=True)", x=(1, 2, 2, 3, 3)))
 
 
 @function(

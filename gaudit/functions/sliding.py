@@ -1,6 +1,6 @@
 """The arithmetic of sliding windows that convolution and pooling share: strides, padding and counts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -109,10 +109,10 @@ def per_axis(name: str, setting: Sizes, rank: int, least: int = 1) -> Shape:
     return values * (rank // len(values))
 
 
-def batched(layer: Callable[[Tensor], Tensor], x: Tensor, rank: int) -> Tensor:
-    """Apply a layer for (batch, channels, *sizes) to an input whose batch axis may be left out."""
-    check_images(x, rank)
-    return layer(x) if x.ndim == rank + 2 else layer(x[None])[0]
+def layout(rank: int) -> str:
+    """The axes of an input, for descriptions."""
+    names = ["length"] if rank == 1 else ["depth", "height", "width"][-rank:]
+    return f"`([batch,] channels, {', '.join(names)})`"
 
 
 def check_images(x: Tensor, rank: int) -> None:

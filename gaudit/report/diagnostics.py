@@ -1,5 +1,6 @@
 """The one shape of findings and mistakes: a code, a sentence, the place, the evidence and a hint."""
 
+import re
 import sys
 from collections.abc import Mapping, Sequence
 
@@ -70,7 +71,7 @@ def _draw_finding(page: Page, finding: Finding, verbose: bool) -> None:
     draw_sentence(page, finding, verbose)
     if finding.location:
         _draw_location(page, finding.location, finding.severity)
-    if finding.node:
+    if finding.node and not _mentions(finding.message, finding.node):
         draw_field(page, "node", finding.node)
     if finding.edge:
         draw_field(page, "edge", finding.edge)
@@ -78,6 +79,10 @@ def _draw_finding(page: Page, finding: Finding, verbose: bool) -> None:
         page.table("    ", ("worst at", "actual", "true", "bound"), component_rows(finding))
     if finding.hint:
         _draw_hint(page, finding.hint, verbose)
+
+
+def _mentions(message: str, name: str) -> bool:
+    return re.search(rf"(?<!\S){re.escape(name)}[,:;]?(?!\S)", message) is not None
 
 
 def _draw_location(page: Page, location: Location, severity: str) -> None:
@@ -109,7 +114,10 @@ def _draw_hint(page: Page, hint: str, verbose: bool) -> None:
     draw_field(page, "hint", _abridge(shown[0], verbose))
     margin = " " * len("  hint: ")
     for line in shown[1:]:
-        page.paragraph(margin, _abridge(line, verbose))
+        if line.startswith(" "):  # Code, as in a traceback, which wrapping would garble.
+            page.line(margin, _abridge(line, verbose))
+        else:
+            page.paragraph(margin, _abridge(line, verbose))
     if len(shown) < len(lines):
         page.omitted(margin, count(len(lines) - len(shown), "more line"))
 

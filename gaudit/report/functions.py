@@ -87,7 +87,7 @@ def _draw_operator(page: Page, name: str) -> None:
         names = [*operators(), *all_functions()] if name.islower() else [*all_functions(), *operators()]
         hint = did_you_mean(name, names) or "gaudit ops lists them all"
         raise GauditError(f"no function or ONNX operator is named '{name}'", hint=hint)
-    page.line(Span(operator.name, "strong"), f": an ONNX operator, from opset {operator.since}")
+    page.line(Span(operator.name, "strong"), f": an ONNX operator, from opset {min(operator.since)}")
     page.gap()
     page.paragraph("  ", " ".join(operator.description.split()))
     if operator.via_function_body:

@@ -27,7 +27,7 @@ def report_text(report: Report, verbosity: int, colour: bool, width: int) -> str
         _draw_remarks(page, others)
         _draw_problems(page, report)
     page.gap()
-    _draw_summary(page, report)
+    _draw_summary(page, report, quiet=verbosity < 0)
     return str(page)
 
 
@@ -40,6 +40,9 @@ def draw_case(page: Page, case: CaseResult, report: Report, verbose: bool) -> No
     if verbose:
         _draw_checks(page, case)
     draw_findings(page, case.findings, verbose)
+    is_placed = any(finding.location for finding in case.findings if finding.severity == "error")
+    if case.verdict in PROBLEMS and case.line and not is_placed:
+        page.line(Span("  case: ", "frame"), f"{case.file}:{case.line}")
     if case.repro:
         page.line(Span("  repro: ", "frame"), case.repro)
     if case.verdict in PROBLEMS and (command := wording.repeat_command(case, report)):
@@ -131,10 +134,10 @@ def _draw_problems(page: Page, report: Report) -> None:
 
 
 def _family(case: CaseResult) -> Hashable:
-    """Return what a case shares with those that need not all be shown: the same mistake, or the same sweep."""
+    """Return what a case shares with those that need not all be shown: the same remedy, or the same sweep."""
     if case.verdict == "error" and case.findings:
         first = case.findings[0]
-        return (case.file, first.code, case.name if case.params else first.message)
+        return (case.file, first.code, case.name if case.params else first.hint or first.message)
     return (case.file, case.name, case.verdict) if case.params else None
 
 
@@ -163,8 +166,8 @@ def _draw_patterns(page: Page, report: Report) -> None:
         page.paragraph("  ", wording.pattern_sentence(pattern))
 
 
-def _draw_summary(page: Page, report: Report) -> None:
-    for caveat in wording.caveats(report):
+def _draw_summary(page: Page, report: Report, quiet: bool) -> None:
+    for caveat in [] if quiet and report.complete else wording.caveats(report):
         page.paragraph("", caveat, role="faint" if report.complete else "warning")
     spans: list[Span] = []
     for verdict, number in report.summary.items():
@@ -174,6 +177,6 @@ def _draw_summary(page: Page, report: Report) -> None:
     sensitivity = wording.sensitivity(report)
     if sensitivity and sum(len(span.text) for span in spans) + len(sensitivity) + 2 <= page.width:
         spans.append(Span(f"; {sensitivity}"))
-    elif sensitivity:
+    elif sensitivity and not quiet:
         page.paragraph("", sensitivity)
     page.line(*spans)

@@ -26,13 +26,13 @@ def distinguish(actual: float, reference: float) -> tuple[str, str]:
     if 0 < difference < math.inf:
         shared = math.log10(max(abs(actual), abs(reference))) - math.log10(difference)
         digits = min(max(digits, math.ceil(shared) + 2), 17)
-    return f"{actual:.{digits}g}", f"{reference:.{digits}g}"
+    return f"{actual:z.{digits}g}", f"{reference:z.{digits}g}"
 
 
 def component_rows(finding: Finding) -> list[tuple[str, str, str, str]]:
     """Return the worst components as the position, the actual value, the true value and the bound."""
     return [
-        (shape_text(each.position), *distinguish(each.actual, each.reference), size(each.bound))
+        (str([*map(int, each.position)]), *distinguish(each.actual, each.reference), size(each.bound))
         for each in finding.worst
     ]
 

@@ -50,8 +50,8 @@ def test_a_failure_has_every_part():
         "  node: mul",
         "  edge: a zero in x",
         "    worst at  actual  true    bound",
-        "    [1,2]          8     4  3.6e-15",
-        "    [0,0]        nan  -inf    1e-15",
+        "    [1, 2]         8     4  3.6e-15",
+        "    [0, 0]       nan  -inf    1e-15",
         "  hint: a value that is used twice may be counted twice",
         "  repro: out/a.yaml",
         "  repeat: gaudit check a.yaml -k 'a.yaml::two words' --seed 3",
@@ -135,6 +135,23 @@ def test_one_mistake_in_many_cases_is_shown_once_with_its_other_places():
     assert "also: a.yaml::c1 at a.yaml:2:1" in shown
 
 
+def test_mistakes_with_one_remedy_are_not_all_shown():
+    mistakes = [Finding("invalid-input", "error", f"runs f{n}", hint="pass a flag") for n in range(30)]
+    shown = text(*(result(f"c{number}", "error", findings=(each,)) for number, each in enumerate(mistakes)))
+    assert shown.count("pass a flag") == 3
+    assert "24 more such cases" in shown
+
+
+def test_a_failure_with_no_place_of_its_own_has_its_cases():
+    assert "case: a.yaml:7\n" in text(failing("a", SCALED._replace(location=None), line=7))
+    assert "case: a.yaml:7\n" not in text(failing("a", line=7))
+
+
+@pytest.mark.parametrize(("message", "is_named"), [("it starts at mul, twice", False), ("a multiple", True)])
+def test_the_node_is_named_unless_the_sentence_does_so(message, is_named):
+    assert ("node: mul" in text(failing("a", SCALED._replace(message=message)))) == is_named
+
+
 def test_findings_share_their_evidence_and_stop():
     findings = (Finding("unchecked", "note", "a jump"), *(SCALED._replace(code=f"code{n}") for n in range(6)))
     shown = text(failing("a", findings=findings))
@@ -161,6 +178,7 @@ def test_choices_skips_and_caveats_are_shown():
 
 def test_quiet_is_only_the_summary():
     assert text(failing("a"), verbosity=-1) == "1 fail in 0.00 s\n"
+    assert len(render(every_kind(), "text", verbosity=-1).splitlines()) == 1
 
 
 def test_verbose_lists_every_case_with_its_checks():

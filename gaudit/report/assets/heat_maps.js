@@ -44,7 +44,8 @@ function heatMap(title, matrix, toCell, describe) {
       text && svg("text", centre, text));
   }));
   const size = { width: columns * width, height: rows * height };
-  const drawing = svg("svg", { ...size, viewBox: `0 0 ${size.width} ${size.height}`, role: "img", "aria-label": title }, cells);
+  const frame = { ...size, viewBox: `0 0 ${size.width} ${size.height}`, "shape-rendering": !gap && "crispEdges" };
+  const drawing = svg("svg", { ...frame, role: "img", "aria-label": title }, cells);
   return html("div", { class: "map" }, html("h5", {}, title), drawing);
 }
 

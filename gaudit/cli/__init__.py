@@ -1,5 +1,6 @@
 """The `gaudit` command. Its modules load NumPy only once a command runs, so that help and completion are quick."""
 
+import atexit
 import os
 import sys
 from collections.abc import Sequence
@@ -37,8 +38,9 @@ def gaudit() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    if "numpy" not in sys.modules:
+    if "numpy" not in sys.modules:  # Otherwise this process is somebody else's.
         os.environ.update(ONE_BLAS_THREAD)
+        atexit.register(_end_bookkeepers)
     terminal.escape_what_cannot_be_encoded()
     try:
         with terminal.signals_interrupt():
@@ -57,6 +59,12 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         finding = explain(error, tracebacks=any(word.startswith(("-v", "--verbose")) for word in words))
         status = _refuse(GauditError(finding.message, hint=finding.hint))
     sys.exit(int(status or 0))
+
+
+def _end_bookkeepers() -> None:
+    """The pool's resource trackers would outlive the command by a moment. By now they track nothing."""
+    if family := sys.modules.get("gaudit.run.family"):
+        family.end_descendants()
 
 
 def _refuse(error: GauditError) -> int:

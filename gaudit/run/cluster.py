@@ -22,6 +22,7 @@ from gaudit.run.task import Outcome, Task, lost
 _SECONDS_TO_CONNECT = 10
 _SECONDS_WITHOUT_WORKERS = 60
 _TICK = 0.5
+_HINT = "see that the cluster is up, and that its workers have the same version of gaudit"
 
 
 class Cluster:
@@ -75,7 +76,7 @@ class Cluster:
             if isinstance(error, KilledWorker) and len(cases) > 1:
                 return self.run(task, cases[:1])
             message = f"the Dask cluster could not run this case: {type(error).__name__}: {error}"
-            finding = Finding("cluster-error", "error", message, hint="its workers need the same version of gaudit")
+            finding = Finding("cluster-error", "error", message, hint=_HINT)
             return [lost(case, finding) for case in cases]
         if printed:
             self._echo(printed)
@@ -97,7 +98,7 @@ class Cluster:
         return result
 
     def _require_workers(self) -> None:
-        if self._closed.is_set():
-            raise ConnectionError("the run is over")
+        if self._closed.is_set() or self._client.status in ("closing", "closed"):
+            raise ConnectionError("the connection to the scheduler is lost")
         if not self.threads() and time.monotonic() > self._last_staffed + _SECONDS_WITHOUT_WORKERS:
             raise TimeoutError(f"it has had no worker for {_SECONDS_WITHOUT_WORKERS} s")

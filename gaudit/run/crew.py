@@ -1,5 +1,6 @@
 """Sharing a backlog between the calling thread and helpers, each of which is a thread that feeds one runner."""
 
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -12,6 +13,8 @@ from gaudit.run.task import SECONDS_PER_CHUNK, Outcome, Runner
 Work: TypeAlias = Callable[[Runner, Sequence[Case]], list[Outcome]]
 _TICK = 0.1
 _LARGEST_CHUNK = 500
+# While the caller computes, a helper waits this long for the GIL after each system call, and its worker idles.
+_SWITCH_INTERVAL = 1e-4
 
 
 class Crew:
@@ -28,14 +31,18 @@ class Crew:
 
     def run(self, own: Runner, wanted: Callable[[int], int] | None, *, in_chunks: bool = False) -> None:
         """Work until the backlog is done. The caller's own runner gets one case at a time unless `in_chunks`."""
+        usual_interval = sys.getswitchinterval()
         try:
             if wanted is not None:
+                sys.setswitchinterval(_SWITCH_INTERVAL)
+                self._staff(wanted)
                 self._start(self._keep_staffed, wanted)
             self._serve(own, _LARGEST_CHUNK if in_chunks else 1)
         finally:
             self._backlog.close()  # First, so that no case is blamed for the end of its worker.
             with self._hiring:
                 self._over.set()
+            sys.setswitchinterval(usual_interval)
             for runner in (own, *self._helpers):
                 runner.close()
         if self._error is not None:
@@ -53,14 +60,16 @@ class Crew:
         threading.Thread(target=guarded, name="gaudit-crew", daemon=True).start()
 
     def _keep_staffed(self, wanted: Callable[[int], int]) -> None:
-        while not self._over.is_set():
-            size = 1 + len(self._helpers)
-            for _ in range(wanted(size) - size):
-                with self._hiring:
-                    if not self._over.is_set():
-                        self._helpers.append(self._hire())
-                        self._start(self._help, self._helpers[-1])
-            self._over.wait(_TICK)
+        while not self._over.wait(_TICK):
+            self._staff(wanted)
+
+    def _staff(self, wanted: Callable[[int], int]) -> None:
+        size = 1 + len(self._helpers)
+        for _ in range(wanted(size) - size):
+            with self._hiring:
+                if not self._over.is_set():
+                    self._helpers.append(self._hire())
+                    self._start(self._help, self._helpers[-1])
 
     def _help(self, runner: Runner) -> None:
         # A helper holds no case while it starts, so a run never waits for one that comes too late.

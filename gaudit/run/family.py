@@ -36,6 +36,10 @@ def end_family(head: int) -> None:
         os.killpg(head, signal.SIGKILL)
 
 
+def end_descendants() -> None:
+    psutil.wait_procs(_kill_descendants(os.getpid()), timeout=1)
+
+
 def _kill_descendants(head: int) -> list[psutil.Process]:
     """The process group alone would miss those that have started a session of their own."""
     try:
@@ -51,5 +55,5 @@ def _kill_descendants(head: int) -> list[psutil.Process]:
 
 def _leave() -> None:
     if os.getsid(0) == os.getpid():  # Not in a subject's fork, which inherits the handler.
-        psutil.wait_procs(_kill_descendants(os.getpid()), timeout=1)
+        end_descendants()
         os._exit(0)  # Unloading PyTorch in good order takes half a second.

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from multiprocessing import resource_tracker
 from multiprocessing.process import BaseProcess
 from typing import Any, Literal, TypeVar
 
@@ -40,6 +41,7 @@ class WorkerProcess:
         with workers_output, workers_lifeline, _safe_to_spawn() as safe_path:
             arguments = (workers_output, workers_lifeline, safe_path)
             self._pool = ProcessPoolExecutor(1, initializer=inside_worker.settle_in, initargs=arguments, env=threads)
+            resource_tracker.ensure_running()  # Now, since starting it would undo the mask below.
             # Until it has a session of its own, the worker must not see the terminal's Ctrl-C.
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
             try:

@@ -1,6 +1,7 @@
 """The `gaudit` command. Its modules load NumPy only once a command runs, so that help and completion are quick."""
 
 import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -41,6 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if "numpy" not in sys.modules:  # Otherwise this process is somebody else's.
         os.environ.update(ONE_BLAS_THREAD)
         atexit.register(_end_bookkeepers)
+        atexit.register(gc.freeze)  # Spares the collections with which Python shuts down.
+        gc.disable()  # Until a run starts: imports make many objects and no garbage.
     terminal.escape_what_cannot_be_encoded()
     try:
         with terminal.signals_interrupt():

@@ -1,5 +1,6 @@
 """What `check`, `grad` and `flow` do alike around a run."""
 
+import gc
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,6 +20,9 @@ from gaudit.run.task import Outcome
 def run_with_progress(
     job: Callable[[Case], Outcome], paths: Sequence[Path], options: Options, verbosity: int
 ) -> tuple[Report, list[Outcome]]:
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
     with progress_for(verbosity) as progress:
         return run_job(job, paths, options, progress=progress, repeat_options=repeat_words(options))
 

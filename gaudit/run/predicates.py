@@ -106,7 +106,8 @@ def _about_two_numbers(a: str, first: Array, b: str, second: Array) -> Iterator[
 
 
 def _is_multiple(values: Array, divisors: Array) -> Array:
-    return np.where(divisors == 0, values == 0, values % np.where(divisors == 0, 1, divisors) == 0)
+    remainders = np.where(divisors == 0, values, values % np.where(divisors == 0, 1, divisors))
+    return np.asarray(remainders == 0)
 
 
 def _and_its_opposite(name: str, quality: str, flags: Array, oddness: int) -> Iterator[Statement]:

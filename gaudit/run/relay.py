@@ -2,8 +2,11 @@
 
 import codecs
 import os
+import re
+import sysconfig
 import threading
 from collections.abc import Callable
+from itertools import takewhile
 from multiprocessing.connection import Connection
 
 from gaudit.run.inside_worker import END_OF_CALL
@@ -11,6 +14,9 @@ from gaudit.run.inside_worker import END_OF_CALL
 SHOWN_BYTES = 64 << 10
 FLOOD_BYTES = 64 << 20
 _TAIL_BYTES = 4 << 10
+_START_OF_DUMP = b"Fatal Python error: "  # Of `faulthandler`'s stack, which is mostly gaudit's and so is held back.
+_GAUDIT = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LIBRARIES = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
 
 
 class Relay:
@@ -22,6 +28,7 @@ class Relay:
         self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
         self._size = 0
         self._tail = b""
+        self._dump = b""
         self._caught_up = threading.Event()
         self._thread = threading.Thread(target=self._read, name="gaudit-relay", daemon=True)
         self._thread.start()
@@ -30,12 +37,19 @@ class Relay:
     def is_flooded(self) -> bool:
         return self._size > FLOOD_BYTES
 
-    @property
-    def tail(self) -> str:
-        return self._tail.decode(errors="backslashreplace")
+    def last_words(self) -> str | None:
+        """What the worker printed last, and the lines of the user's Python that it was at when it crashed."""
+        printed, dump = (text.decode(errors="backslashreplace") for text in (self._tail, self._dump))
+        lines = [f"it last printed: {line[:200]}" for line in printed.strip().splitlines()[-1:]]
+        stack = dump.partition("Current thread")[2].partition("\n\n")[0]
+        frames = re.findall(r'File "(.+)", line (\d+) in (\S+)', stack)
+        foreign = list(takewhile(lambda frame: not frame[0].startswith(_GAUDIT), frames))
+        own = [frame for frame in foreign if not frame[0].startswith(_LIBRARIES)]
+        lines += [f"at {file}:{line} in {function}" for file, line, function in (own or foreign)[:3]]
+        return "\n".join(lines) or None
 
     def begin_call(self) -> None:
-        self._size, self._tail = 0, b""
+        self._size, self._tail, self._dump = 0, b"", b""
         self._caught_up.clear()
 
     def await_end_of_call(self, seconds: float) -> None:
@@ -53,6 +67,11 @@ class Relay:
                     self._caught_up.set()
 
     def _pass_on(self, data: bytes) -> None:
+        if not self._dump:
+            data, start, rest = data.partition(_START_OF_DUMP)
+            self._dump = start + rest
+        elif len(self._dump) < SHOWN_BYTES:
+            self._dump, data = self._dump + data, b""
         room = SHOWN_BYTES - self._size
         self._size += len(data)
         self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]

@@ -1,7 +1,6 @@
 """Running cases in a worker process, which is replaced whenever a case takes it down."""
 
 import os
-import re
 import signal
 import threading
 import time
@@ -16,7 +15,6 @@ from gaudit.run.process import WorkerLost, WorkerProcess
 from gaudit.run.relay import FLOOD_BYTES
 from gaudit.run.task import FRAMEWORKS, SECONDS_PER_CHUNK, Outcome, Task, explain, foreign_kinds, lost, timed_out
 
-_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _SECONDS_TO_LOAD = 600.0
 _GRACE = 5.0  # The worker's own watchdog gets this long to end a case before the process is killed.
 
@@ -76,7 +74,7 @@ class Worker:
                 process.call(_SECONDS_TO_LOAD, inside_worker.load, sorted(needed))
             except WorkerLost:
                 message = f"a worker {_manner_of_death(process.exit_code)} while loading {' and '.join(sorted(needed))}"
-                raise GauditError(message, hint=_last_words(process.relay.tail)) from None
+                raise GauditError(message, hint=process.relay.last_words()) from None
             process.modules |= needed
         return process
 
@@ -100,7 +98,7 @@ def _describe(loss: WorkerLost, process: WorkerProcess, case: Case) -> Finding:
         return Finding("output-flood", "error", message)
     culprit = "the subject" if foreign_kinds(case) else "gaudit's worker process"
     message = f"{culprit} {_manner_of_death(process.exit_code)}"
-    return Finding("crashed", "error", message, hint=_last_words(process.relay.tail))
+    return Finding("crashed", "error", message, hint=process.relay.last_words())
 
 
 def _manner_of_death(code: int | None) -> str:
@@ -113,13 +111,3 @@ def _manner_of_death(code: int | None) -> str:
     name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
     meaning = signal.strsignal(-code) or "unknown"
     return f"crashed with {name} ({meaning.lower()})"
-
-
-def _last_words(output: str) -> str | None:
-    """What the subject printed last, and the line of Python that `faulthandler` says it was at."""
-    printed, _, dump = output.partition("Fatal Python error: ")
-    lines = [f"it last printed: {line[:200]}" for line in printed.strip().splitlines()[-1:]]
-    frames = re.findall(r'File "(.+)", line (\d+) in (\S+)', dump.partition("Current thread")[2])
-    own_frames = takewhile(lambda frame: not frame[0].startswith(_OUR_FOLDER), frames)
-    lines += [f"at {file}:{line} in {function}" for file, line, function in list(own_frames)[:3]]
-    return "\n".join(lines) or None

@@ -54,7 +54,7 @@ def test_what_subjects_print_goes_to_standard_error_within_limits(troubled):
     printed = troubled[1].stderr.decode()
     assert all(line in printed for line in ("from python\n", "from the descriptor\n", "from c\n", "rest is dropped"))
     assert len(printed) < 200_000
-    assert "Traceback" not in printed
+    assert "most recent call" not in printed
 
 
 def test_workers_are_reused_and_no_process_is_left(troubled):

@@ -132,9 +132,8 @@ class Recorder:
             raise Refusal(f"it has {call.outputs} outputs, and gives {len(results)}")
         if self.graph and not fused:
             for result in results:
-                for typed in result if isinstance(result, list) else [result]:
-                    if typed and typed.dtype in PRECISIONS:
-                        self.graph.store(typed.tensor, self.dtype or typed.dtype)
+                if isinstance(result, Typed) and result.dtype in PRECISIONS:
+                    self.graph.store(result.tensor, self.dtype or result.dtype)
         return results
 
     def _apply(self, call: Call, inputs: list[Value]) -> list[Value]:
@@ -149,16 +148,12 @@ class Recorder:
 
         opset = scope.opsets.get(node.domain, FIRST_OPSET)
         schema = schema_of(node.domain, node.op_type, opset)
-        dtypes = schema.output_dtypes(inputs) if schema else []
+        dtypes = schema.output_dtypes(inputs) if schema else [None]
         if found := find(node.domain, node.op_type, opset):
-            given = len(node.inputs)
-            while given and not node.inputs[given - 1]:
-                given -= 1
+            given = max((position + 1 for position, name in enumerate(node.inputs) if name), default=0)
             results = found(inputs[:given], attributes, call)[: call.outputs]
-            return [
-                _typed(result, dtypes[min(at, len(dtypes) - 1)] if dtypes else None, inputs)
-                for at, result in enumerate(results)
-            ]
+            dtypes += dtypes[-1:] * len(results)  # The last formal output may stand for many.
+            return [_typed(result, dtype, inputs) for result, dtype in zip(results, dtypes, strict=False)]
         if schema and schema.has_body:
             function = schema.expand(node, attributes, inputs)
             return call.run_function(function, inputs, attributes, call.origin)[: call.outputs]
@@ -178,7 +173,8 @@ class Recorder:
         if tensor.graph or value.dtype not in PRECISIONS:
             return value
         if tensor not in self._joined:
-            exact = np.array_equal(round_to(tensor.value, dtype), tensor.value, equal_nan=True)
+            distinct = tensor.batched[tuple(slice(None if stride else 1) for stride in tensor.batched.strides)]
+            exact = np.array_equal(round_to(distinct, dtype), distinct, equal_nan=True)
             self._joined[tensor] = tensor if exact else to_float(graph.adopt(tensor))
             graph.store(self._joined[tensor], dtype)
         return Typed(self._joined[tensor], value.dtype)
@@ -188,7 +184,7 @@ def _typed(result: Tensor | Value, dtype: str | None, inputs: Sequence[Value]) -
     """Give an operator's result its type. Where no schema tells it, that is the type of the first input."""
     if not isinstance(result, Tensor):
         return result
-    dtype = dtype or next(value.dtype for value in inputs if isinstance(value, Typed))
+    dtype = dtype or next((value.dtype for value in inputs if isinstance(value, Typed)), "float32")
     return Typed(wrapped(as_kind(result, dtype), dtype), dtype)
 
 

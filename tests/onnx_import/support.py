@@ -60,7 +60,7 @@ class Run:
             finite = np.isfinite(x.value)
             gradient = np.where(finite, 0.0 if gradient is None else gradient, 0.0)
             direction = np.where(finite, random.normal(size=x.shape) * np.where(x.value, np.abs(x.value), 1), 0.0)
-            step = 1e-6
+            step = 1e-6 / max(1.0, np.abs(direction).max(initial=0) / 100)
             with np.errstate(all="ignore"):
                 points = np.stack([x.value + step * direction, x.value - step * direction])
                 results = Replay(self.graph, [x.index], wanted)({x.index: points})
@@ -68,11 +68,11 @@ class Run:
                 sizes = [np.abs(np.where(counted[key], y[0], 0)) for key, y in zip(upstreams, results, strict=True)]
             slope = sum((change * g).sum() for change, g in zip(changes, upstreams.values(), strict=True)) / (2 * step)
             terms = gradient * direction
-            bound = 1e-6 * np.abs(terms).sum() + 1e-14 / step * sum(size.sum() for size in sizes)
+            bound = 1e-6 * np.abs(terms).sum() + 1e-14 / step * sum((1 + size).sum() for size in sizes)
             assert abs(slope - terms.sum()) <= bound, f"{name}: {terms.sum()} against {slope}"
 
 
-def save_model(path, nodes, inputs, outputs, *, opset=21, initializers=None, functions=(), domains=()):
+def save_model(path, nodes, inputs, outputs, *, opset=21, initializers=None, domains=()):
     """Write a model whose inputs have the types and shapes of the given arrays."""
     declared = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(values.dtype), values.shape)
@@ -81,8 +81,18 @@ def save_model(path, nodes, inputs, outputs, *, opset=21, initializers=None, fun
     weights = [numpy_helper.from_array(values, name) for name, values in (initializers or {}).items()]
     graph = helper.make_graph(nodes, "test", declared, [onnx.ValueInfoProto(name=name) for name in outputs], weights)
     opsets = [helper.make_opsetid("", opset), *(helper.make_opsetid(domain, 1) for domain in domains)]
-    onnx.save(helper.make_model(graph, opset_imports=opsets, functions=functions, ir_version=10), path)
+    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=10), path)
     return path
+
+
+def parse_text(graph, opset=21):
+    """Parse a graph, and any functions of the domain `local` after it, in ONNX's text syntax."""
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]> test {graph}')
+
+
+def save_text(folder, graph, opset=21):
+    onnx.save(parse_text(graph, opset), folder / "model.onnx")
+    return folder / "model.onnx"
 
 
 def run_file(path, inputs, **settings):

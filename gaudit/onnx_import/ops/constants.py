@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 
 from gaudit.engine import Tensor, as_tensor
+from gaudit.engine.choices import ceil, floor_divide
 from gaudit.engine.memory import reserve
 from gaudit.engine.movement import broadcast_to
-from gaudit.onnx_import.numbers import as_kind, step_function
+from gaudit.onnx_import.numbers import as_kind
 from gaudit.onnx_import.registry import operator
 from gaudit.onnx_import.tensors import dtype_of
 from gaudit.onnx_import.values import Ints, Typed, constant
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import Refusal
 
-_count_steps = step_function("count_steps", np.ceil)
 _CONSTANT_TYPES: dict[str, Any] = {
     **dict.fromkeys(("value", "sparse_value")),
     **dict.fromkeys(("value_int", "value_ints"), np.int64),
@@ -44,17 +44,15 @@ def eye_like(x: Typed, *, dtype: int = 0, k: int = 0) -> Typed:
 
 
 @operator("Range")
-def range_(start: Typed, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
-    first, step = start.tensor.reshape(()), delta.reshape(())
-    distance = limit.reshape(()) - first
+def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) -> Tensor:
+    first, step = start.reshape(()), delta.reshape(())
     if step.value == 0:
         raise Refusal("the step must not be 0")
-    if first.is_float:
-        count = int(_count_steps(distance / step, dtype="float64" if start.dtype == "float64" else "float32").value)
-    else:
-        count = -(-int(distance.value) // int(step.value))
-    reserve((max(count, 0),))
-    return first + np.arange(max(count, 0)) * step
+    distance = limit.reshape(()) - first
+    steps = ceil(distance / step) if first.is_float else -floor_divide(-distance, step)
+    count = max(int(steps.value), 0)
+    reserve((count,))
+    return first + np.arange(count) * step
 
 
 @operator("Shape")

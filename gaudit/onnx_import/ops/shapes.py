@@ -98,9 +98,11 @@ def pad(
     padded = checked_axes(axes, x.ndim)
     by_axis = dict(zip(padded, pairs(pads, len(padded)), strict=True))
     widths = np.array([by_axis.get(axis, (0, 0)) for axis in range(x.ndim)], np.int64).reshape(-1, 2)
-    cropped = movement.pad(x, np.minimum(widths, 0).tolist())
-    fill = value.reshape(()) if value is not None and value.size and mode == "constant" else None
-    return padding.pad(cropped, np.maximum(widths, 0), option("mode", mode, _PAD_MODES), constant_values=fill)
+    margins, crops = np.maximum(widths, 0), np.minimum(widths, 0).tolist()
+    if mode != "constant":
+        return padding.pad(movement.pad(x, crops), margins, option("mode", mode, _PAD_MODES))
+    fill = value.reshape(()) if value is not None and value.size else None
+    return movement.pad(padding.pad(x, margins, constant_values=fill), crops)  # A crop may reach into the other margin.
 
 
 @operator("Pad")

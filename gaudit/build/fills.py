@@ -71,8 +71,7 @@ def _evaluate(fill: Source, stream: str, shape: Shape, params: Mapping[str, Any]
     # The names that go unused still serve "did you mean", but cost nothing.
     used = set(re.findall(r"\w+", fill.text))
     scope = {name: as_tensor(make()) if name in used else 0 for name, make in makers.items()}
-    with np.errstate(all="ignore"):
-        result, *others = evaluate(fill, {**params, **scope}).outputs.values()
+    result, *others = evaluate(fill, {**params, **scope}).outputs.values()
     if others:
         raise GauditError("a fill must give one tensor, not several", fill.locate(1, 0))
     try:

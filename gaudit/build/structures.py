@@ -72,9 +72,8 @@ def _positive_definite(values: Array, ends: tuple[float, float] | None) -> Array
             values = values * (ends[1] / largest)  # So that a diagonal within the range can outweigh the rest.
         return _mirror(_dominant_diagonal(values, (max(ends[0], -ends[1]), ends[1])))
     size = values.shape[-1]
-    with np.errstate(all="ignore"):
-        gram = np.einsum("...ik,...jk->...ij", values, values)  # Unlike BLAS, the same bits on every machine.
-        return _mirror((gram / size if values.dtype.kind == "f" else gram) + np.eye(size))
+    gram = np.einsum("...ik,...jk->...ij", values, values)  # Unlike BLAS, the same bits on every machine.
+    return _mirror((gram / size if values.dtype.kind == "f" else gram) + np.eye(size))
 
 
 def _dominant_diagonal(values: Array, ends: tuple[float, float] | None) -> Array:

@@ -15,6 +15,7 @@ from gaudit.records.errors import GauditError, Refusal
 from gaudit.spec.shapes import reshaped
 
 
+@np.errstate(all="ignore")  # A fill may overflow or divide by zero on purpose.
 def make_tensor(
     spec: TensorSpec,
     name: str,
@@ -66,10 +67,7 @@ def _given(spec: TensorSpec, name: str, shape: Shape | None) -> Array:
 
 
 def _reserve(shape: Shape) -> None:
-    # NumPy also refuses an empty array whose other sizes multiply to too much.
-    reserve([size or 1 for size in shape] if max(shape, default=0) >= 2**16 else shape)
-    if 0 in shape and np.prod([float(size or 1) for size in shape]) >= 2**56:
-        raise GauditError(f"the shape {list(shape)} is too large")
+    reserve([size or 1 for size in shape])  # NumPy also refuses an empty array whose other sizes are huge.
 
 
 def _convert(values: Array, dtype: str) -> Array:

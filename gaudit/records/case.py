@@ -20,6 +20,7 @@ class Source(NamedTuple):
 
     text: str
     starts: tuple[Location, ...] = ()
+    folds: tuple[tuple[int, int, Location], ...] = ()  # (line, offset, place) where a line goes on further down.
 
     def locate(self, line: int, offset: int) -> Location:
         """Return the place of the character at `offset` (from 0) in a `line` (from 1) of the text."""
@@ -27,7 +28,9 @@ class Source(NamedTuple):
             lines = self.text.splitlines() or [""]
             return Location("<graph>", line, offset + 1, lines[min(line, len(lines)) - 1])
         start = self.starts[min(line, len(self.starts)) - 1]
-        return start._replace(column=start.column + offset)
+        passed = [(at, place) for folded, at, place in self.folds if folded == line and at <= offset]
+        at, start = passed[-1] if passed else (0, start)
+        return start._replace(column=start.column + offset - at)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from gaudit.spec.nodes import Node
 from gaudit.spec.sweeps import fixed, read_sweep, swept
 
 MAX_THREADS = 256
-CLAIMS = ("expect", "same_as", "subject")  # Without these a case still passes, having checked less.
+CLAIMS = ("graph", "expect", "same_as", "subject")  # Without one, a case may still pass, having checked less.
 _MODES = ("compiled", "forward")
 
 _TOLERANCE_KEYS = {

@@ -23,7 +23,7 @@ _TAGS = (None, *_TEXT_TAGS, *(_STANDARD_TAG + name for name in ("int", "float", 
 _QUOTE_IT = 'put the whole expression in quotes, as in graph: "sum(x[1:], axis=0)"'
 _SYNTAX_HINTS = (
     (r"^ *\t", "indent with spaces, not tabs"),
-    ("\xa0", "the line holds a no-break space; type a plain one"),
+    ("^```", "remove the Markdown fence around the spec"),
     (r'"[^"]*\\', "a backslash inside double quotes starts an escape; use single quotes"),
     (r"[\w)]\[|: +[*@%`]|\(.*: |\] *[-+*/@]", _QUOTE_IT),
     (r"^[^:]*\w:[^\s/\\]", "put a space after the colon"),

@@ -52,6 +52,7 @@ def read_start(path: Path, size: int) -> bytes:
 def decode(data: bytes, errors: str = "strict") -> str:
     encoding = next((name for start, name in _ENCODINGS if start.match(data)), "utf-8")
     text = data.decode(encoding, errors).lstrip("\ufeff").removesuffix("\x1a")
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # As in text copied from a web page.
     return re.sub("\r\r?\n|\r", "\n", text)
 
 

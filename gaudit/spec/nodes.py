@@ -16,6 +16,7 @@ MAX_NESTING = 64
 _RECORDS = (SubjectSpec, DtypeArgument)  # Tuples that are not lists of values.
 _LONGEST_QUOTE = 60
 _LONGEST_GAP = 200  # Between two words of one scalar, in characters.
+_WORD = re.compile(r"\S+")
 _SCALAR_OPENING = re.compile(r"""(?:[&!]\S*\s+)*(?:[|>].*\n|["'])?""")
 
 
@@ -94,23 +95,19 @@ class Node:
         text = self.text or ""
         if not self.document:
             return Source(textwrap.dedent(text).strip())
-        rows = self.document.lines[self.row : self.last_row + 1] or [""]
-        # A whole file of JSON may be one line, so look no further than the scalar can reach.
-        span = "\n".join([rows[0][self.column : self.column + 10 * len(text) + _LONGEST_GAP], *rows[1:]])
-        opening = _SCALAR_OPENING.match(span)
-        cursor, counted, row = opening.end() if opening else 0, 0, self.row
+        follow = _Follower(self, self.document)
         starts: list[Location] = []
-        for line in text.split("\n"):
-            start = None
-            for word in line.split():
-                if (found := span.find(word, cursor, cursor + len(word) + _LONGEST_GAP)) >= 0:
-                    start, cursor = found if start is None else start, found + len(word)
-            start = cursor if start is None else start
-            row, counted = row + span.count("\n", counted, start), start
-            column = self.column + start if row == self.row else start - span.rfind("\n", 0, start) - 1
-            indent = len(line) - len(line.lstrip()) if starts else 0
+        folds: list[tuple[int, int, Location]] = []
+        for number, line in enumerate(text.lstrip(" \t").split("\n"), 1):
+            (indent, first), *others = [(word.start(), word[0]) for word in _WORD.finditer(line)] or [(0, "")]
+            row, column = follow.find(first)
             starts.append(self.document.locate(row, max(column - indent, 0)))
-        return Source(text, tuple(starts))
+            for offset, word in others:
+                previous_row = row
+                row, column = follow.find(word)
+                if row != previous_row:
+                    folds.append((number, offset, self.document.locate(row, column)))
+        return Source(text, tuple(starts), tuple(folds))
 
     def _describe(self) -> str:
         if self.text is not None:
@@ -119,6 +116,34 @@ class Node:
             kind = "list" if isinstance(self.value, list) else "mapping"
             return f"a {kind}" if self.value else f"an empty {kind}"
         return f"a value of type {type(self.value).__name__}"
+
+
+class _Follower:
+    """Finds the words of a scalar in its file, one after another, whatever its style of quoting and folding."""
+
+    def __init__(self, node: Node, document: Document) -> None:
+        first, *others = document.lines[node.row : node.last_row + 1] or [""]
+        # A whole file of JSON may be one line, so look no further than the scalar can reach.
+        reach = node.column + 10 * len(node.text or "") + _LONGEST_GAP
+        self.text = "\n".join([first[node.column : reach], *others])
+        self.row = node.row
+        self.row_start = -node.column  # Where the current row starts, as an index into `text`.
+        self.cursor = 0
+        self._move_to(opening.end() if (opening := _SCALAR_OPENING.match(self.text)) else 0)
+
+    def find(self, word: str) -> tuple[int, int]:
+        """Return the next word's row and column. One that an escape has changed gets those of the search's start."""
+        found = self.text.find(word, self.cursor, self.cursor + len(word) + _LONGEST_GAP)
+        if found < 0:
+            return self.row, self.cursor - self.row_start
+        self._move_to(found + len(word))
+        return self.row, found - self.row_start
+
+    def _move_to(self, index: int) -> None:
+        if breaks := self.text.count("\n", self.cursor, index):
+            self.row += breaks
+            self.row_start = self.text.rfind("\n", self.cursor, index) + 1
+        self.cursor = index
 
 
 def quote(text: str) -> str:

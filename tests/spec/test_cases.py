@@ -142,6 +142,8 @@ def test_printed_precision(specs, typed, decimals):
         'graph: "h + wanted"',
         "graph:   &anchor 'h + wanted'",
         "graph:\n  h + wanted",
+        "graph: h +\n  h *\n    2 * wanted",
+        "graph: >\n  h +\n  2 * wanted\n",
         "graph: |  # wanted\n    h = 1\n\n    # note\n    y = (h +\n         wanted)\n",
         "graph: >-\n  h = 1\n\n  y = wanted\n",
         'graph: "h = 1\\ny = wanted"',

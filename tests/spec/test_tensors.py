@@ -90,6 +90,7 @@ def test_structure_survives_rounding(dtype, structure, ends, size):
         ({"value": [[1, 2], [3, 4]], "structure": "upper"}, "float64", r"at \[1, 0\] is 3.0, not 0.0"),
         ({"value": [[1, 2], [2, 1]], "structure": "positive-definite"}, "float64", "not positive-definite"),
         ({"value": [[1, 0.9999], [0.9999, 1]], "structure": "positive-definite"}, "bfloat16", "not positive-definite"),
+        ({"shape": [2, 2], "fill": "1 / i", "structure": "positive-definite"}, "float64", "not positive-definite"),
         ({"shape": [2, 3], "structure": "symmetric"}, "float64", "needs a square"),
         ([1.5], "int32", "1.5 is not a whole number"),
         ([np.nan], "int32", "nan is not a whole number"),

@@ -12,6 +12,7 @@ SAVED = {
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-32", "utf-16-le", "utf-16-be", "utf-32-be")},
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "cr": CLEAN.replace("\n", "\r").encode(),
+    "web page": CLEAN.replace(" ", "\N{NO-BREAK SPACE}").encode(),
     "notepad": CLEAN.replace("\n", "\r\n").encode("utf-16"),
     "markers": f"%YAML 1.2\n---\n{CLEAN}...\n---\n".encode(),
     "comments": f"# A spec.\n{CLEAN.replace('2]', '2,]  # two')}\n\n".encode(),

@@ -133,7 +133,10 @@ atanh = _arithmetic("atanh", np.arctanh, lambda g, y, x: g / ((1 - x) * (1 + x))
 
 sigmoid: Primitive = _arithmetic("sigmoid", _sigmoid, lambda g, y, x: g * coarse(tanh_slope(x / 2) / 4, 1.0))
 erf = _arithmetic("erf", _special("erf"), lambda g, y, x: g * _bell(x))
-erfc = _arithmetic("erfc", _special("erfc"), lambda g, y, x: -g * _bell(x))
+# In the upper tail, honest kernels take the `exp` of a rounded `-x * x`.
+erfc = _arithmetic(
+    "erfc", _special("erfc"), lambda g, y, x: -g * _bell(x), size=lambda y, x: y * (1 + np.maximum(x, 0) ** 2)
+)
 normal_cdf = _arithmetic(
     "normal_cdf", _special("ndtr"), lambda g, y, x: g * (exp(-0.5 * x * x) / math.sqrt(math.tau)), size=_at_least_one
 )

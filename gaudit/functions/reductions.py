@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Literal
 
+import numpy as np
+
 from gaudit.engine import Tensor, as_tensor, choices, elementwise
 from gaudit.engine.movement import broadcast_to, mean_of_marked, pad, sum_over
 from gaudit.engine.rows import as_condition, take_along_last
@@ -206,12 +208,15 @@ def var(
     """The variance. As in NumPy it divides by `n - ddof` with `ddof=0`, where PyTorch's default is `n - 1`."""
     axes = reduced_axes(x, axis)
     values, count = as_float(cast_if_given(x, dtype)), _count(x, axes, where)
-    if mean is None:
-        # Measured from one of themselves, equal values have a variance of exactly 0.
-        values = values - choices.peak(_masked(values, where, -math.inf), axes=axes)
-        mean = sum_over(_masked(values, where, 0), axes) / count
-    centred = _masked(values - broadcast_to(mean, x.shape), where, 0)
-    variance = sum_over(centred * centred, axes) / maximum(count - ddof, as_tensor(0))
+    # Measured from one of themselves, equal values have a variance of exactly 0.
+    shift = choices.peak(_masked(values, where, -math.inf), axes=axes)
+    values = _masked(values - shift, where, 0)
+    centre = sum_over(values, axes) / count if mean is None else broadcast_to(mean, x.shape) - shift
+    centred = _masked(values - centre, where, 0)
+    # Honest kernels take the gradient as `x - mean`, with the rounding of a mean of the full size left in it.
+    # This term is 0, and so is its gradient, to within that rounding.
+    slack = (values - choices.stop_gradient(values)) * elementwise.coarse(np.zeros(shift.shape), shift)
+    variance = sum_over(centred * centred + slack, axes) / maximum(count - ddof, as_tensor(0))
     return cast_if_given(variance, dtype).reshape(reduced_shape(x.shape, axes, keepdims))
 
 

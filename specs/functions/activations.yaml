@@ -14,7 +14,8 @@ cases:
   - {name: softplus, graph: softplus(x)}
   - {name: hardtanh, graph: hardtanh(x)}
   - {name: hardswish, graph: hardswish(x)}
-  - {name: hardsigmoid, graph: hardsigmoid(x)}
+  # In float64 PyTorch fails this case: it takes the slope of 1/6 from a float32 constant.
+  - {name: hardsigmoid, graph: hardsigmoid(x), dtype: float32}
   - {name: relu at zero, graph: relu(x), inputs: {x: [-1, 0, 2]}}
   - {name: elu with alpha, graph: "elu(x, alpha=0.5)"}
   - {name: gelu by tanh, graph: "gelu(x, approximate='tanh')"}

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import click
 import pytest
 
 from gaudit.records.errors import GauditError
@@ -20,6 +20,7 @@ from gaudit.run.local import LocalRunner, one_blas_thread
 from gaudit.run.repeat import repeat_words
 from gaudit.run.selection import Loaded, select_cases
 from gaudit.run.session import perform
+from gaudit.run.settings import code_is_allowed_by_environment
 
 
 class Collection:
@@ -28,7 +29,8 @@ class Collection:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._runner = LocalRunner()
-        allowed = config.getoption("gaudit_allow_code") or _allowed_by_environment()
+        with _as_usage_error():
+            allowed = config.getoption("gaudit_allow_code") or code_is_allowed_by_environment()
         self.options = Options(allow_code=allowed, tracebacks=config.get_verbosity() > 0)
         if timeout := config.getoption("gaudit_timeout"):
             self.options = replace(self.options, timeout=timeout)
@@ -37,10 +39,8 @@ class Collection:
     def _files(self) -> dict[str, Path]:
         """The files that `gaudit check` would audit, by real path, and spelt as it would spell them."""
         paths = [Path(argument.partition("::")[0]) for argument in self._config.args]
-        try:
+        with _as_usage_error():
             found = discover([path for path in paths if os.path.isdir(path) or path.suffix.lower() in SUFFIXES])
-        except GauditError as error:
-            raise pytest.UsageError(render_error(error, False)) from None
         return {os.path.realpath(file): file for file in found.files}
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> "SpecFile | None":
@@ -93,8 +93,9 @@ class CaseItem(pytest.Item):
         return self.path, max(self._case.line - 1, 0), self.name
 
 
-def _allowed_by_environment() -> bool:
+@contextmanager
+def _as_usage_error() -> Iterator[None]:
     try:
-        return bool(click.BOOL(os.environ.get("GAUDIT_ALLOW_CODE") or "0"))
-    except click.BadParameter as error:
-        raise pytest.UsageError(f"GAUDIT_ALLOW_CODE: {error}") from None
+        yield
+    except GauditError as error:
+        raise pytest.UsageError(render_error(error, False)) from None

@@ -16,8 +16,8 @@ def _valued(names: str, metavar: str, type: Any, help: str, **settings: Any) -> 
     return click.Option(names.split(), metavar=metavar, type=type, help=help, **settings)
 
 
-def _flag(names: str, help: str, **settings: Any) -> click.Option:
-    return click.Option(names.split(), is_flag=True, help=help, **settings)
+def _flag(names: str, help: str) -> click.Option:
+    return click.Option(names.split(), is_flag=True, help=help)
 
 
 def _offering(*words: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
@@ -44,7 +44,6 @@ CHANGING_CASES = [
     _flag(
         "--allow-code",
         "Let specs run their own Python files and programs. GAUDIT_ALLOW_CODE=1 does the same.",
-        envvar="GAUDIT_ALLOW_CODE",
     ),
 ]
 TOLERANCES = [
@@ -84,8 +83,10 @@ RUNNING = [
 def read_options(given: dict[str, Any]) -> tuple["Options", int]:
     """Return the options and the verbosity that the values of the parameters above stand for."""
     from gaudit.records.options import Options
+    from gaudit.run.settings import code_is_allowed_by_environment
 
     verbosity = given["verbose"] - given["quiet"]
     fields = {name: value for name, value in given.items() if value is not None and name not in ("verbose", "quiet")}
     fields.update(dims=dict(given["dims"]), inputs=dict(given["inputs"]), tracebacks=verbosity > 0)
+    fields["allow_code"] = given["allow_code"] or code_is_allowed_by_environment()
     return Options(**fields), verbosity

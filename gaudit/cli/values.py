@@ -1,13 +1,10 @@
-"""Reading the values of options. Each reader raises `ValueError` with a sentence for the user."""
+"""Reading the values of options. Each reader raises `ValueError` or `GauditError` with a sentence for the user."""
 
 import math
 import os
 import re
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from gaudit.records.errors import GauditError
 
 if TYPE_CHECKING:
     from gaudit.records.case import SubjectSpec
@@ -18,11 +15,7 @@ _LONGEST_TIMEOUT = 1e9  # What 0 and `inf` stand for.
 def dtype(text: str) -> str:
     from gaudit.records.dtypes import PRECISIONS, dtype_named
 
-    try:
-        name = dtype_named(text)
-    except GauditError as error:
-        raise ValueError("; ".join(filter(None, (error.message, error.hint)))) from None
-    if name not in PRECISIONS:
+    if (name := dtype_named(text)) not in PRECISIONS:
         raise ValueError(f"'{text}' is not one of {', '.join(PRECISIONS)}")
     return name
 
@@ -79,24 +72,9 @@ def input_file(text: str) -> tuple[str, Path]:
 
 
 def subject(text: str) -> "SubjectSpec":
-    from gaudit.records.case import SubjectSpec
+    from gaudit.run.settings import subject_named
 
-    match text.partition(":"):
-        case ("torch" | "jax" as framework, "", ""):
-            return SubjectSpec(framework, from_option=True)
-        case ("command", _, program) if program.strip():
-            return SubjectSpec("command", command=_command(program), from_option=True)
-    raise ValueError(f"'{text}' is not torch, jax or command:PROGRAM")
-
-
-def _command(program: str) -> tuple[str, ...]:
-    if os.path.isfile(program):  # Its path may hold spaces.
-        return (program,)
-    try:
-        first, *rest = shlex.split(program)
-    except ValueError:
-        raise ValueError(f"the quotes in '{program}' do not match") from None
-    return (os.path.expanduser(first), *rest)
+    return subject_named(text)
 
 
 def _number(text: str) -> float:

@@ -16,7 +16,8 @@ _WIDTH = 120
 
 def dump_spec(mapping: Mapping[str, Any]) -> str:
     """Return the text of a spec. Values may be arrays, paths, `Source`s and `DtypeArgument`s."""
-    return yaml.dump(_plain(mapping), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=_WIDTH)
+    text = yaml.dump(_plain(mapping), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=_WIDTH)
+    return text.replace("\N{NO-BREAK SPACE}", "\\_")  # Unescaped, it would load as a plain space.
 
 
 def _plain(value: Any, key: object = None) -> Any:

@@ -105,7 +105,7 @@ def test_any_generated_tensor(specs, tensor):
 @fuzz
 @given(
     arrays(st.sampled_from([np.float64, np.float32, np.int64, np.bool_]), array_shapes(min_dims=0, min_side=0)),
-    st.text() | st.sampled_from(["1e-5", "nan", "None", "on", "0x1", "a\n b\n"]),
+    st.text() | st.sampled_from(["1e-5", "nan", "None", "on", "0x1", "\xa0", "a\n b\n"]),
     st.sampled_from(["sum(x, axis=0)", "h = x[1:]\ny = h * 2\n", "[1, 2] * x", "1"]),
 )
 def test_a_dumped_spec_loads_back_exactly(specs, array, word, graph):

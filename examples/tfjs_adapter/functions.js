@@ -66,7 +66,6 @@ const REDUCTIONS = {
     const count = x.size / variance.size;
     return tf.mul(variance, count / (count - ddof));
   },
-  std: (args) => tf.sqrt(REDUCTIONS.var(args)),
   cumsum: ({ x, axis }) => (axis === null ? tf.cumsum(flat(x)) : tf.cumsum(x, positive(axis, x.rank))),
   cumprod: ({ x, axis }) => (axis === null ? tf.cumprod(flat(x)) : tf.cumprod(x, positive(axis, x.rank))),
 };

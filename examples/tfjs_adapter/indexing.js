@@ -1,5 +1,5 @@
 // Indexing and gathering.
-import { positive, tensor, tf } from "./tf.js";
+import { floats, positive, tensor, tf } from "./tf.js";
 import { need } from "./unsupported.js";
 
 export const INDEXING = {
@@ -7,7 +7,12 @@ export const INDEXING = {
   index_select: ({ x, axis, index }) => take(x, tf.reshape(tensor(index), [-1]), positive(axis, x.rank)),
   gather_rows: ({ table, ids }) => take(table, ids, 0),
   embedding: ({ ids, table, norm_type }) => take(table, ids, 0), // `norm_type` matters only with `max_norm`.
-  index_add_rows: ({ dst, ids, src }) => tf.add(dst, tf.unsortedSegmentSum(src, indices(ids, dst.shape[0]), dst.shape[0])),
+  // As a product, since unsortedSegmentSum takes many seconds for a few thousand rows on this backend.
+  index_add_rows: ({ dst, ids, src }) => {
+    const rows = dst.shape[0];
+    need(dst.rank === 2 && rows > 1, "adding rows to anything but a matrix of several");
+    return tf.add(dst, tf.matMul(floats(tf.oneHot(indices(ids, rows), rows)), src, true));
+  },
 };
 
 function indices(values, size) {
@@ -21,7 +26,7 @@ function take(x, values, axis) {
   return tf.reshape(tf.gather(x, tf.reshape(index, [-1]), axis), x.shape.toSpliced(axis, 1, ...index.shape));
 }
 
-/** Apply the key's entries one axis at a time, which is NumPy's meaning as long as an array has no other index beside it. */
+/** One axis at a time, which is NumPy's meaning as long as an array has no other index beside it. */
 function getitem({ x, key }) {
   const isArray = (entry) => Array.isArray(entry) || entry instanceof tf.Tensor;
   const picks = key.filter((entry) => isArray(entry) || typeof entry === "number");

@@ -4,6 +4,7 @@ import { fileURLToPath } from "node:url";
 import { axesOf, positive, tensor, tf } from "./tf.js";
 
 const isBroadcast = (x, other) => x instanceof tf.Tensor && tf.add(x, tensor(other)).size > x.size;
+const isPadded = ({ padding }) => [padding].flat().some((size) => size > 0);
 const batchOf = (x) => tensor(x).shape.slice(0, -2).join();
 
 function hasTie(reduce, { x, axis }) {
@@ -33,6 +34,13 @@ export const KNOWN_BUGS = [
     f: (x) => tf.mirrorPad(x, [[1, 1]], "reflect"),
     x: [1, 2, 3],
     right: [1, 3, 1],
+  },
+  {
+    bug: "avgPool leaves the padding out of its divisor, but its gradient counts it",
+    meets: { avg_pool1d: isPadded, avg_pool2d: isPadded },
+    f: (x) => tf.avgPool(tf.reshape(x, [1, 2, 1]), [1, 2], 1, "same"),
+    x: [1, 2],
+    right: [0.5, 1.5],
   },
   {
     bug: "pow has a NaN gradient where base and exponent are both 0",

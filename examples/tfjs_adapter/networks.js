@@ -1,5 +1,5 @@
 // Matrix products, layers and losses. gaudit puts channels second, and TensorFlow.js puts them last.
-import { floats, tf } from "./tf.js";
+import { floats, tensor, tf } from "./tf.js";
 import { need } from "./unsupported.js";
 
 export const NETWORKS = {
@@ -24,10 +24,24 @@ export const NETWORKS = {
     return tf.add(tf.mul(tf.mul(tf.sub(x, mean), tf.rsqrt(tf.add(variance, eps))), weight ?? 1), bias ?? 0);
   },
 
-  mse_loss: (args) => loss(args, tf.losses.meanSquaredError),
-  l1_loss: (args) => loss(args, tf.losses.absoluteDifference),
-  huber_loss: (args) => loss(args, tf.losses.huberLoss, args.delta),
-  binary_cross_entropy_with_logits: (args) => loss(args, tf.losses.sigmoidCrossEntropy, 0),
+  batch_norm: ({ x, running_mean, running_var, weight, bias, momentum, eps }) => {
+    need(running_mean && x.rank === 4, "batch_norm other than of images with running statistics");
+    const [offset, scale] = [bias ?? undefined, weight ?? undefined]; // `momentum` matters only in training.
+    return onImages(2, x, (images) => tf.batchNorm(images, running_mean, running_var, offset, scale, eps));
+  },
+
+  cross_entropy: (args) => {
+    const { x, target, ignore_index, label_smoothing } = args;
+    const classes = tensor(target).dataSync();
+    need(x.rank === 2 && tensor(target).rank === 1, "targets other than one class for each row");
+    need(!classes.includes(ignore_index), "ignored targets");
+    const oneHot = tf.oneHot(Array.from(classes), x.shape[1]);
+    return loss(args, tf.losses.softmaxCrossEntropy, floats(oneHot), label_smoothing);
+  },
+  mse_loss: (args) => loss(args, tf.losses.meanSquaredError, args.target),
+  l1_loss: (args) => loss(args, tf.losses.absoluteDifference, args.target),
+  huber_loss: (args) => loss(args, tf.losses.huberLoss, args.target, args.delta),
+  binary_cross_entropy_with_logits: (args) => loss(args, tf.losses.sigmoidCrossEntropy, args.target, 0),
 };
 
 function matmul(a, b) {
@@ -79,7 +93,7 @@ function averagePool(spatial, args) {
   return pool(tf.avgPool, spatial, args);
 }
 
-function loss({ x, target, reduction, size_average, reduce }, operator, ...settings) {
+function loss({ x, reduction, size_average, reduce }, operator, target, ...settings) {
   need(size_average == null && reduce == null, "the arguments size_average and reduce");
   need(tf.util.arraysEqual(x.shape, floats(target).shape), "a target of another shape");
   const losses = operator(floats(target), x, undefined, ...settings, tf.Reduction.NONE);

@@ -9,7 +9,7 @@ export { tf };
 /** Where a function takes a tensor, gaudit may also send a number or a nested list. */
 export const tensor = (value) => (value instanceof tf.Tensor ? value : tf.tensor(value));
 
-export const floats = (value) => (tensor(value).dtype === "float32" ? tensor(value) : tf.cast(tensor(value), "float32"));
+export const floats = (value) => (value.dtype === "float32" ? value : tf.cast(tensor(value), "float32"));
 
 export const positive = (position, size) => (position < 0 ? position + size : position);
 

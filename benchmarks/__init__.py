@@ -1,0 +1,1 @@
+"""Measures gaudit beside its peers in one run. Start it from the repository's root: `python -m benchmarks --help`."""

@@ -41,9 +41,9 @@ def as_kind(x: Tensor, dtype: str) -> Tensor:
 def limits(dtype: str) -> tuple[float, float]:
     """Return the lowest and the highest finite value of a numeric type."""
     if kind_of(dtype) == "int":
-        integers = ml_dtypes.iinfo(numpy_type(dtype))
+        integers = ml_dtypes.iinfo(numpy_type(dtype))  # type: ignore[no-untyped-call]
         return int(integers.min), int(integers.max)
-    floats = ml_dtypes.finfo(numpy_type(dtype))
+    floats = ml_dtypes.finfo(numpy_type(dtype))  # type: ignore[no-untyped-call]
     return float(floats.min), float(floats.max)
 
 

@@ -208,7 +208,7 @@ def record_model(
         values: dict[str, Value] = {name: Typed(as_kind(tensors[name], own), own) for name, own in model.dtypes.items()}
         scope = Scope(ChainMap(values), model.main.opsets, {})
         results = Recorder(model, graph, seed, dtype, watch).run(model.main.body, scope)
-    outputs = {}
+    outputs: dict[str, Tensor] = {}
     for name, result in zip(model.outputs, results, strict=True):
         if isinstance(result, list):
             outputs |= {f"{name}[{position}]": item.tensor for position, item in enumerate(result)}

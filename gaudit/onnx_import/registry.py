@@ -1,6 +1,6 @@
 """Operators by name and first opset.
 
-An operator is a plain function: inputs by position, attributes by keyword. The annotation of an input says what it gets:
+An operator is a plain function: inputs by position, attributes by keyword. An input's annotation says what it gets:
 
     Tensor          the tensor
     Typed           the tensor and its element type

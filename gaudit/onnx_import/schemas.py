@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from onnx import FunctionProto, TensorProto, TypeProto, defs, helper, numpy_helper
+from onnx.shape_inference import InferenceError
 
 from gaudit.onnx_import.program import Function, Node, Reference, parse_attribute, parse_function
 from gaudit.onnx_import.tensors import code_of, dtype_of, kind_of
@@ -24,8 +25,9 @@ class Schema:
         self._schema = schema
         self._opset = opset
         self._inputs = [formal.type_str for formal in schema.inputs]
+        self._required = {at: formal.name for at, formal in enumerate(schema.inputs) if formal.option.name == "Single"}
         self._outputs = [formal.type_str for formal in schema.outputs]
-        self._attributes = {name: (int(found.type), found.required) for name, found in schema.attributes.items()}
+        self._attributes = {name: (found.type.value, found.required) for name, found in schema.attributes.items()}
         self.has_body: bool = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
 
     def check(self, node: Node) -> None:
@@ -38,6 +40,9 @@ class Schema:
             if not least <= count <= most:
                 limit = f"at least {least}" if count < least else f"at most {most}"
                 raise GauditError(f"{node} has {count} {kind}, and takes {limit} at opset {self._opset}")
+        for position, name in enumerate(node.inputs):
+            if not name and position in self._required:
+                raise GauditError(f"{node} lacks its input '{self._required[position]}'")
         for name, found in node.attribute_types.items():
             if name not in self._attributes:
                 raise GauditError(f"{node} has the attribute '{name}', which it does not take at opset {self._opset}")
@@ -86,8 +91,8 @@ class Schema:
                 types = [_type_proto(value).SerializeToString() for value in inputs]
                 call = self._node_proto(node, attributes)
                 serialized = schema.get_context_dependent_function_with_opset_version(version, call, types)
-        except (ValueError, RuntimeError, IndexError, defs.SchemaError):
-            serialized = b""
+        except (InferenceError, RuntimeError, defs.SchemaError) as error:
+            raise Refusal(f"the standard rejects its attributes or inputs: {error}") from None
         function = parse_function(FunctionProto.FromString(serialized), Path())
         if not function.body.nodes:
             raise Refusal("the standard does not define it for these attributes and inputs")
@@ -98,7 +103,7 @@ class Schema:
         proto = helper.make_node(node.op_type, node.inputs, node.outputs)
         for name, value in attributes.items():
             stored = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
-            proto.attribute.append(helper.make_attribute(name, stored, attr_type=self._attributes[name][0]))  # type: ignore[arg-type]
+            proto.attribute.append(helper.make_attribute(name, stored, attr_type=self._attributes[name][0]))
         return proto.SerializeToString()
 
 

@@ -102,7 +102,6 @@ def to_tensor(value: np.ndarray | np.generic | TensorProto, name: str) -> Tensor
 
 
 def write_case(case: TestCase, directory: Path) -> None:
-    assert case.model is not None and case.data_sets is not None
     graph = case.model.graph
     directory.mkdir(parents=True, exist_ok=True)
     onnx.save(case.model, directory / "model.onnx")

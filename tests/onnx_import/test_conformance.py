@@ -18,13 +18,17 @@ ROUNDING_APART = re.compile(
     r"|dft_inverse"  # Has float32 noise where the true value is 0.
     r"|logsoftmax_small_log_probability_.*_expanded"  # The graph takes log(1 + tiny), and the stored output does not.
 )
-# It counts what overhangs the input under ceil_mode. onnxruntime, PyTorch and the other pooling cases do not.
-DISPUTED = {"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"}
-UNSUPPORTED = re.compile(r"test_(image_decoder|tfidfvectorizer|dequantize_?packed|not_\dd)")  # The last are opset 1.
+DISPUTED = re.compile(
+    # It counts what overhangs the input under ceil_mode. onnxruntime, PyTorch and the other pooling cases do not.
+    r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+    r"|cast(like)?_FLOAT(16)?_to_U?INT[24]"  # They cast values that are out of range, which is undefined.
+)
+UNSUPPORTED = re.compile(r"test_(image_decoder|tfidfvectorizer|dequantizepacked|not_\dd)")  # The last are opset 1.
 # The true gradient is not finite, or there is no room for a step inside the domain.
 SINGULAR = re.compile(
     r"test_(acosh_example|pow|log1p_(near_negative_one|special_values)_.*|mod_float_edge_cases.*|mvn_zero_variance.*"
-    r"|attention_.*(fullymasked.*|mode3_softmax_precision|structural_empty|nan_robustness|gqa_rank4_mask)_expanded)"
+    r"|attention_.*(fullymasked.*|mode3_softmax_precision|structural_empty|nan_robustness|gqa_rank4_mask)_expanded"
+    r"|attention_4d_causal_padded_kv_bf16_expanded)"
 )
 NOT_REAL_TENSORS = {0, 8, 14, 15}
 
@@ -45,7 +49,7 @@ def check(case, folder):
         assert (outputs[name].shape, outputs[name].dtype) == (expected.shape, expected.dtype)
         if ROUNDING_APART.search(case.name):
             atol = 4 * PRECISIONS[stored.dtype.name].roundoff * np.abs(expected).max()
-        if case.name not in DISPUTED:
+        if not DISPUTED.search(case.name):
             np.testing.assert_allclose(outputs[name], expected, data.rtol, atol)
     if not SINGULAR.fullmatch(case.name):
         run.assert_gradients_match_differences()

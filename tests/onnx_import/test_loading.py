@@ -74,6 +74,7 @@ def test_every_truncation_is_refused(tmp_path):
         ("y = Add(x, z) z = Neg(y)", 21, "cycle"),
         ("y = Neg(x) y = Abs(x)", 21, "already exists"),
         ("y = Add(x)", 21, "has 1 inputs, and takes at least 2"),
+        ('y = Shrink("")', 21, "lacks its input 'input'"),
         ("y = Softmax <axis = 1.0> (x)", 21, "wrong type"),
         ("y = Squeeze <axes = [0]> (x)", 13, "'axes', which it does not take at opset 13"),
         ("y = Concat(x, x)", 21, "lacks the attribute 'axis'"),

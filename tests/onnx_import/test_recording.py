@@ -130,7 +130,8 @@ def test_activations_have_finite_gradients_in_the_tails(tmp_path, operator):
 @pytest.mark.parametrize(
     "quantizer",
     [
-        "scale = Constant <value_float = 0.1> () zero = Constant <value = int8 {0}> () q = QuantizeLinear(x, scale, zero)",
+        "scale = Constant <value_float = 0.1> () zero = Constant <value = int8 {0}> ()"
+        "q = QuantizeLinear(x, scale, zero)",
         "q, scale, zero = DynamicQuantizeLinear(x)",
     ],
 )

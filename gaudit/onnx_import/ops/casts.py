@@ -1,11 +1,12 @@
 """Changes of element type. Between the four wide floating-point types, the value and its gradient pass unchanged."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from gaudit.engine import Tensor, as_tensor
+from gaudit.engine import Tensor
 from gaudit.engine.choices import choice
 from gaudit.engine.elementwise import to_float
-from gaudit.functions.piecewise import clip
 from gaudit.onnx_import.numbers import as_kind, limits, nearest_in, step_function, wrapped
 from gaudit.onnx_import.registry import operator, option
 from gaudit.onnx_import.tensors import dtype_of, kind_of, numpy_type
@@ -14,8 +15,11 @@ from gaudit.records.dtypes import PRECISIONS, Array, widen
 from gaudit.records.errors import Refusal
 
 _POWERS_OF_TWO = "float8_e8m0fnu"
-_SATURATING = ("int2", "uint2", "int4", "uint4")
-_EXPONENTS = {"up": np.ceil, "down": np.floor, "nearest": lambda exponent: np.floor(exponent + np.log2(4 / 3))}
+_EXPONENTS: dict[str, Callable[[Array], Array]] = {
+    "up": np.ceil,
+    "down": np.floor,
+    "nearest": lambda exponent: np.floor(exponent + np.log2(4 / 3)),
+}
 
 
 def _to_power_of_two(x: Array, saturate: bool, round_mode: str) -> Array:
@@ -42,8 +46,6 @@ def converted(x: Typed, dtype: str, saturate: bool = True, round_mode: str = "up
         tensor = _narrow(as_kind(tensor, dtype), dtype=dtype, saturate=saturate)
     elif kind_of(dtype) == "int" and tensor.is_float:
         tensor = _truncate(tensor, dtype=x.dtype)
-        if dtype in _SATURATING:
-            tensor = clip(tensor, *map(as_tensor, limits(dtype)))
     return Typed(wrapped(as_kind(tensor, dtype), dtype), dtype)
 
 

@@ -1,6 +1,7 @@
 """Resizing, one axis at a time, and sampling at a grid."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from gaudit.onnx_import.values import Floats, Ints
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import Refusal
 
-_NEAREST = {
+_NEAREST: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda centres: np.ceil(centres - 0.5),
     "round_prefer_ceil": lambda centres: np.floor(centres + 0.5),
     "floor": np.floor,

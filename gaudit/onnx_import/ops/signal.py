@@ -27,7 +27,7 @@ def _transform_matrix(given: int, length: int, inverse: bool, onesided: bool) ->
     matrix: Array = np.array([[cos, sin], [-sin, cos]]).transpose(2, 0, 3, 1) / (length if inverse else 1)
     if inverse and onesided:  # Each bin stands for its mirror image too, unless it is its own.
         mirrored = 2 * np.arange(given) % length != 0
-        return matrix[..., :1] * (1 + mirrored)[:, None, None, None]
+        matrix = matrix[..., :1] * (1 + mirrored)[:, None, None, None]
     return matrix
 
 

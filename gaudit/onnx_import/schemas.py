@@ -21,14 +21,14 @@ _KIND_NAMES = {"float": "floating-point numbers", "int": "integers", "bool": "bo
 class Schema:
     """One version of a standard operator. It keeps what is asked at each node, as onnx's bindings are slow."""
 
-    def __init__(self, schema: defs.OpSchema, opset: int) -> None:
+    def __init__(self, schema: Any, opset: int) -> None:  # onnx's type stubs lack half of an OpSchema.
         self._schema = schema
         self._opset = opset
         self._inputs = [formal.type_str for formal in schema.inputs]
         self._required = {at: formal.name for at, formal in enumerate(schema.inputs) if formal.option.name == "Single"}
         self._outputs = [formal.type_str for formal in schema.outputs]
-        self._attributes = {name: (found.type.value, found.required) for name, found in schema.attributes.items()}
-        self.has_body: bool = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
+        self._attributes = {name: (int(found.type), found.required) for name, found in schema.attributes.items()}
+        self.has_body: bool = schema.has_function or schema.has_context_dependent_function
 
     def check(self, node: Node) -> None:
         """Refuse a node that has the wrong attributes, or the wrong number of inputs or outputs."""
@@ -81,7 +81,7 @@ class Schema:
 
     def expand(self, node: Node, attributes: Mapping[str, Any], inputs: Sequence[Value]) -> Function:
         """Return the function that defines this node."""
-        schema: Any = self._schema
+        schema = self._schema
         fixed, dependent = schema.function_opset_versions, schema.context_dependent_function_opset_versions
         version = max([found for found in (*fixed, *dependent) if found <= self._opset] or [min((*fixed, *dependent))])
         try:

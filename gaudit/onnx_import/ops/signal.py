@@ -7,6 +7,7 @@ from gaudit.engine.matrices import matmul
 from gaudit.engine.memory import reserve
 from gaudit.engine.rows import take_rows
 from gaudit.functions.axes import checked_axis, move_axis
+from gaudit.functions.rounding import inexact
 from gaudit.onnx_import.numbers import as_kind, in_type
 from gaudit.onnx_import.registry import operator
 from gaudit.onnx_import.tensors import dtype_of
@@ -42,7 +43,9 @@ def dft(x: Tensor, dft_length: int | None = None, axis: int = -2, *, inverse: in
     signal = signal[..., : length // 2 + 1 if from_half else length, :]
     *outer, given, parts = signal.shape
     matrix = _transform_matrix(given, length, bool(inverse), bool(onesided))[:, :parts]
-    spectrum = matmul(signal.reshape((*outer, 1, given * parts)), as_tensor(matrix.reshape(given * parts, -1)))
+    # An FFT mixes all of the input into every output, so even a weight of 0 brings a rounding error with it.
+    weights = inexact(matrix.reshape(given * parts, -1), 1 / length if inverse else 1.0, of=signal)
+    spectrum = matmul(signal.reshape((*outer, 1, given * parts)), weights)
     return move_axis(spectrum.reshape((*outer, *matrix.shape[2:])), -2, axis)
 
 

@@ -1,3 +1,17 @@
 """Audit gradients: of kernels, frameworks and ONNX models, in any dtype, with no tolerance to tune."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gaudit.api import GauditError, assert_gradients, check
+
 __version__ = "0.1.0"
+__all__ = ["GauditError", "assert_gradients", "check"]
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use: pytest loads this package for its plugin, in every run."""
+    if name not in __all__:
+        raise AttributeError(f"module 'gaudit' has no attribute '{name}'")
+    return getattr(import_module("gaudit.api"), name)

@@ -25,7 +25,7 @@ def make_input(
 ) -> Input:
     """Make one input. `dtype` serves unless the spec, or the file or values that it gives, say otherwise."""
     if spec.file and not spec.dtype:
-        stored = _read(spec)
+        stored = _read(spec, name)
         own = stored.dtype.name if stored.dtype.kind in "iub" and shape is None else None
         spec = replace(spec, file=None, key=None, value=widen(stored), dtype=own)
     dtype = spec.dtype or (
@@ -110,10 +110,10 @@ def _shape_of(values: Array | None) -> Shape | None:
     return None if values is None else values.shape
 
 
-def _read(spec: TensorSpec) -> Array:
+def _read(spec: TensorSpec, name: str) -> Array:
     assert spec.file
     try:
-        return read_tensor_file(spec.file, spec.key)
+        return read_tensor_file(spec.file, spec.key, likely_keys=(name, f"input.{name}"))
     except GauditError as error:
         error.location = spec.location or error.location
         raise

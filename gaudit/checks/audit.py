@@ -60,7 +60,7 @@ def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
 
             hunt(ledger, witness, recording, parties)
     reason = "; ".join(ledger.doubts[:3]) if ledger.verdict == "inconclusive" else None
-    findings = ledger.most_telling_first()
+    findings = tuple(_located(case, finding) for finding in ledger.most_telling_first())
     return CaseResult.of(
         case,
         ledger.verdict,
@@ -70,6 +70,15 @@ def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
         chosen=problem.chosen,
         profile=profile,
     )
+
+
+def _located(case: Case, finding: Finding) -> Finding:
+    """A fault with no place of its own is shown at the rule, or else the subject, that has it."""
+    subject = case.subject
+    if finding.location or finding.node or finding.severity != "error" or not subject:
+        return finding
+    formula = subject.formulas.get(finding.input or "")
+    return finding._replace(location=formula.locate(1, 0) if formula else subject.location)
 
 
 def _audit_refusal(case: Case) -> CaseResult:

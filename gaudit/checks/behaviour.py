@@ -108,7 +108,7 @@ class Runs:
             return [Finding("layout-dependent", "error", message, name, hint=hint)]
         dtype = function.setting.dtype or function.problem.dtype
         if dtype != "float64" and is_right_with("dtype", "float64"):
-            message = f"the gradient of {name} is right in float64, but in {dtype} is worse than rounding explains"
+            message = f"the gradient of {name} is right in float64, but not in {dtype}, even allowing for its rounding"
             hint = "usually a sum kept in the narrow dtype, an intermediate that overflows, or a formula that cancels"
             return [Finding("precision-loss", "error", message, name, hint=hint)]
         return []

@@ -94,7 +94,7 @@ def _statements(evidence: Evidence) -> Iterator[tuple[str, str]]:
         yield "permuted", f"holds the right values {rearrangement}"
     else:
         is_missing, is_spurious = wrong & (actual == 0), wrong & (np.abs(reference) <= bound)
-        if _keeps_one_contribution(evidence):
+        if evidence.versus != "expected" and _keeps_one_contribution(evidence):
             yield "not-accumulated", "keeps one contribution where several must be added"
         elif not (wrong & ~is_missing & ~is_spurious).any():
             if is_missing.any():

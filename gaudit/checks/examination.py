@@ -20,7 +20,7 @@ from gaudit.checks.opaque_audit import opaque_witness
 from gaudit.checks.precision import warn_of_precision_loss
 from gaudit.checks.subject_audit import audit_subject
 from gaudit.checks.subject_function import SubjectFunction, WrongOutputs
-from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_upstream
+from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_layout, stated_upstream
 from gaudit.checks.witness import Witness
 from gaudit.engine import threads
 from gaudit.engine.replay import Replay
@@ -50,11 +50,12 @@ class Examination:
         parties: Parties,
         *,
         at_edge: bool = False,
-        upstream_layout: Layout = "contiguous",
+        upstream_layout: Layout | None = None,
     ) -> None:
         self.ledger, self.problem, self.recording, self.at_edge = ledger, problem, recording, at_edge
-        self.case = problem.case
+        self.case, self.parties = problem.case, parties
         self.precision = precision_of(problem, recording)
+        upstream_layout = upstream_layout or stated_layout(self.case)
         self.outputs = _true_outputs(problem, recording, parties)
         audited = audited_outputs(self.case, {name: each.dtype.kind == "f" for name, each in self.outputs.items()})
         codomain = Space({name: self.outputs[name].shape for name in audited})

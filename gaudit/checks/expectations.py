@@ -203,5 +203,5 @@ def _compare(witness: Witness, actual: Array, expected: Array, stated: Stated, n
         return Comparison.of(np.where(is_same_when_stored, true, actual.ravel()), true, stated_bound(true, tolerance))
     bound = rounding_bound(true, noise, precision)
     if isinstance(stated, TensorSpec) and stated.decimals is not None:
-        bound = bound + np.where(stated.decimals != 0, 0.5 * 10.0**-stated.decimals, 0.0).ravel()
+        bound = bound + 0.5 * 10.0 ** -stated.decimals.ravel()
     return Comparison.of(actual.ravel(), true, bound)

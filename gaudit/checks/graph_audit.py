@@ -143,7 +143,8 @@ def _check_kinks(
         if invalid.any():
             break
     else:
-        ledger.add(Check("kink", "pass", components=int(pieces.varies.sum())))
+        if count := int(pieces.varies.sum()):
+            ledger.add(Check("kink", "pass", components=count))
         return
 
     witness.invalid = invalid

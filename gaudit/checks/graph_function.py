@@ -94,16 +94,16 @@ class GraphFunction(Differentiable):
         masks = dict(zip(self.inputs, self.domain.unpack(marked).values(), strict=True))
         return self.codomain.pack(reach.reached(self.graph, masks, self.outputs), len(marked), bool)
 
-    def sources(self, marked: Mapping[int, Array]) -> Array:
+    def sources(self, marked: Mapping[int, Array], *, through_choices: bool = False) -> Array:
         """A mask of the components from which the marked elements of nodes are computed."""
-        masks = reach.sources(self.graph, marked)
+        masks = reach.sources(self.graph, marked, through_choices=through_choices)
         return self.domain.pack((masks.get(index) for index in self.inputs), dtype=bool)[0]
 
-    def sources_of_outputs(self, marked: Array) -> Array:
+    def sources_of_outputs(self, marked: Array, *, through_choices: bool = False) -> Array:
         masks: dict[int, Array] = {}
         for index, mask in zip(self.outputs, self.codomain.unpack(marked[None]).values(), strict=True):
             masks[index] = masks.get(index, False) | mask
-        return self.sources(masks)
+        return self.sources(masks, through_choices=through_choices)
 
     def derivative(self, upstream: Array) -> "GraphFunction":
         upstreams, cotangents = self._record_backward(upstream)

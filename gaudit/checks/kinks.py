@@ -60,11 +60,9 @@ def find_boundaries(function: GraphFunction, seed: int) -> Boundaries:
         jumped |= has_jumped(function, *(function.free_values(at) - function.values(at) for at in (near, far)))[0]
     if not jumped.any():
         return Boundaries(True, None, min(tipped))
-    feeding = function.sources_of_outputs(jumped)
-    node = next(
-        (index for index, changed in tipped.items() if (function.sources({index: changed}) & feeding).any()), None
-    )
-    return Boundaries(True, feeding & function.sources(tipped), node)
+    feeding = function.sources_of_outputs(jumped, through_choices=True)
+    at_fault = (index for index in sorted(tipped) if (function.sources({index: tipped[index]}) & feeding).any())
+    return Boundaries(True, feeding & function.sources(tipped), next(at_fault, min(tipped)))
 
 
 def has_jumped(function: Differentiable, near: Array, far: Array) -> Array:
@@ -112,6 +110,7 @@ class Pieces:
             self._add_random(min(_RANDOM_SAMPLES, self.room // 3))
             self.random_count = self.samples.shape[1]
             self._add_conventions()
+            self._add_closer_to_zeros()
 
     @property
     def varies(self) -> Array:
@@ -184,6 +183,11 @@ class Pieces:
         )
         ways = [rising, rising[::-1], *(rising * (1 + _PUSH * own) for own in each_input)]
         self._add(np.array([side * way for way in ways for side in (1, -1)]))
+
+    def _add_closer_to_zeros(self) -> None:
+        """A zero has no scale of its own, and the piece around it may be as small as an epsilon of 1e-12 or less."""
+        if (is_zero := self.function.point == 0).any():
+            self._add(self.random.uniform(-1, 1, (2, len(is_zero))) * np.where(is_zero, 2.0**-64, 1.0))
 
     def _add_pushed(self, components: Array) -> None:
         directions = self.random.uniform(-1, 1, (len(components), 2, self.function.domain.size))

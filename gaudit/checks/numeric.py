@@ -66,6 +66,29 @@ class Verification:
             return resolution.absolute <= _NEGLIGIBLE * _CLOSER_LOOK
         return bool((np.abs(self.gradients[:, part]) <= self._own_error[:, part]).all(where=self.included[part]))
 
+    def forgive(self, slack: Array) -> bool:
+        """Widen the bounds of the refutation. Return whether it then still settles the matter, one way or the other."""
+        assert self.refutation
+        self.refutation = self.refutation._replace(bound=self.refutation.bound + slack)
+        if self.refutation.wrong.any():
+            return True
+        if not self.refutation.judged.all(where=self.included):
+            return False
+        for name, part in self.function.domain.slices.items():
+            control = self.refutation.part(part).detectable()
+            relative, absolute = control.get("detectable_error", np.inf), control.get("detectable_absolute_error", 0.0)
+            self.resolutions[name] = Resolution(relative, absolute, QUICK_STEP * self.function.typical[name])
+        self.refutation, self.unresolved = None, np.zeros_like(self.unresolved)
+        return True
+
+    def admit(self, slack: Array) -> None:
+        """Own up that an error within `slack` would have been forgiven."""
+        for name, part in self.function.domain.slices.items():
+            sizes = np.abs(self.gradients[:, part])
+            forgiven = float(np.min(slack[:, part] / sizes, initial=np.inf, where=self.included[part] & (sizes > 0)))
+            old = self.resolutions[name]
+            self.resolutions[name] = old._replace(relative=max(old.relative, forgiven))
+
     def _attempts(self) -> Iterator[tuple[Array | None, float | None]]:
         """Yield (the scale of each component's steps, the step if a quick look is to be taken), cheapest first."""
         function = self.function

@@ -1,6 +1,7 @@
 """Is the gradient of a function with no graph right? Finite differences of its own forward pass are the witness."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -39,12 +40,7 @@ def opaque_witness(
     witness = Witness(problem, function, upstreams, gradients, precision, judged, is_rigorous=not is_subject)
     _check_finite(ledger, witness, runs, bool(is_finite.all()), at_edge)
 
-    slack = None
-    if is_subject and problem.case.tolerance:
-        slack = stated_bound(gradients, problem.case.tolerance)
-    elif is_subject and precision is not function.precision:  # Code for a narrow dtype may use constants to match.
-        slack = safety(precision) * precision.roundoff * np.array([typical_sizes(function, row) for row in gradients])
-
+    slack = _slack(witness, function) if is_subject else None
     verified = witness
     if function.precision is FLOAT64 and (witness.judged.any() and _is_singular(ledger, witness, function)):
         witness.may_have_kinks = True
@@ -60,16 +56,7 @@ def opaque_witness(
     elif not is_subject:
         witness.may_have_kinks = True  # Its gradient may pick a side that looks smooth from the steps tried.
 
-    case = problem.case
-    verification = Verification(
-        verified.function,
-        upstreams.rows,
-        verified.gradients,
-        verified.judged,
-        seed=case.seed,
-        slack=slack,
-        step=case.step,
-    )
+    verification = _verify(verified, _slack(verified, runs.function) if is_subject else None)
     own = Ledger(ledger.allow)
     settle_verification(own, verified, verification, absent=runs.absent, causes=runs.causes)
     if not is_subject:
@@ -87,6 +74,31 @@ def opaque_witness(
         )
         ledger.add(Check("numeric", "inconclusive"), doubt=doubt)
     return witness
+
+
+def _slack(witness: Witness, function: SubjectFunction) -> Array | None:
+    """What the gradient may be off by even in a wide run: code for a narrow dtype may use constants to match."""
+    gradients, precision = witness.gradients, witness.precision
+    if tolerance := witness.problem.case.tolerance:
+        return stated_bound(gradients, tolerance)
+    if precision is function.precision:
+        return None
+    typical = np.array([typical_sizes(function, row) for row in gradients])
+    slack: Array = precision.roundoff * (safety(precision) * np.abs(gradients) + 2 * typical)
+    return slack
+
+
+def _verify(witness: Witness, slack: Array | None) -> Verification:
+    """Slack blunts a random direction far more than one component, so it is granted only once it is needed."""
+    case = witness.problem.case
+    verify = partial(Verification, witness.function, witness.upstreams.rows, witness.gradients, witness.judged)
+    verification = verify(seed=case.seed, step=case.step)
+    if slack is None:
+        return verification
+    if verification.refutation and not verification.forgive(slack):
+        verification = verify(seed=case.seed, step=case.step, slack=slack)
+    verification.admit(slack)
+    return verification
 
 
 def _check_finite(ledger: Ledger, witness: Witness, runs: Runs, has_finite_output: bool, at_edge: bool) -> None:

@@ -93,12 +93,17 @@ def _excuse_the_dtype(
 def _only_beyond_doubt(
     witness: Witness, values: Comparison, gradients: Comparison
 ) -> tuple[Comparison, Comparison, list[str]]:
-    """Return wider comparisons for the inputs that fail even those, and the names of the inputs in between."""
-    floor = safety(witness.precision) * witness.precision.roundoff
-    wide = gradients._replace(bound=_BEYOND_DOUBT * gradients.bound + floor)
+    """Return wider comparisons, and the names of the inputs that fail them but not by enough to be sure."""
+    precision, value = witness.precision, witness.function.value
+    # Kernels subtract from 1 and from their own outputs, and in float32 they also add up long sums.
+    floor = safety(precision) * precision.roundoff
+    usual_floor = floor * min(1.0, float(np.abs(value).max(initial=0.0, where=np.isfinite(value)))) / 4
+    factor = 4 if precision.roundoff == precision.accumulator_roundoff else 1
+    usual = gradients._replace(bound=factor * gradients.bound + usual_floor)
+    wide = gradients._replace(bound=_BEYOND_DOUBT * (gradients.bound + floor))
     doubtful = [
         name
         for name, part in witness.function.domain.slices.items()
-        if gradients.part(part).wrong.any() and not wide.part(part).wrong.any()
+        if usual.part(part).wrong.any() and not wide.part(part).wrong.any()
     ]
-    return values._replace(bound=_BEYOND_DOUBT * values.bound + floor), gradients, doubtful
+    return values._replace(bound=_BEYOND_DOUBT * (values.bound + floor)), usual, doubtful

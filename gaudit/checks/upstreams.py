@@ -7,6 +7,7 @@ import numpy as np
 from gaudit.build.problem import Problem
 from gaudit.build.space import Space
 from gaudit.build.stated import by_output, place_of, stated_values
+from gaudit.records.case import Case, Layout, TensorSpec
 from gaudit.records.dtypes import Array, round_to
 from gaudit.records.errors import GauditError
 
@@ -38,6 +39,11 @@ def draw_upstreams(codomain: Space, components: int, dtype: str, seed: int, stat
     random = round_to(uniform + np.copysign(0.5, uniform), dtype)  # Away from 0, so that every output counts.
     own = [] if stated is None or (stated == 1).all() else [stated]
     return Upstreams(np.vstack([*own, np.ones(codomain.size), random]), len(own))
+
+
+def stated_layout(case: Case) -> Layout:
+    layouts = (each.layout for each in case.upstream.values() if isinstance(each, TensorSpec))
+    return next((layout for layout in layouts if layout != "contiguous"), "contiguous")
 
 
 def stated_upstream(problem: Problem, codomain: Space, value: Array, output_names: list[str]) -> Array | None:

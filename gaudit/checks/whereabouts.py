@@ -33,8 +33,15 @@ def _regions(name: str, wrong: Array, inputs: Mapping[str, Array]) -> Iterator[t
     if wrong.sum() < 2:
         return
     yield from _slabs(wrong)
-    if x is None:
-        return
+    if x is not None:
+        yield from _value_ranges(name, x, wrong)
+    for axis, size in enumerate(wrong.shape):
+        along = np.broadcast_to(np.indices(wrong.shape, sparse=True)[axis], wrong.shape)
+        for parity, word in enumerate(("even", "odd") if size > 3 else ()):
+            yield f"at {word} positions along axis {axis}", along % 2 == parity
+
+
+def _value_ranges(name: str, x: Array, wrong: Array) -> Iterator[tuple[str, Array]]:
     yield f"where {name} is negative", x < 0
     yield f"where {name} is positive", x > 0
     if len(np.unique(x[wrong])) == 1:
@@ -61,8 +68,6 @@ def _slabs(wrong: Array) -> Iterator[tuple[str, Array]]:
             yield f"in {noun} {first}{of_axis}", along == first
         else:
             yield f"in {noun}s {first} to {last}{of_axis}", (along >= first) & (along <= last)
-        if size > 3:
-            yield f"in {'odd' if first % 2 else 'even'} {noun}s{of_axis}", along % 2 == first % 2
     if wrong.ndim >= 2:
         diagonal = np.broadcast_to(positions[-2] == positions[-1], wrong.shape)
         yield "on the diagonal", diagonal

@@ -16,7 +16,7 @@ def reached(graph: Graph, marked: Mapping[int, Array], wanted: Sequence[int]) ->
     return [np.isnan(values) for values in Replay(graph, changes, wanted)(changes)]
 
 
-def sources(graph: Graph, marked: Mapping[int, Array]) -> dict[int, Array]:
+def sources(graph: Graph, marked: Mapping[int, Array], *, through_choices: bool = False) -> dict[int, Array]:
     """Return, for each input that has any, a mask of the elements from which the marked ones are computed."""
     masks = {index: mask for index, mask in marked.items() if mask.any()}
     for index in range(max(masks, default=-1), -1, -1):
@@ -25,16 +25,15 @@ def sources(graph: Graph, marked: Mapping[int, Array]) -> dict[int, Array]:
             continue
         mask = masks.pop(index)
         for position, arg in enumerate(args):
-            if (part := _pull_back(graph, index, primitive, position, mask)) is not None and part.any():
+            is_followed = through_choices or graph.values[arg].dtype.kind == "f"
+            if is_followed and (part := _pull_back(graph, index, primitive, position, mask)).any():
                 masks[arg] = masks[arg] | part if arg in masks else part
     return {index: mask for index, mask in masks.items() if index in graph.inputs}
 
 
-def _pull_back(graph: Graph, index: int, primitive: Primitive, position: int, mask: Array) -> Array | None:
+def _pull_back(graph: Graph, index: int, primitive: Primitive, position: int, mask: Array) -> Array:
     _, args, params, _ = graph.nodes[index]
     values = graph.values[args[position]]
-    if values.dtype.kind != "f":
-        return None
     if primitive is where and position:
         mask = mask & (graph.values[args[0]] == (position == 1))
     if not primitive.elementwise:

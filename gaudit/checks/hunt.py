@@ -1,0 +1,72 @@
+"""Auditing a case again at each of its edges, until one breaks it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gaudit.build.indices import index_limits
+from gaudit.build.recording import Recording, record
+from gaudit.checks.edges import Edge, Knowledge, edges_of
+from gaudit.checks.examination import Examination, Parties
+from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.landmarks import landmarks
+from gaudit.checks.ledger import Ledger
+from gaudit.checks.progress import announce
+from gaudit.checks.witness import Witness
+from gaudit.engine import Graph
+from gaudit.engine.graph import Role
+from gaudit.records.dtypes import Precision
+from gaudit.records.errors import Refusal, SubjectError, Unsupported
+from gaudit.records.findings import Finding
+from gaudit.records.results import Check
+
+# With a repeated index it is not defined which write wins, and frameworks differ.
+_OVERWRITING = ("scatter", "setitem")
+
+
+def hunt(ledger: Ledger, witness: Witness, recording: Recording | None, parties: Parties) -> None:
+    problem, edges, audited = witness.problem, list(edges_for(witness, recording, parties)), 0
+    for done, edge in enumerate(edges):
+        announce("edges", done, len(edges))
+        own, moved = Ledger(ledger.allow), problem.changed(edge.changes)
+        try:
+            again = recording and record(moved)
+            if again and _is_ill_conditioned(again.graph, witness.precision):
+                continue
+            Examination(own, moved, again, parties, at_edge=True, upstream_layout=edge.upstream_layout).run()
+        except (Refusal, Unsupported) as error:
+            if isinstance(error, SubjectError):  # A refusal is no wrong gradient, but worth knowing of.
+                ledger.note(
+                    Finding("unchecked", "note", f"the subject refuses an edge: {error.message}", edge=edge.words)
+                )
+            continue
+        audited += 1
+        if own.verdict == "fail":
+            own.checks = [check for check in own.checks if check.verdict == "fail"]
+            own.findings, own.doubts = [each for each in own.findings if each.severity != "note"], []
+            ledger.merge(own, edge=edge.words)
+            return
+    ledger.add(Check("edges", "pass", method=f"{audited} awkward inputs"))
+
+
+def edges_for(witness: Witness, recording: Recording | None, parties: Parties) -> Iterator[Edge]:
+    problem, function, knowledge = witness.problem, witness.function, Knowledge()
+    if recording and isinstance(function, GraphFunction):
+        data = [name for name in problem.wrt if not problem.inputs[name].is_weight]
+        overwrites = recording.calls and any(call.function in _OVERWRITING for call in recording.calls.calls)
+        limits = {} if overwrites else index_limits(recording.graph)
+        knowledge = Knowledge({name: landmarks(function, name) for name in data}, limits)
+    return edges_of(problem, knowledge, with_layouts=bool(parties.subject and parties.subject.has_forward))
+
+
+def _is_ill_conditioned(graph: Graph, precision: Precision) -> bool:
+    """Whether a matrix that must be inverted is singular to within rounding, so that no answer would be wrong."""
+    inverted = (
+        graph.values[args[0]]
+        for primitive, args, _, _ in graph.nodes
+        if primitive and primitive.role is Role.FACTORS and primitive.name != "det"
+    )
+    return any(
+        matrix.size and not (np.isfinite(matrix).all() and np.linalg.cond(matrix).max() * precision.roundoff < 1e-2)
+        for matrix in inverted
+    )

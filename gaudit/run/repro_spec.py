@@ -1,0 +1,140 @@
+"""Writing a case back out as a spec."""
+
+import io
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gaudit.records.case import Case, PerOutput, Source, Stated, SubjectSpec, TensorSpec
+from gaudit.records.dtypes import PRECISIONS, Array, widen
+from gaudit.run.simplifications import shortest_digits
+from gaudit.spec import dump_spec
+
+_LARGEST_SPELT_OUT = 400  # Larger tensors go into a file beside the spec.
+
+
+def write_spec(case: Case, path: Path, comment: str) -> None:
+    writer = _Writer(case, path)
+    text = dump_spec(writer.mapping())
+    if writer.arrays:
+        archive = io.BytesIO()
+        np.savez(archive, **writer.arrays)  # type: ignore[arg-type]
+        path.with_suffix(".npz").write_bytes(archive.getvalue())
+    printable = "".join(character if character.isprintable() else " " for character in comment)
+    path.write_text(f"# {printable}\n{text}", encoding="utf-8")
+
+
+class _Writer:
+    def __init__(self, case: Case, path: Path) -> None:
+        self.case, self.path = case, path
+        self.arrays: dict[str, Array] = {}
+
+    def mapping(self) -> dict[str, Any]:
+        case, expect = self.case, self.case.expect
+        inputs = {name: spec and self._tensor(spec) for name, spec in case.inputs.items()}
+        grads = {name: "none" if each is None else self._stated(each) for name, each in expect.grad.items()}
+        expected = {
+            "output": self._per_output(expect.output or self._test_outputs()),
+            "grad": grads,
+            "error": expect.error,
+        }
+        point = {name: value for name, value in case.params.items() if name in self._expressions()}
+        keys = {
+            "name": case.name,
+            "onnx": case.onnx and self._relative(case.onnx),
+            "dims": case.dims,
+            "dtype": case.dtype,
+            "inputs": inputs,
+            "graph": case.graph,
+            "reference": case.reference and self._subject(case.reference),
+            "subject": case.subject and self._subject(case.subject),
+            **{
+                key: getattr(case, key)
+                for key in ("args", "init", "allow", "device", "modes", "outputs", "loss", "wrt")
+            },
+            "upstream": self._per_output(case.upstream),
+            "expect": _without_empty(expected),
+            "tolerance": case.tolerance and case.tolerance._asdict(),
+            **{key: getattr(case, key) or None for key in ("same_as", "step", "edges", "threads", "seed", "xfail")},
+            "order": None if case.order == 1 else case.order,
+            "sweep": point and [point],
+        }
+        return _without_empty(keys)
+
+    def _expressions(self) -> set[str]:
+        """The words of all the case's expressions: the sweep variables among them are still needed."""
+        case = self.case
+        stated = [
+            *case.upstream.values(),
+            *case.expect.output.values(),
+            *case.expect.grad.values(),
+            *case.inputs.values(),
+        ]
+        sources = [case.graph, case.loss, case.same_as, *(case.subject.formulas.values() if case.subject else ())]
+        sources += [each.fill if isinstance(each, TensorSpec) else each for each in stated]
+        return {word for source in sources if source for word in re.findall(r"\w+", source.text)}
+
+    def _test_outputs(self) -> PerOutput:
+        if not (self.case.test_data and self.case.onnx):
+            return {}
+        from gaudit.onnx_import import load_model, read_test_data
+
+        outputs = read_test_data(self.case.test_data, load_model(self.case.onnx)).outputs
+        return {name: TensorSpec(widen(values)) for name, values in outputs.items()}
+
+    def _per_output(self, stated: PerOutput) -> Any:
+        return (
+            self._stated(stated[None]) if None in stated else {key: self._stated(each) for key, each in stated.items()}
+        )
+
+    def _stated(self, stated: Stated) -> Any:
+        return stated if isinstance(stated, Source) else self._tensor(stated)
+
+    def _tensor(self, spec: TensorSpec) -> Any:
+        default = self.case.dtype or "float64"
+        keys: dict[str, Any] = {"file": spec.file and self._relative(spec.file), "key": spec.key}
+        if spec.value is not None and spec.value.size > _LARGEST_SPELT_OUT:
+            keys = {"file": self.path.with_suffix(".npz").name, "key": f"tensor{len(self.arrays)}"}
+            self.arrays[keys["key"]] = spec.value
+        elif spec.value is not None:
+            dtype = spec.dtype or ""
+            keys["value"] = shortest_digits(spec.value, dtype) if dtype in PRECISIONS else spec.value
+        keys |= {"fill": spec.fill, "range": spec.range, "structure": spec.structure}
+        keys["dtype"] = (
+            None
+            if spec.dtype in (default, "bool" if "value" in keys else None) or self.case.onnx and not self.case.loss
+            else spec.dtype
+        )
+        keys["layout"] = None if spec.layout == "contiguous" else spec.layout
+        keys = {key: value for key, value in {**keys, "shape": spec.shape}.items() if value is not None}
+        return keys["value"] if list(keys) == ["value"] and spec.grad else keys | ({} if spec.grad else {"grad": False})
+
+    def _subject(self, spec: SubjectSpec) -> Any:
+        if spec.kind == "formula":
+            return {"formula": spec.formulas}
+        if spec.kind == "command":  # It starts in the spec's folder, so words that name files there must follow.
+            return {"command": [self._command_word(word, spec.folder) for word in spec.command]}
+        if not isinstance(spec.target, str):
+            return spec.kind
+        if spec.kind == "onnx":
+            return {"onnx": self._relative(spec.folder / spec.target)}
+        file, _, name = spec.target.rpartition(":")
+        return {spec.kind: f"{self._relative(spec.folder / file)}:{name}" if file.endswith(".py") else spec.target}
+
+    def _command_word(self, word: str, folder: Path) -> str:
+        return os.path.abspath(folder / word) if word and os.path.exists(folder / word) else word
+
+    def _relative(self, path: Path) -> str:
+        """Relative within one project, so that the spec can be committed; otherwise absolute."""
+        target, folder = path.resolve(), self.path.parent.resolve()
+        is_near = folder in target.parents or all(Path.cwd() in each.parents for each in (target, folder / "_"))
+        return Path(os.path.relpath(target, folder)).as_posix() if is_near else str(target)
+
+
+def _without_empty(keys: Mapping[str, Any]) -> dict[str, Any]:
+    is_empty = (value is None or (isinstance(value, dict | tuple | frozenset) and not value) for value in keys.values())
+    return {key: value for (key, value), empty in zip(keys.items(), is_empty, strict=True) if not empty}

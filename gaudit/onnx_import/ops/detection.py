@@ -28,7 +28,8 @@ def _axis_taps(start: Tensor, extent: Tensor, bins: int, samples: int, size: int
     fractions = (np.arange(bins)[:, None] + (np.arange(samples) + 0.5) / samples) / bins
     position = start[:, None, None] + extent[:, None, None] * fractions
     near = (position >= -1) & (position <= size)
-    position = where(position > 0, where(position < size - 1, position, size - 1.0), 0.0)
+    # Each kink takes the slope on its right, as `floor` does, so that together they give that of one real piece.
+    position = where(position >= 0, where(position < size - 1, position, size - 1.0), 0.0)
     low = floor(position)
     pixels = to_int(concat([low, where(low < size - 1, low + 1, low)], -1))
     return pixels, concat([where(near, 1 - (position - low), 0.0), where(near, position - low, 0.0)], -1)

@@ -52,7 +52,8 @@ def reseed(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed % 2**32)
     if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed % 2**63)
+        # `manual_seed` spends a millisecond on noting the seed for accelerators that are not there.
+        (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(seed % 2**63)
 
 
 @contextmanager

@@ -72,7 +72,7 @@ def input_file(text: str) -> tuple[str, Path]:
 
 
 def subject(text: str) -> "SubjectSpec":
-    from gaudit.records.options import subject_named
+    from gaudit.run.settings import subject_named
 
     return subject_named(text)
 

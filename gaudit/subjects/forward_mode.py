@@ -49,7 +49,11 @@ class ForwardMode:
                 if len(self.columns) < room:
                     self.columns[name, component] = column
             with np.errstate(all="ignore"):
-                terms = [np.vdot(upstream, slopes) for at, upstream in upstreams.items() if (slopes := column[at]) is not None]
+                terms = [
+                    np.vdot(upstream, slopes)
+                    for at, upstream in upstreams.items()
+                    if (slopes := column[at]) is not None
+                ]
                 gradient.flat[component] = sum(terms)
             computed.flat[component] = True
         if np.isinf(gradient).any():  # A pole times another component's tangent of 0 is NaN, and says nothing.

@@ -15,6 +15,10 @@ from gaudit.subjects.protocol import Request, Response
 _NARROW = PRECISIONS.keys() - {"float64"}
 
 
+def names_in(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 def working_dtype(request: Request, case: Case) -> str:
     """The floating-point type of this call: the case's, unless the request runs it in another."""
     given = [each.dtype for each in request.inputs.values() if each and each.dtype in PRECISIONS]

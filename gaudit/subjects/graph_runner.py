@@ -12,22 +12,23 @@ from gaudit.functions.registry import Function, find
 from gaudit.records.calls import Call, CallList, Ref
 from gaudit.records.dtypes import dtype_named
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
+from gaudit.subjects.frameworks import names_in
 
 # Arguments that select, and so keep a type of their own beside floating-point operands.
 _SELECTORS = {"index": "int64", "ids": "int64", "condition": "bool", "mask": "bool", "where": "bool", "attn_mask": None}
 _TAKE_CLASSES = ("cross_entropy", "nll_loss")
 _WRITE_INTO_FIRST = ("setitem", "masked_fill", "scatter")
 # Frameworks apply a plain number to these without first rounding it to the tensor's type.
-_TAKE_NUMBERS = frozenset(
-    """add add_scaled affine bitwise_and bitwise_or clip div equal floor_divide greater greater_equal less less_equal
-    mul not_equal pow remainder scale sub""".split()
-)
+_TAKE_NUMBERS = names_in("""
+    add add_scaled affine bitwise_and bitwise_or clip div equal floor_divide greater greater_equal less less_equal mul
+    not_equal pow remainder scale sub
+""")
 _FAMILIES_FOR_INTEGERS = ("Operators", "Constants", "Shape", "Indexing")
-_FOR_INTEGERS = frozenset(
-    """abs add add_scaled affine argmax argmin cast ceil clip cummax cummin cumprod cumsum einsum floor linear matmul max
-    maximum min minimum mul neg outer pow prod relu round scale sign sort square stop_gradient sub sum topk trace
-    where""".split()
-)
+_FOR_INTEGERS = names_in("""
+    abs add add_scaled affine argmax argmin cast ceil clip cummax cummin cumprod cumsum div einsum floor linear matmul
+    max max_pool1d max_pool2d max_pool3d maximum min minimum mul neg outer pow prod relu round scale sign sort square
+    stop_gradient sub sum topk trace where
+""")
 
 
 class Framework(NamedTuple):
@@ -126,7 +127,9 @@ class GraphRunner:
         arguments = {}
         for name, value in step.arguments.items():
             selects = _SELECTORS.get(name)
-            arguments[name] = resolve(value, common if name in step.operands else selects and framework.dtype_named(selects))
+            arguments[name] = resolve(
+                value, common if name in step.operands else selects and framework.dtype_named(selects)
+            )
         if not step.operands and step.is_float and arguments.get("dtype", dtype) is None:
             arguments["dtype"] = dtype
         return step.function(*[arguments.pop(name) for name in step.positional], **arguments)
@@ -148,7 +151,7 @@ def _is_float(entry: Function, call: Call, operands: list[str]) -> bool:
     if call.function == "div" and call.arguments["rounding_mode"] is None:
         return True
     numbers = [call.arguments[name] for name in operands or call.arguments] + [call.arguments.get("alpha")]
-    takes_integers = entry.family in _FAMILIES_FOR_INTEGERS or call.function in {*_FOR_INTEGERS, "div"}
+    takes_integers = entry.family in _FAMILIES_FOR_INTEGERS or call.function in _FOR_INTEGERS
     return _holds(float, numbers) or not takes_integers
 
 

@@ -27,7 +27,9 @@ Arrays: TypeAlias = dict[str, jax.Array]
 Pullback: TypeAlias = Callable[[list[Any]], tuple[list[jax.Array]]]
 
 _LACKS = re.compile(r"can't apply forward-mode autodiff|Unsupported dtype|[Dd]ifferentiation rule .* not implemented")
-_WRONG_SHAPE = re.compile(r"but (?:at output\[(\d+)\])?.*?bwd rule.*? \w+\[([\d,]*)\] corresponding to.*? \w+\[([\d,]*)\]", re.S)
+_WRONG_SHAPE = re.compile(
+    r"but (?:at output\[(\d+)\])?.*?bwd rule.*? \w+\[([\d,]*)\] corresponding to.*? \w+\[([\d,]*)\]", re.S
+)
 
 
 class JaxSubject(Subject):
@@ -47,9 +49,9 @@ class JaxSubject(Subject):
         if request.threads:
             raise Unsupported("JAX fixes its number of threads when it starts")
         wide = self.graph or any(_needs_x64(given) for given in request.inputs.values() if given)
-        with jax.enable_x64(True) if wide else nullcontext(), jax.default_device(self.device):
-            with jax.default_matmul_precision("highest"):
-                return self._run(request)
+        width = jax.enable_x64(True) if wide else nullcontext()
+        with width, jax.default_device(self.device), jax.default_matmul_precision("highest"):
+            return self._run(request)
 
     def _run(self, request: Request) -> Response:
         if request.upstream is None:
@@ -135,7 +137,9 @@ class JaxSubject(Subject):
         except SubjectError as error:
             cause = error.__cause__ or error
             needs_values = jax.errors.ConcretizationTypeError, jax.errors.NonConcreteBooleanIndexError
-            lacks = _LACKS.search(str(cause)) or (self.graph and isinstance(cause, (NotImplementedError, *needs_values)))
+            lacks = _LACKS.search(str(cause)) or (
+                self.graph and isinstance(cause, (NotImplementedError, *needs_values))
+            )
             if not lacks or self.case.expect.error:
                 raise
             reason = str(cause).strip().partition("\n")[0]

@@ -7,14 +7,9 @@ from typing import Any
 import torch
 
 from gaudit.records.dtypes import Precision
-from gaudit.subjects.frameworks import map_leaves
+from gaudit.subjects.frameworks import map_leaves, names_in
 
-
-def _names(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_MOVES = _names("""
+_MOVES = names_in("""
     _to_copy _unsafe_index _unsafe_view _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
     abs adaptive_max_pool2d adaptive_max_pool3d amax amin aminmax as_strided_scatter cat channel_shuffle clamp clamp_max
     clamp_min clone constant_pad_nd copy copysign cummax cummin diag_embed diagonal_backward diagonal_scatter embedding
@@ -26,10 +21,10 @@ _MOVES = _names("""
     slice_backward slice_scatter sort stack take threshold topk tril triu unsafe_split unsafe_split_with_sizes
     upsample_nearest1d upsample_nearest2d upsample_nearest3d where zero zeros_like
 """)
-_STEPS = _names("ceil floor floor_divide heaviside round sgn sign trunc")
-_ADDS = _names("add rsub sub")
+_STEPS = names_in("ceil floor floor_divide heaviside round sgn sign trunc")
+_ADDS = names_in("add rsub sub")
 # Each result is a sum of terms, and each term a product of elements of the floating-point arguments.
-_SUMS = _names("""
+_SUMS = names_in("""
     _adaptive_avg_pool2d _adaptive_avg_pool2d_backward _adaptive_avg_pool3d _adaptive_avg_pool3d_backward
     _index_put_impl _trilinear adaptive_max_pool2d_backward adaptive_max_pool3d_backward addbmm addmm addmv addr
     avg_pool2d avg_pool2d_backward avg_pool3d avg_pool3d_backward baddbmm bmm col2im convolution convolution_backward
@@ -41,12 +36,12 @@ _SUMS = _names("""
     upsample_trilinear3d upsample_trilinear3d_backward vdot
 """)
 # Honest kernels find these slopes as `1 - y*y` and the like, with an error relative to 1.
-_COARSE_SLOPES = _names("gelu_backward sigmoid_backward tanh_backward")
-FACTORS = _names("""
+_COARSE_SLOPES = names_in("gelu_backward sigmoid_backward tanh_backward")
+FACTORS = names_in("""
     _linalg_det _linalg_eigh _linalg_slogdet _linalg_solve_ex _linalg_svd linalg_cholesky_ex linalg_inv_ex
     linalg_lu_factor_ex linalg_qr linalg_solve_triangular
 """)
-_FUSED = _names("""
+_FUSED = names_in("""
     _batch_norm_no_update _batch_norm_with_update _euclidean_dist _fused_rms_norm _fused_rms_norm_backward _log_softmax
     _log_softmax_backward_data _native_batch_norm_legit _native_batch_norm_legit_no_training _prelu_kernel
     _prelu_kernel_backward _safe_softmax _softmax _softmax_backward_data _weight_norm_interface addcdiv addcmul
@@ -115,7 +110,7 @@ def rounding_sizes(
     if not rounded or name in _MOVES or assigns or is_step(func, kwargs):
         return
     if name in _SUMS:
-        changes = (abs, lambda value: value * value, lambda value: value**0)
+        changes = (abs, lambda value: value * value, _one_unless_zero)
         magnitudes, squares, counts = (results_of(_call_on(change, func, args, kwargs)) for change in changes)
         for at in rounded:
             drift = magnitudes[at] * counts[at].sqrt() / 4 * (precision.accumulator_roundoff / precision.roundoff)
@@ -132,6 +127,10 @@ def rounding_sizes(
 
 def _magnitude(value: Any) -> Any:
     return value.double().abs() if isinstance(value, torch.Tensor) else abs(value)
+
+
+def _one_unless_zero(value: Any) -> Any:
+    return value.sign().abs() if isinstance(value, torch.Tensor) else 1
 
 
 def _call_on(change: Callable[[Any], Any], func: Any, args: Any, kwargs: Any) -> Any:

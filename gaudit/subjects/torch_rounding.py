@@ -4,6 +4,7 @@ Rounding is imitated in two passes. A rehearsal records each discrete choice, su
 The second pass disturbs each arithmetic result and makes the same choices, so that no tie is broken by the noise.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any, Self
@@ -24,9 +25,14 @@ class Widened(TorchDispatchMode):
     """Makes every floating-point type float64, so that a reference's `x.float()` loses no digits."""
 
     def __init__(self, stated: torch.dtype) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.stated = stated
         self.exits: list[ExitStack] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """PyTorch would spend seconds on importing its compiler, only to switch it off. `__enter__` sees to that."""
+        return False
 
     def __enter__(self) -> Self:
         self.exits.append(stack := ExitStack())
@@ -34,11 +40,13 @@ class Widened(TorchDispatchMode):
             stack.callback(torch.set_default_dtype, torch.get_default_dtype())
             torch.set_default_dtype(torch.float64)
             stack.enter_context(sdpa_kernel(SDPBackend.MATH))  # The fused kernels' backward has no decomposition.
-        super().__enter__()  # type: ignore[no-untyped-call]
+            if "torch._dynamo" in sys.modules:
+                stack.enter_context(torch.compiler.set_stance("force_eager"))
+        super().__enter__()
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        super().__exit__(*exception)  # type: ignore[no-untyped-call]
+        super().__exit__(*exception)
         self.exits.pop().close()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -37,7 +37,9 @@ class TorchSubject(Subject):
         self.is_reference = spec is case.reference
         self.runs_graph = spec.target is None
         self.device = _find_device(case)
-        self.target = _graph_target(spec, calls, self.device) if self.runs_graph else open_target(spec, case, self.device)
+        self.target = (
+            _graph_target(spec, calls, self.device) if self.runs_graph else open_target(spec, case, self.device)
+        )
         self.forward_mode = ForwardMode(self._product)
 
     def parameters(self) -> dict[str, Array]:
@@ -64,7 +66,8 @@ class TorchSubject(Subject):
         return self.forward_mode.add_gradients(request, self._run(request._replace(upstream=None)))
 
     def _run_once(self, request: Request, arithmetic: AbstractContextManager[object]) -> Response:
-        lender, inputs, leaves = Lender(self.device), {}, {}
+        inputs: dict[str, torch.Tensor | None] = {}
+        lender, leaves = Lender(self.device), {}
         for name, given in request.inputs.items():
             if given and name in request.wrt:
                 inputs[name], leaves[name] = lender.lend_tracked(name, given)
@@ -116,8 +119,8 @@ class TorchSubject(Subject):
         }
         primal = inputs[name]
         assert primal is not None
-        with self._guard(), forward_ad.dual_level():  # type: ignore[no-untyped-call]
-            inputs[name] = forward_ad.make_dual(primal, primal.new_tensor(tangent))  # type: ignore[no-untyped-call]
+        with self._guard(), forward_ad.dual_level():
+            inputs[name] = forward_ad.make_dual(primal, primal.new_tensor(tangent))
             outputs = self._call(request, inputs)
             return _to_arrays([forward_ad.unpack_dual(output).tangent for output in outputs])
 
@@ -178,7 +181,7 @@ def _settings(device: torch.device, threads: int | None) -> Iterator[None]:
     with ExitStack() as stack:
         if torch.is_inference_mode_enabled():
             stack.enter_context(torch.inference_mode(False))
-        stack.enter_context(torch.enable_grad())  # type: ignore[no-untyped-call]
+        stack.enter_context(torch.enable_grad())
         if threads:
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(threads)
@@ -206,7 +209,7 @@ def _pull_back(
 
 
 def _wrong_shape(message: str, outputs: Sequence[torch.Tensor], leaves: Tensors) -> tuple[str, tuple[int, ...]] | None:
-    """Where autograd refused a gradient for its shape, return the one input that it was on its way to, and the shape."""
+    """Where autograd refused a gradient for its shape, return the one input that it was meant for, and the shape."""
     if not (match := _WRONG_SHAPE.search(message)):
         return None
     index, shape = int(match[2]), frameworks.shape_in(match[3])

@@ -32,7 +32,10 @@ PROGRAMS = {
     "moments": (lambda x: (x.var(1), x.std(0), x.mean(), x.norm(dim=1), x.logsumexp(1), x.cumsum(1)), [ROWS]),
     "attention": (lambda q, k, v: F.scaled_dot_product_attention(q, k, v, is_causal=True), [HEADS] * 3),
     "linear": (F.linear, [(4, 300), (5, 300), (5,)]),
-    "convolution": (lambda x, w, b: F.avg_pool2d(F.conv2d(F.max_pool2d(x, 2, 1), w, b), 2), [IMAGE, (3, 4, 2, 2), (3,)]),
+    "convolution": (
+        lambda x, w, b: F.avg_pool2d(F.conv2d(F.max_pool2d(x, 2, 1), w, b), 2),
+        [IMAGE, (3, 4, 2, 2), (3,)],
+    ),
     "losses": (lambda x, y: (F.cross_entropy(x, LABELS), F.mse_loss(x, y)), [ROWS, ROWS]),
     "indexing": (lambda x: (F.embedding(LABELS % 6, x), x[:, LABELS]), [ROWS]),
     "in_place": (in_place, [ROWS, ROWS]),

@@ -134,7 +134,9 @@ def test_a_modules_parameters_come_from_the_seed_and_arrive_as_inputs():
         def forward(self, x, gain):
             return gain * self.inner(x)
 
-    first, again, other = (subject_for("torch", Wrapper, init={"width": 3}, args={"gain": 2}, seed=s) for s in (1, 1, 2))
+    first, again, other = (
+        subject_for("torch", Wrapper, init={"width": 3}, args={"gain": 2}, seed=s) for s in (1, 1, 2)
+    )
     assert_array_equal(first.parameters()["inner_weight"], again.parameters()["inner_weight"])
     assert (first.parameters()["inner_weight"] != other.parameters()["inner_weight"]).all()
     response = first.run(request({"x": X, "inner_weight": np.eye(3)}, [UPSTREAM]))

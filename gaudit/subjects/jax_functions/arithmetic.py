@@ -12,16 +12,12 @@ from jax import Array, lax
 from gaudit.subjects.call_settings import as_tuple, axes_of, softmax_axes
 
 mul, scale, pow_ = jnp.multiply, jnp.multiply, operator.pow
-cast, logsigmoid = jnp.astype, jax.nn.log_sigmoid
+cast, neg, logsigmoid = jnp.astype, jnp.negative, jax.nn.log_sigmoid
 
 
 def _counted(x: Any) -> Any:
     """Booleans as 0 and 1, for the operators that refuse them."""
     return jnp.astype(x, int) if jnp.result_type(x) == jnp.bool_ else x
-
-
-def neg(x: Array) -> Array:
-    return jnp.negative(_counted(x))
 
 
 def sign(x: Array) -> Array:
@@ -89,7 +85,7 @@ def logsumexp(x: Array, axis: Any, keepdims: bool) -> Array:
     return jax.nn.logsumexp(x, axes_of(axis, x.ndim), keepdims=keepdims)
 
 
-def norm(x: Array, ord: Any, axis: Any, keepdims: bool, *, p: Any) -> Array:
+def norm(x: Array, ord: Any, axis: Any, keepdims: bool, *, p: Any) -> Any:
     axes, order = axes_of(axis, x.ndim), ord if p is None else p
     if len(axes) == 2 and (order == "nuc" or ord is not None):
         return jnp.linalg.norm(x, order, axes, keepdims)

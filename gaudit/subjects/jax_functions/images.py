@@ -145,6 +145,6 @@ def grid_sample(x: Array, grid: Array, mode: str, padding_mode: str, align_corne
 
     def read(plane: Array, points: list[Array]) -> Array:
         whole = [jnp.round(each) for each in points] if mode == "nearest" else points
-        return map_coordinates(plane, whole, int(mode != "nearest"), beyond[padding_mode])
+        return jnp.asarray(map_coordinates(plane, whole, int(mode != "nearest"), beyond[padding_mode]))
 
     return jax.vmap(jax.vmap(read, (0, None)))(x, points)

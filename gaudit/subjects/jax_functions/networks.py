@@ -50,7 +50,7 @@ def batch_norm(
     return _affine(y, weight, bias)
 
 
-def normalize(x: Array, p: float, dim: Any, eps: float) -> Array:
+def normalize(x: Array, p: Any, dim: Any, eps: float) -> Array:
     return x / jnp.maximum(jnp.linalg.vector_norm(x, axis=axes_of(dim, x.ndim), keepdims=True, ord=p), eps)
 
 
@@ -73,5 +73,5 @@ def scaled_dot_product_attention(
         is_boolean = attn_mask.dtype == jnp.bool_
         scores = jnp.where(attn_mask, scores, -jnp.inf) if is_boolean else scores + attn_mask.astype(scores.dtype)
     if is_causal:
-        scores = jnp.where(jnp.tri(*scores.shape[-2:], dtype=bool), scores, -jnp.inf)
+        scores = jnp.where(jnp.tri(query.shape[-2], key.shape[-2], dtype=bool), scores, -jnp.inf)
     return jax.nn.softmax(scores, where=scores != -jnp.inf) @ value

@@ -4,10 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from gaudit.records.errors import Unsupported
 from gaudit.subjects.call_settings import as_tuple, axes_of, broadcast_shape
 
 unsqueeze, concat = jnp.expand_dims, jnp.concatenate
@@ -53,8 +55,10 @@ tril, triu = partial(_triangle, jnp.tril), partial(_triangle, jnp.triu)
 
 def pad(x: Array, pad_width: Any, mode: str, **settings: Any) -> Array:
     given = {name: value for name, value in settings.items() if value is not None}
-    if "end_values" in given:
-        given["end_values"] = np.asarray(given["end_values"]).tolist()
+    if (ends := given.get("end_values")) is not None:
+        if isinstance(ends, jax.core.Tracer):
+            raise Unsupported("JAX takes only constants for 'end_values'")
+        given["end_values"] = tuple(map(tuple, np.broadcast_to(ends, (x.ndim, 2)).tolist()))
     return jnp.pad(x, pad_width, mode, **given)
 
 
@@ -124,7 +128,7 @@ def index_add_rows(dst: Array, ids: Array, src: Array) -> Array:
 
 
 def embedding(
-    ids: Array, table: Array, padding_idx: int | None, max_norm: float | None, norm_type: float, by_frequency: bool
+    ids: Array, table: Array, padding_idx: int | None, max_norm: float | None, norm_type: Any, by_frequency: bool
 ) -> Array:
     rows = table[ids]
     frozen = lax.stop_gradient(rows)

@@ -29,14 +29,14 @@ def _counted(x: Any) -> Any:
 
 def _beside(value: Any, other: Any) -> Any:
     """A plain number as a tensor, for the operators that take two numbers or two tensors."""
-    return value if value is None or isinstance(value, Tensor) else other.new_tensor(value)
+    return value if isinstance(value, Tensor) else other.new_tensor(value)
 
 
 def _whole(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
     return lambda x: function(_counted(x))
 
 
-abs_, neg, sign, floor, ceil = map(_whole, (torch.abs, torch.neg, torch.sign, torch.floor, torch.ceil))
+abs_, sign, floor, ceil = map(_whole, (torch.abs, torch.sign, torch.floor, torch.ceil))
 
 
 def cast(x: Tensor, dtype: torch.dtype) -> Tensor:
@@ -70,7 +70,9 @@ def clip(x: Any, low: Any, high: Any) -> Any:
     if low is None and high is None:
         return x
     if len(tensors) > 1 or not isinstance(x, Tensor):
-        x, low, high = (_beside(each, tensors[0]) for each in (x, low, high))
+        # The backward pass of `clamp` fails when a bound is larger than `x`, so broadcast first.
+        shape = torch.broadcast_shapes(*(each.shape for each in tensors))
+        x, low, high = (None if each is None else _beside(each, tensors[0]).expand(shape) for each in (x, low, high))
         # The backward of `clamp` fails where the bounds broadcast `x`.
         x = x.expand(torch.broadcast_shapes(*(each.shape for each in tensors)))
     return torch.clamp(x, low, high)

@@ -55,9 +55,7 @@ def mean(x: Tensor, axis: Any, dtype: Dtype, out: None, keepdims: bool, *, where
 _mean = mean  # `var` has an argument of that name.
 
 
-def _extreme(
-    largest: bool, x: Tensor, axis: Any, out: None, keepdims: bool, initial: Any, where: Tensor | None
-) -> Tensor:
+def _extreme(largest: bool, x: Tensor, axis: Any, out: None, keepdims: bool, initial: Any, where: Tensor | None) -> Any:
     function, pair = (torch.amax, torch.maximum) if largest else (torch.amin, torch.minimum)
     if initial is None:
         return _reduce(function, x, axis, keepdims)
@@ -78,9 +76,7 @@ def argmin(x: Tensor, axis: int | None, out: None, *, keepdims: bool) -> Tensor:
     return (x if x.is_floating_point() else x.long()).argmin(axis, keepdims)
 
 
-def var(
-    x: Tensor, axis: Any, dtype: Dtype, out: None, ddof: float, keepdims: bool, *, where: Any, mean: Any
-) -> Tensor:
+def var(x: Tensor, axis: Any, dtype: Dtype, out: None, ddof: float, keepdims: bool, *, where: Any, mean: Any) -> Tensor:
     x = x.to(dtype)
     if where is None and mean is None:
         return _reduce(partial(torch.var, correction=ddof), x, axis, keepdims)
@@ -89,9 +85,7 @@ def var(
     return _reduce(torch.sum, centred.square(), axis, keepdims) / (count - ddof).clamp(min=0)
 
 
-def std(
-    x: Tensor, axis: Any, dtype: Dtype, out: None, ddof: float, keepdims: bool, *, where: Any, mean: Any
-) -> Tensor:
+def std(x: Tensor, axis: Any, dtype: Dtype, out: None, ddof: float, keepdims: bool, *, where: Any, mean: Any) -> Tensor:
     if where is None and mean is None:
         return _reduce(partial(torch.std, correction=ddof), x.to(dtype), axis, keepdims)
     variance = var(x, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
@@ -109,7 +103,7 @@ def norm(x: Tensor, ord: Any, axis: Any, keepdims: bool, *, p: Any) -> Any:
     return _reduce(partial(torch.linalg.vector_norm, ord=2 if order in (None, "fro") else order), x, axis, keepdims)
 
 
-def _softmax(function: Callable[..., Tensor], x: Tensor, axis: Any, dtype: Dtype) -> Tensor:
+def _softmax(function: Callable[..., Tensor], x: Tensor, axis: Any, dtype: Dtype) -> Any:
     axes = softmax_axes(axis, x.ndim)
     if len(axes) == 1:
         return function(x, axes[0], dtype)

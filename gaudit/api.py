@@ -8,11 +8,12 @@ from typing import Any, TypeAlias
 from gaudit.checks.audit import audit
 from gaudit.records.dtypes import dtype_named
 from gaudit.records.errors import GauditError
-from gaudit.records.options import Options, code_is_allowed_by_environment, subject_named
+from gaudit.records.options import Options
 from gaudit.records.results import Report
 from gaudit.report import render
 from gaudit.run import run
 from gaudit.run.repeat import repeat_words
+from gaudit.run.settings import code_is_allowed_by_environment, subject_named
 from gaudit.spec import case_from_mapping
 from gaudit.subjects.live import spec_of_call
 

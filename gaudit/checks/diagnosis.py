@@ -93,7 +93,10 @@ def _statements(evidence: Evidence) -> Iterator[tuple[str, str]]:
     elif rearrangement := _rearrangement(comparison, evidence.shape):
         yield "permuted", f"holds the right values {rearrangement}"
     else:
-        is_missing, is_spurious = wrong & (actual == 0), wrong & (np.abs(reference) <= bound)
+        is_missing, is_spurious = (
+            wrong & (actual == 0),
+            wrong & (np.abs(reference) <= np.minimum(bound, 1e-6 * np.abs(actual))),
+        )
         if evidence.versus != "expected" and _keeps_one_contribution(evidence):
             yield "not-accumulated", "keeps one contribution where several must be added"
         elif not (wrong & ~is_missing & ~is_spurious).any():
@@ -204,6 +207,8 @@ def _matches_overwriting(evidence: Evidence, function: GraphFunction) -> bool:
             result[:, ids[0, order]] = rows[:, order]
         return result
 
+    if not any(primitive.name == "add_rows" for _, primitive, _ in replay.steps):
+        return False
     for order in (slice(None), slice(None, None, -1)):
         gradients = function.pack_gradients(replay(changes, partial(overwriting, order)), len(evidence.upstreams.rows))
         if not evidence.comparison._replace(reference=gradients[:, function.domain.slices[evidence.name]]).wrong.any():

@@ -41,8 +41,11 @@ class Differentiable:
     def gradient_noise(self, upstream: Array, precision: Precision) -> Array:
         raise NotImplementedError
 
-    def wavering(self, upstream: Array, precision: Precision) -> tuple[Array, Array]:
-        """How far the value and the gradient move if rounding tips choices that are close."""
+    def value_wavering(self, precision: Precision) -> Array:
+        """How far the value moves if rounding tips choices that are close."""
+        raise NotImplementedError
+
+    def gradient_wavering(self, upstream: Array, precision: Precision) -> Array:
         raise NotImplementedError
 
     def reached(self, marked: Array) -> Array | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from gaudit.build.problem import Problem
 from gaudit.checks import origins
-from gaudit.checks.comparison import Comparison
+from gaudit.checks.comparison import Comparison, length
 from gaudit.checks.diagnosis import diagnose
 from gaudit.checks.graph_function import GraphFunction
 from gaudit.checks.kinks import Boundaries, Pieces, find_boundaries, with_a_finite_answer
@@ -14,6 +14,7 @@ from gaudit.checks.progress import announce
 from gaudit.checks.upstreams import Upstreams
 from gaudit.checks.verdicts import settle_verification
 from gaudit.checks.witness import Witness
+from gaudit.engine.replay import Replay
 from gaudit.records.dtypes import Array, Precision
 from gaudit.records.findings import Finding, Severity
 from gaudit.records.results import Check
@@ -43,6 +44,8 @@ def graph_witness(
         why = f"the output is not finite, starting in {birth}"
         _leave_out(ledger, witness, function.sources_of_outputs(~is_finite), why, birth.index)
 
+    if problem.model and not problem.case.wrt:
+        _leave_out_constants(ledger, witness, function)
     announce("kinks")
     boundaries = find_boundaries(function, problem.case.seed)
     if boundaries.jumps is not None:
@@ -94,6 +97,23 @@ def _leave_out(
     witness.judged &= ~components
 
 
+def _leave_out_constants(ledger: Ledger, witness: Witness, function: GraphFunction) -> None:
+    """Exporters store exponents and mask values as initializers too, and the model is not meant to vary with those."""
+    rigid = np.zeros(function.domain.size, bool)
+    for (name, part), index in zip(function.domain.slices.items(), function.inputs, strict=True):
+        if witness.problem.inputs[name].is_weight and part.stop - part.start == 1 and witness.judged[part.start]:
+            value = function.graph.values[index]
+            changes = {
+                index: np.concatenate([value + side * 2.0**-10 * (np.abs(value) + (value == 0)) for side in (1, -1)])
+            }
+            results = function.codomain.pack(Replay(function.graph, changes, function.outputs)(changes), 2)
+            ahead, behind = (results - function.value)[:, np.isfinite(function.value)]
+            rigid[part] = not length(ahead + behind) <= length(ahead - behind) / 8 + 1e-12 * length(
+                function.value[np.isfinite(function.value)]
+            )
+    _leave_out(ledger, witness, rigid, "it is a constant, such as an exponent, around which the output is not smooth")
+
+
 def _check_finite(ledger: Ledger, witness: Witness, function: GraphFunction, severity: Severity, at_edge: bool) -> None:
     is_broken = ~np.isfinite(witness.gradients) & witness.judged
     if not is_broken.any():
@@ -131,6 +151,7 @@ def _check_kinks(
     assert boundaries.node is not None
     origin = function.graph.nodes[boundaries.node].origin
     upstreams = witness.upstreams
+    suspects = witness.judged if boundaries.beside_jumps is None else witness.judged & ~boundaries.beside_jumps
     for row in (upstreams.ones, len(upstreams.rows) - 1):
         pieces = Pieces(function, upstreams.rows[row], witness.problem.case.seed)
         if not pieces.is_sampled:
@@ -139,7 +160,7 @@ def _check_kinks(
             return
         claimed = witness.gradients[row]
         bound = 1e-9 * np.abs(claimed).max(initial=0.0, where=witness.judged)
-        invalid = pieces.invalid(claimed, witness.judged, np.full(len(claimed), bound), 0.0)
+        invalid = pieces.invalid(claimed, suspects, np.full(len(claimed), bound), 0.0)
         if invalid.any():
             break
     else:

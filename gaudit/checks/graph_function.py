@@ -74,20 +74,25 @@ class GraphFunction(Differentiable):
         noise = self.domain.pack(disturbed.noise(self.gradient_nodes, self.fed(upstream[None]), self._samples))
         return np.maximum(noise, self.domain.project(noise.copy()))[0]
 
-    def wavering(self, upstream: Array, precision: Precision) -> tuple[Array, Array]:
-        value_shift, gradient_shift = np.zeros(self.codomain.size), np.zeros(self.domain.size)
-        if not (choices := self.graph.choices(self.forward_nodes)):
-            return value_shift, gradient_shift
-        gradient, fed = self.gradients(upstream[None]), self.fed(upstream[None])
-        disturbed = Disturbed(self.graph, precision, self.batch)
-        for outcomes in disturbed.wavering_choices(choices):
-            changes = outcomes | fed
-            results = Replay(self.graph, changes, [*self.outputs, *self.gradient_nodes])(changes)
-            values = self.codomain.pack(results[: len(self.outputs)], disturbed.batch)
-            gradients = self.pack_gradients(results[len(self.outputs) :], disturbed.batch)
-            value_shift = np.fmax(value_shift, np.fmax.reduce(np.abs(values - self.value)))
-            gradient_shift = np.fmax(gradient_shift, np.fmax.reduce(np.abs(gradients - gradient)))
-        return value_shift, gradient_shift
+    def value_wavering(self, precision: Precision) -> Array:
+        shift = self._wavering(self.outputs, {}, self.codomain, precision)
+        if self.graph.choices(self.forward_nodes):  # Exact ties count too: past one, a norm of noise is not zero.
+            freely = Disturbed(self.graph, precision, self.batch).largest_free_change(self.outputs)
+            shift = np.fmax(shift, self.codomain.pack(freely)[0])
+        return shift
+
+    def gradient_wavering(self, upstream: Array, precision: Precision) -> Array:
+        return self._wavering(self.gradient_nodes, self.fed(upstream[None]), self.domain, precision)
+
+    def _wavering(self, wanted: list[int], fed: dict[int, Array], space: Space, precision: Precision) -> Array:
+        shift, disturbed = np.zeros(space.size), Disturbed(self.graph, precision, self.batch)
+        if choices := self.graph.choices(self.forward_nodes):
+            exact = space.pack(Replay(self.graph, fed, wanted)(fed))
+            for outcomes in disturbed.wavering_choices(choices):
+                changes = outcomes | fed
+                tipped = space.pack(Replay(self.graph, changes, wanted)(changes), disturbed.batch)
+                shift = np.fmax(shift, np.fmax.reduce(np.abs(space.project(tipped - exact))))
+        return shift
 
     def reached(self, marked: Array) -> Array:
         marked = self.domain.project(marked.astype(float)) > 0 if self.domain.structures else marked

@@ -26,6 +26,7 @@ class Boundaries(NamedTuple):
     has_kinks: bool = False  # Whether some choice sits exactly on its boundary.
     jumps: Array | None = None  # The components at which the value itself jumps.
     node: int | None = None  # A choice that sits on its boundary, at a jump if there is one.
+    beside_jumps: Array | None = None  # The components that feed an output that jumps: no piece binds their gradient.
 
 
 def nearby(function: Differentiable, directions: Array) -> Array:
@@ -62,7 +63,7 @@ def find_boundaries(function: GraphFunction, seed: int) -> Boundaries:
         return Boundaries(True, None, min(tipped))
     feeding = function.sources_of_outputs(jumped, through_choices=True)
     at_fault = (index for index in sorted(tipped) if (function.sources({index: tipped[index]}) & feeding).any())
-    return Boundaries(True, feeding & function.sources(tipped), next(at_fault, min(tipped)))
+    return Boundaries(True, feeding & function.sources(tipped), next(at_fault, min(tipped)), feeding)
 
 
 def has_jumped(function: Differentiable, near: Array, far: Array) -> Array:

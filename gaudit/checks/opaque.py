@@ -17,7 +17,24 @@ _FOURTH_DIFFERENCE_GAIN = math.sqrt(70)  # Of independent errors.
 _SENSITIVITY_SAMPLES = 6
 
 
-class BlackBox(SubjectFunction):
+class Opaque(SubjectFunction):
+    def value_wavering(self, precision: Precision) -> Array:
+        return self._largest_jump(self.values, precision)
+
+    def gradient_wavering(self, upstream: Array, precision: Precision) -> Array:
+        return self._largest_jump(lambda points: self.gradients_at(points, upstream), precision)
+
+    def _largest_jump(self, evaluate: Callable[[Array], Array], precision: Precision) -> Array:
+        """Opposite steps of a few roundings cancel on a smooth piece, and leave the jump where one crosses a choice."""
+        _, which = np.unique(self.point, return_inverse=True)  # Equal values move together, so ties stay ties.
+        normal = np.random.default_rng(0).standard_normal((SAMPLES, which.max(initial=0) + 1))[:, which]
+        steps = 3 * precision.roundoff * normal * _finite(self.point)
+        sides = evaluate(self.point + steps) + evaluate(self.point - steps)
+        largest: Array = np.abs(_finite(sides - 2 * evaluate(self.point[None]))).max(0)
+        return largest
+
+
+class BlackBox(Opaque):
     """Its rounding error is measured from outside: from how rough it is, and how much it reacts to its inputs."""
 
     def value_noise(self, precision: Precision) -> Array:
@@ -41,9 +58,6 @@ class BlackBox(SubjectFunction):
         by_upstream = np.sqrt(np.square(self.gradients(shaken) - gradient).mean(0))
         noise += by_upstream + self._reaction(lambda points: self.gradients_at(points, upstream), gradient, precision)
         return noise
-
-    def wavering(self, upstream: Array, precision: Precision) -> tuple[Array, Array]:
-        return _wavering(self, upstream, precision)
 
     def finest(self) -> "BlackBox":
         """The same subject in the widest dtype that it accepts, marked with how finely it then really computes."""
@@ -89,7 +103,7 @@ class BlackBox(SubjectFunction):
         return reaction
 
 
-class Reference(SubjectFunction):
+class Reference(Opaque):
     """Runs in float64, and can disturb each of its own operations, so it bounds rounding as sharply as a graph."""
 
     def value_noise(self, precision: Precision) -> Array:
@@ -97,9 +111,6 @@ class Reference(SubjectFunction):
 
     def gradient_noise(self, upstream: Array, precision: Precision) -> Array:
         return self._noise(precision, upstream)
-
-    def wavering(self, upstream: Array, precision: Precision) -> tuple[Array, Array]:
-        return _wavering(self, upstream, precision)
 
     def _noise(self, precision: Precision, upstream: Array | None) -> Array:
         runs = [self, *(self.with_setting(disturbance=Disturbance(precision, seed)) for seed in range(SAMPLES))]
@@ -115,20 +126,6 @@ def typical_sizes(function: SubjectFunction, gradient: Array) -> Array:
     for part in function.domain.slices.values():
         sizes[part] += _rms(sizes[part])
     return sizes
-
-
-def _wavering(function: SubjectFunction, upstream: Array, precision: Precision) -> tuple[Array, Array]:
-    """Opposite steps of a few roundings cancel on a smooth piece, and leave the jump where one crosses a choice."""
-    _, which = np.unique(function.point, return_inverse=True)  # Equal values move together, so ties stay ties.
-    normal = np.random.default_rng(0).standard_normal((SAMPLES, which.max(initial=0) + 1))[:, which]
-    steps = 3 * precision.roundoff * normal * _finite(function.point)
-
-    def jump(evaluate: Callable[[Array], Array]) -> Array:
-        sides = evaluate(function.point + steps) + evaluate(function.point - steps)
-        largest: Array = np.abs(_finite(sides - 2 * evaluate(function.point[None]))).max(0)
-        return largest
-
-    return jump(function.values), jump(lambda points: function.gradients_at(points, upstream))
 
 
 def _roughness(line: Array) -> Array:

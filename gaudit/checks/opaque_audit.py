@@ -53,8 +53,6 @@ def opaque_witness(
             gradients=runs.gradients,
             judged=witness.judged & np.isfinite(runs.gradients).all(0),
         )
-    elif not is_subject:
-        witness.may_have_kinks = True  # Its gradient may pick a side that looks smooth from the steps tried.
 
     verification = _verify(verified, _slack(verified, runs.function) if is_subject else None)
     own = Ledger(ledger.allow)

@@ -11,7 +11,8 @@ from gaudit.records.dtypes import FLOAT64, Array
 # Each component gets a probe of its own in an input up to this size, while one evaluation each costs so many elements.
 _SINGLES_WHEN_FINE = (32, 3e5)
 _SINGLES_WHEN_COARSE = (128, 3e6)  # In a narrow dtype, a random direction drowns in rounding.
-_BANDS, _OCTAVES_PER_BAND = 3, 10
+_OCTAVES_PER_BAND = 10
+_MOST_BANDS, _FEWEST_BANDS, _ELEMENTS_FOR_BANDS = 24, 3, 1.5e8
 _CHUNK = 1 << 16
 _NO_EFFECT = -2000  # Below the exponent of any float.
 
@@ -102,21 +103,22 @@ def plan_probes(function: Differentiable, gradients: Array, included: Array, sca
 
     alone = np.concatenate(singles) if singles else np.empty(0, np.intp)
     group = octave  # Overwritten in place, chunk by chunk.
-    used = np.zeros(_BANDS + 2, bool)
+    bands = int(np.clip(_ELEMENTS_FOR_BANDS / (6 * function.cost + 1), _FEWEST_BANDS, _MOST_BANDS))
+    used = np.zeros(bands + 2, bool)
     grouped = included.copy()
     grouped[alone] = False
     for chunk in chunks(slice(0, domain.size)):
         band = np.where(
-            octave[chunk] == _NO_EFFECT, _BANDS, np.minimum((top - octave[chunk]) // _OCTAVES_PER_BAND, _BANDS - 1)
+            octave[chunk] == _NO_EFFECT, bands, np.minimum((top - octave[chunk]) // _OCTAVES_PER_BAND, bands - 1)
         )
-        group[chunk] = np.where(grouped[chunk], band, _BANDS + 1)
+        group[chunk] = np.where(grouped[chunk], band, bands + 1)
         used |= np.bincount(group[chunk], minlength=len(used)) > 0
-    bands = int(used[:-1].sum())
-    renumbered = np.append(np.cumsum(used[:-1]) - 1, bands + len(alone)).astype(np.int16)
+    first_single = int(used[:-1].sum())
+    renumbered = np.append(np.cumsum(used[:-1]) - 1, first_single + len(alone)).astype(np.int16)
     for chunk in chunks(slice(0, domain.size)):
         group[chunk] = renumbered[group[chunk]]
-    group[alone] = bands + np.arange(len(alone))
-    return Probes(group, direction, bands + len(alone))
+    group[alone] = first_single + np.arange(len(alone))
+    return Probes(group, direction, first_single + len(alone))
 
 
 def _power_of_two(size: Array) -> Array:

@@ -16,6 +16,7 @@ from gaudit.records.dtypes import FLOAT64, Array, Precision, round_to
 # Half types compute in float32 and round only to store, so over many components their error is well below the model's.
 _SAFETY_ON_AVERAGE, _COMPONENTS_FOR_AN_AVERAGE = 2, 32
 _MARGIN_FOR_WAVERING = 1.5
+_FEW = 4
 
 
 @dataclass
@@ -48,8 +49,10 @@ class Witness:
         if comparison.wrong.any():
             noise = self.function.value_noise(self.precision) + further_noise
             comparison = Comparison.of(actual, true, rounding_bound(true, noise, self.precision), judged)
-        if comparison.wrong.any() and self.precision is not FLOAT64:
-            comparison = comparison._replace(bound=comparison.bound + _MARGIN_FOR_WAVERING * self._wavering[0][0])
+        if comparison.wrong.any():
+            comparison = comparison._replace(
+                bound=comparison.bound + _MARGIN_FOR_WAVERING * self.function.value_wavering(self.precision)
+            )
         return comparison
 
     def compare_gradients(
@@ -72,22 +75,27 @@ class Witness:
             comparison = comparison._replace(
                 reference=np.where(shared, 0.0, comparison.reference), judged=judged | shared
             )
-        comparison, at_kink = self._allow_other_pieces(comparison)
+        allowed, at_kink = self._allow_other_pieces(comparison)
         if tolerance or self.precision is FLOAT64:
-            return comparison, at_kink
-        shift: Array | float = 0.0
-        if (tightened := self._tightened(comparison)).wrong.any():
-            shift = _MARGIN_FOR_WAVERING * np.where(at_kink, 0.0, np.array([each for _, each in self._wavering]))
-            tightened = self._tightened(comparison._replace(bound=comparison.bound + shift), shift)
-        return tightened, at_kink
+            return allowed, at_kink
+        if (allowed := self._tightened(allowed)).wrong.any():
+            shift = _MARGIN_FOR_WAVERING * self._wavering
+            if shift.any():
+                was_wrong = allowed.wrong
+                allowed, at_kink = self._allow_other_pieces(comparison._replace(bound=comparison.bound + shift))
+                allowed = self._tightened(allowed, shift)
+                tipped = was_wrong & ~allowed.wrong  # They lie on another piece, and the other components decide.
+                if 2 * tipped.any(0).sum() <= max(allowed.judged.any(0).sum(), _FEW):
+                    allowed, at_kink = allowed._replace(judged=allowed.judged & ~tipped), at_kink | tipped.any(0)
+        return allowed, at_kink
 
     @cached_property
     def noise(self) -> Array:
         return np.array([self.function.gradient_noise(upstream, self.precision) for upstream in self.upstreams.rows])
 
     @cached_property
-    def _wavering(self) -> list[tuple[Array, Array]]:
-        return [self.function.wavering(upstream, self.precision) for upstream in self.upstreams.rows]
+    def _wavering(self) -> Array:
+        return np.array([self.function.gradient_wavering(upstream, self.precision) for upstream in self.upstreams.rows])
 
     def _as_stored(self, true: Array, actual: Array) -> Array:
         """The true values, rounded where that is nearer, so that a narrow dtype can be exactly right."""

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from gaudit.engine.graph import Graph, Primitive, Role
-from gaudit.engine.replay import Replay, Step
+from gaudit.engine.replay import FREE, Replay, Step
 from gaudit.records.dtypes import Array, Precision, round_to
 
 # Float64 cannot hold a disturbance as small as its own roundoff, so this one is used and the effect scaled.
 DISTURBANCE = 2.0**-40
 SAMPLES = 16
+_SMALLEST_THAT_FLOAT64_HOLDS = 2.0**-50
 # A real rounding is at most one roundoff, so choices are tried with operands off by a normal with this deviation.
 _WAVERING = 1.5
 
@@ -80,6 +82,16 @@ class Disturbed:
                 if outcomes:
                     yield outcomes
 
+    def largest_free_change(self, wanted: Sequence[int]) -> list[Array]:
+        """Return how far each wanted node moves at most under errors of their true size, with no choice held."""
+        replay = Replay.of_everything(self.graph, wanted, FREE)
+        step = partial(self._step, amplitude=max(self.precision.roundoff, _SMALLEST_THAT_FLOAT64_HOLDS))
+        largest = [np.zeros(self.graph.values[index].shape) for index in wanted]
+        for _ in range(0, SAMPLES, self.batch):
+            for so_far, index, values in zip(largest, wanted, replay({}, step), strict=True):
+                np.fmax(so_far, np.fmax.reduce(np.abs(values - self.graph.values[index])), out=so_far)
+        return largest
+
     def _errors(self, wanted: Sequence[int], changes: Mapping[int, Array], samples: int) -> Iterator[list[Array]]:
         graph = self.graph
         replay = Replay.of_everything(graph, wanted)
@@ -92,12 +104,12 @@ class Disturbed:
             disturbed = replay(inputs, self._step)
             yield [(np.asarray(new, float) - old) * self.gain for new, old in zip(disturbed, exact, strict=True)]
 
-    def _step(self, index: int, primitive: Primitive, args: list[Array]) -> Array:
+    def _step(self, index: int, primitive: Primitive, args: list[Array], amplitude: float = DISTURBANCE) -> Array:
         params = self.graph.nodes[index].params
         if primitive.role is Role.FACTORS:
             matrix = args[0]
             size = matrix.shape[-1] * np.abs(matrix[:1]).max((-2, -1), keepdims=True, initial=0.0)
-            args = [self._disturb(matrix, np.broadcast_to(size, matrix[:1].shape)), *args[1:]]
+            args = [self._disturb(matrix, np.broadcast_to(size, matrix[:1].shape), amplitude), *args[1:]]
         result = primitive.kernel(*args, **params)
         if primitive.role not in (Role.ROUNDS, Role.SUMS, Role.FACTORS) or result.dtype.kind != "f":
             return result
@@ -107,7 +119,9 @@ class Disturbed:
             size = magnitude + self._size_of_terms(primitive, first, params)
         else:
             size = primitive.size(result[:1], *first, **params) if primitive.size else magnitude
-        return self._disturb(result, size + np.minimum(magnitude, self.precision.underflow) / self.precision.roundoff)
+        return self._disturb(
+            result, size + np.minimum(magnitude, self.precision.underflow) / self.precision.roundoff, amplitude
+        )
 
     def _size_of_terms(self, primitive: Primitive, args: list[Array], params: Mapping[str, object]) -> Array:
         """Each term may be rounded once, and each partial sum again in the accumulator's type."""
@@ -122,7 +136,7 @@ class Disturbed:
         size: Array = length + magnitudes * np.sqrt(np.abs(count)) / 4 * in_accumulator
         return size
 
-    def _disturb(self, values: Array, size: Array) -> Array:
+    def _disturb(self, values: Array, size: Array, amplitude: float = DISTURBANCE) -> Array:
         normal = self.random.standard_normal((self.batch, *values.shape[1:]), np.float32)
-        disturbed: Array = values + np.where(np.isfinite(size), size * DISTURBANCE, 0.0) * normal
+        disturbed: Array = values + np.where(np.isfinite(size), size * amplitude, 0.0) * normal
         return disturbed

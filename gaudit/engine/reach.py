@@ -26,7 +26,9 @@ def sources(graph: Graph, marked: Mapping[int, Array], *, through_choices: bool 
         mask = masks.pop(index)
         for position, arg in enumerate(args):
             is_followed = through_choices or graph.values[arg].dtype.kind == "f"
-            if is_followed and (part := _pull_back(graph, index, primitive, position, mask)).any():
+            is_branch = primitive is where and position and not through_choices
+            own = mask & (graph.values[args[0]] == (position == 1)) if is_branch else mask
+            if is_followed and (part := _pull_back(graph, index, primitive, position, own)).any():
                 masks[arg] = masks[arg] | part if arg in masks else part
     return {index: mask for index, mask in masks.items() if index in graph.inputs}
 
@@ -34,12 +36,12 @@ def sources(graph: Graph, marked: Mapping[int, Array], *, through_choices: bool 
 def _pull_back(graph: Graph, index: int, primitive: Primitive, position: int, mask: Array) -> Array:
     _, args, params, _ = graph.nodes[index]
     values = graph.values[args[position]]
-    if primitive is where and position:
-        mask = mask & (graph.values[args[0]] == (position == 1))
     if not primitive.elementwise:
         if (rule := primitive.rule(position)) and primitive.role is not Role.FACTORS:
             operands = [Tensor(np.nan_to_num(graph.values[at], posinf=1, neginf=1)) for at in (index, *args)]
             return np.isnan(rule(Tensor(np.where(mask, np.nan, 0.0)), *operands, **params).batched)
+        if primitive.role is Role.FREEZES:  # A peak, over axes that it keeps.
+            return np.broadcast_to(mask, values.shape)
         # Whole rows, windows or matrices decide each result: keep only the leading axes that the two share.
         most = min(mask.ndim, values.ndim - (2 if primitive.role is Role.FACTORS else 1))
         shared = next((axis for axis in range(most) if mask.shape[axis] != values.shape[axis]), most)

@@ -1,0 +1,66 @@
+"""The calibration cases and the re-enacted public bugs. The expected codes in findings.json are model-labelled."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from gaudit.checks.audit import audit
+from gaudit.run.shrink import write_repro
+from tests.checks.support import CORPUS, cases_in, codes
+
+EXPECTED_CODES = json.loads((CORPUS / "bugs" / "findings.json").read_text())
+
+
+def not_judged(verdict, cases):
+    return [(result.id, result.verdict) for result in map(audit, cases) if result.verdict != verdict]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_calibration(seed):
+    right, wrong = (cases_in(CORPUS / "calibration" / f"{name}.yaml", seed=seed) for name in ("right", "wrong"))
+    assert (len(right), len(wrong)) == (60, 57)
+    assert not_judged("pass", right) + not_judged("fail", wrong) == []
+
+
+def test_calibration_without_graphs_is_as_sharp_in_float64_and_never_falsely_fails():
+    right, wrong = (
+        [replace(case, graph=None) for case in cases_in(CORPUS / "calibration" / f"{name}.yaml")]
+        for name in ("right", "wrong")
+    )
+    right = [case for case in right if "straight-through" not in case.name]  # Only its graph says that it is meant.
+    assert not_judged("pass", [case for case in right if case.dtype == "float64"]) == []
+    assert not_judged("fail", [case for case in wrong if case.dtype == "float64"]) == []
+    assert {audit(case).verdict for case in right} <= {"pass", "inconclusive"}
+
+
+@pytest.mark.parametrize("case", cases_in(CORPUS / "bugs" / "wrong.yaml"), ids=lambda case: case.name)
+def test_each_bug_is_named_and_shrunk(case, tmp_path, monkeypatch):
+    result = audit(case)
+    assert result.verdict == "fail"
+    assert set(codes(result)) <= set(EXPECTED_CODES[case.name])
+
+    path = write_repro(case, result, tmp_path).repro
+    monkeypatch.chdir("/")
+    (shrunk,) = cases_in(tmp_path / path)
+    assert codes(audit(shrunk))[0] == codes(result)[0]
+
+
+@pytest.mark.parametrize("edges", [False, True])
+def test_each_fixed_twin_passes(edges):
+    assert not_judged("pass", cases_in(CORPUS / "bugs" / "right.yaml", edges=edges)) == []
+
+
+@pytest.mark.parametrize("has_graph", [True, False])
+@pytest.mark.parametrize("case", cases_in(CORPUS / "bugs" / "hidden.yaml"), ids=lambda case: case.name)
+def test_the_edges_expose_each_hidden_bug(case, has_graph):
+    case = case if has_graph else replace(case, graph=None)
+    assert audit(replace(case, edges=False)).verdict == "pass"
+    result = audit(case)
+    assert result.verdict == "fail"
+    assert result.findings[0].edge
+    assert audit(replace(case, args={"fixed": True})).verdict == "pass"
+
+
+def test_edges_raise_no_false_alarm_on_the_calibration_kernels():
+    assert not_judged("pass", cases_in(CORPUS / "calibration" / "right.yaml", edges=True)) == []

@@ -1,0 +1,87 @@
+"""Deep graphs in half precision, judged by a graph and by a plain PyTorch reference."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from tests.checks.support import audited, torch_subject
+
+WIDTH, LENGTH, HEADS = 32, 8, 4
+LAYER = """
+h = layer_norm(x, [32], gN)
+q, k, v = split((h @ qkvN).reshape(8, 12, 8).transpose(1, 0, 2), 3, axis=0)
+x = x + (softmax(q @ k.mT / 8**0.5, axis=-1) @ v).transpose(1, 0, 2).reshape(8, 32) @ outN
+x = x + ACTIVATION(layer_norm(x, [32]) @ upN) @ downN
+"""
+
+
+def inputs():
+    shapes = {"qkv": [WIDTH, 3 * WIDTH], "out": [WIDTH, WIDTH], "up": [WIDTH, 2 * WIDTH], "down": [2 * WIDTH, WIDTH]}
+    tensors = {"x": {"shape": [LENGTH, WIDTH]}}
+    for layer in "12":
+        tensors[f"g{layer}"] = {"shape": [WIDTH], "range": [0.5, 1.5]}
+        tensors |= {name + layer: {"shape": shape, "fill": f"normal / {shape[0]}**0.5"} for name, shape in shapes.items()}
+    return tensors
+
+
+def with_backward(forward, backward):
+    class Faulty(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return forward(x)
+
+        @staticmethod
+        def backward(context, g):
+            return backward(*context.saved_tensors, g)
+
+    return Faulty.apply
+
+
+def softmax(x):
+    return x.softmax(-1)
+
+
+def norm(x):
+    return F.layer_norm(x, [WIDTH])
+
+
+def transformer(softmax=softmax, norm=norm, activation=F.gelu):
+    def block(x, *weights):
+        for gain, qkv, out, up, down in (weights[:5], weights[5:]):
+            q, k, v = ((norm(x) * gain) @ qkv).reshape(LENGTH, 3 * HEADS, -1).transpose(0, 1).chunk(3)
+            x = x + (softmax(q @ k.mT / 8**0.5) @ v).transpose(0, 1).reshape(LENGTH, WIDTH) @ out
+            x = x + activation(norm(x) @ up) @ down
+        return x
+
+    return torch_subject(block)
+
+
+def truth(witness, activation="gelu"):
+    if witness == "reference":
+        return {"reference": transformer(activation=getattr(F, activation))}
+    return {"graph": (LAYER.replace("N)", "1)").replace("N\n", "1\n") + LAYER.replace("N)", "2)").replace("N\n", "2\n")).replace("ACTIVATION", activation)}
+
+
+FAULTS = {
+    "softmax without its sum": {"softmax": with_backward(softmax, lambda x, g: softmax(x) * g)},
+    "softmax 1.25 times": {"softmax": with_backward(softmax, lambda x, g: 1.25 * softmax(x) * (g - (g * softmax(x)).sum(-1, True)))},
+    "norm without its means": {"norm": with_backward(norm, lambda x, g: g / x.std(-1, correction=0, keepdim=True))},
+    "gelu with relu's slope": {"activation": with_backward(F.gelu, lambda x, g: g * (x > 0))},
+}
+
+
+@pytest.mark.parametrize("witness", ["graph", "reference"])
+@pytest.mark.parametrize("activation", ["gelu", "relu"])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_transformer_passes_in_bfloat16(witness, activation, seed):
+    subject = transformer(activation=getattr(F, activation))
+    result = audited(inputs=inputs(), subject=subject, dtype="bfloat16", seed=seed, **truth(witness, activation))
+    assert result.verdict == "pass", (result.reason, result.findings)
+
+
+@pytest.mark.parametrize("witness", ["graph", "reference"])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_one_wrong_rule_inside_fails_in_bfloat16(witness, fault):
+    result = audited(inputs=inputs(), subject=transformer(**FAULTS[fault]), dtype="bfloat16", **truth(witness))
+    assert result.verdict == "fail", result.reason

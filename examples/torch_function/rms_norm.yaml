@@ -16,5 +16,5 @@ cases:
 
   - name: with a term left out
     subject: {torch: "rms_norm.py:ForgetfulRMSNorm"}
-    reference: {torch: "rms_norm.py:plain_rms_norm"}
+    graph: rms_norm(x, [32], weight, eps=1e-5)
     xfail: the backward pass treats the scale as a constant  # Delete this line to see the report.

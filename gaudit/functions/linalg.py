@@ -4,7 +4,7 @@ import numpy as np
 
 from gaudit.engine import Tensor, as_tensor, matrices
 from gaudit.engine.choices import stop_gradient
-from gaudit.engine.elementwise import where
+from gaudit.engine.elementwise import coarse, where
 from gaudit.engine.movement import broadcast_to
 from gaudit.functions.axes import ravel
 from gaudit.functions.piecewise import as_float
@@ -104,7 +104,11 @@ def solve(a: Tensor, b: Tensor) -> Tensor:
 @function(sample("det(x)", x=_GENERAL), sample("det(x)", x=_DEFINITE), aliases=_MATRIX)
 def det(x: Tensor) -> Tensor:
     """The determinant of each matrix. Its gradient is right for a singular one too."""
-    return matrices.det(_square(x))
+    determinant = matrices.det(_square(x))
+    if x.shape[-1] > 3:
+        return determinant
+    # Honest kernels write a small one out as a sum of products, which rounds even where every cofactor is 0.
+    return coarse(determinant, np.abs(as_float(x).value).max(-1, initial=0).prod(-1))
 
 
 @function(sample("cholesky(x)", x=_DEFINITE), sample("cholesky(x, upper=True)", x=_DEFINITE), aliases=_MATRIX)

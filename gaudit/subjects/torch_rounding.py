@@ -25,7 +25,7 @@ class Widened(TorchDispatchMode):
     """Makes every floating-point type float64, so that a reference's `x.float()` loses no digits."""
 
     def __init__(self, stated: torch.dtype) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.stated = stated
         self.exits: list[ExitStack] = []
 
@@ -42,11 +42,11 @@ class Widened(TorchDispatchMode):
             stack.enter_context(sdpa_kernel(SDPBackend.MATH))  # The fused kernels' backward has no decomposition.
             if "torch._dynamo" in sys.modules:
                 stack.enter_context(torch.compiler.set_stance("force_eager"))
-        super().__enter__()
+        super().__enter__()  # type: ignore[no-untyped-call]
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        super().__exit__(*exception)
+        super().__exit__(*exception)  # type: ignore[no-untyped-call]
         self.exits.pop().close()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -58,7 +58,8 @@ class Widened(TorchDispatchMode):
         if func.is_view:
             return func(*args, **kwargs)
         written = int(func._schema.is_mutable)
-        return self.compute(func, (*args[:written], *map_leaves(_widen, args[written:])), map_leaves(_widen, kwargs))
+        wide_args = (*args[:written], *map(_widen, args[written:]))
+        return self.compute(func, wide_args, {key: _widen(value) for key, value in kwargs.items()})
 
     def compute(self, func: Any, args: Any, kwargs: Any) -> Any:
         return func(*args, **kwargs)
@@ -148,9 +149,11 @@ class Disturbed(_Stepwise):
 
 
 def _widen(value: Any) -> Any:
+    if isinstance(value, torch.Tensor):
+        return value.double() if value.dtype is not torch.float64 and value.is_floating_point() else value
     if isinstance(value, torch.dtype) and value.is_floating_point:
         return torch.float64
-    return value.double() if is_float(value) and value.dtype is not torch.float64 else value
+    return list(map(_widen, value)) if isinstance(value, list) else value
 
 
 def _map_choices(visit: Callable[[Any], Any], func: Any, kwargs: Any, result: Any) -> Any:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch.autograd import forward_ad
 
@@ -94,7 +95,10 @@ class TorchSubject(Subject):
                 raise
             return frameworks.refused_gradient(request, arrays, *culprit)
         gradients = dict(zip(leaves, found, strict=True))
-        response = Response(arrays, dict(zip(leaves, _to_arrays(found), strict=True)))
+        # A kernel owes a frozen parameter no gradient.
+        excused = [name for name in leaves if name in self.target.frozen and gradients[name] is None]
+        computed = {name: np.zeros(leaves[name].shape, bool) for name in excused}
+        response = Response(arrays, dict(zip(leaves, _to_arrays(found), strict=True)), computed=computed)
 
         if request.second_upstream is not None:
             pairs = [

@@ -22,6 +22,7 @@ class Target:
     def __init__(self, function: Callable[..., Any], args: Mapping[str, Any]) -> None:
         self.function = function
         self.args = args
+        self.frozen: set[str] = set()  # The parameters that the module does not train.
 
     def parameters(self) -> dict[str, torch.Tensor]:
         return {}
@@ -55,8 +56,9 @@ class AutogradTarget(Target):
 class ModuleTarget(Target):
     """A private module, called with the request's parameters and a fresh copy of its buffers."""
 
-    def __init__(self, module: torch.nn.Module, args: Mapping[str, Any], device: torch.device) -> None:
+    def __init__(self, module: torch.nn.Module, args: Mapping[str, Any], case: Case, device: torch.device) -> None:
         super().__init__(self._call, args)
+        self.stated = torch_dtype(case.dtype) if case.dtype else None
         self.module = module
         self.device = device
         self.state: dict[str, torch.Tensor] = {**dict(module.named_parameters()), **dict(module.named_buffers())}
@@ -70,6 +72,7 @@ class ModuleTarget(Target):
                 raise GauditError(f"the module's '{self.paths[name]}' and '{path}' would both be named '{name}'")
             if isinstance(tensor, torch.nn.Parameter) or name not in arguments:
                 self.paths[name] = path
+        self.frozen = {name for name, tensor in self.parameters().items() if not tensor.requires_grad}
 
     def parameters(self) -> dict[str, torch.Tensor]:
         tensors = {name: self.state[path] for name, path in self.paths.items()}
@@ -79,8 +82,9 @@ class ModuleTarget(Target):
         state = {self.paths[name]: tensor for name, tensor in inputs.items() if name in self.paths}
         for path, tensor in self.state.items():
             if path not in state:
-                own = dtype if tensor.is_floating_point() else tensor.dtype
-                state[path] = tensor.detach().to(self.device, own, copy=True)
+                fresh = tensor.detach().to(self.device, copy=True)
+                # Rounded to the case's type first, so that a run in float64 has the same values.
+                state[path] = fresh.to(self.stated).to(dtype) if fresh.is_floating_point() else fresh
         arguments = tuple(tensor for name, tensor in inputs.items() if name not in self.paths)
         return [state, arguments, _with_dtypes(self.args, widened)], {}
 
@@ -94,9 +98,9 @@ def open_target(spec: SubjectSpec, case: Case, device: torch.device) -> Target:
         reseed(case.seed)
         with users_frames():
             module = found(**_with_dtypes(keywords_for(spec, case, found, case.init), widened=False))
-        return ModuleTarget(module, keywords_for(spec, case, module.forward, case.args), device)
+        return ModuleTarget(module, keywords_for(spec, case, module.forward, case.args), case, device)
     if isinstance(found, torch.nn.Module):
-        return ModuleTarget(_private_copy(found), keywords_for(spec, case, found.forward, case.args), device)
+        return ModuleTarget(_private_copy(found), keywords_for(spec, case, found.forward, case.args), case, device)
     owner = getattr(found, "__self__", None) if getattr(found, "__name__", None) == "apply" else found
     if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
         return AutogradTarget(owner, keywords_for(spec, case, owner.forward, case.args))

@@ -57,7 +57,7 @@ class Lender:
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """Return a tensor that requires a gradient, and the leaf at which that gradient arrives."""
         tensor, leaf = self.lend(name, given, like)
-        return _StandsFor.apply(leaf.requires_grad_(), lambda: tensor), leaf
+        return _StandsFor.apply(leaf.requires_grad_(), lambda: tensor), leaf  # type: ignore[no-untyped-call]
 
     def mutated(self) -> list[str]:
         # The version misses a write through a raw pointer, and the values miss one that changed nothing.

@@ -26,7 +26,11 @@ def name_of(case):
 
 @pytest.mark.parametrize(
     "case",
-    [case for folder in ("examples/torch_function", "examples/jax_custom_vjp") for case in cases_in(ROOT / folder)],
+    [
+        pytest.param(case, marks=[] if case.dtype == "bfloat16" else [pytest.mark.slow])
+        for folder in ("examples/torch_function", "examples/jax_custom_vjp")
+        for case in cases_in(ROOT / folder)
+    ],
     ids=name_of,
 )
 def test_the_examples(case):

@@ -2,10 +2,14 @@
 
 from contextlib import nullcontext
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
+import torch
 
 from gaudit.records.errors import Unsupported
+from gaudit.subjects import jax_functions, torch_functions
 from tests.frameworks.support import normal, request, subject_for
 from tests.functions.support import SAMPLES, Recording, assert_close, inputs_of
 
@@ -67,7 +71,30 @@ def test_every_sample(kind, sample):
         assert_same_as_engine(kind, sample.graph, arrays, constants)
 
 
+@pytest.mark.slow
+def test_pytorch_compiles_a_graph_whole():
+    from torch._dynamo.utils import counters
+
+    counters.clear()
+    arrays = {"x": normal(2, 3), "ids": np.array([1, 0, 1])}
+    recording = Recording("softmax(x[ids] * 2 + [1, 2, 0.5], -1) * var(x)", **arrays)
+    subject = subject_for("torch", calls=recording.calls)
+    for _ in range(2):
+        response = subject.run(request(arrays, recording.upstreams, mode="compiled"))
+        assert_close(response.gradients["x"], recording.gradients()["x"])
+    assert counters["stats"]["unique_graphs"] == 1
+
+
 @pytest.mark.parametrize("kind", ["torch", "jax"])
 @pytest.mark.parametrize("graph", MIXED_TYPES)
 def test_integers_booleans_and_literals_keep_float64s_digits(kind, graph):
     assert_same_as_engine(kind, graph, {"x": normal(2, 3), "n": np.array([[1, -2, 3], [0, 5, 7]])})
+
+
+def test_the_tables_serve_live_tensors():
+    calls = Recording("cumprod(x) + ones(3)", x=np.ones(3)).calls
+    (in_torch,) = torch_functions.run_calls(calls, {"x": torch.tensor([2.0, 3, 4]).half()}, torch.float16)
+    with jax.enable_x64(True):
+        (in_jax,) = jax_functions.run_calls(calls, {"x": jnp.array([2, 3, 4], jnp.float16)}, jnp.float16)
+    assert in_torch.tolist() == in_jax.tolist() == [3, 7, 25]
+    assert (in_torch.dtype, in_jax.dtype) == (torch.float16, jnp.float16)

@@ -165,6 +165,29 @@ def test_buffers_are_restored_and_a_live_module_is_left_alone():
     assert torch.equal(module.mix, torch.eye(3))
 
 
+def test_a_frozen_parameter_may_go_without_a_gradient():
+    class Frozen(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.frozen = nn.Parameter(torch.ones(3), requires_grad=False)
+            self.trained = nn.Parameter(torch.ones(3))
+
+        def forward(self, x):
+            return x * self.frozen.detach() * self.trained.detach()
+
+    subject = subject_for("torch", Frozen)
+    response = subject.run(request({"x": X, **subject.parameters()}, [UPSTREAM]))
+    assert list(response.computed) == ["frozen"]
+    assert response.gradients["trained"] is None
+
+
+def test_a_run_in_float64_has_the_buffers_of_the_narrow_run():
+    module = nn.BatchNorm1d(1, eps=0, affine=False).eval()
+    module.running_mean.fill_(0.1)
+    response = subject_for("torch", module, dtype="bfloat16").run(request({"x": [[0.0]]}))
+    assert response.outputs[0] == -0.10009765625
+
+
 def test_dropout_repeats_and_settings_are_put_back():
     threads, before = [], torch.get_num_threads()
     subject = subject_for("torch", lambda x: threads.append(torch.get_num_threads()) or F.dropout(x))

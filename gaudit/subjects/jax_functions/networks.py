@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from gaudit.subjects.call_settings import as_tuple, axes_of
@@ -33,7 +34,7 @@ def layer_norm(x: Array, normalized_shape: Any, weight: Array | None, bias: Arra
 
 
 def rms_norm(x: Array, normalized_shape: Any, weight: Array | None, eps: float | None) -> Array:
-    eps = float(jnp.finfo(jnp.promote_types(x.dtype, jnp.float32)).eps) if eps is None else eps
+    eps = float(np.finfo(jnp.promote_types(x.dtype, jnp.float32)).eps) if eps is None else eps
     return _affine(x * lax.rsqrt(jnp.mean(x * x, _last_axes(normalized_shape), keepdims=True) + eps), weight, None)
 
 

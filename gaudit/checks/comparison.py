@@ -35,6 +35,8 @@ def stated_bound(reference: Array, tolerance: Tolerance) -> Array:
 
 def length(values: Array) -> float:
     """The Euclidean length, free of overflow and underflow."""
+    if 1e-140 < (plain := float(np.linalg.norm(values))) < 1e140:
+        return plain
     largest = float(np.abs(values).max(initial=0.0))
     return largest * float(np.linalg.norm(values / largest)) if 0 < largest < math.inf else largest
 

@@ -32,8 +32,8 @@ def quick_slopes(function: Differentiable, probes: Probes, upstreams: Array, ste
     magnitudes = np.abs(upstreams * function.value).T
     for which in function.batches(probes.count, each=2 * len(steps)):
         announce("finite differences", which.start, probes.count)
-        ahead, behind = _either_side(function, probes.directions(np.arange(which.start, which.stop)), steps)
-        rises = _finite_outputs(function, ahead - behind)
+        ahead, behind = _either_side(function, probes, which, steps)
+        rises = _finite_outputs(function, np.subtract(ahead, behind, out=ahead))
         fine, middle, coarse = rises @ upstreams.T / (2 * steps[:, None, None])
         better, worse = fine + (fine - middle) / 3, middle + (middle - coarse) / 3
         value[which] = better + (better - worse) / 15
@@ -62,10 +62,9 @@ def careful_slopes(
     spread = np.empty((probes.count, len(upstreams)))
     for which in function.batches(probes.count, each=2 * len(steps)):
         announce("finite differences at more steps", which.start, probes.count)
-        directions = probes.directions(np.arange(which.start, which.stop))
-        moved = np.zeros((len(directions), function.codomain.size), bool)
-        for rungs in function.batches(len(steps), each=2 * len(directions)):
-            ahead, behind = (side - function.value for side in _either_side(function, directions, steps[rungs]))
+        moved = np.zeros((which.stop - which.start, function.codomain.size), bool)
+        for rungs in function.batches(len(steps), each=2 * len(moved)):
+            ahead, behind = (side - function.value for side in _either_side(function, probes, which, steps[rungs]))
             # At the end of the function's domain, the side that exists stands for both.
             ahead, behind = np.where(np.isnan(ahead), -behind, ahead), np.where(np.isnan(behind), -ahead, behind)
             span = 2 * steps[rungs, None, None]
@@ -73,7 +72,7 @@ def careful_slopes(
             if not is_fine:  # Too coarse to tell a kink from a curve, so any slope between the two sides' is allowed.
                 bends[rungs, which] = np.abs(_finite_outputs(function, ahead + behind)) @ np.abs(upstreams.T) / span
             moved |= ((ahead != 0) | (behind != 0)).any(0)
-        reached = function.reached(directions != 0)
+        reached = function.reached(probes.members(which))
         if reached is None:
             reached = moved | ~moved.any(1, keepdims=True)
         sizes = np.abs(
@@ -101,15 +100,10 @@ def _best_rung(
     centres = np.where(np.isfinite(errors), estimates, 0.0)
     is_borne_out = np.maximum.accumulate(centres - errors) <= np.minimum.accumulate(centres + errors)
     run = _RUNGS_THAT_MUST_AGREE if is_fine else 2
-    worst_of_run = np.lib.stride_tricks.sliding_window_view(errors, run, axis=0).max(-1)
-    candidates = np.where(is_borne_out[run - 1 :], worst_of_run, np.inf)
+    runs = np.lib.stride_tricks.sliding_window_view(errors, run, axis=0)
+    candidates = np.where(is_borne_out[run - 1 :], runs.max(-1), np.inf)
     first = candidates.argmin(0)[None]
-    rung = (
-        first
-        + np.lib.stride_tricks.sliding_window_view(errors, run, axis=0).argmin(-1)[
-            (first, *np.indices(first.shape[1:]))
-        ]
-    )
+    rung = first + np.take_along_axis(runs.argmin(-1), first, 0)
 
     def at(array: Array, index: Array) -> Array:
         picked: Array = np.take_along_axis(array, index, 0)[0]
@@ -120,10 +114,15 @@ def _best_rung(
     return value, error, rung[0], is_settled & np.isfinite(error)
 
 
-def _either_side(function: Differentiable, directions: Array, steps: Array) -> Array:
-    """The values ahead and behind, with shape (2, steps, directions, outputs)."""
+def _either_side(function: Differentiable, probes: Probes, which: slice, steps: Array) -> Array:
+    """The values ahead and behind, with shape (2, steps, probes, outputs)."""
     offsets = np.concatenate([steps, -steps])
-    values = np.empty((len(offsets), len(directions), function.codomain.size))
+    values = np.empty((len(offsets), which.stop - which.start, function.codomain.size))
+    if function.batch == 1:
+        for row, point in zip(values, probes.walk(function.point, which.start, offsets), strict=True):
+            row[...] = function.values(point[None])
+        return values.reshape(2, len(steps), *values.shape[1:])
+    directions = probes.direction * probes.members(which)
     for some in function.batches(len(offsets), each=len(directions)):
         points = offsets[some, None, None] * directions
         points += function.point

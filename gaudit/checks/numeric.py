@@ -9,13 +9,13 @@ import numpy as np
 from gaudit.checks.comparison import MEANINGFUL, Comparison, rounding_bound
 from gaudit.checks.differences import QUICK_STEP, Slopes, careful_slopes, quick_slopes
 from gaudit.checks.differentiable import Differentiable
-from gaudit.checks.probes import Claims, Probes, plan_probes, single_probes
+from gaudit.checks.probes import Claims, Probes, chunks, plan_probes, single_probes
 from gaudit.records.dtypes import FLOAT64, Array
 
 _SHARP = 1e-7  # A quick agreement to within this share of the largest slope needs no closer look.
 _COINCIDENCE = 2.0**-36  # Two numbers do not come this close by chance, whatever their estimated errors.
-_BLUNT = 1e-4  # An input that is resolved no better than this gets a closer look of its own.
-_NEGLIGIBLE = 1e-6  # A gradient that both witnesses put this close to zero, for upstreams near 1, is zero.
+_BLUNT = 2e-2  # An input that is resolved no better than this gets a closer look of its own.
+_NEGLIGIBLE = 2e-4  # A gradient that both witnesses put this close to zero, for upstreams near 1, is zero.
 _CLOSER_LOOK = 256  # A closer look demands a margin at three steps, so it may forgive this much more than a quick one.
 _ELEMENTS_FOR_EVIDENCE = 1e8
 _MOST_SINGLES, _MOST_CONFIRMED = 2048, 24
@@ -60,10 +60,10 @@ class Verification:
     def is_meaningful(self, name: str) -> bool:
         """Whether the agreement for this input rules out a gradient that is wrong by a quarter."""
         part, resolution = self.function.domain.slices[name], self.resolutions[name]
-        if resolution.relative < MEANINGFUL or not self.included[part].any():
+        if resolution.relative < MEANINGFUL or not self.included[part].any() or self._is_negligible(name):
             return True
-        if resolution.absolute <= _NEGLIGIBLE * _CLOSER_LOOK or not self.function.holds_choices:
-            return resolution.absolute <= _NEGLIGIBLE * _CLOSER_LOOK
+        if not self.function.holds_choices:
+            return False
         return bool((np.abs(self.gradients[:, part]) <= self._own_error[:, part]).all(where=self.included[part]))
 
     def forgive(self, slack: Array) -> bool:
@@ -116,6 +116,8 @@ class Verification:
             quick_slopes(function, probes, self.upstreams, quick_step) if quick_step else self._careful(probes, claims)
         )
         error = np.maximum(slopes.error, _COINCIDENCE * claims.weights)
+        if (is_still := (error == _COINCIDENCE * claims.weights) & (slopes.value == 0)).any():
+            error = np.where(is_still, np.maximum(error, self._dust * claims.strides.max(0)[:, None]), error)
         allowed = error + self._allowance(probes, self.slack)
         if not quick_step and (np.abs(claims.total - slopes.value) > allowed).any():
             allowed = allowed + self._allowance(probes, self._own_error)
@@ -128,12 +130,28 @@ class Verification:
         accepted = is_sharp if quick_step else agrees
         caught = 2 * (allowed + (error * _CLOSER_LOOK if quick_step else 0))
         self._resolve(probes, claims, np.where(accepted[:, None], caught, np.nan), slopes.step)
-        self.unresolved &= ~np.append(accepted, False)[probes.group]
-        self._pending = np.append(~is_sharp, False)[probes.group]
+        self.unresolved &= ~probes.mask(accepted)
+        self._pending = probes.mask(~is_sharp)
         for name, part in function.domain.slices.items():
-            relative, absolute, _, _ = self.resolutions[name]
-            if self.slack is None and relative > _BLUNT * _CLOSER_LOOK and absolute > _NEGLIGIBLE * _CLOSER_LOOK:
+            if self.slack is None and self.resolutions[name].relative > _BLUNT and not self._is_negligible(name):
                 self._pending[part] = self.included[part]
+
+    def _is_negligible(self, name: str) -> bool:
+        """Whether both witnesses put the gradient at zero, as when it cancels exactly."""
+        absolute, part = self.resolutions[name].absolute, self.function.domain.slices[name]
+        if absolute <= _NEGLIGIBLE:
+            return True
+        is_resolved = self.function.holds_choices and absolute * self.function.typical[name] <= _NEGLIGIBLE
+        return is_resolved and bool((np.abs(self.gradients[:, part]) <= self._dust).all(where=self.included[part]))
+
+    @cached_property
+    def _dust(self) -> float:
+        """What an exact cancellation may leave of the largest gradient."""
+        pieces = chunks(slice(0, self.function.domain.size))
+        sizes = (
+            np.abs(self.gradients[:, chunk]).max(0).max(initial=0.0, where=self.included[chunk]) for chunk in pieces
+        )
+        return 2.0**-46 * float(max(sizes, default=0.0))
 
     def _resolve(self, probes: Probes, claims: Claims, caught: Array, steps: Array) -> None:
         """Note, for each input, how small an error the accepted probes (where `caught` is not NaN) would catch."""

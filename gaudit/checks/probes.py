@@ -13,8 +13,9 @@ _SINGLES_WHEN_FINE = (32, 3e5)
 _SINGLES_WHEN_COARSE = (128, 3e6)  # In a narrow dtype, a random direction drowns in rounding.
 _OCTAVES_PER_BAND = 10
 _MOST_BANDS, _FEWEST_BANDS, _ELEMENTS_FOR_BANDS = 24, 3, 1.5e8
-_CHUNK = 1 << 16
-_NO_EFFECT = -2000  # Below the exponent of any float.
+_CHUNK = 1 << 15
+_OCTAVES = 2049  # The exponents of float64, and a last place for "none".
+_LARGE = 4_000_000  # From here on directions are kept in float32.
 
 
 def chunks(part: slice) -> Iterator[slice]:
@@ -47,23 +48,52 @@ class Probes(NamedTuple):
     direction: Array
     count: int
 
-    def directions(self, which: Array) -> Array:
-        rows: Array = self.direction * (self.group == which[:, None])
-        return rows
+    def members(self, which: slice) -> Array:
+        """A mask of the components of each of these probes."""
+        masks: Array = self.group == np.arange(which.start, which.stop, dtype=self.group.dtype)[:, None]
+        return masks
+
+    def mask(self, is_chosen: Array) -> Array:
+        """A mask of the components of all the chosen probes."""
+        if is_chosen.all() or not is_chosen.any():
+            return self.group < self.count if is_chosen.any() else np.zeros(len(self.group), bool)
+        return np.append(is_chosen, False)[self.group]
+
+    def walk(self, start: Array, probe: int, offsets: Array) -> Iterator[Array]:
+        """Yield the point at each offset along one probe, in one buffer of which only what moves is rewritten."""
+        point = start.copy()
+        pieces: list[tuple[slice | Array, Array]] = []
+        for chunk in chunks(slice(0, len(start))):
+            is_member = self.group[chunk] == probe
+            if 8 * np.count_nonzero(is_member) > len(is_member):
+                pieces.append((chunk, self.direction[chunk] * is_member))
+            elif (few := chunk.start + np.flatnonzero(is_member)).size:
+                pieces.append((few, self.direction[few]))
+        for offset in offsets:
+            for where, direction in pieces:
+                point[where] = start[where] + np.multiply(direction, offset, dtype=float)
+            yield point
 
     def claims(self, function: Differentiable, gradients: Array) -> Claims:
-        parts, bins = function.domain.slices.values(), self.count + 1
-        slopes, squares = np.zeros((2, len(parts), bins, len(gradients)))
-        lengths, members = np.zeros((2, len(parts), bins))
-        for position, part in enumerate(parts):
+        parts, bins, rows = function.domain.slices.values(), self.count + 1, len(gradients)
+        sums = np.zeros((len(parts), 2 + 2 * rows, bins))
+        for total, part in zip(sums, parts, strict=True):
             for chunk in chunks(part):
-                group, direction = self.group[chunk].astype(np.intp), self.direction[chunk].astype(float)
-                lengths[position] += np.bincount(group, np.abs(direction), bins)
-                members[position] += np.bincount(group, minlength=bins)
-                for row, terms in enumerate(gradients[:, chunk] * direction):
-                    slopes[position, :, row] += np.bincount(group, terms, bins)
-                    squares[position, :, row] += np.bincount(group, terms * terms, bins)
-        return Claims(slopes[:, :-1], squares[:, :-1], (lengths / np.maximum(members, 1))[:, :-1])
+                group, columns = self.group[chunk], np.empty((2 + 2 * rows, chunk.stop - chunk.start))
+                columns[0], columns[1] = 1, np.abs(self.direction[chunk])
+                terms = np.multiply(gradients[:, chunk], self.direction[chunk], out=columns[2 : 2 + rows])
+                np.square(terms, out=columns[2 + rows :])
+                total += _sums_by_group(columns, group, bins)
+        sums = sums[..., :-1].swapaxes(1, 2)
+        return Claims(sums[..., 2 : 2 + rows], sums[..., 2 + rows :], sums[..., 1] / np.maximum(sums[..., 0], 1))
+
+
+def _sums_by_group(columns: Array, group: Array, bins: int) -> Array:
+    if bins * len(group) <= 8 * _CHUNK:  # A product is the faster, but would carry a NaN into every group.
+        sums: Array = columns @ (group == np.arange(bins, dtype=group.dtype)[:, None]).astype(float).T
+        if np.isfinite(sums).all():
+            return sums
+    return np.array([np.bincount(group, column, bins) for column in columns])
 
 
 def single_probes(components: Array, scale: Array) -> Probes:
@@ -78,47 +108,52 @@ def plan_probes(function: Differentiable, gradients: Array, included: Array, sca
     Those components are grouped by the size of their effect, so that large ones cannot drown small ones, and those
     claimed to be zero form a group of their own. With no `scale`, steps follow each input's typical magnitude.
     """
-    domain, random = function.domain, np.random.default_rng([seed, 2])
-    direction = np.empty(domain.size, np.float64 if scale is not None or domain.size < _CHUNK else np.float32)
-    octave = np.empty(domain.size, np.int16)
-    singles: list[Array] = []
-    top = _NO_EFFECT
+    domain = function.domain
+    direction = np.zeros(domain.size, np.float64 if scale is not None or domain.size < _LARGE else np.float32)
     small, budget = _SINGLES_WHEN_FINE if function.precision is FLOAT64 else _SINGLES_WHEN_COARSE
+    alone, grouped = np.empty(0, np.intp), []
     for name, part in domain.slices.items():
         members = int(np.count_nonzero(included[part]))
-        is_small = members <= small and function.affords(members + sum(map(len, singles)), budget)
-        for chunk in chunks(part):
+        for chunk in chunks(part) if members else ():
             size = np.maximum(np.abs(function.point[chunk]), function.typical[name]) if scale is None else scale[chunk]
-            size = np.where(included[chunk], size, 0.0)
-            if is_small:
-                direction[chunk], octave[chunk] = _power_of_two(size), _NO_EFFECT
-                continue
-            uniform = random.random(len(size), np.float32) - 0.5
-            direction[chunk] = size * (uniform + np.copysign(np.float32(0.5), uniform))
-            effect = np.abs(gradients[:, chunk]).max(0) * size
-            octave[chunk] = np.where(effect > 0, np.frexp(effect)[1], _NO_EFFECT)
-            top = max(top, int(octave[chunk].max()))
-        if is_small:
-            singles.append(part.start + np.flatnonzero(included[part]))
+            np.copyto(direction[chunk], size, where=included[chunk])
+        if members <= small and function.affords(members + len(alone), budget):
+            alone = np.append(alone, part.start + np.flatnonzero(included[part]))
+        elif members:
+            grouped += chunks(part)
+    direction[alone] = _power_of_two(direction[alone])
 
-    alone = np.concatenate(singles) if singles else np.empty(0, np.intp)
-    group = octave  # Overwritten in place, chunk by chunk.
-    bands = int(np.clip(_ELEMENTS_FOR_BANDS / (6 * function.cost + 1), _FEWEST_BANDS, _MOST_BANDS))
-    used = np.zeros(bands + 2, bool)
-    grouped = included.copy()
-    grouped[alone] = False
-    for chunk in chunks(slice(0, domain.size)):
-        band = np.where(
-            octave[chunk] == _NO_EFFECT, bands, np.minimum((top - octave[chunk]) // _OCTAVES_PER_BAND, bands - 1)
-        )
-        group[chunk] = np.where(grouped[chunk], band, bands + 1)
-        used |= np.bincount(group[chunk], minlength=len(used)) > 0
-    first_single = int(used[:-1].sum())
-    renumbered = np.append(np.cumsum(used[:-1]) - 1, first_single + len(alone)).astype(np.int16)
-    for chunk in chunks(slice(0, domain.size)):
-        group[chunk] = renumbered[group[chunk]]
-    group[alone] = first_single + np.arange(len(alone))
-    return Probes(group, direction, first_single + len(alone))
+    group = np.full(domain.size, -1, np.int16)
+    bands = _assign_bands(function, gradients, direction, grouped, group, seed) if grouped else 0
+    group[alone] = bands + np.arange(len(alone))
+    group[group < 0] = bands + len(alone)
+    return Probes(group, direction, bands + len(alone))
+
+
+def _assign_bands(
+    function: Differentiable, gradients: Array, direction: Array, pieces: list[slice], group: Array, seed: int
+) -> int:
+    """In these pieces, make `direction` random and fill in `group`. Return the number of groups."""
+    random = np.random.default_rng([seed, 2])
+    present = np.zeros(_OCTAVES, bool)
+    for chunk in pieces:
+        size = direction[chunk]
+        effect = np.abs(gradients[:, chunk]).max(0) * size
+        # The exponent's bits, which are 0 for no effect; -1 for a component that takes no part.
+        octave = np.where(size > 0, (effect.view(np.int64) >> 52) & 2047, -1)
+        present[octave], group[chunk] = True, octave
+        uniform = random.random(len(size), np.float32) - 0.5
+        size *= uniform + np.copysign(np.float32(0.5), uniform)
+
+    most = int(np.clip(_ELEMENTS_FOR_BANDS / (6 * function.cost + 1), _FEWEST_BANDS, _MOST_BANDS))
+    (octaves,) = np.nonzero(present[:-1])
+    band = np.where(octaves > 0, np.minimum((octaves.max(initial=0) - octaves) // _OCTAVES_PER_BAND, most - 1), most)
+    used, numbers = np.unique(band, return_inverse=True)
+    table = np.full(_OCTAVES, -1, np.int16)
+    table[octaves] = numbers
+    for chunk in pieces:
+        group[chunk] = table.take(group[chunk])
+    return len(used)
 
 
 def _power_of_two(size: Array) -> Array:

@@ -1,13 +1,20 @@
 """Several named tensors as one flat vector, so that the checks deal with functions from vectors to vectors."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate, pairwise
 
 import numpy as np
 
 from gaudit.records.case import Structure
 from gaudit.records.dtypes import Array, Shape
+
+CHUNK = 1 << 15
+
+
+def chunks(part: slice) -> Iterator[slice]:
+    """Pieces that fit the cache, so that a pass over a large vector needs no large temporaries."""
+    return (slice(start, min(start + CHUNK, part.stop)) for start in range(part.start, part.stop, CHUNK))
 
 
 class Space:
@@ -18,12 +25,15 @@ class Space:
         self.slices = {name: slice(*limits) for name, limits in zip(shapes, pairwise(ends), strict=True)}
         self.size = ends[-1]
 
-    def pack(self, tensors: Iterable[Array | None], batch: int = 1, dtype: type = float) -> Array:
+    def pack(self, tensors: Iterable[Array | bool | None], batch: int = 1, dtype: type = float) -> Array:
         """Join tensors, in order and with or without a batch axis, into shape (batch, size). None is zeros."""
         flat: Array = np.empty((batch, self.size), dtype)
         for view, tensor in zip(self.unpack(flat).values(), tensors, strict=True):
             view[...] = 0 if tensor is None else tensor
         return flat
+
+    def vector(self, tensors: Iterable[Array | bool | None], dtype: type = float) -> Array:
+        return self.pack(tensors, 1, dtype).reshape(-1)
 
     def unpack(self, flat: Array) -> dict[str, Array]:
         """Return views of each tensor, behind whatever leading axes `flat` has."""

@@ -45,7 +45,7 @@ def is_left_to_chance(spec: TensorSpec) -> bool:
 def problem_without_graph(case: Case, parameters: Mapping[str, Array]) -> Problem:
     dtype = case.dtype or "float64"
     inputs = {
-        name: spec and make_input(case, name, spec, dtype, shape=_shape_of(parameters.get(name)))
+        name: make_input(case, name, spec, dtype, shape=_shape_of(parameters.get(name))) if spec else None
         for name, spec in case.inputs.items()
     }
     return Problem(case, dtype, _with_parameters(inputs, parameters, dtype))
@@ -61,7 +61,9 @@ def problem_with_graph(case: Case, parameters: Mapping[str, Array]) -> tuple[Pro
         shape = _shape_of(parameters.get(name))
         return make_input(case, name, specs[name], dtype, shape=shape, default_range=default_range)
 
-    inputs = {name: spec and made(name, (0, 0) if name in free else None) for name, spec in case.inputs.items()}
+    inputs = {
+        name: made(name, (0, 0) if name in free else None) if spec else None for name, spec in case.inputs.items()
+    }
     while True:
         problem = Problem(case, dtype, _with_parameters(inputs, parameters, dtype))
         try:

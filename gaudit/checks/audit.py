@@ -5,15 +5,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gaudit.checks.examination import Examination, precision_of
-from gaudit.checks.expectations import check_test_data
 from gaudit.checks.graph_function import GraphFunction
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.preparation import build, prepared, working_on
 from gaudit.checks.witness import Witness
 from gaudit.records.case import Case
-from gaudit.records.errors import GauditError, Refusal, SubjectError, Unsupported
+from gaudit.records.errors import GauditError, NotInstalled, Refusal, SubjectError, Unsupported
 from gaudit.records.findings import Finding
-from gaudit.records.results import CaseResult, Check
+from gaudit.records.results import CaseResult, Check, Depth
 
 Inspector = Callable[[Examination, Witness], None]
 
@@ -28,6 +27,8 @@ def audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
             result = _audit_refusal(case) if case.expect.error is not None else _audit(case, inspect)
     except Unsupported as error:
         result = CaseResult.of(case, "skip", reason=error.message)
+    except NotInstalled as error:  # A known fault of a framework is no reason to demand that framework.
+        result = CaseResult.of(case, "skip", reason=error.message) if case.xfail else CaseResult.of_error(case, error)
     except GauditError as error:
         result = CaseResult.of_error(case, error)
     return replace(_as_required(case, result), seconds=time.perf_counter() - started)
@@ -37,6 +38,8 @@ def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
     ledger = Ledger(case.allow)
     with prepared(case) as (problem, recording, parties):
         if case.test_data and recording:
+            from gaudit.checks.model_data import check_test_data
+
             own_types, own_recording = build(replace(case, dtype=None), {}) if case.dtype else (problem, recording)
             assert own_recording
             check_test_data(ledger, own_types, own_recording, precision_of(own_types, None))
@@ -48,7 +51,7 @@ def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
             )
         elif not problem.wrt and not any(check.kind != "behaviour" for check in ledger.checks):
             ledger.add(Check("numeric", "inconclusive"), doubt="there is nothing to check: no input is differentiated")
-        profile = ()
+        profile: tuple[Depth, ...] = ()
         if problem.model and isinstance(witness.function, GraphFunction):
             from gaudit.checks.flow import profile_of
 

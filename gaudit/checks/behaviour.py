@@ -37,8 +37,9 @@ class Runs:
     def check_conduct(self, ledger: Ledger) -> None:
         findings = []
         for name, shape in self.misshapen.items():
-            message = f"the gradient of {name} has shape {list(shape)}, and {name} has {list(self.function.domain.shapes[name])}"
-            hint = "a gradient must be summed over the axes along which its input was broadcast, and keep the input's shape"
+            own = self.function.domain.shapes[name]
+            message = f"the gradient of {name} has shape {list(shape)}, and {name} has {list(own)}"
+            hint = "a gradient must be summed over the axes along which its input was broadcast"
             findings.append(Finding("wrong-shape", "error", message, name, hint=hint))
         for name in dict.fromkeys(name for answer in self.answers for name in answer.mutated):
             is_input = name in self.function.problem.inputs
@@ -126,7 +127,8 @@ def settle_threads(ledger: Ledger, results: Mapping[int, tuple[Array, Array]], c
                 )
                 if differs.any() and (noun, name) not in findings:
                     label = "output" if name == noun else f"{noun} {name}"
-                    message = f"the {label} differs between {first} and {count} threads, at {differs.sum():,} of {differs.size:,} components"
+                    share = f"{differs.sum():,} of {differs.size:,} components"
+                    message = f"the {label} differs between {first} and {count} threads, at {share}"
                     hint = "split the work by output, not by input, so that each sum keeps its order"
                     worst = Comparison.of(new[part], old[part], 0.0).worst(space.shapes[name])
                     findings[noun, name] = Finding(

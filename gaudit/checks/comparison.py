@@ -74,15 +74,11 @@ class Comparison(NamedTuple):
     def part(self, components: slice | Array, rows: slice = slice(None)) -> "Comparison":
         return Comparison(*(array[rows, components] for array in self))
 
-    def detectable(self) -> dict[str, float]:
-        """The negative control of a pass: the smallest error, relative or else absolute, that would have failed."""
+    def detectable(self) -> tuple[float, float]:
+        """The negative control of a pass: the smallest relative error, and the absolute one, that would have failed."""
         magnitudes = np.where(self.judged & np.isfinite(self.reference), np.abs(self.reference), 0.0)
-        if not self.judged.any():
-            return {}
-        relative = float(np.min((self.bound + self.error) / magnitudes, initial=np.inf, where=magnitudes > 0))
-        if relative < MEANINGFUL:
-            return {"detectable_error": relative}
-        return {"detectable_absolute_error": float(self.bound.max(initial=0.0, where=self.judged))}
+        relative = np.min((self.bound + self.error) / magnitudes, initial=np.inf, where=magnitudes > 0)
+        return float(relative), float(self.bound.max(initial=0.0, where=self.judged))
 
     def worst_row(self) -> int:
         """The first row that is wrong, as that is the case's own upstream if any is."""

@@ -17,6 +17,7 @@ from gaudit.engine.replay import Replay
 from gaudit.records.dtypes import Array, Shape
 from gaudit.records.findings import Finding
 
+TRUE, EXPECTED = "the true one", "the expected one"
 USUAL_CAUSES = {
     "non-finite": "usually a division by a value that can be 0, or 0 * inf from a branch that is masked too late",
     "bad-subgradient": "at a tie the tied elements must share one gradient, and at a kink the slope must lie "
@@ -45,7 +46,7 @@ class Evidence(NamedTuple):
     inputs: Mapping[str, Array]
     at_kink: Array | None = None
     is_absent: bool = False
-    versus: str = "true"  # What the gradient was compared with: "the true one", "the expected one".
+    versus: str = TRUE  # What the gradient was compared with.
 
     @property
     def shape(self) -> Shape:
@@ -55,7 +56,7 @@ class Evidence(NamedTuple):
 def diagnose(evidence: Evidence, causes: Sequence[Finding] = ()) -> list[Finding]:
     """Return every finding that is true of the gradient, after the `causes` that other tests have found."""
     name, comparison = evidence.name, evidence.comparison
-    wrong = comparison.wrong.any(0).reshape(evidence.shape)
+    wrong = np.reshape(comparison.wrong.any(0), evidence.shape)
     matters = (comparison.judged & ((comparison.reference != 0) | (comparison.actual != 0))).any(0) | wrong.ravel()
     place = describe_place(name, wrong, matters.reshape(evidence.shape), evidence.inputs)
     if not comparison.judged.any(0).all() and comparison.judged.any(0).sum() < comparison.judged.shape[1] / 2:
@@ -65,10 +66,10 @@ def diagnose(evidence: Evidence, causes: Sequence[Finding] = ()) -> list[Finding
     findings = list(causes)
     for code, statement in statements:
         is_everywhere = code in ("scaled", "sign-flipped", "permuted", "ignores-upstream") or evidence.is_absent
-        statement = statement.replace("the true one", f"the {evidence.versus} one")
+        statement = statement.replace(TRUE, evidence.versus)
         message = f"the gradient of {name} {statement}" + ("" if is_everywhere or not place else f", {place}")
         findings.append(
-            Finding(code, "error", message, name, hint=USUAL_CAUSES[code] if evidence.versus == "true" else None)
+            Finding(code, "error", message, name, hint=USUAL_CAUSES[code] if evidence.versus == TRUE else None)
         )
     first, row = findings[0], comparison.worst_row()
     if row > evidence.upstreams.ones and first.code != "ignores-upstream":
@@ -97,7 +98,7 @@ def _statements(evidence: Evidence) -> Iterator[tuple[str, str]]:
             wrong & (actual == 0),
             wrong & (np.abs(reference) <= np.minimum(bound, 1e-6 * np.abs(actual))),
         )
-        if evidence.versus != "expected" and _keeps_one_contribution(evidence):
+        if evidence.versus != EXPECTED and _keeps_one_contribution(evidence):
             yield "not-accumulated", "keeps one contribution where several must be added"
         elif not (wrong & ~is_missing & ~is_spurious).any():
             if is_missing.any():

@@ -1,5 +1,6 @@
 """Finite differences along probes, each with an estimate of its own error."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from gaudit.records.dtypes import FLOAT64, Array
 
 SAFETY = 8  # How many standard deviations of rounding noise an honest result may be off by.
 QUICK_STEP = 2.0**-10
+COINCIDENCE = 2.0**-36  # Two numbers do not come this close by chance, whatever their estimated errors.
+CLOSER_LOOK = 256  # A closer look demands a margin at three steps, so it may forgive this much more than a quick one.
 _RUNGS_THAT_MUST_AGREE = 3  # A disagreement counts only if it stays put over so many steps.
 
 
@@ -21,17 +24,16 @@ class Slopes(NamedTuple):
     error: Array
     step: Array
     is_settled: Array  # Whether the error is reliable enough to refute a gradient.
-    by_step: Array | None = None  # Plain central differences, shape (steps, probes, upstreams), at `steps`.
-    steps: Array | None = None
+    by_step: Sequence[tuple[float, Array]] = ()  # Each step that was tried, with its plain central differences.
 
 
 def quick_slopes(function: Differentiable, probes: Probes, upstreams: Array, step: float = QUICK_STEP) -> Slopes:
     """Extrapolate from three steps. Agreement with this means something; disagreement calls for a closer look."""
-    value, error = np.empty((2, probes.count, len(upstreams)))
+    value, error = np.empty((2, probes.total, len(upstreams)))
     steps = step * np.array([1.0, 2.0, 4.0])
     magnitudes = np.abs(upstreams * function.value).T
-    for which in function.batches(probes.count, each=2 * len(steps)):
-        announce("finite differences", which.start, probes.count)
+    for which in function.batches(probes.total, each=2 * len(steps)):
+        announce("finite differences", which.start, probes.total)
         ahead, behind = _either_side(function, probes, which, steps)
         rises = _finite_outputs(function, np.subtract(ahead, behind, out=ahead))
         fine, middle, coarse = rises @ upstreams.T / (2 * steps[:, None, None])
@@ -58,10 +60,10 @@ def careful_slopes(
         if fixed
         else smallest * ratio ** np.arange(np.log(0.5 / smallest) / np.log(ratio) + 0.5)
     )
-    central, bends = np.zeros((2, len(steps), probes.count, len(upstreams)))
-    spread = np.empty((probes.count, len(upstreams)))
-    for which in function.batches(probes.count, each=2 * len(steps)):
-        announce("finite differences at more steps", which.start, probes.count)
+    central, bends = np.zeros((2, len(steps), probes.total, len(upstreams)))
+    spread = np.empty((probes.total, len(upstreams)))
+    for which in function.batches(probes.total, each=2 * len(steps)):
+        announce("finite differences at more steps", which.start, probes.total)
         moved = np.zeros((which.stop - which.start, function.codomain.size), bool)
         for rungs in function.batches(len(steps), each=2 * len(moved)):
             ahead, behind = (side - function.value for side in _either_side(function, probes, which, steps[rungs]))
@@ -90,7 +92,7 @@ def careful_slopes(
     extrapolated = central[:-1] + (central[:-1] - central[1:]) / (ratio**2 - 1)
     truncation = 2 * np.abs(np.diff(extrapolated, axis=0))
     value, error, rung, is_settled = _best_rung(extrapolated[:-1], truncation, (rounding + bends)[:-2], is_fine)
-    return Slopes(value, error, steps[rung], is_settled, central, steps)
+    return Slopes(value, error, steps[rung], is_settled, list(zip(steps, central, strict=True)))
 
 
 def _best_rung(

@@ -8,6 +8,7 @@ import numpy as np
 from gaudit.build.space import Space
 from gaudit.records.dtypes import FLOAT64, Array, Precision
 
+NEARBY = 2.0**-36  # A relative step that tips exact ties, and little else.
 _ELEMENTS_PER_BATCH = 1 << 16  # Larger batches fall out of the cache.
 
 
@@ -64,6 +65,10 @@ class Differentiable:
         """Split `count` items, of `each` evaluations, into batches."""
         size = max(1, self.batch // each)
         return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+    def nearby(self, directions: Array) -> Array:
+        points: Array = self.point + NEARBY * self.scale * directions
+        return points
 
     def affords(self, evaluations: int, elements: float) -> bool:
         return evaluations * self.cost <= elements

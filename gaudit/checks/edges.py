@@ -86,11 +86,8 @@ def _value_edges(floats: Mapping[str, Input], knowledge: Knowledge, dtype: str) 
             size = floats[name].values.size
             for start in range(0, len(points), size)[:2]:
                 some = points[start : start + size]
-                yield edge(
-                    f"{{}} at {_listed([f'{point:g}' for point in some])}",
-                    put(lambda _: slice(len(some)), *some),
-                    [name],
-                )  # noqa: B023
+                words = _listed([f"{point:g}" for point in some])
+                yield edge(f"{{}} at {words}", partial(np.put, ind=range(len(some)), v=some), [name])
     if knowledge.landmarks is None:
         yield edge("small whole numbers and halves in {}", put(most, *_COMMON_LANDMARKS))
     bounded = {name: each for name, each in floats.items() if each.range}

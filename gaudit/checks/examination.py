@@ -1,7 +1,7 @@
 """The audit of one problem at one point: which questions are asked, and of whom."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from gaudit.checks import graph_audit
 from gaudit.checks.behaviour import Runs, settle_threads
 from gaudit.checks.comparison import MEANINGFUL, rounding_bound
 from gaudit.checks.differentiable import Differentiable
-from gaudit.checks.expectations import check_expectations, check_same_as
+from gaudit.checks.expectations import check_expected_gradients, check_expected_outputs
 from gaudit.checks.graph_function import GraphFunction
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.opaque import BlackBox, Reference
 from gaudit.checks.opaque_audit import opaque_witness
 from gaudit.checks.precision import warn_of_precision_loss
+from gaudit.checks.same_as import check_same_as
 from gaudit.checks.subject_audit import audit_subject
 from gaudit.checks.subject_function import SubjectFunction, WrongOutputs
 from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_layout, stated_upstream
@@ -30,6 +31,8 @@ from gaudit.records.errors import Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 from gaudit.subjects.protocol import Subject
+
+Function = TypeVar("Function", bound=SubjectFunction)
 
 
 class Parties(NamedTuple):
@@ -60,43 +63,33 @@ class Examination:
         audited = audited_outputs(self.case, {name: each.dtype.kind == "f" for name, each in self.outputs.items()})
         codomain = Space({name: self.outputs[name].shape for name in audited})
 
+        def function_of(kind: type[Function], party: Subject) -> Function:
+            return kind(party, problem, list(self.outputs), codomain).with_setting(upstream_layout=upstream_layout)
+
+        self.subject = function_of(SubjectFunction, parties.subject) if parties.subject else None
         self.truth: Differentiable
         if recording:
             tensors = {name: recording.outputs[name] for name in audited}
             self.truth = GraphFunction(recording.graph, recording.inputs, tensors, problem.space, problem.point)
         elif parties.reference:
-            self.truth = (
-                Reference(parties.reference, problem, list(self.outputs), codomain)
-                .with_setting(dtype="float64", layout="contiguous", threads=None)
-                .at(problem.point)
-            )
+            reference = function_of(Reference, parties.reference)
+            self.truth = reference.with_setting(dtype="float64", layout="contiguous", threads=None).at(problem.point)
         else:
             assert parties.subject
-            self.truth = (
-                BlackBox(parties.subject, problem, list(self.outputs), codomain)
-                .with_setting(upstream_layout=upstream_layout)
-                .finest()
-            )
-        self.subject = parties.subject and SubjectFunction(
-            parties.subject, problem, list(self.outputs), codomain
-        ).with_setting(upstream_layout=upstream_layout)
+            self.truth = function_of(BlackBox, parties.subject).finest()
 
         stated = None if at_edge else stated_upstream(problem, codomain, self.truth.value, list(self.outputs))
-        self.upstreams = draw_upstreams(codomain, problem.space.size, problem.dtype, self.case.seed, stated)
+        self.upstreams = draw_upstreams(
+            codomain, problem.space.size, problem.dtype, self.case.seed, stated, exact=bool(self.case.tolerance)
+        )
 
     def run(self) -> Witness:
         ledger, case = self.ledger, self.case
         witness, runs = self._audit(ledger, self.truth, self.subject, self.upstreams)
         if not self.at_edge:
             self._check_what_is_stated(witness, runs)
-        for mode in case.modes if self.subject and runs else ():
-            if mode != "eager" and self.subject and not (self.at_edge and mode == "compiled"):
-                other = Ledger(case.allow)
-                try:
-                    self._compare(other, witness, self.subject.with_setting(mode=mode))
-                except Unsupported as error:
-                    other.note(Finding("unchecked", "note", error.message))
-                ledger.merge(other, mode)
+        if runs:
+            self._other_modes(witness, runs.function)
         if case.order == 2 and ledger.verdict != "fail" and witness.judged.any():
             self._second_order()
         return witness
@@ -125,7 +118,7 @@ class Examination:
         witness = graph_audit.graph_witness(
             ledger, self.problem, truth, upstreams, self.precision, blame=subject is None, at_edge=self.at_edge
         )
-        runs = subject and self._compare(ledger, witness, subject)
+        runs = self._compare(ledger, witness, subject) if subject else None
         if self.at_edge and subject and ledger.verdict == "pass":
             return witness, runs  # Two independent computations agree.
         verification = graph_audit.verify(ledger, witness, truth)
@@ -147,29 +140,47 @@ class Examination:
 
     def _check_what_is_stated(self, witness: Witness, runs: Runs | None) -> None:
         ledger, case, truth = self.ledger, self.case, self.truth
-        if case.expect.output or case.expect.grad:
-            outputs, gradient, stated = dict(self.outputs), witness.gradients[0], list(self.problem.wrt)
-            if runs and case.subject and not case.subject.from_option:  # The values were written for this subject.
-                gradient, stated = runs.gradients[0], runs.stated
-                outputs |= truth.codomain.unpack(runs.value) if runs.function.subject.has_forward else {}
-            elif isinstance(truth, GraphFunction) and truth.domain.structures:
-                (gradient,) = truth.gradients(self.upstreams.rows[:1], projected=False)
-            check_expectations(ledger, witness, outputs, gradient, stated)
+        # Expected values were written for the spec's own subject, or else for the graph.
+        own_runs = runs if case.subject and not case.subject.from_option else None
+        if case.expect.output:
+            has_outputs = own_runs and own_runs.function.subject.has_forward
+            outputs = truth.codomain.unpack(own_runs.value) if own_runs and has_outputs else {}
+            check_expected_outputs(ledger, witness, {**self.outputs, **outputs})
+        if case.expect.grad and own_runs:
+            gradients = truth.domain.unpack(own_runs.gradients[0])
+            check_expected_gradients(ledger, witness, {name: gradients[name] for name in own_runs.stated})
+        elif case.expect.grad:
+            check_expected_gradients(ledger, witness, witness.stated_gradients)
         if case.same_as and self.recording:
-            check_same_as(ledger, witness, self.recording)
+            check_same_as(ledger, witness, self.recording, case.same_as)
         if case.threads and runs and runs.function.subject.has_forward:
             runs.check_threads(ledger)
         elif case.threads and isinstance(truth, GraphFunction):
-            settle_threads(
-                ledger, {count: _on_threads(truth, count) for count in case.threads}, truth.codomain, truth.domain
-            )
+            results = {count: _on_threads(truth, count) for count in case.threads}
+            settle_threads(ledger, results, truth.codomain, truth.domain)
+
+    def _other_modes(self, witness: Witness, subject: SubjectFunction) -> None:
+        for mode in self.case.modes:
+            if mode == "eager" or (self.at_edge and mode == "compiled" and self._has_odd_layout(subject)):
+                continue
+            other = Ledger(self.case.allow)
+            try:
+                self._compare(other, witness, subject.with_setting(mode=mode))
+            except Unsupported as error:
+                other.note(Finding("unchecked", "note", error.message))
+            self.ledger.merge(other, mode)
+
+    def _has_odd_layout(self, subject: SubjectFunction) -> bool:
+        """Each new layout would be compiled anew, which takes far longer than all the other edges."""
+        layouts = {subject.setting.upstream_layout, *(each.layout for each in self.problem.inputs.values())}
+        return layouts != {"contiguous"}
 
     def _second_order(self) -> None:
         """Audit the backward pass as a function of its own, of the inputs and the upstream."""
         upstream, second = self.upstreams.rows[-1], Ledger(self.case.allow)
         try:
             truth = self.truth.derivative(upstream)
-            subject = self.subject and self.subject.derivative(upstream)
+            subject = self.subject.derivative(upstream) if self.subject else None
             upstreams = draw_upstreams(truth.codomain, truth.domain.size, self.problem.dtype, self.case.seed + 1)
             self.truth.domain.project(upstreams.rows)
             self._audit(second, truth, subject, upstreams)
@@ -193,9 +204,7 @@ def _true_outputs(problem: Problem, recording: Recording | None, parties: Partie
     assert source
     function = SubjectFunction(source, problem, [], Space({}))
     outputs = (function.with_setting(dtype="float64") if parties.reference else function).forward()
-    return (
-        {"output": outputs[0]} if len(outputs) == 1 else {str(position): each for position, each in enumerate(outputs)}
-    )
+    return dict(zip(["output"] if len(outputs) == 1 else map(str, range(len(outputs))), outputs, strict=True))
 
 
 def _on_threads(function: GraphFunction, count: int) -> tuple[Array, Array]:

@@ -7,9 +7,10 @@ from gaudit.checks import origins
 from gaudit.checks.comparison import Comparison, length
 from gaudit.checks.diagnosis import diagnose
 from gaudit.checks.graph_function import GraphFunction
-from gaudit.checks.kinks import Boundaries, Pieces, find_boundaries, with_a_finite_answer
+from gaudit.checks.kinks import Jumps, find_jumps, with_a_finite_answer
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.numeric import Verification
+from gaudit.checks.pieces import Pieces
 from gaudit.checks.progress import announce
 from gaudit.checks.upstreams import Upstreams
 from gaudit.checks.verdicts import settle_verification
@@ -47,16 +48,14 @@ def graph_witness(
     if problem.model and not problem.case.wrt:
         _leave_out_constants(ledger, witness, function)
     announce("kinks")
-    boundaries = find_boundaries(function, problem.case.seed)
-    if boundaries.jumps is not None:
-        _leave_out(
-            ledger, witness, boundaries.jumps, "the output jumps there, so it has no derivative", boundaries.node
-        )
+    jumps = find_jumps(function) if function.ties else None
+    if jumps:
+        _leave_out(ledger, witness, jumps.components, "the output jumps there, so it has no derivative", jumps.node)
     severity: Severity = "error" if blame else "warning"
     _check_finite(ledger, witness, function, severity, at_edge)
-    if boundaries.has_kinks:
+    if function.ties:
         witness.may_have_kinks = True
-        _check_kinks(ledger, witness, function, boundaries, severity)
+        _check_kinks(ledger, witness, function, jumps, severity)
     return witness
 
 
@@ -118,7 +117,7 @@ def _check_finite(ledger: Ledger, witness: Witness, function: GraphFunction, sev
     is_broken = ~np.isfinite(witness.gradients) & witness.judged
     if not is_broken.any():
         return
-    broken = is_broken.any(0)
+    broken = np.ravel(is_broken.any(0))
     at_fault = with_a_finite_answer(function, function.free_values, broken) if at_edge else broken
     for name, part in function.domain.slices.items():
         if not (marked := at_fault[part]).any():
@@ -145,13 +144,12 @@ def _check_finite(ledger: Ledger, witness: Witness, function: GraphFunction, sev
 
 
 def _check_kinks(
-    ledger: Ledger, witness: Witness, function: GraphFunction, boundaries: Boundaries, severity: Severity
+    ledger: Ledger, witness: Witness, function: GraphFunction, jumps: Jumps | None, severity: Severity
 ) -> None:
     """With choices held, both witnesses see one piece. Here the gradient must lie among those that can be reached."""
-    assert boundaries.node is not None
-    origin = function.graph.nodes[boundaries.node].origin
+    origin = function.graph.nodes[min(function.ties)].origin
     upstreams = witness.upstreams
-    suspects = witness.judged if boundaries.beside_jumps is None else witness.judged & ~boundaries.beside_jumps
+    suspects = witness.judged & ~jumps.beside if jumps else witness.judged
     for row in (upstreams.ones, len(upstreams.rows) - 1):
         pieces = Pieces(function, upstreams.rows[row], witness.problem.case.seed)
         if not pieces.is_sampled:

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gaudit.build.space import Space
-from gaudit.checks.differentiable import Differentiable, second_order_domain
+from gaudit.build.space import Space, chunks
+from gaudit.checks.differentiable import NEARBY, Differentiable, second_order_domain
 from gaudit.engine import Graph, Origin, Tensor, as_tensor, reach
 from gaudit.engine.backward import backward
 from gaudit.engine.noise import SAMPLES, Disturbed
@@ -67,12 +67,12 @@ class GraphFunction(Differentiable):
 
     def value_noise(self, precision: Precision, *, inputs_too: bool = False) -> Array:
         disturbed = Disturbed(self.graph, precision, self.batch, inputs_too=inputs_too)
-        return self.codomain.pack(disturbed.noise(self.outputs, {}, self._samples))[0]
+        return self.codomain.vector(disturbed.noise(self.outputs, {}, self._samples))
 
     def gradient_noise(self, upstream: Array, precision: Precision, *, inputs_too: bool = False) -> Array:
         disturbed = Disturbed(self.graph, precision, self.batch, inputs_too=inputs_too)
         noise = self.domain.pack(disturbed.noise(self.gradient_nodes, self.fed(upstream[None]), self._samples))
-        return np.maximum(noise, self.domain.project(noise.copy()))[0]
+        return np.ravel(np.maximum(noise, self.domain.project(noise.copy())))
 
     def value_wavering(self, precision: Precision) -> Array:
         shift = self._wavering(self.outputs, {}, self.codomain, precision)
@@ -88,9 +88,9 @@ class GraphFunction(Differentiable):
         shift, disturbed = np.zeros(space.size), Disturbed(self.graph, precision, self.batch)
         if choices := self.graph.choices(self.forward_nodes):
             exact = space.pack(Replay(self.graph, fed, wanted)(fed))
-            for outcomes in disturbed.wavering_choices(choices):
+            for outcomes in disturbed.wavering_choices(choices, self.ties):
                 changes = outcomes | fed
-                tipped = space.pack(Replay(self.graph, changes, wanted)(changes), disturbed.batch)
+                tipped = space.pack(Replay(self.graph, changes, wanted, FREE)(changes), disturbed.batch)
                 shift = np.fmax(shift, np.fmax.reduce(np.abs(space.project(tipped - exact))))
         return shift
 
@@ -102,7 +102,7 @@ class GraphFunction(Differentiable):
     def sources(self, marked: Mapping[int, Array], *, through_choices: bool = False) -> Array:
         """A mask of the components from which the marked elements of nodes are computed."""
         masks = reach.sources(self.graph, marked, through_choices=through_choices)
-        return self.domain.pack((masks.get(index) for index in self.inputs), dtype=bool)[0]
+        return self.domain.vector((masks.get(index) for index in self.inputs), bool)
 
     def sources_of_outputs(self, marked: Array, *, through_choices: bool = False) -> Array:
         masks: dict[int, Array] = {}
@@ -132,15 +132,28 @@ class GraphFunction(Differentiable):
         return self.domain.project(self.domain.pack(gradients, batch))
 
     @cached_property
-    def choices(self) -> list[int]:
-        """The choices that depend on the differentiated inputs, and on which the outputs depend."""
-        candidates = self.graph.choices(self.forward_nodes)
-        moving = (
-            {index for index, _, _ in Replay(self.graph, self.inputs, self.outputs, FREE).steps}
-            if candidates
-            else set()
-        )
-        return [index for index in candidates if index in moving]
+    def ties(self) -> dict[int, Array]:
+        """Masks of the choices that sit exactly on their boundary, so that the smallest step tips them."""
+        if not (candidates := self.graph.choices(self.forward_nodes)):
+            return {}
+        replay, ties = Replay(self.graph, self.inputs, candidates, FREE), dict[int, Array]()
+        for side in (1, -1) if replay.steps else ():
+            point = self.tipping_step() * side
+            point += self.point
+            for index, outcome in zip(candidates, replay(self.at(point[None])), strict=True):
+                if (tipped := (outcome != self.graph.values[index]) & ~np.isnan(outcome)).any():
+                    ties[index] = ties.get(index, False) | tipped
+        return ties
+
+    def tipping_step(self) -> Array:
+        """A tiny step in a random direction, always the same one."""
+        step, random = np.empty(self.domain.size), np.random.default_rng(0)
+        for name, part in self.domain.slices.items():
+            for chunk in chunks(part):
+                values = self.point[chunk]
+                size = np.where(values == 0, self.typical[name], np.where(np.isfinite(values), values, 0.0))
+                step[chunk] = NEARBY * size * random.uniform(-1, 1, len(values))
+        return step
 
     @property
     def _samples(self) -> int:

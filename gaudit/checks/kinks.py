@@ -1,69 +1,35 @@
-"""Kinks and jumps: which gradients are valid where the function has no single slope.
-
-A valid gradient is a convex combination of the gradients of the pieces that nearby inputs reach. Those are sampled,
-so only what the samples prove counts against a gradient.
-"""
+"""Whether a point lies on a kink, a jump or a pole."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.checks.differentiable import Differentiable
+from gaudit.checks.differentiable import NEARBY, Differentiable
 from gaudit.checks.graph_function import GraphFunction
-from gaudit.checks.probes import chunks
-from gaudit.engine.replay import FREE, Replay
-from gaudit.records.dtypes import FLOAT64, Array
+from gaudit.records.dtypes import Array
 
-NEARBY = 2.0**-36  # A relative step that tips exact ties, and little else.
 _POLES_TRIED = 16
-_PUSH = 2.0**10  # How much further a component moves when it is to win or lose all its ties.
-_ELEMENTS_FOR_PIECES = 1.5e8
-_FEWEST_SAMPLES, _RANDOM_SAMPLES, _MOST_PUSHED = 12, 32, 192
 
 
-class Boundaries(NamedTuple):
-    has_kinks: bool = False  # Whether some choice sits exactly on its boundary.
-    jumps: Array | None = None  # The components at which the value itself jumps.
-    node: int | None = None  # A choice that sits on its boundary, at a jump if there is one.
-    beside_jumps: Array | None = None  # The components that feed an output that jumps: no piece binds their gradient.
+class Jumps(NamedTuple):
+    components: Array  # Those at which the value jumps.
+    beside: Array  # All that feed an output that jumps: no piece binds their gradient.
+    node: int
 
 
-def nearby(function: Differentiable, directions: Array) -> Array:
-    points: Array = function.point + NEARBY * function.scale * directions
-    return points
-
-
-def find_boundaries(function: GraphFunction, seed: int) -> Boundaries:
-    if not function.choices:
-        return Boundaries()
-    graph, random = function.graph, np.random.default_rng([seed, 3])
-    replay = Replay(graph, function.inputs, function.choices, FREE)
-    step = np.empty(function.domain.size)
-    for name, part in function.domain.slices.items():
-        for chunk in chunks(part):
-            values = function.point[chunk]
-            size = np.where(values == 0, function.typical[name], np.where(np.isfinite(values), values, 0.0))
-            step[chunk] = NEARBY * size * random.uniform(-1, 1, len(values))
-    tipped: dict[int, Array] = {}
-    for side in (1, -1):
-        for index, outcome in zip(
-            function.choices, replay(function.at(function.point + side * step[None])), strict=True
-        ):
-            if (changed := (outcome != graph.values[index]) & ~np.isnan(outcome)).any():
-                tipped[index] = tipped.get(index, False) | changed
-    if not tipped:
-        return Boundaries()
-
+def find_jumps(function: GraphFunction) -> Jumps | None:
+    """Among the exact ties of a graph, find those across which an output jumps."""
+    ties, step = function.ties, function.tipping_step()
     jumped = np.zeros(function.codomain.size, bool)
     for side in (1, -1):
         near, far = (function.point + side * distance * step[None] for distance in (1, 16))
         jumped |= has_jumped(function, *(function.free_values(at) - function.values(at) for at in (near, far)))[0]
     if not jumped.any():
-        return Boundaries(True, None, min(tipped))
+        return None
     feeding = function.sources_of_outputs(jumped, through_choices=True)
-    at_fault = (index for index in sorted(tipped) if (function.sources({index: tipped[index]}) & feeding).any())
-    return Boundaries(True, feeding & function.sources(tipped), next(at_fault, min(tipped)), feeding)
+    at_fault = (index for index in sorted(ties) if (function.sources({index: ties[index]}) & feeding).any())
+    return Jumps(feeding & function.sources(ties), feeding, next(at_fault, min(ties)))
 
 
 def has_jumped(function: Differentiable, near: Array, far: Array) -> Array:
@@ -91,177 +57,3 @@ def with_a_finite_answer(function: Differentiable, values: Callable[[Array], Arr
         is_representable = far / function.scale[component] < function.precision.largest / 2**20
         kept[component] = (is_representable & (near <= 2 * far * closest / 2.0**-3 + rounding)).all()
     return kept
-
-
-class Pieces:
-    """Gradients of the pieces around the point, for one upstream.
-
-    The outputs with positive and with negative upstream are sampled apart, since each output may choose for itself.
-    """
-
-    def __init__(self, function: Differentiable, upstream: Array, seed: int) -> None:
-        self.function = function
-        self.parts = [part for part in (np.maximum(upstream, 0), np.minimum(upstream, 0)) if part.any()] or [upstream]
-        self.random = np.random.default_rng([seed, 4])
-        self.room = int(_ELEMENTS_FOR_PIECES / (4 * len(self.parts) * function.cost))
-        self.samples = np.empty((len(self.parts), 0, function.domain.size))
-        self.drift = np.zeros(function.domain.size)  # What of their variation is due to the steps' length alone.
-        self.is_sampled = self.room >= _FEWEST_SAMPLES
-        if self.is_sampled:
-            self._add_random(min(_RANDOM_SAMPLES, self.room // 3))
-            self.random_count = self.samples.shape[1]
-            self._add_conventions()
-            self._add_closer_to_zeros()
-
-    @property
-    def varies(self) -> Array:
-        """The components whose gradient depends on the piece."""
-        low, high = self._range()
-        varies: Array = high - low > 2 * self.drift + NEARBY * np.maximum(np.abs(low), np.abs(high))
-        return varies
-
-    @property
-    def centre(self) -> Array:
-        """One valid gradient: the mean of the pieces."""
-        is_known = np.isfinite(self.samples)
-        centre: Array = (np.where(is_known, self.samples, 0.0).sum(1) / is_known.sum(1)).sum(0)
-        return centre
-
-    def invalid(self, claimed: Array, suspects: Array, bound: Array, relative: float) -> Array:
-        """Return the suspects at which `claimed` is proven to be no valid choice.
-
-        It may be off by `bound`, and by `relative` times a piece's gradient.
-        """
-        outside = suspects & self._outside_range(claimed, bound, relative, False)
-        involved = np.flatnonzero(self.varies | outside)
-        is_complete = len(involved) <= min(_MOST_PUSHED, self.room // 4)
-        pushed = involved if is_complete else np.flatnonzero(outside)[: min(_MOST_PUSHED, self.room // 2)]
-        self._add_pushed(pushed)
-        if is_complete and self.varies.any():
-            self._add_random(2 * len(involved))
-        was_pushed = np.isin(np.arange(len(claimed)), pushed)
-        outside = suspects & self._outside_range(claimed, bound, relative, self._extremes_are_rare())
-        if (outside & was_pushed).any():
-            return outside
-
-        varies = self.varies
-        tolerance = self._tolerance(bound, relative)
-        breaks = (
-            self._breaks_a_constraint(claimed, tolerance, varies)
-            if is_complete
-            else self._breaks_the_total(claimed, tolerance, varies)
-        )
-        invalid: Array = suspects & (breaks | self._leaves_the_cone(claimed, tolerance, varies & suspects))
-        return invalid
-
-    def _add(self, directions: Array) -> None:
-        directions = directions[: max(self.room, 0)]
-        if not len(directions):
-            return
-        self.room -= len(directions)
-        near, far = (
-            np.array(
-                [self.function.gradients_at(nearby(self.function, length * directions), part) for part in self.parts]
-            )
-            for length in (1, 4)
-        )
-        near = np.where(np.isfinite(near), near, np.nan)
-        self.drift = np.fmax(self.drift, 4 * np.fmax.reduce(np.abs(far - near).sum(0)))
-        self.samples = np.concatenate([self.samples, near], 1)
-
-    def _add_random(self, count: int) -> None:
-        half = self.random.uniform(-1, 1, (count // 2, self.function.domain.size))
-        self._add(np.concatenate([half, -half]))
-
-    def _add_conventions(self) -> None:
-        """The pieces that kernels commonly pick: the first or last of a tie, one side of all kinks, or one operand."""
-        domain = self.function.domain
-        rising = np.linspace(1, 2, domain.size)
-        each_input = (
-            [np.isin(np.arange(domain.size), range(part.start, part.stop)) for part in domain.slices.values()][:4]
-            if domain.size < 1e5
-            else []
-        )
-        ways = [rising, rising[::-1], *(rising * (1 + _PUSH * own) for own in each_input)]
-        self._add(np.array([side * way for way in ways for side in (1, -1)]))
-
-    def _add_closer_to_zeros(self) -> None:
-        """A zero has no scale of its own, and the piece around it may be as small as an epsilon of 1e-12 or less."""
-        if (is_zero := self.function.point == 0).any():
-            self._add(self.random.uniform(-1, 1, (2, len(is_zero))) * np.where(is_zero, 2.0**-64, 1.0))
-
-    def _add_pushed(self, components: Array) -> None:
-        directions = self.random.uniform(-1, 1, (len(components), 2, self.function.domain.size))
-        directions[np.arange(len(components)), :, components] = (_PUSH, -_PUSH)
-        self._add(directions.reshape(-1, self.function.domain.size))
-
-    def _range(self) -> tuple[Array, Array]:
-        return np.fmin.reduce(self.samples, 1).sum(0), np.fmax.reduce(self.samples, 1).sum(0)
-
-    def _tolerance(self, bound: Array, relative: float) -> Array:
-        largest = np.fmax.reduce(np.abs(self.samples), 1).sum(0)
-        tolerance: Array = bound + self.drift + (relative + NEARBY) * largest + FLOAT64.underflow
-        return tolerance
-
-    def _extremes_are_rare(self) -> Array:
-        """Where many kinks add up, samples seldom repeat and do not reach the true extremes."""
-        low, high = np.fmin.reduce(self.samples, 1, keepdims=True), np.fmax.reduce(self.samples, 1, keepdims=True)
-        close = self.drift + (high - low) * 1e-6
-        at_an_end = (self.samples - low <= close) | (high - self.samples <= close)
-        are_rare: Array = (at_an_end.mean(1) < 0.2).any(0)
-        return are_rare
-
-    def _outside_range(self, claimed: Array, bound: Array, relative: float, is_loose: Array | bool) -> Array:
-        low, high = self._range()
-        margin = self._tolerance(bound, relative) + np.where(is_loose, high - low, 0.0)
-        outside: Array = (claimed < low - margin) | (claimed > high + margin)
-        return outside
-
-    def _breaks_a_constraint(self, claimed: Array, tolerance: Array, varies: Array) -> Array:
-        """Every piece keeps certain sums, as tied maxima share one gradient, and so does any combination of them."""
-        breaks = np.zeros(len(claimed), bool)
-        samples = self.samples[..., varies]
-        samples = samples[:, np.isfinite(samples).all((0, 2))]
-        if not varies.any() or samples.shape[1] < 2 * varies.sum() or not np.isfinite(tolerance[varies]).all():
-            return breaks
-        differences = (samples - samples[:, :1]).reshape(-1, samples.shape[-1])
-        width = np.maximum(np.abs(differences).max(0), FLOAT64.underflow)
-        _, strengths, ways = np.linalg.svd(differences / width, full_matrices=False)
-        free = ways[strengths > 1e-5 * strengths[0]] * width / tolerance[varies]
-        basis = np.linalg.qr(free.T).Q
-        offset = (claimed[varies] - samples[:, 0].sum(0)) / tolerance[varies]
-        breaks[varies] = np.abs(offset - basis @ (basis.T @ offset)) > 1.5
-        return breaks
-
-    def _breaks_the_total(self, claimed: Array, tolerance: Array, varies: Array) -> Array:
-        """Among too many kinks to take apart, the one constraint that can be tried: the sum over all components."""
-        included = np.isfinite(self.samples).all((0, 1)) & np.isfinite(claimed + tolerance)
-        totals = self.samples[..., included].sum(-1)
-        allowed = 4 * np.linalg.norm(tolerance[included]) + self.drift[included].sum()
-        is_constant = (
-            np.ptp(totals, axis=1).sum()
-            <= self.drift[included].sum() + NEARBY * np.abs(self.samples[:, 0, included]).sum()
-        )
-        breaks: Array = (
-            varies
-            & is_constant
-            & (
-                abs(claimed[included].sum() - totals[:, 0].sum())
-                > allowed + np.abs(tolerance[included] * varies[included]).sum()
-            )
-        )
-        return breaks
-
-    def _leaves_the_cone(self, claimed: Array, tolerance: Array, suspects: Array) -> Array:
-        """At the tip of a cone, such as a norm at zero, no valid gradient is steeper than the cone along itself."""
-        ordered = np.sort(self.samples[0, : self.random_count], 0)
-        on_cone = suspects & (np.diff(ordered, axis=0) > self.drift).all(0) & np.isfinite(claimed)
-        if len(self.parts) > 1 or not (claimed[on_cone] != 0).any() or self.room < 2:
-            return np.zeros_like(on_cone)
-        way = np.where(on_cone, claimed, 0.0)
-        along = way / self.function.scale.clip(FLOAT64.underflow)
-        self._add(np.array([along, -along]) / np.abs(along).max())
-        slopes = self.samples[0][:, on_cone] @ way[on_cone]
-        is_cone = slopes[-2:].max() >= np.nanmax(slopes)
-        leaves: Array = on_cone & is_cone & (way @ way > slopes[-2:].max() + np.abs(way[on_cone]) @ tolerance[on_cone])
-        return leaves

@@ -11,7 +11,9 @@ from gaudit.records.dtypes import Array
 _SPECIAL = {
     **dict.fromkeys(("sign", "to_bool", "sqrt", "log", "pow"), (0.0,)),
     **dict.fromkeys(("asin", "acos", "atanh", "floor", "ceil", "trunc"), (-1.0, 1.0)),
-    **{"acosh": (1.0,), "log1p": (-1.0,), "rint": (-0.5, 0.5, 1.5)},
+    "acosh": (1.0,),
+    "log1p": (-1.0,),
+    "rint": (-0.5, 0.5, 1.5),
 }
 _MOST = 8
 

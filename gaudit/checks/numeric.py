@@ -6,19 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaudit.build.space import chunks
 from gaudit.checks.comparison import MEANINGFUL, Comparison, rounding_bound
-from gaudit.checks.differences import QUICK_STEP, Slopes, careful_slopes, quick_slopes
+from gaudit.checks.differences import CLOSER_LOOK, COINCIDENCE, QUICK_STEP, Slopes, careful_slopes, quick_slopes
 from gaudit.checks.differentiable import Differentiable
-from gaudit.checks.probes import Claims, Probes, chunks, plan_probes, single_probes
+from gaudit.checks.probes import Claims, Probes, plan_probes
+from gaudit.checks.refutation import ELEMENTS_FOR_EVIDENCE, Search
 from gaudit.records.dtypes import FLOAT64, Array
 
 _SHARP = 1e-7  # A quick agreement to within this share of the largest slope needs no closer look.
-_COINCIDENCE = 2.0**-36  # Two numbers do not come this close by chance, whatever their estimated errors.
 _BLUNT = 2e-2  # An input that is resolved no better than this gets a closer look of its own.
 _NEGLIGIBLE = 2e-4  # A gradient that both witnesses put this close to zero, for upstreams near 1, is zero.
-_CLOSER_LOOK = 256  # A closer look demands a margin at three steps, so it may forgive this much more than a quick one.
-_ELEMENTS_FOR_EVIDENCE = 1e8
-_MOST_SINGLES, _MOST_CONFIRMED = 2048, 24
+_MOST_BISECTED = 8
 
 
 class Resolution(NamedTuple):
@@ -75,8 +74,7 @@ class Verification:
         if not self.refutation.judged.all(where=self.included):
             return False
         for name, part in self.function.domain.slices.items():
-            control = self.refutation.part(part).detectable()
-            relative, absolute = control.get("detectable_error", np.inf), control.get("detectable_absolute_error", 0.0)
+            relative, absolute = self.refutation.part(part).detectable()
             self.resolutions[name] = Resolution(relative, absolute, QUICK_STEP * self.function.typical[name])
         self.refutation, self.unresolved = None, np.zeros_like(self.unresolved)
         return True
@@ -97,7 +95,7 @@ class Verification:
             return
         if function.precision is FLOAT64:
             yield None, QUICK_STEP
-            if not function.affords(200, _ELEMENTS_FOR_EVIDENCE):
+            if not function.affords(200, ELEMENTS_FOR_EVIDENCE):
                 yield None, QUICK_STEP / 32
         if not self._pending.any():
             return
@@ -115,8 +113,8 @@ class Verification:
         slopes = (
             quick_slopes(function, probes, self.upstreams, quick_step) if quick_step else self._careful(probes, claims)
         )
-        error = np.maximum(slopes.error, _COINCIDENCE * claims.weights)
-        if (is_still := (error == _COINCIDENCE * claims.weights) & (slopes.value == 0)).any():
+        error = np.maximum(slopes.error, COINCIDENCE * claims.weights)
+        if (is_still := (error == COINCIDENCE * claims.weights) & (slopes.value == 0)).any():
             error = np.where(is_still, np.maximum(error, self._dust * claims.strides.max(0)[:, None]), error)
         allowed = error + self._allowance(probes, self.slack)
         if not quick_step and (np.abs(claims.total - slopes.value) > allowed).any():
@@ -125,10 +123,10 @@ class Verification:
         agrees = (is_close & np.isfinite(allowed)).all(1)
         is_sharp = agrees & (error.max(1) <= _SHARP * np.maximum(claims.weights.max(), claims.strides.max(0)))
         if (is_refuted := (~is_close & slopes.is_settled).any(1)).any():
-            self._gather_evidence(probes, is_refuted, claims.total - slopes.value, scale)
+            self.refutation = self._refute(probes, is_refuted, claims.total - slopes.value, scale)
 
         accepted = is_sharp if quick_step else agrees
-        caught = 2 * (allowed + (error * _CLOSER_LOOK if quick_step else 0))
+        caught = 2 * (allowed + (error * CLOSER_LOOK if quick_step else 0))
         self._resolve(probes, claims, np.where(accepted[:, None], caught, np.nan), slopes.step)
         self.unresolved &= ~probes.mask(accepted)
         self._pending = probes.mask(~is_sharp)
@@ -162,15 +160,24 @@ class Verification:
                 continue
             old, accepted = self.resolutions[name], np.flatnonzero(~np.isnan(absolute[position]))
             best = accepted[relative[position, accepted].argmin()]
-            probed = np.count_nonzero(probes.group[part] < probes.count)
+            probed = np.count_nonzero(probes.group[part] < probes.total)
             is_whole = old.step is not None and probed == np.count_nonzero(self.included[part])
             worst = float(np.nanmax(absolute[position]))
             self.resolutions[name] = Resolution(
                 min(old.relative, float(relative[position, best])),
                 min(old.absolute, worst) if is_whole else max(old.absolute, worst),
                 old.step or float(steps[best, -1] * claims.strides[position, best]),
-                old.is_directional or np.count_nonzero(claims.strides[position]) < probed,
+                old.is_directional or bool(np.count_nonzero(claims.strides[position]) < probed),
             )
+
+    def _refute(self, probes: Probes, is_refuted: Array, misses: Array, scale: Array | None) -> Comparison | None:
+        allowance = self._own_error if self.slack is None else self._own_error + self.slack
+        scale = self.function.scale if scale is None else scale
+        search = Search(self.function, self.upstreams, self.gradients, allowance, scale, self._careful)
+        suspects = [
+            search.bisect(probes, probe, misses[probe]) for probe in np.flatnonzero(is_refuted)[:_MOST_BISECTED]
+        ]
+        return search.confirm(suspects, self.included, is_quick=self.function.precision is FLOAT64 and not self.step)
 
     def _careful(self, probes: Probes, claims: Claims) -> Slopes:
         return careful_slopes(self.function, probes, self.upstreams, self._value_noise, claims.weights, self.step)
@@ -195,83 +202,3 @@ class Verification:
         precision = self.function.precision
         noise = np.array([self.function.gradient_noise(upstream, precision) for upstream in self.upstreams])
         return rounding_bound(self.gradients, noise, precision)
-
-    def _gather_evidence(self, probes: Probes, is_refuted: Array, misses: Array, scale: Array | None) -> None:
-        """Find components that are wrong on their own. Only those make a failure."""
-        function = self.function
-        scale = function.scale if scale is None else scale
-        suspects = np.array(
-            [self._bisect(probes, probe, misses[probe]) for probe in np.flatnonzero(is_refuted)[:_MOST_CONFIRMED]]
-        )
-        others = np.flatnonzero(self.included)
-        is_quick = function.precision is FLOAT64 and not self.step
-        affordable = int(min(_MOST_SINGLES, _ELEMENTS_FOR_EVIDENCE / 6 / function.cost)) // (1 if is_quick else 8)
-        if len(others) > affordable:
-            others = np.random.default_rng(self.seed).choice(others, min(affordable, 64), replace=False)
-        numeric, bound = np.zeros((2, *self.gradients.shape))
-        judged = np.zeros(function.domain.size, bool)
-
-        def measure(components: Array, is_quick: bool) -> Array:
-            """Fill in the evidence at these components, and return how many times its bound each is off."""
-            singles = single_probes(components, scale)
-            claims = singles.claims(function, self.gradients)
-            slopes = quick_slopes(function, singles, self.upstreams) if is_quick else self._careful(singles, claims)
-            stride = singles.direction[components]
-            numeric[:, components] = slopes.value.T / stride
-            bound[:, components] = (
-                np.maximum(slopes.error, _COINCIDENCE * claims.weights).T / stride * (_CLOSER_LOOK if is_quick else 1)
-            )
-            bound[:, components] += self._own_error[:, components] + (
-                0 if self.slack is None else self.slack[:, components]
-            )
-            judged[components] = (np.isfinite(slopes.error) if is_quick else slopes.is_settled).all(1)
-            excess: Array = (np.abs(numeric - self.gradients)[:, components] / bound[:, components]).max(0)
-            return np.where(judged[components], excess, 0.0)
-
-        if len(others):
-            excess = measure(others, is_quick)
-            for part in function.domain.slices.values():
-                own = np.flatnonzero((others >= part.start) & (others < part.stop) & (excess > 1))
-                suspects = np.append(suspects, others[own[np.argsort(-excess[own])[:4]]])
-        suspects = np.unique(suspects)
-        confirmed = np.zeros(function.domain.size, bool)
-        confirmed[suspects] = measure(suspects, False) > 1
-        if confirmed.any():
-            for part in function.domain.slices.values():
-                judged[part] &= confirmed[part].any() | (
-                    np.abs(numeric - self.gradients)[:, part] <= bound[:, part]
-                ).all(0)
-            self.refutation = Comparison.of(self.gradients, numeric, bound, judged)
-
-    def _bisect(self, probes: Probes, probe: int, miss: Array) -> int:
-        """Halve a refuted probe, keeping the half that misses by more, down to one component."""
-        members = np.flatnonzero(probes.group == probe)
-        while len(members) > 1:
-            first, second = np.array_split(members, 2)
-            group = np.ones(len(probes.group), np.int8)
-            group[first] = 0
-            half = Probes(group, probes.direction, 1)
-            claims = half.claims(self.function, self.gradients)
-            slopes = (
-                self._careful(half, claims)
-                if self.function.affords(2000, _ELEMENTS_FOR_EVIDENCE)
-                else quick_slopes(self.function, half, self.upstreams, QUICK_STEP / 8)
-            )
-            first_miss = (claims.total - slopes.value)[0]
-            is_in_first = np.abs(first_miss).max() >= np.abs(miss - first_miss).max()
-            members, miss = (first, first_miss) if is_in_first else (second, miss - first_miss)
-        return int(members[0])
-
-
-def error_by_step(
-    function: Differentiable, upstream: Array, component: int, claimed: float
-) -> tuple[tuple[float, float], ...]:
-    """How far plain central differences at one component are from a claimed value, at each step."""
-    if not np.isfinite(claimed) or not function.affords(50, _ELEMENTS_FOR_EVIDENCE):
-        return ()
-    probes = single_probes(np.array([component]), function.scale)
-    slopes = careful_slopes(function, probes, upstream[None], np.zeros(function.codomain.size), np.zeros((1, 1)))
-    assert slopes.steps is not None and slopes.by_step is not None
-    stride = probes.direction[component]
-    errors = np.abs(slopes.by_step[:, 0, 0] / stride - claimed)
-    return tuple((float(step * stride), float(error)) for step, error in zip(slopes.steps, errors, strict=True))

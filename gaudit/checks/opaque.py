@@ -45,7 +45,7 @@ class BlackBox(Opaque):
         floor = _rms(value) + (line == line[0]).all(0) * _rms(_finite(self.point))
         own = np.fmax(_roughness(line), self.precision.roundoff * (np.abs(value) + floor))
         if precision is self.precision:
-            return own
+            return np.ravel(own)
         noise: Array = own + precision.roundoff * _rms(value) + self._reaction(self.values, self.value, precision)
         return noise
 

@@ -7,10 +7,12 @@ import numpy as np
 
 from gaudit.checks.behaviour import Runs
 from gaudit.checks.comparison import Comparison, safety, stated_bound
-from gaudit.checks.kinks import NEARBY, Pieces, has_jumped, nearby, with_a_finite_answer
+from gaudit.checks.differentiable import NEARBY
+from gaudit.checks.kinks import has_jumped, with_a_finite_answer
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.numeric import Verification
 from gaudit.checks.opaque import typical_sizes
+from gaudit.checks.pieces import Pieces
 from gaudit.checks.subject_function import SubjectFunction
 from gaudit.checks.upstreams import Upstreams
 from gaudit.checks.verdicts import settle_gradients, settle_verification
@@ -135,7 +137,7 @@ def _is_singular(ledger: Ledger, witness: Witness, function: SubjectFunction) ->
     direction = np.random.default_rng([witness.problem.case.seed, 3]).uniform(-1, 1, function.domain.size) * np.array(
         [[1], [-1]]
     )
-    near, far = nearby(function, direction), nearby(function, 16 * direction)
+    near, far = function.nearby(direction), function.nearby(16 * direction)
     if has_jumped(function, function.values(near) - function.value, function.values(far) - function.value).any():
         ledger.note(
             Finding("unchecked", "note", "the output jumps at these inputs, so the gradient was checked beside them")

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaudit.build.space import CHUNK, chunks
 from gaudit.checks.differentiable import Differentiable
 from gaudit.records.dtypes import FLOAT64, Array
 
@@ -13,14 +14,8 @@ _SINGLES_WHEN_FINE = (32, 3e5)
 _SINGLES_WHEN_COARSE = (128, 3e6)  # In a narrow dtype, a random direction drowns in rounding.
 _OCTAVES_PER_BAND = 10
 _MOST_BANDS, _FEWEST_BANDS, _ELEMENTS_FOR_BANDS = 24, 3, 1.5e8
-_CHUNK = 1 << 15
 _OCTAVES = 2049  # The exponents of float64, and a last place for "none".
 _LARGE = 4_000_000  # From here on directions are kept in float32.
-
-
-def chunks(part: slice) -> Iterator[slice]:
-    """Pieces that fit the cache, so that a pass over a large vector needs no large temporaries."""
-    return (slice(start, min(start + _CHUNK, part.stop)) for start in range(part.start, part.stop, _CHUNK))
 
 
 class Claims(NamedTuple):
@@ -44,9 +39,9 @@ class Claims(NamedTuple):
 
 
 class Probes(NamedTuple):
-    group: Array  # The probe of each component; `count` for none.
+    group: Array  # The probe of each component; `total` for none.
     direction: Array
-    count: int
+    total: int
 
     def members(self, which: slice) -> Array:
         """A mask of the components of each of these probes."""
@@ -56,7 +51,7 @@ class Probes(NamedTuple):
     def mask(self, is_chosen: Array) -> Array:
         """A mask of the components of all the chosen probes."""
         if is_chosen.all() or not is_chosen.any():
-            return self.group < self.count if is_chosen.any() else np.zeros(len(self.group), bool)
+            return self.group < self.total if is_chosen.any() else np.zeros(len(self.group), bool)
         return np.append(is_chosen, False)[self.group]
 
     def walk(self, start: Array, probe: int, offsets: Array) -> Iterator[Array]:
@@ -75,7 +70,7 @@ class Probes(NamedTuple):
             yield point
 
     def claims(self, function: Differentiable, gradients: Array) -> Claims:
-        parts, bins, rows = function.domain.slices.values(), self.count + 1, len(gradients)
+        parts, bins, rows = function.domain.slices.values(), self.total + 1, len(gradients)
         sums = np.zeros((len(parts), 2 + 2 * rows, bins))
         for total, part in zip(sums, parts, strict=True):
             for chunk in chunks(part):
@@ -89,7 +84,7 @@ class Probes(NamedTuple):
 
 
 def _sums_by_group(columns: Array, group: Array, bins: int) -> Array:
-    if bins * len(group) <= 8 * _CHUNK:  # A product is the faster, but would carry a NaN into every group.
+    if bins * len(group) <= 8 * CHUNK:  # A product is the faster, but would carry a NaN into every group.
         sums: Array = columns @ (group == np.arange(bins, dtype=group.dtype)[:, None]).astype(float).T
         if np.isfinite(sums).all():
             return sums
@@ -111,7 +106,8 @@ def plan_probes(function: Differentiable, gradients: Array, included: Array, sca
     domain = function.domain
     direction = np.zeros(domain.size, np.float64 if scale is not None or domain.size < _LARGE else np.float32)
     small, budget = _SINGLES_WHEN_FINE if function.precision is FLOAT64 else _SINGLES_WHEN_COARSE
-    alone, grouped = np.empty(0, np.intp), []
+    alone = np.empty(0, np.intp)
+    grouped: list[slice] = []
     for name, part in domain.slices.items():
         members = int(np.count_nonzero(included[part]))
         for chunk in chunks(part) if members else ():

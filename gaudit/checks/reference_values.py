@@ -6,7 +6,6 @@ import numpy as np
 
 from gaudit.checks.audit import audit
 from gaudit.checks.examination import Examination
-from gaudit.checks.graph_function import GraphFunction
 from gaudit.checks.witness import Witness
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array, numpy_dtype
@@ -34,13 +33,7 @@ def reference_values(case: Case) -> tuple[CaseResult, dict[str, Array] | None]:
             values.update(
                 {prefix if is_single else f"{prefix}.{name}": np.array(each) for name, each in tensors.items()}
             )
-        # With a structure, frameworks give the gradient before it is projected, and so must their tests.
-        gradient = (
-            function.gradients(upstream[None], projected=False)
-            if isinstance(function, GraphFunction) and function.domain.structures
-            else witness.gradients
-        )
-        values.update({f"grad.{name}": each + 0.0 for name, each in function.domain.unpack(gradient[0]).items()})
+        values.update({f"grad.{name}": np.array(each + 0.0) for name, each in witness.stated_gradients.items()})
 
     result = audit(replace(case, require=None), collect)
     return result, values if result.verdict == "pass" and values else None

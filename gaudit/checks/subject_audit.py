@@ -57,6 +57,11 @@ def audit_subject(ledger: Ledger, witness: Witness, runs: Runs, *, at_edge: bool
     for name in function.domain.shapes:
         if name not in runs.stated and name not in runs.misshapen:
             ledger.note(Finding("unchecked", "note", f"the subject states no gradient of {name}", name))
+    if witness.has_untested_choices:
+        message = (
+            "at so many kinks, the subject's choices were tested one by one and in total, but not in every combination"
+        )
+        ledger.note(Finding("unchecked", "note", message))
     is_compared = gradients.judged.any() or at_kink.any() or runs.misshapen
     if witness.judged.any() and not is_compared:
         doubt = (

@@ -143,7 +143,9 @@ class SubjectFunction(Differentiable):
             name: given.shape for name in shapes if usable[name] is None and (given := gradients.get(name)) is not None
         }
         is_stated = {name: (name in gradients or self.subject.has_forward) and name not in misshapen for name in shapes}
-        computed = self.domain.pack((response.computed.get(name, is_stated[name]) for name in shapes), dtype=bool)[0]
+        computed = self.domain.vector(
+            (np.asarray(response.computed.get(name, True)) & is_stated[name] for name in shapes), bool
+        )
         absent = [name for name in shapes if is_stated[name] and usable[name] is None]
         gradient = self.domain.project(self.domain.pack(usable.values()))[0]
         return Answer(value, gradient, computed, absent, misshapen, response.mutated)

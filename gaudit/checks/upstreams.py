@@ -33,10 +33,14 @@ class Upstreams(NamedTuple):
         return slice(self.ones + 1, None)
 
 
-def draw_upstreams(codomain: Space, components: int, dtype: str, seed: int, stated: Array | None = None) -> Upstreams:
+def draw_upstreams(
+    codomain: Space, components: int, dtype: str, seed: int, stated: Array | None = None, *, exact: bool = False
+) -> Upstreams:
+    """With `exact` they are multiples of 1/8, whose short sums no dtype rounds, so that a tolerance of 0 can hold."""
     count = 1 if max(components, codomain.size) > _LARGE else 2
     uniform = np.random.default_rng([seed, 1]).uniform(-1, 1, (count, codomain.size))
     random = round_to(uniform + np.copysign(0.5, uniform), dtype)  # Away from 0, so that every output counts.
+    random = np.rint(8 * random) / 8 if exact else random
     own = [] if stated is None or (stated == 1).all() else [stated]
     return Upstreams(np.vstack([*own, np.ones(codomain.size), random]), len(own))
 

@@ -5,11 +5,13 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from gaudit.checks.comparison import MEANINGFUL, Comparison, length, rounding_bound
-from gaudit.checks.diagnosis import diagnose
+from gaudit.checks.diagnosis import TRUE, diagnose
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.numeric import Verification, error_by_step
+from gaudit.checks.numeric import Verification
+from gaudit.checks.refutation import error_by_step
 from gaudit.checks.witness import Witness
 from gaudit.records.dtypes import FLOAT64, Array, Shape
+from gaudit.records.errors import Location
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 
@@ -31,7 +33,7 @@ def settle_gradients(
     names: Collection[str],
     absent: Collection[str] = (),
     causes: Causes = no_causes,
-    versus: str = "true",
+    versus: str = TRUE,
 ) -> None:
     for name in names:
         part = witness.function.domain.slices[name]
@@ -55,11 +57,18 @@ def settle_gradients(
             )
             ledger.add(check._replace(verdict="inconclusive"), doubt=doubt)
         else:
-            ledger.add(check._replace(**own.detectable()))  # type: ignore[arg-type]
+            ledger.add(_with_control(check, *own.detectable()) if own.judged.any() else check)
 
 
 def settle_output(
-    ledger: Ledger, kind: str, name: str, shape: Shape, comparison: Comparison, message: str, **details: object
+    ledger: Ledger,
+    kind: str,
+    name: str,
+    shape: Shape,
+    comparison: Comparison,
+    message: str,
+    location: Location | None = None,
+    hint: str | None = None,
 ) -> None:
     check = Check(kind, "pass", output=name, components=comparison.actual.size)
     if not comparison.wrong.any():
@@ -67,8 +76,10 @@ def settle_output(
         return
     failure = _failure(check, comparison, shape)
     place = f", at {failure.wrong:,} of {check.components:,} components" if comparison.actual.size > 1 else ""
-    finding = Finding("forward-mismatch", "error", message + place, worst=comparison.worst(shape))
-    ledger.add(failure, finding._replace(**details))  # type: ignore[arg-type]
+    finding = Finding(
+        "forward-mismatch", "error", message + place, location=location, hint=hint, worst=comparison.worst(shape)
+    )
+    ledger.add(failure, finding)
 
 
 def settle_verification(
@@ -86,28 +97,33 @@ def settle_verification(
             settle_gradients(ledger, "numeric", witness, refutation, names=[name], absent=absent, causes=causes)
             continue
         relative, absolute, step, is_directional = verification.resolutions[name]
-        method = "random directions" if is_directional else "each component"
-        unchecked = _count(~verification.included[part])
         check = Check(
-            "numeric", "pass", name, None, part.stop - part.start, None, unchecked, method if step else None, step
+            "numeric", "pass", name, components=part.stop - part.start, unchecked=_count(~verification.included[part])
         )
+        if step:
+            check = check._replace(method="random directions" if is_directional else "each component", step=step)
         is_proven_zero = name in absent and function.holds_choices
-        if verification.unresolved[part].any() and not is_proven_zero:
-            if not refutation:
-                doubt = f"finite differences for {name} do not settle at any step: the function is too rough here, or a pole or jump is too near"
-                ledger.add(check._replace(verdict="inconclusive"), doubt=doubt)
-        elif is_proven_zero or verification.is_meaningful(name):
-            control = (
-                {"detectable_error": relative} if relative < MEANINGFUL else {"detectable_absolute_error": absolute}
-            )
-            ledger.add(check._replace(**control) if step else check)  # type: ignore[arg-type]
-        else:
-            hint = "try another step, or none" if verification.step else "scale the inputs, or give a graph"
-            doubt = f"rounding in {function.precision.name} hides the effect of {name} on the output from finite differences"
-            ledger.add(
-                check._replace(verdict="inconclusive"),
-                doubt=f"{doubt}: {hint}" if verification.step or not function.holds_choices else doubt,
-            )
+        is_unresolved = bool(verification.unresolved[part].any())
+        if is_proven_zero or (not is_unresolved and verification.is_meaningful(name)):
+            ledger.add(_with_control(check, relative, absolute) if step else check)
+        elif not refutation:  # After another input's failure, this one was not pursued.
+            ledger.add(check._replace(verdict="inconclusive"), doubt=_doubt(verification, name, is_unresolved))
+
+
+def _doubt(verification: Verification, name: str, is_unresolved: bool) -> str:
+    function = verification.function
+    if verification.step:
+        return f"a step of {verification.step:g} is too coarse or too fine to judge the gradient of {name}: try without"
+    if is_unresolved:
+        return f"finite differences for {name} settle at no step: the function is too rough, or a pole or jump too near"
+    doubt = f"rounding in {function.precision.name} hides the effect of {name} on the output from finite differences"
+    return doubt if function.holds_choices else f"{doubt}: add a 'graph' or a 'reference'"
+
+
+def _with_control(check: Check, relative: float, absolute: float) -> Check:
+    if relative < MEANINGFUL:
+        return check._replace(detectable_error=relative)
+    return check._replace(detectable_absolute_error=absolute)
 
 
 def _failure(check: Check, comparison: Comparison, shape: Shape) -> Check:

@@ -36,7 +36,7 @@ def _regions(name: str, wrong: Array, inputs: Mapping[str, Array]) -> Iterator[t
     if x is not None:
         yield from _value_ranges(name, x, wrong)
     for axis, size in enumerate(wrong.shape):
-        along = np.broadcast_to(np.indices(wrong.shape, sparse=True)[axis], wrong.shape)
+        along = _positions(wrong, axis)
         for parity, word in enumerate(("even", "odd") if size > 3 else ()):
             yield f"at {word} positions along axis {axis}", along % 2 == parity
 
@@ -51,10 +51,14 @@ def _value_ranges(name: str, x: Array, wrong: Array) -> Iterator[tuple[str, Arra
         yield f"where {text} <= {values[wrong].max():.6g}", values <= values[wrong].max()
 
 
+def _positions(like: Array, axis: int) -> Array:
+    """Each element's position along an axis."""
+    return np.broadcast_to(list(np.indices(like.shape, sparse=True))[axis], like.shape)
+
+
 def _slabs(wrong: Array) -> Iterator[tuple[str, Array]]:
-    positions = np.indices(wrong.shape, sparse=True)
     for axis, size in enumerate(wrong.shape):
-        along = np.broadcast_to(positions[axis], wrong.shape)
+        along = _positions(wrong, axis)
         first, last = int(along[wrong].min()), int(along[wrong].max())
         noun = {(1, 0): "element", (2, 0): "row", (2, 1): "column"}.get((wrong.ndim, axis), "position")
         of_axis = f" along axis {axis}" if noun == "position" else ""
@@ -69,6 +73,6 @@ def _slabs(wrong: Array) -> Iterator[tuple[str, Array]]:
         else:
             yield f"in {noun}s {first} to {last}{of_axis}", (along >= first) & (along <= last)
     if wrong.ndim >= 2:
-        diagonal = np.broadcast_to(positions[-2] == positions[-1], wrong.shape)
+        diagonal = _positions(wrong, -2) == _positions(wrong, -1)
         yield "on the diagonal", diagonal
         yield "off the diagonal", ~diagonal

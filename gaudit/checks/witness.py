@@ -9,7 +9,8 @@ from gaudit.build.problem import Problem
 from gaudit.checks.comparison import Comparison, rounding_bound, safety, stated_bound
 from gaudit.checks.diagnosis import Evidence
 from gaudit.checks.differentiable import Differentiable
-from gaudit.checks.kinks import Pieces
+from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.pieces import Pieces
 from gaudit.checks.upstreams import Upstreams
 from gaudit.records.dtypes import FLOAT64, Array, Precision, round_to
 
@@ -30,6 +31,7 @@ class Witness:
     may_have_kinks: bool = False
     invalid: Array | None = None  # The components at which its own gradient is no valid choice at a kink.
     non_finite: Array | None = None  # The components at which its own gradient is not finite, though it should be.
+    has_untested_choices: bool = False  # Whether another gradient's choices at kinks were too many to test jointly.
     is_rigorous: bool = True  # False when its rounding error was measured from outside, and may be too small.
 
     def evidence(
@@ -89,6 +91,14 @@ class Witness:
                     allowed, at_kink = allowed._replace(judged=allowed.judged & ~tipped), at_kink | tipped.any(0)
         return allowed, at_kink
 
+    @property
+    def stated_gradients(self) -> dict[str, Array]:
+        """The gradients for the case's upstream as frameworks give them: not yet confined to an input's structure."""
+        function, gradients = self.function, self.gradients
+        if isinstance(function, GraphFunction) and function.domain.structures:
+            gradients = function.gradients(self.upstreams.rows[:1], projected=False)
+        return function.domain.unpack(gradients[0])
+
     @cached_property
     def noise(self) -> Array:
         return np.array([self.function.gradient_noise(upstream, self.precision) for upstream in self.upstreams.rows])
@@ -121,6 +131,7 @@ class Witness:
             invalid = pieces.invalid(actual[row], suspects[row], bound[row], max(relative, usual))
             on_kink = pieces.varies if self.invalid is None else pieces.varies | self.invalid
             at_kink |= on_kink
+            self.has_untested_choices |= not pieces.is_exhaustive and bool((suspects[row] & on_kink).any())
             judged[row] &= ~(suspects[row] & on_kink & ~invalid)
             if self.invalid is not None:
                 reference[row, invalid & self.invalid] = pieces.centre[invalid & self.invalid]

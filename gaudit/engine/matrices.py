@@ -78,8 +78,7 @@ def _multiply(a: Array, b: Array) -> Array:
         # One large product reads `b` once, where NumPy's loop would read it for each matrix of the stack.
         product: Array = a.reshape(rows, a.shape[-1]) @ b.reshape(b.shape[-2:])
         return product.reshape(*a.shape[:-1], b.shape[-1])
-    product = a @ b
-    return product
+    return np.asarray(a @ b)
 
 
 def _by_right_factor(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Tensor:

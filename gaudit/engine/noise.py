@@ -53,30 +53,24 @@ class Disturbed:
                 np.hypot(total, np.hypot.reduce(error, 0, initial=0.0), out=total)
         return [total / math.sqrt(count) for total in totals]
 
-    def wavering_choices(self, choices: Sequence[int]) -> Iterator[dict[int, Array]]:
+    def wavering_choices(self, choices: Sequence[int], ties: Mapping[int, Array]) -> Iterator[dict[int, Array]]:
         """Yield batches of other outcomes that rounding could give to choices that are close, but no exact tie."""
         nodes, values = self.graph.nodes, self.graph.values
         operands = sorted({arg for index in choices for arg in nodes[index].args if values[arg].dtype.kind == "f"})
+        thresholds = [arg for arg in operands if nodes[arg].primitive is None and arg not in self.graph.inputs]
+        of_thresholds = {arg: round_to(values[arg], self.precision.name) - values[arg] for arg in thresholds}
         for errors in self._errors(operands, {}, SAMPLES):
-            error_of = {
-                arg: np.nan_to_num(error, posinf=0, neginf=0) for arg, error in zip(operands, errors, strict=True)
-            }
-            for arg in operands:
-                if nodes[arg].primitive is None and arg not in self.graph.inputs:  # A threshold is rounded too.
-                    error_of[arg] = np.nan_to_num(round_to(values[arg], self.precision.name) - values[arg])
-            for direction in (1, -1):
+            error_of = dict(zip(operands, errors, strict=True)) | of_thresholds
+            for scale in (_WAVERING, -_WAVERING):
+                moved = {
+                    arg: values[arg] + scale * np.nan_to_num(error_of[arg], posinf=0, neginf=0) for arg in operands
+                }
                 outcomes = {}
                 for index in choices:
                     primitive, args, params, _ = nodes[index]
                     assert primitive
-                    near, tied = (
-                        primitive.kernel(
-                            *(values[arg] + scale * error_of[arg] if arg in error_of else values[arg] for arg in args),
-                            **params,
-                        )
-                        for scale in (direction * _WAVERING, direction / self.gain)
-                    )
-                    outcome = np.where((tied != values[index]) & (self.gain > 1), values[index], near)
+                    outcome = primitive.kernel(*(moved.get(arg, values[arg]) for arg in args), **params)
+                    outcome = np.where(ties.get(index, False), values[index], outcome)
                     if (outcome != values[index]).any():
                         outcomes[index] = outcome
                 if outcomes:

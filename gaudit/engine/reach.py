@@ -45,6 +45,7 @@ def _pull_back(graph: Graph, index: int, primitive: Primitive, position: int, ma
         # Whole rows, windows or matrices decide each result: keep only the leading axes that the two share.
         most = min(mask.ndim, values.ndim - (2 if primitive.role is Role.FACTORS else 1))
         shared = next((axis for axis in range(most) if mask.shape[axis] != values.shape[axis]), most)
-        mask = mask.any(tuple(range(shared, mask.ndim))).reshape(mask.shape[:shared] + (1,) * (values.ndim - shared))
+        kept = mask.shape[:shared] + (1,) * (values.ndim - shared)
+        mask = np.reshape(mask.any(tuple(range(shared, mask.ndim))), kept)
     stretched = tuple(axis for axis, size in enumerate(values.shape) if size == 1)
     return np.broadcast_to(mask.any(stretched, keepdims=True), values.shape)

@@ -23,7 +23,7 @@ def _ids_across_batch(ids: Array, count: int) -> Array:
 def _take_rows(table: Array, ids: Array) -> Array:
     reserve((ids.shape[1], table.shape[2]))
     if len(ids) == 1 and len(table) > 1:
-        return table.take(ids[0], axis=1)
+        return np.asarray(table.take(ids[0], axis=1))
     table, ids = (table, ids) if len(table) == 1 else same_batch(table, ids)
     batch, count, width = table.shape
     rows, flat = table.reshape(batch * count, width), _ids_across_batch(ids, count if batch > 1 else 0)

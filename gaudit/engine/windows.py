@@ -70,7 +70,7 @@ def _fold(parts: Array, windows: Windows) -> Array:
         threads.share(kernels.fold, planes, parts.size, flat, *windows.offsets(), result.reshape(planes, -1))
     else:
         for tap, read in enumerate(windows.tap_slices()):
-            result[(..., *read)] += by_tap[:, tap]
+            result[(slice(None), *read)] += by_tap[:, tap]
     return result.reshape(*outer, *windows.sizes)
 
 

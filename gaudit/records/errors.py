@@ -46,6 +46,10 @@ class LimitExceeded(GauditError):
     code = "limit-exceeded"
 
 
+class NotInstalled(GauditError):
+    """The case needs an optional framework that is missing."""
+
+
 class Unsupported(GauditError):
     """The subject lacks an operator, a dtype or a mode, so the case is a `skip`."""
 

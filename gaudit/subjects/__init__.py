@@ -7,7 +7,7 @@ from typing import TypeAlias
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.dtypes import Array
-from gaudit.records.errors import GauditError
+from gaudit.records.errors import GauditError, NotInstalled
 from gaudit.subjects.protocol import Subject
 
 Forward: TypeAlias = Callable[[Mapping[str, Array]], Sequence[Array]]  # Inputs to the graph's audited outputs.
@@ -24,7 +24,7 @@ def open_subject(spec: SubjectSpec, case: Case, calls: CallList | None, forward:
             "if you trust that code, pass --allow-code or set GAUDIT_ALLOW_CODE=1",
         )
     if spec.kind in _FRAMEWORKS and find_spec(spec.kind) is None:
-        raise GauditError(
+        raise NotInstalled(
             f"this case needs {_FRAMEWORKS[spec.kind]}, which is not installed",
             spec.location,
             f"install it with: pip install {spec.kind}",

@@ -14,8 +14,8 @@ cases:
   - {name: softplus, graph: softplus(x)}
   - {name: hardtanh, graph: hardtanh(x)}
   - {name: hardswish, graph: hardswish(x)}
-  # In float64 PyTorch fails this case: it takes the slope of 1/6 from a float32 constant.
-  - {name: hardsigmoid, graph: hardsigmoid(x), dtype: float32}
+  # Its slope is audited in ../frameworks/torch.yaml, since PyTorch takes the 1/6 from a float32 constant.
+  - {name: hardsigmoid where it is flat, graph: hardsigmoid(x) + x, inputs: {x: [-4, -3.5, 3.5, 5]}}
   - {name: relu at zero, graph: relu(x), inputs: {x: [-1, 0, 2]}}
   - {name: elu with alpha, graph: "elu(x, alpha=0.5)"}
   - {name: gelu by tanh, graph: "gelu(x, approximate='tanh')"}

@@ -13,7 +13,9 @@ CORPUS = ROOT / "tests" / "corpus"
 
 def case_of(graph=None, inputs=None, **keys):
     keys = {"graph": graph, "inputs": yaml.safe_load(inputs) if isinstance(inputs, str) else inputs, **keys}
-    (case,) = case_from_mapping({key: value for key, value in keys.items() if value is not None}, Options(allow_code=True))
+    (case,) = case_from_mapping(
+        {key: value for key, value in keys.items() if value is not None}, Options(allow_code=True)
+    )
     return case
 
 

@@ -20,7 +20,9 @@ def inputs():
     tensors = {"x": {"shape": [LENGTH, WIDTH]}}
     for layer in "12":
         tensors[f"g{layer}"] = {"shape": [WIDTH], "range": [0.5, 1.5]}
-        tensors |= {name + layer: {"shape": shape, "fill": f"normal / {shape[0]}**0.5"} for name, shape in shapes.items()}
+        tensors |= {
+            name + layer: {"shape": shape, "fill": f"normal / {shape[0]}**0.5"} for name, shape in shapes.items()
+        }
     return tensors
 
 
@@ -60,12 +62,18 @@ def transformer(softmax=softmax, norm=norm, activation=F.gelu):
 def truth(witness, activation="gelu"):
     if witness == "reference":
         return {"reference": transformer(activation=getattr(F, activation))}
-    return {"graph": (LAYER.replace("N)", "1)").replace("N\n", "1\n") + LAYER.replace("N)", "2)").replace("N\n", "2\n")).replace("ACTIVATION", activation)}
+    return {
+        "graph": (
+            LAYER.replace("N)", "1)").replace("N\n", "1\n") + LAYER.replace("N)", "2)").replace("N\n", "2\n")
+        ).replace("ACTIVATION", activation)
+    }
 
 
 FAULTS = {
     "softmax without its sum": {"softmax": with_backward(softmax, lambda x, g: softmax(x) * g)},
-    "softmax 1.25 times": {"softmax": with_backward(softmax, lambda x, g: 1.25 * softmax(x) * (g - (g * softmax(x)).sum(-1, True)))},
+    "softmax 1.25 times": {
+        "softmax": with_backward(softmax, lambda x, g: 1.25 * softmax(x) * (g - (g * softmax(x)).sum(-1, True)))
+    },
     "norm without its means": {"norm": with_backward(norm, lambda x, g: g / x.std(-1, correction=0, keepdim=True))},
     "gelu with relu's slope": {"activation": with_backward(F.gelu, lambda x, g: g * (x > 0))},
 }

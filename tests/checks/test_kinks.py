@@ -41,7 +41,10 @@ def test_kinks_that_cancel_have_one_slope(x):
 
 def test_a_subject_is_not_blamed_for_the_graphs_bad_choice():
     assert audited("relu(x) - relu(-x)", {"x": [0, 1]}, subject={"formula": {"x": "upstream"}}).verdict == "pass"
-    assert audited("relu(x) - relu(-x)", {"x": [0, 1]}, subject={"formula": {"x": "upstream * (x != 0)"}}).verdict == "fail"
+    assert (
+        audited("relu(x) - relu(-x)", {"x": [0, 1]}, subject={"formula": {"x": "upstream * (x != 0)"}}).verdict
+        == "fail"
+    )
 
 
 def test_a_jump_is_explained():
@@ -54,7 +57,12 @@ def test_a_jump_is_explained():
 
 @pytest.mark.parametrize(
     ("graph", "x", "node"),
-    [("where(x > 0, sqrt(x), 0)", [-1, 4], "sqrt"), ("sqrt(x)", [0, 1], "sqrt"), ("sqrt(sum(x * x))", [0, 0], "sqrt"), ("where(x != 0, 1 / x, 0) * x", [0, 2], None)],
+    [
+        ("where(x > 0, sqrt(x), 0)", [-1, 4], "sqrt"),
+        ("sqrt(x)", [0, 1], "sqrt"),
+        ("sqrt(sum(x * x))", [0, 0], "sqrt"),
+        ("where(x != 0, 1 / x, 0) * x", [0, 2], None),
+    ],
 )
 def test_a_non_finite_gradient_names_its_node(graph, x, node):
     result = audited(graph, {"x": x})
@@ -111,4 +119,6 @@ def test_a_threshold_that_the_dtype_rounds_is_a_kink_too():
         limit = x.dtype.type(0.1)
         return np.minimum(x, limit), lambda g: (g * (x <= limit),)
 
-    assert audited("minimum(x, 0.1)", {"x": [0.1, 0, 1]}, subject=numpy_subject(clip), dtype="float32").verdict == "pass"
+    assert (
+        audited("minimum(x, 0.1)", {"x": [0.1, 0, 1]}, subject=numpy_subject(clip), dtype="float32").verdict == "pass"
+    )

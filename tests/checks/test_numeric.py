@@ -56,7 +56,10 @@ def test_the_stated_detectable_error_is_detected(plant, graph, size):
     detectable = check_of(audited(graph, {"x": {"shape": [size]}}), "numeric").detectable_error
     assert detectable < 1e-5
     plant("neg", 1 + 1.01 * detectable)
-    assert audited(f"y = -x\n{graph.replace('(x', '(y').replace('* x', '* y')}", {"x": {"shape": [size]}}).verdict == "fail"
+    assert (
+        audited(f"y = -x\n{graph.replace('(x', '(y').replace('* x', '* y')}", {"x": {"shape": [size]}}).verdict
+        == "fail"
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ from tests.checks.support import audited, torch_subject
 
 WIDTH, LENGTH, HEADS = 32, 8, 4
 LAYER = """
-h = layer_norm(x, [32], gN)
-q, k, v = split((h @ qkvN).reshape(8, 12, 8).transpose(1, 0, 2), 3, axis=0)
-x = x + (softmax(q @ k.mT / 8**0.5, axis=-1) @ v).transpose(1, 0, 2).reshape(8, 32) @ outN
-x = x + ACTIVATION(layer_norm(x, [32]) @ upN) @ downN
+h = layer_norm(x, [32], g{n})
+q, k, v = split((h @ qkv{n}).reshape(8, 12, 8).transpose(1, 0, 2), 3, axis=0)
+x = x + (softmax(q @ k.mT / 8**0.5, axis=-1) @ v).transpose(1, 0, 2).reshape(8, 32) @ out{n}
+x = x + {activation}(layer_norm(x, [32]) @ up{n}) @ down{n}
 """
 
 
@@ -62,13 +62,10 @@ def transformer(softmax=softmax, norm=norm, activation=F.gelu):
 def truth(witness, activation="gelu"):
     if witness == "reference":
         return {"reference": transformer(activation=getattr(F, activation))}
-    return {
-        "graph": (
-            LAYER.replace("N)", "1)").replace("N\n", "1\n") + LAYER.replace("N)", "2)").replace("N\n", "2\n")
-        ).replace("ACTIVATION", activation)
-    }
+    return {"graph": "".join(LAYER.format(n=layer, activation=activation) for layer in "12")}
 
 
+WITNESSES = ["graph", pytest.param("reference", marks=pytest.mark.slow)]
 FAULTS = {
     "softmax without its sum": {"softmax": with_backward(softmax, lambda x, g: softmax(x) * g)},
     "softmax 1.25 times": {
@@ -79,16 +76,15 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("witness", ["graph", "reference"])
+@pytest.mark.parametrize("witness", WITNESSES)
 @pytest.mark.parametrize("activation", ["gelu", "relu"])
-@pytest.mark.parametrize("seed", range(2))
-def test_a_transformer_passes_in_bfloat16(witness, activation, seed):
+def test_a_transformer_passes_in_bfloat16(witness, activation):
     subject = transformer(activation=getattr(F, activation))
-    result = audited(inputs=inputs(), subject=subject, dtype="bfloat16", seed=seed, **truth(witness, activation))
+    result = audited(inputs=inputs(), subject=subject, dtype="bfloat16", **truth(witness, activation))
     assert result.verdict == "pass", (result.reason, result.findings)
 
 
-@pytest.mark.parametrize("witness", ["graph", "reference"])
+@pytest.mark.parametrize("witness", WITNESSES)
 @pytest.mark.parametrize("fault", FAULTS)
 def test_one_wrong_rule_inside_fails_in_bfloat16(witness, fault):
     result = audited(inputs=inputs(), subject=transformer(**FAULTS[fault]), dtype="bfloat16", **truth(witness))

@@ -2,7 +2,7 @@
 
 import inspect
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
@@ -13,7 +13,12 @@ from gaudit.records.errors import Refusal, did_you_mean
 
 _MISFIT = object()
 # Keywords of NumPy and PyTorch that are not supported, except at the value at which they do nothing.
-_IDLE = {"out": None, "inplace": False, "sparse": False, "sparse_grad": False}
+_IDLE = {
+    **dict.fromkeys(("out", "dtype", "device", "reduce")),
+    **dict.fromkeys(("inplace", "sparse", "sparse_grad", "requires_grad"), False),
+    **dict.fromkeys(("where", "left"), True),
+    "order": "C",
+}
 _NOUNS = {Tensor: "a tensor", int: "an integer", float: "a number", bool: "True or False", str: "a string"}
 
 
@@ -26,13 +31,13 @@ def bind(function: Function, args: Sequence[Any], keywords: dict[str, Any]) -> d
     last = len(positional) - 1
     if positional[last].kind is inspect.Parameter.VAR_POSITIONAL:
         args = [*args[:last], list(args[last:])] if len(args) >= last else args
-    if len(args) > len(positional):
-        names = ", ".join(each.name for each in positional)
-        raise Refusal(f"takes at most {len(positional)} arguments by position ({names}), not {len(args)}")
-    given = {parameter.name: arg for parameter, arg in zip(positional, args, strict=False)}
-    for keyword, arg in keywords.items():
+    names = [*(each.name for each in positional), *function.unsupported]
+    if len(args) > len(names):
+        raise Refusal(f"takes at most {len(names)} arguments by position ({', '.join(names)}), not {len(args)}")
+    given = {}
+    for keyword, arg in [*zip(names, args, strict=False), *keywords.items()]:
         if (name := function.keywords.get(keyword)) is None:
-            if keyword in _IDLE and arg is _IDLE[keyword]:
+            if keyword in _IDLE and arg == _IDLE[keyword]:
                 continue
             raise Refusal(f"the argument '{keyword}' is not supported", hint=did_you_mean(keyword, parameters))
         if name in given:
@@ -44,13 +49,35 @@ def bind(function: Function, args: Sequence[Any], keywords: dict[str, Any]) -> d
     return {name: given.get(name, parameter.default) for name, parameter in parameters.items()}
 
 
+def regroup(function: Function, arguments: dict[str, Any], call: Callable[..., Tensor]) -> dict[str, Any]:
+    """As NumPy does, stack a list of tensors where one is wanted, and take a tensor's rows where a list is."""
+
+    def fitted(value: Any, annotation: Any) -> Any:
+        if annotation in (Tensor, Tensor | None) and isinstance(value, list | tuple) and holds_tensor(value):
+            return call("stack", value)
+        if annotation == Sequence[Tensor] and isinstance(value, Tensor) and value.ndim:
+            return [call("getitem", value, row) for row in range(value.shape[0])]
+        if annotation == Sequence[Tensor] and isinstance(value, list | tuple):
+            return type(value)(fitted(item, Tensor) for item in value)
+        return value
+
+    return {
+        name: fitted(arguments[name], _annotation(parameter))
+        for name, parameter in function.signature.parameters.items()
+    }
+
+
+def _annotation(parameter: inspect.Parameter) -> Any:
+    starred = parameter.kind is parameter.VAR_POSITIONAL
+    return types.GenericAlias(Sequence, parameter.annotation) if starred else parameter.annotation
+
+
 def convert(function: Function, arguments: dict[str, Any]) -> dict[str, Any]:
     converted = {}
     for name, parameter in function.signature.parameters.items():
         value = arguments[name]
         if value is not parameter.default or isinstance(value, int | float):
-            starred = parameter.kind is parameter.VAR_POSITIONAL
-            annotation = types.GenericAlias(Sequence, parameter.annotation) if starred else parameter.annotation
+            annotation = _annotation(parameter)
             if (value := _fit(value, annotation)) is _MISFIT:
                 raise Refusal(f"'{name}' must be {_describe(annotation)}, not {describe_value(arguments[name])}")
         converted[name] = value
@@ -58,7 +85,8 @@ def convert(function: Function, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def invoke(function: Function, converted: dict[str, Any]) -> Any:
-    args, keywords = [], {}
+    args: list[Any] = []
+    keywords = {}
     for name, parameter in function.signature.parameters.items():
         if parameter.kind is parameter.KEYWORD_ONLY:
             keywords[name] = converted[name]

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gaudit.engine import Graph, Origin, Tensor
-from gaudit.expressions import arguments, constants
+from gaudit.expressions import arguments, constants, idioms
 from gaudit.expressions.parser import locate, parse
 from gaudit.functions.registry import all_functions, find, working_dtype
 from gaudit.records.calls import Call, CallList, Ref
@@ -15,14 +15,30 @@ from gaudit.records.dtypes import DTYPES, dtype_named
 from gaudit.records.errors import GauditError, Refusal, did_you_mean
 
 _OPERATORS: dict[type[ast.AST], str] = {
-    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow", ast.MatMult: "matmul"},
-    **{ast.FloorDiv: "floor_divide", ast.Mod: "remainder", ast.USub: "neg"},
-    **{ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or", ast.Invert: "bitwise_not"},
-    **{ast.Eq: "equal", ast.NotEq: "not_equal", ast.Lt: "less", ast.LtE: "less_equal"},
-    **{ast.Gt: "greater", ast.GtE: "greater_equal"},
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "div",
+    ast.Pow: "pow",
+    ast.MatMult: "matmul",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.USub: "neg",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.Invert: "bitwise_not",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
 }
 _CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan, "newaxis": None, "true": True, "false": False}
+_PYTHON_DTYPES = {"float": "float64", "int": "int64"}
+_LIBRARY_CONSTANTS = _CONSTANTS | {"e": math.e}
 _LIBRARIES = ("np", "numpy", "torch", "F", "nn", "jnp", "jax", "math", "linalg")
+_VALUES_ONLY = "max, min, sort, topk, cummax and cummin give the values alone, with no indices"
 
 
 class Evaluation(NamedTuple):
@@ -80,7 +96,8 @@ class Interpreter:
         match statement:
             case ast.Assign(targets=targets, value=expression):
                 value = self._value(expression)
-                return [self._assign(target, value) for target in targets][0], targets[0]
+                assigned = [self._assign(target, value) for target in targets]
+                return assigned[0], targets[0]
             case ast.AugAssign(target=target, op=op, value=expression):
                 value = self._operate(op, [self._value(target), self._value(expression)], statement)
                 return self._assign(target, value), target
@@ -100,7 +117,8 @@ class Interpreter:
                 if isinstance(value, list | tuple) and len(value) == len(parts):
                     return tuple(self._assign(part, item) for part, item in zip(parts, value, strict=True))
                 found = len(value) if isinstance(value, list | tuple) else 1
-                raise GauditError(f"{len(parts)} names cannot take {found} values", locate(self.source, target))
+                hint = _VALUES_ONLY if isinstance(value, Tensor) and len(parts) == 2 else None
+                raise GauditError(f"{len(parts)} names cannot take {found} values", locate(self.source, target), hint)
         raise GauditError("only a name or an indexed name can be assigned to", locate(self.source, target))
 
     def _value(self, node: ast.expr | None) -> Any:
@@ -139,7 +157,7 @@ class Interpreter:
                     return self._value(body if condition else otherwise)
             raise GauditError("this syntax is not allowed here")
         except GauditError as error:
-            error.location = error.location or (node and locate(self.source, node))
+            error.location = error.location or (locate(self.source, node) if node else None)
             raise
 
     def _values(self, nodes: Sequence[ast.expr]) -> list[Any]:
@@ -156,8 +174,10 @@ class Interpreter:
     def _look_up(self, name: str) -> Any:
         if name in self.scope:
             return self.scope[name]
-        if name in _CONSTANTS or name in DTYPES:
-            return _CONSTANTS.get(name, name)
+        if name in _CONSTANTS:
+            return _CONSTANTS[name]
+        if name in DTYPES or name in _PYTHON_DTYPES:
+            return _PYTHON_DTYPES.get(name, name)
         raise GauditError(f"unknown name '{name}'", hint=did_you_mean(name, self.scope))
 
     def _is_library(self, node: ast.expr) -> bool:
@@ -167,7 +187,7 @@ class Interpreter:
 
     def _attribute(self, node: ast.Attribute) -> Any:
         if self._is_library(node.value):
-            return _CONSTANTS[node.attr] if node.attr in _CONSTANTS else dtype_named(ast.unparse(node))
+            return _LIBRARY_CONSTANTS[node.attr] if node.attr in _LIBRARY_CONSTANTS else dtype_named(ast.unparse(node))
         value = self._value(node.value)
         if (tensor := arguments.literal_tensor(value)) is None:
             raise GauditError(f"{arguments.describe_value(value)} has no attribute '{node.attr}'")
@@ -180,6 +200,10 @@ class Interpreter:
                 return getattr(tensor, node.attr)
             case "dtype":
                 return self.dtype if tensor.is_float else tensor.value.dtype.name
+            case "device":
+                return None
+            case "values" | "indices":
+                raise GauditError(f"unknown attribute '{node.attr}'", hint=_VALUES_ONLY)
         hint = did_you_mean(node.attr, ("T", "mT", "shape", "ndim", "size", "dtype"))
         raise GauditError(
             f"unknown attribute '{node.attr}'", hint=f"call it: .{node.attr}()" if find(node.attr) else hint
@@ -204,17 +228,21 @@ class Interpreter:
         return self._call(name, operands, {}, node)
 
     def _call_expression(self, node: ast.Call) -> Any:
+        receiver: list[Any]
         match node.func:
             case ast.Name(id=name):
-                receiver = []
-            case ast.Attribute(value=owner, attr=name):
-                receiver = [] if self._is_library(owner) else [self._value(owner)]
+                owner, receiver = "", []
+            case ast.Attribute(value=library, attr=name) if self._is_library(library):
+                owner, receiver = ast.unparse(library), []
+            case ast.Attribute(value=tensor, attr=name):
+                owner, receiver = idioms.METHOD, [self._value(tensor)]
             case _:
                 raise GauditError("only the library's functions can be called")
         keywords = {str(keyword.arg): self._value(keyword.value) for keyword in node.keywords}
         if len(keywords) < len(node.keywords):
             raise Refusal(f"{name}: an argument is given twice")
-        return self._call(name, [*receiver, *self._values(node.args)], keywords, node)
+        meant = idioms.expand(name, [*receiver, *self._values(node.args)], keywords, owner)
+        return self._call(meant.name, meant.args, meant.keywords, node) if isinstance(meant, idioms.Instead) else meant
 
     def _call(
         self, name: str, args: list[Any], keywords: dict[str, Any], node: ast.AST, keep_tensor: bool = False
@@ -222,10 +250,13 @@ class Interpreter:
         place = locate(self.source, node)
         if (function := find(name)) is None:
             raise GauditError(f"unknown function '{name}'", place, did_you_mean(name, all_functions()))
-        if self.graph:
-            self.graph.origin = Origin(function.name, location=place)
         try:
             given = arguments.bind(function, args, keywords)
+            given = arguments.regroup(
+                function, given, lambda helper, *operands: self._call(helper, [*operands], {}, node)
+            )
+            if self.graph:
+                self.graph.origin = Origin(function.name, location=place)
             converted = arguments.convert(function, given)
             result = arguments.invoke(function, converted)
         except GauditError as error:

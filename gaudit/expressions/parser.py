@@ -14,7 +14,7 @@ _ALLOWED = (
     *(ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.Slice, ast.Tuple, ast.List, ast.Starred),
     *(ast.operator, ast.unaryop, ast.cmpop, ast.expr_context),
 )
-_HINTS = {ast.BoolOp: "write & for 'and' and | for 'or', with each comparison in parentheses"}
+_HINTS: dict[type[ast.AST], str] = {ast.BoolOp: "write & for 'and' and | for 'or', with each comparison in parentheses"}
 
 
 def locate(source: Source, node: ast.AST) -> Location:

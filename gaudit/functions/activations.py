@@ -3,13 +3,16 @@
 import math
 from typing import Literal
 
+import numpy as np
+
 from gaudit.engine import Tensor, elementwise
-from gaudit.engine.elementwise import coarse, exp, expm1, log, logaddexp, normal_cdf, tanh, where
+from gaudit.engine.elementwise import coarse, exp, expm1, log, log1p, logaddexp, normal_cdf, tanh, where
 from gaudit.engine.movement import sum_over
 from gaudit.functions.axes import Axes, reduced_axes
 from gaudit.functions.piecewise import cast_if_given
-from gaudit.functions.reductions import shift_for_exp
+from gaudit.functions.reductions import dominant_terms, shift_for_exp
 from gaudit.functions.registry import Sample, function, sample
+from gaudit.functions.rounding import inexact
 from gaudit.records.errors import Refusal
 
 _SELU_ALPHA = 1.6732632423543772848170429916717
@@ -31,26 +34,26 @@ def _over_axes(name: str) -> list[Sample]:
     ]
 
 
-@function(*_everywhere("relu(x)"))
+@function(*_everywhere("relu(x)"), unsupported=["inplace"])
 def relu(x: Tensor) -> Tensor:
     """`max(x, 0)`, with slope 0 at 0."""
     return where(x <= 0, 0, x)
 
 
-@function(*_everywhere("leaky_relu(x)", "leaky_relu(x, 0.2)"))
+@function(*_everywhere("leaky_relu(x)", "leaky_relu(x, 0.2)"), unsupported=["inplace"])
 def leaky_relu(x: Tensor, negative_slope: float = 0.01) -> Tensor:
     """`x` above 0, else `negative_slope * x`."""
     return where(x > 0, x, x * negative_slope)
 
 
-@function(*_everywhere("elu(x)", "elu(x, alpha=0.5)"))
+@function(*_everywhere("elu(x)", "elu(x, alpha=0.5)"), unsupported=["inplace"])
 def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
     """`x` above 0, else `alpha * expm1(x)`."""
     positive = x > 0
     return where(positive, x, alpha * expm1(where(positive, 0, x)))
 
 
-@function(*_everywhere("selu(x)"))
+@function(*_everywhere("selu(x)"), unsupported=["inplace"])
 def selu(x: Tensor) -> Tensor:
     """`1.0507 * elu(x, 1.6733)`, with the constants to full precision."""
     return _SELU_SCALE * elu(x, _SELU_ALPHA)
@@ -65,13 +68,13 @@ def gelu(x: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     return x * coarse(elementwise.sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x)), 1.0)
 
 
-@function(*_everywhere("silu(x)"), synonyms=["swish"])
+@function(*_everywhere("silu(x)"), synonyms=["swish"], unsupported=["inplace"])
 def silu(x: Tensor) -> Tensor:
     """`x * sigmoid(x)`."""
     return x * elementwise.sigmoid(x)
 
 
-@function(*_everywhere("mish(x)"))
+@function(*_everywhere("mish(x)"), unsupported=["inplace"])
 def mish(x: Tensor) -> Tensor:
     """`x * tanh(log(1 + exp(x)))`."""
     return x * tanh(logaddexp(x, 0.0))
@@ -96,7 +99,7 @@ def softplus(x: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     return where(scaled > threshold, x, logaddexp(scaled, 0.0) / beta)
 
 
-@function(*_everywhere("hardtanh(x)", "hardtanh(x, 0, max_val=3)"))
+@function(*_everywhere("hardtanh(x)", "hardtanh(x, 0, max_val=3)"), unsupported=["inplace"])
 def hardtanh(x: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
     """Limit `x` to the bounds. Unlike `clip`, it has slope 0 at a bound."""
     if min_val > max_val:
@@ -104,13 +107,13 @@ def hardtanh(x: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
     return where(x <= min_val, min_val, where(x >= max_val, max_val, x))
 
 
-@function(*_everywhere("hardsigmoid(x)"))
+@function(*_everywhere("hardsigmoid(x)"), unsupported=["inplace"])
 def hardsigmoid(x: Tensor) -> Tensor:
     """`x / 6 + 1 / 2` limited to [0, 1], with slope 0 at -3 and 3."""
     return (hardtanh(x, -3.0, 3.0) + 3) / 6
 
 
-@function(*_everywhere("hardswish(x)"))
+@function(*_everywhere("hardswish(x)"), unsupported=["inplace"])
 def hardswish(x: Tensor) -> Tensor:
     """`x * hardsigmoid(x)`, with slope 0 at -3 and 1 at 3."""
     return x * hardsigmoid(x)
@@ -131,7 +134,17 @@ def softmax(x: Tensor, axis: Axes = None, dtype: str | None = None) -> Tensor:
 
 @function(*_over_axes("log_softmax"))
 def log_softmax(x: Tensor, axis: Axes = None, dtype: str | None = None) -> Tensor:
-    """`log(softmax(x, axis))`, without overflow."""
+    """`log(softmax(x, axis))`, without overflow, and accurate where one probability is almost 1."""
     axes = _softmax_axes(x, axis)
     shifted, _ = shift_for_exp(cast_if_given(x, dtype), axes, through_log=True)
-    return shifted - log(sum_over(exp(shifted), axes))
+    weights = exp(shifted)
+    total = sum_over(weights, axes)
+    plain = shifted - log(total)
+    dominant, dominated = dominant_terms(weights, total, axes)
+    if not dominant.any():
+        return plain
+    # The value and the slope of a dominant term come from the others' share, which `plain` rounds away.
+    share = sum_over(where(dominated, weights, 0.0), axes) / total
+    # So do honest kernels. This term is 0, and so is its gradient, to within their few roundings of 1.
+    slack = weights * inexact(np.zeros(total.shape), np.full(total.shape, 3.0), of=x)
+    return where(dominant, log1p(-share) + slack, plain)

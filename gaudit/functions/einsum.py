@@ -133,4 +133,5 @@ def einsum(equation: str, *operands: Tensor, optimize: bool | str = False) -> Te
     while rest:
         factor, *rest = rest
         result = _contract(result, factor, {*labels, *(label for later in rest for label in later.labels)}, sizes)
-    return result.keeping(labels).arranged(*([label] for label in labels))
+    total = result.keeping(labels).arranged(*([label] for label in labels))
+    return total > 0 if all(x.is_bool for x in operands) else total

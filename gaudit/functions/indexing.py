@@ -156,6 +156,7 @@ def index_add_rows(dst: Tensor, ids: Tensor, src: Tensor) -> Tensor:
         for more in ("", ", padding_idx=-2", ", scale_grad_by_freq=True", ", max_norm=1.5, norm_type=1")
     ),
     aliases={"weight": "table"},
+    unsupported=["sparse"],
 )
 def embedding(
     ids: Tensor,

@@ -7,6 +7,7 @@ from gaudit.engine.choices import stop_gradient
 from gaudit.engine.elementwise import coarse, where
 from gaudit.engine.movement import broadcast_to
 from gaudit.functions.axes import ravel
+from gaudit.functions.elementwise import mul
 from gaudit.functions.piecewise import as_float
 from gaudit.functions.reductions import sum_
 from gaudit.functions.registry import function, sample
@@ -40,14 +41,17 @@ def _refuse_failure(result: Tensor, problem: str, *operands: Tensor) -> Tensor:
             *(((2, 1, 2, 3), (3, 3, 2)), ((2, 2, 3), (3, 2)), ((2, 0), (0, 3))),
         ]
     ),
-    aliases=OPERANDS,
+    aliases=OPERANDS | {"mat2": "b"},
     synonyms=["mm", "bmm"],
 )
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b`. The leading axes broadcast, and a vector counts as a row on the left or a column on the right."""
-    if not (a.ndim and b.ndim):
-        raise Refusal(f"cannot multiply shapes {list(a.shape)} and {list(b.shape)} as matrices", hint="use *")
+    if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-2:][0]:
+        hint = None if a.ndim and b.ndim else "use * to multiply by a number"
+        raise Refusal(f"cannot multiply shapes {list(a.shape)} and {list(b.shape)} as matrices", hint=hint)
     product = matrices.matmul(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
+    if a.is_bool and b.is_bool:
+        product = product > 0
     *stack, rows, columns = product.shape
     return product.reshape([*stack, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1)])
 
@@ -55,7 +59,7 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
 @function(sample("outer(a, b)", a=(3,), b=(2,)), sample("outer(a, b)", a=(2, 2), b=()), aliases={"vec2": "b"})
 def outer(a: Tensor, b: Tensor) -> Tensor:
     """The product of each element of `a` with each of `b`, both flattened."""
-    return ravel(a)[:, None] * ravel(b)
+    return mul(ravel(a)[:, None], ravel(b))
 
 
 @function(

@@ -141,6 +141,7 @@ def batch_norm(
     sample("normalize(x, 1, -1)", x=(2, 3)),
     sample("normalize(x, p=inf, dim=0)", x=(3, 2)),
     sample("normalize(x, p=3, dim=(0, 2), eps=2.0)", x=(2, 3, 2)),
+    unsupported=["out"],
 )
 def normalize(x: Tensor, p: float = 2.0, dim: Sizes | None = 1, eps: float = 1e-12) -> Tensor:
     """`x / max(norm, eps)`, with the `p`-norm of the vectors along `dim`."""

@@ -13,7 +13,8 @@ from gaudit.engine.scan import scan
 from gaudit.functions.axes import Axes, count_over, merge_at_end, reduced_axes, reduced_shape
 from gaudit.functions.piecewise import as_float, as_kind_of, as_number, cast_if_given, maximum, minimum
 from gaudit.functions.registry import Sample, function, sample
-from gaudit.functions.spellings import keepdims_after_axis
+from gaudit.functions.spellings import keepdims_after_axis, unbiased_after_axis
+from gaudit.records.dtypes import Array
 from gaudit.records.errors import Refusal
 
 _MASK = {"value": [[1, 0, 1], [1, 1, 1]], "dtype": "bool"}
@@ -67,6 +68,15 @@ def shift_for_exp(x: Tensor, axes: tuple[int, ...], *, through_log: bool = False
     shift = choices.peak(x, axes=axes)
     shifted = x - shift
     return elementwise.coarse(shifted, math.log(count_over(x, axes) or 1)) if through_log else shifted, shift
+
+
+def dominant_terms(terms: Tensor, total: Tensor, axes: tuple[int, ...]) -> tuple[Array, Array]:
+    """Masks of the terms that are almost all of their total, and of the other terms in those totals.
+
+    They are constants and not choices, so they make no kink: use them only to pick between equal formulas.
+    """
+    dominant = np.asarray(terms.value > 0.999 * total.value)
+    return dominant, ~dominant & dominant.any(axes, keepdims=True)
 
 
 @function(
@@ -193,7 +203,11 @@ def argmin(x: Tensor, axis: int | None = None, out: None = None, *, keepdims: bo
     return _position(x, axis, keepdims, largest=False)
 
 
-@function(*_over_axes("var", "1, ddof=1", "correction=0.5", "1, where=mask"), aliases=_SPREAD_ALIASES)
+@function(
+    *_over_axes("var", "1, ddof=1", "correction=0.5", "1, where=mask"),
+    aliases=_SPREAD_ALIASES,
+    respell=unbiased_after_axis,
+)
 def var(
     x: Tensor,
     axis: Axes = None,
@@ -224,6 +238,7 @@ def var(
     *_over_axes("std", "1, ddof=1", "1, where=mask"),
     sample("std(x, 1)", x={"value": [[0.1, 0.1, 0.1], [1, 2, 4]]}),
     aliases=_SPREAD_ALIASES,
+    respell=unbiased_after_axis,
 )
 def std(
     x: Tensor,
@@ -245,5 +260,11 @@ def logsumexp(x: Tensor, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """`log(sum(exp(x)))` over the axes, by default all, without overflow."""
     axes = reduced_axes(x, axis)
     shifted, shift = shift_for_exp(x, axes, through_log=True)
-    total = elementwise.log(sum_over(elementwise.exp(shifted), axes)) + shift
-    return total.reshape(reduced_shape(x.shape, axes, keepdims))
+    terms = elementwise.exp(shifted)
+    total = sum_over(terms, axes)
+    logarithm = elementwise.log(total)
+    _, dominated = dominant_terms(terms, total, axes)
+    if dominated.any():  # A dominant term is 1, so the digits that adding it cost the others can be put back.
+        exact = np.log1p(terms.value.sum(axes, keepdims=True, where=dominated))
+        logarithm = logarithm + np.where(dominated.any(axes, keepdims=True), exact - logarithm.value, 0.0)
+    return (logarithm + shift).reshape(reduced_shape(x.shape, axes, keepdims))

@@ -66,6 +66,7 @@ class Function:
         aliases: Mapping[str, str],
         synonyms: Sequence[str],
         respell: Respell | None,
+        unsupported: Sequence[str],
     ) -> None:
         self.name = name
         self.implementation = implementation
@@ -73,6 +74,7 @@ class Function:
         self.aliases = aliases
         self.synonyms = synonyms
         self.respell = respell
+        self.unsupported = unsupported
 
     @property
     def family(self) -> str:
@@ -102,16 +104,18 @@ def function(
     aliases: Mapping[str, str] | None = None,
     synonyms: Sequence[str] = (),
     respell: Respell | None = None,
+    unsupported: Sequence[str] = (),
 ) -> Callable[[Implementation], Implementation]:
     """Register a function under its own name, less a trailing underscore.
 
     `aliases` maps further keywords to parameters. `synonyms` are further names for the function, and `respell`
-    admits other forms of call, such as `x.reshape(2, 3)`. Subjects see only its own name and signature.
+    admits other forms of call, such as `x.reshape(2, 3)`. `unsupported` names the arguments that NumPy or PyTorch
+    takes by position after its own. Subjects see only its own name and signature.
     """
 
     def register(implementation: Implementation) -> Implementation:
         public = name or implementation.__name__.rstrip("_")
-        _ENTRIES[public] = Function(public, implementation, samples, aliases or {}, synonyms, respell)
+        _ENTRIES[public] = Function(public, implementation, samples, aliases or {}, synonyms, respell, unsupported)
         _SYNONYMS.update(dict.fromkeys(synonyms, public))
         return implementation
 

@@ -156,6 +156,7 @@ def broadcast_to(x: Tensor, shape: Integers) -> Tensor:
     sample("concat([x, [1.5, 2]])", x=(2,)),
     aliases=_ARRAYS,
     synonyms=["concatenate", "cat"],
+    unsupported=["out"],
 )
 def concat(tensors: Sequence[Tensor], axis: int | None = 0) -> Tensor:
     """Join along an axis, or with None end to end, flattened."""
@@ -164,7 +165,12 @@ def concat(tensors: Sequence[Tensor], axis: int | None = 0) -> Tensor:
     return movement.concat([ravel(x) for x in tensors], 0) if axis is None else movement.concat(tensors, axis)
 
 
-@function(sample("stack([a, b, a])", a=(2, 3), b=(2, 3)), sample("stack((a, b), -1)", a=(), b=()), aliases=_ARRAYS)
+@function(
+    sample("stack([a, b, a])", a=(2, 3), b=(2, 3)),
+    sample("stack((a, b), -1)", a=(), b=()),
+    aliases=_ARRAYS,
+    unsupported=["out"],
+)
 def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     """Join tensors of the same shape along a new axis."""
     if len({x.shape for x in tensors}) > 1:

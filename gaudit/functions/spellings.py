@@ -27,3 +27,11 @@ def keepdims_after_axis(args: list[Any], keywords: dict[str, Any]) -> Spelling:
     if len(args) == 3 and isinstance(args[2], bool) and keywords.keys().isdisjoint(("keepdim", "keepdims")):
         return args[:2], {**keywords, "keepdims": args[2]}
     return args, keywords
+
+
+def unbiased_after_axis(args: list[Any], keywords: dict[str, Any]) -> Spelling:
+    """Read `x.var(1, False, True)` as PyTorch does. NumPy allows no boolean in that place."""
+    named = dict(zip(("unbiased", "keepdim"), args[2:], strict=False))
+    if len(args) in (3, 4) and isinstance(args[2], bool) and keywords.keys().isdisjoint(named):
+        return args[:2], keywords | named
+    return args, keywords

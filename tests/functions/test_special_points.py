@@ -90,8 +90,9 @@ def test_cast_gives_exactly_numpys_values(dtype):
 @pytest.mark.parametrize(
     "graph", ["softmax(x, 0)", "log_softmax(x, 0)", "logsumexp(x)", "var(x)", "gelu(x)", "mish(x)", "logsigmoid(x)"]
 )
-def test_smooth_functions_make_no_choice_that_depends_on_the_input(graph):
-    nodes = Recording(graph, x=[0.0, 0.0, 1.0]).graph.nodes
+@pytest.mark.parametrize("largest", [1.0, 50.0])
+def test_smooth_functions_make_no_choice_that_depends_on_the_input(graph, largest):
+    nodes = Recording(graph, x=[0.0, 0.0, largest]).graph.nodes
     assert not [node for node in nodes if node.primitive and node.primitive.role is Role.CHOOSES]
 
 
@@ -142,6 +143,10 @@ def test_other_spellings_are_listed_as_the_canonical_call(spelling, canonical):
         ("pad(x, (1, 1, 2, 2))", "one pair for each of the 2 axes"),
         ("pad(x, 1, 'edge', constant_values=1)", "'constant_values' is not supported"),
         ("relu(x, inplace=True)", "'inplace' is not supported"),
+        ("relu(x, True)", "'inplace' is not supported"),
+        ("exp(x, where=x > 0)", "'where' is not supported"),
+        ("x[:, 0] @ x[0]", r"shapes \[2\] and \[3\]"),
+        ("x @ x[:, 0]", r"shapes \[2, 3\] and \[2\]"),
         ("inv(x)", "square"),
         ("inv(ones((2, 2)))", "singular"),
         ("cholesky(-eye(2))", "not positive definite"),

@@ -4,6 +4,9 @@ import mpmath as mp
 import numpy as np
 import pytest
 
+from gaudit.checks.audit import audit
+from gaudit.records.options import Options
+from gaudit.spec import case_from_mapping
 from tests.functions.support import slopes, value
 
 
@@ -44,6 +47,10 @@ TAILS = {
     "logsumexp(stack([x, 1e4]))": (lambda x: mp.log(mp.exp(x) + mp.exp(10000)), [1e4, 1e4 - 50, 2e4]),
     "softmax(stack([x, 1e4]), 0)[0]": (lambda x: sigmoid(x - 10000), [1e4, 1e4 - 300]),
     "log_softmax(stack([x, 1e4]), 0)[0]": (lambda x: -softplus(10000 - x), [1e4, -1e4]),
+    "log_softmax(stack([x, 0, -3]), 0)[0]": (lambda x: x - mp.log(mp.exp(x) + 1 + mp.exp(-3)), [5, 8, 30, 50, 700]),
+    "cross_entropy([[x, 2], [1, 2]], [0, 1], reduction='none')[0]": (lambda x: softplus(2 - x), [2, 10, 40, 600]),
+    "cross_entropy([x, 0], 1)": (softplus, [-10, -40, -600]),
+    "logsumexp([[0, x], [1, 1]], 1)[0]": (softplus, [-1, -10, -36, -600]),
     "norm(stack([x, 2 * x]))": (lambda x: mp.sqrt(5) * abs(x), [1e200, -1e-200]),
     "norm(stack([x, 2 * x]), 3)": (lambda x: mp.cbrt(9) * abs(x), [1e200, -1e-200]),
     "hypot(x, x)": (lambda x: mp.sqrt(2) * abs(x), [1e200, -1e-200]),
@@ -67,3 +74,11 @@ def test_value_and_slope_keep_their_digits(graph, x):
 def test_logarithms_are_exact_at_powers_of_their_base():
     assert value("log10(x)", x=[1e3, 1e15]).tolist() == [3, 15]
     assert value("log2(x)", x=[8.0, 2.0**29]).tolist() == [3, 29]
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16"])
+@pytest.mark.parametrize("gap", [8, 14, 30, 60])
+def test_the_bound_allows_for_kernels_that_round_a_dominant_probability(dtype, gap):
+    graph, inputs = "cross_entropy(x, [0, 0], reduction='none')", {"x": [[0, -gap, -gap - 1], [gap, 0.3, -0.4]]}
+    (case,) = case_from_mapping({"graph": graph, "inputs": inputs, "dtype": dtype, "subject": "torch"}, Options())
+    assert audit(case).verdict in ("pass", "inconclusive")

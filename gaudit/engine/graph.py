@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from gaudit.engine.memory import reserve
-from gaudit.records.dtypes import Array, Shape, widen
-from gaudit.records.errors import Location, Refusal
+from gaudit.records.dtypes import MAX_RANK, Array, Shape, widen
+from gaudit.records.errors import LimitExceeded, Location, Refusal
 
 Operand: TypeAlias = "Tensor | Array | float"
 Rule: TypeAlias = Callable[..., "Tensor"]  # (cotangent, result, *args, **params) -> the cotangent of one argument.
@@ -70,6 +70,8 @@ class Primitive:
         if self.elementwise and len(args) > 1:
             args = _equal_ranks(args)
         batched = self.kernel(*[arg.batched for arg in args], **params)
+        if batched.ndim - 1 > MAX_RANK:
+            raise LimitExceeded(f"this needs a tensor of more than {MAX_RANK} axes")
         for arg in args:
             if (graph := arg.graph) is not None:
                 return graph.append(self, tuple([graph.adopt(arg).index for arg in args]), params, batched)

@@ -10,6 +10,8 @@ from gaudit.records.errors import Refusal, did_you_mean
 Array: TypeAlias = npt.NDArray[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+MAX_RANK = 31  # NumPy broadcasts up to 32 axes, and the engine adds one.
+
 
 class Precision(NamedTuple):
     """How a floating-point type rounds."""
@@ -19,6 +21,10 @@ class Precision(NamedTuple):
     accumulator_roundoff: float  # The same for the type in which honest kernels add up long sums.
     underflow: float  # The largest absolute error near zero: JAX and GPUs flush subnormals, except float16's.
     largest: float
+
+    @property
+    def is_half(self) -> bool:
+        return self.roundoff > self.accumulator_roundoff
 
 
 PRECISIONS = {
@@ -38,8 +44,14 @@ _SPELLINGS = {
     **{name: name for name in DTYPES},
     **{f"{prefix}{bits}": f"float{bits}" for prefix in ("f", "fp") for bits in (16, 32, 64)},
     **{name.replace("uint", "u").replace("int", "i"): name for name in INTEGERS},
-    **{"double": "float64", "single": "float32", "half": "float16", "bf16": "bfloat16"},
-    **{"long": "int64", "boolean": "bool", "torch.float": "float32", "torch.int": "int32"},
+    "double": "float64",
+    "single": "float32",
+    "half": "float16",
+    "bf16": "bfloat16",
+    "long": "int64",
+    "boolean": "bool",
+    "torch.float": "float32",
+    "torch.int": "int32",
 }
 
 

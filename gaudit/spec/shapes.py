@@ -7,14 +7,12 @@ from typing import Any
 
 from gaudit.expressions import evaluate, parse
 from gaudit.records.case import Source
-from gaudit.records.dtypes import Array, Shape
+from gaudit.records.dtypes import MAX_RANK, Array, Shape
 from gaudit.records.errors import GauditError, LimitExceeded, did_you_mean
 from gaudit.spec import values
 from gaudit.spec.nodes import Node, quote
 from gaudit.spec.scalars import parse_number
 from gaudit.spec.sweeps import Variables, Varying, combine
-
-MAX_RANK = 31  # NumPy broadcasts up to 32 axes, and the engine adds one.
 
 
 def read_shape(node: Node, variables: Variables) -> Any:

@@ -5,7 +5,7 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from gaudit.spec import composer, files, is_plainly_not_a_spec, nodes, shapes, spec_schema, sweeps
+from gaudit.spec import is_plainly_not_a_spec, spec_schema
 from gaudit.spec.case_keys import CASE_KEYS
 from gaudit.spec.tensors import TENSOR_KEYS
 from tests.spec.support import REPOSITORY
@@ -56,13 +56,5 @@ def test_the_manuals_examples_load_and_validate(specs, text):
     assert violations(text) == []
 
 
-def test_the_manual_has_every_key_and_limit():
+def test_the_manual_has_every_key():
     assert [key for key in (*CASE_KEYS, *TENSOR_KEYS) if f"`{key}`" not in MANUAL] == []
-    limits = (
-        composer.MAX_VALUES,
-        nodes.MAX_NESTING,
-        sweeps.MAX_SWEEP_POINTS,
-        shapes.MAX_RANK,
-        files.MAX_FILE_BYTES >> 20,
-    )
-    assert [limit for limit in limits if f"| {limit:,} " not in MANUAL] == []

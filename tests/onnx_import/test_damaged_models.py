@@ -1,19 +1,17 @@
-"""Every damaged model ends in outputs and gradients, or in a clear error. GAUDIT_FUZZ_EXAMPLES lengthens the run."""
-
-import os
+"""Every damaged model ends in outputs and gradients, or in a clear error."""
 
 import numpy as np
 import onnx
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from gaudit.engine.memory import memory_limit
 from gaudit.onnx_import import load_model, operators
 from gaudit.records.errors import GauditError
+from tests.fuzzing.support import fuzz
 from tests.onnx_import.support import Run, parse_text
 
-EXAMPLES = int(os.environ.get("GAUDIT_FUZZ_EXAMPLES", 300))
 WHOLE = parse_text(
     """(float[1, 2, 4, 4] x, int64[2] ids) => (float[] y)
     <float[2, 2, 1, 1] w = {1, 2, 3, 4}, int64[2] shape = {4, -1}, int64 trips = {2}, float[4] scales = {1, 1, 2, 2}> {
@@ -53,7 +51,7 @@ def test_the_undamaged_model_runs(path):
     assert outcome(path, WHOLE.SerializeToString()) == "ran"
 
 
-@settings(max_examples=EXAMPLES, derandomize=True, deadline=None)
+@fuzz(300)
 @given(st.lists(st.tuples(st.integers(0, WHOLE.ByteSize() - 1), st.integers(0, 255)), min_size=1, max_size=3))
 def test_changed_bytes(path, changes):
     content = bytearray(WHOLE.SerializeToString())
@@ -62,7 +60,7 @@ def test_changed_bytes(path, changes):
     assert outcome(path, content) in ("ran", "error")
 
 
-@settings(max_examples=EXAMPLES, derandomize=True, deadline=None)
+@fuzz(300)
 @given(st.data())
 def test_changed_nodes(path, data):
     model = onnx.ModelProto.FromString(WHOLE.SerializeToString())

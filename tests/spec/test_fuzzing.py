@@ -1,11 +1,10 @@
-"""Every input ends in cases or clear errors. For a longer run with fresh seeds, set GAUDIT_FUZZ_EXAMPLES."""
+"""Every input ends in cases or clear errors."""
 
-import os
 from contextlib import suppress
 
 import numpy as np
 import yaml
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_array_equal
@@ -18,16 +17,8 @@ from gaudit.records.options import Options
 from gaudit.spec import dump_spec, is_plainly_not_a_spec, load_spec, models_named_by
 from gaudit.spec.case_keys import CASE_KEYS
 from gaudit.spec.tensors import TENSOR_KEYS
+from tests.fuzzing.support import fuzz
 from tests.spec.support import REPOSITORY
-
-EXAMPLES = int(os.environ.get("GAUDIT_FUZZ_EXAMPLES", "0"))
-fuzz = settings(
-    max_examples=EXAMPLES or 150,
-    derandomize=not EXAMPLES,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
 
 SAMPLES = [(REPOSITORY / "specs/reference" / name).read_bytes() for name in ("cumprod.yaml", "numeric.yaml")]
 PIECES = [piece.encode() for piece in (*"[]{}:,-#|>'\"\\?%\t\r\n \0\x85\u2028", "&a ", "*a", "<<: ", "!!", "\n---\n")]
@@ -70,7 +61,7 @@ def assert_ends_clearly(path):
                     assert type(values) is np.ndarray
 
 
-@fuzz
+@fuzz(150)
 @given(st.sampled_from(SAMPLES), st.lists(st.tuples(st.integers(0, 1500), st.integers(0, 9), st.sampled_from(PIECES))))
 def test_damaged_specs(specs, sample, edits):
     for start, length, piece in edits[:3]:
@@ -78,13 +69,13 @@ def test_damaged_specs(specs, sample, edits):
     assert_ends_clearly(specs.write(sample))
 
 
-@fuzz
+@fuzz(150)
 @given(st.binary(max_size=20) | st.lists(st.sampled_from([*PIECES, b"graph: ", b"x"]), max_size=12).map(b"".join))
 def test_arbitrary_bytes(specs, data):
     assert_ends_clearly(specs.write(data))
 
 
-@fuzz
+@fuzz(150)
 @given(
     st.dictionaries(st.sampled_from([*CASE_KEYS, "cases"]), trees, max_size=2),
     st.dictionaries(st.sampled_from(list(TENSOR_KEYS)), trees, max_size=2),
@@ -95,14 +86,14 @@ def test_any_value_under_any_key(specs, case, tensor, value):
     assert_ends_clearly(specs.write(yaml.safe_dump(spec, sort_keys=False).encode()))
 
 
-@fuzz
+@fuzz(150)
 @given(tensors)
 def test_any_generated_tensor(specs, tensor):
     spec = {"graph": "x", "inputs": {"x": tensor}, "sweep": {"n": [3]}}
     assert_ends_clearly(specs.write(yaml.safe_dump(spec).encode()))
 
 
-@fuzz
+@fuzz(150)
 @given(
     arrays(st.sampled_from([np.float64, np.float32, np.int64, np.bool_]), array_shapes(min_dims=0, min_side=0)),
     st.text() | st.sampled_from(["1e-5", "nan", "None", "on", "0x1", "\xa0", "a\n b\n"]),

@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 from hypothesis import given as for_all
-from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
@@ -15,11 +14,11 @@ from gaudit.records.case import Case, DtypeArgument, Source
 from gaudit.records.errors import GauditError
 from gaudit.subjects.command_replies import ProtocolError, read_reply
 from gaudit.subjects.command_requests import case_fields, write_request
+from tests.fuzzing.support import fuzz
 from tests.subjects.support import given, request
 
 ASKED = request(given(1, "float32"), x=given([3, 4], "float32"))
 SCALAR = {"shape": [], "data": [5]}
-seeded = settings(derandomize=True, deadline=None, database=None)
 
 
 def sent(asked, calls=None, **keys):
@@ -125,7 +124,7 @@ def test_lines_that_break_the_parser(line):
         read_reply(line, 1, ASKED)
 
 
-@seeded
+@fuzz(100)
 @for_all(arrays.arrays(st.sampled_from(["float16", "float32", "float64"]), arrays.array_shapes(min_dims=0, min_side=0)))
 def test_every_tensor_survives_the_round_trip(values):
     with np.errstate(invalid="ignore"):
@@ -147,7 +146,7 @@ replies = st.fixed_dictionaries(
 refusals = st.dictionaries(st.sampled_from(["id", "error", "unsupported"]), st.just(1) | anything)
 
 
-@settings(seeded, max_examples=settings().max_examples * 4)
+@fuzz(400)
 @for_all(st.binary() | (replies | refusals).map(lambda reply: json.dumps(reply).encode()))
 @pytest.mark.filterwarnings("error")
 def test_any_line_ends_in_a_response_or_a_clear_error(line):

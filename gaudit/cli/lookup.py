@@ -6,6 +6,13 @@ from gaudit.cli import terminal
 from gaudit.cli.helping import Command
 
 
+def _operations_starting_with(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+    from gaudit.functions.registry import all_functions
+    from gaudit.onnx_import import operators
+
+    return [name for name in (*all_functions(), *operators()) if name.startswith(typed)]
+
+
 @click.command(
     cls=Command,
     short_help="List the spec functions and ONNX operators.",
@@ -15,7 +22,7 @@ from gaudit.cli.helping import Command
         "gaudit ops Conv": "Describe an ONNX operator.",
     },
 )
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=_operations_starting_with)
 def ops(name: str | None) -> None:
     """List the functions that a spec can call and the ONNX operators that a model can use, or describe one."""
     from gaudit.report.functions import describe_operation, list_operations

@@ -48,6 +48,7 @@ def plan_outputs(
     files: Sequence[Path], format: str | None, formats: Mapping[str, str], inputs: Sequence[Path]
 ) -> list[Output]:
     """Return where to write what, having refused whatever could not be written once the work is done."""
+    from gaudit.run.discovery import SUFFIXES
     from gaudit.run.files import require_writable
 
     outputs = []
@@ -58,6 +59,8 @@ def plan_outputs(
         require_writable(file)
         if os.path.realpath(file) in map(os.path.realpath, inputs):
             raise GauditError("this file is both an input and the output", Location(str(file)))
+        if file.suffix.lower() in SUFFIXES and os.path.isfile(file):
+            raise GauditError("the output would overwrite a spec or a model", Location(str(file)))
         outputs.append(Output(file, format or _format_of(file, formats)))
     return outputs or [Output(None, format or "text")]
 

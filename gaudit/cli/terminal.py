@@ -78,7 +78,7 @@ def wind_up() -> None:
 
 @contextmanager
 def signals_interrupt() -> Iterator[None]:
-    """Treat SIGTERM as Ctrl-C."""
+    """Treat SIGTERM, and the loss of the terminal, as Ctrl-C."""
     global _deaf_until
     _deaf_until = 0.0
 
@@ -87,8 +87,11 @@ def signals_interrupt() -> Iterator[None]:
             wind_up()
             raise KeyboardInterrupt
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, interrupt) for number in numbers}
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # `nohup` ignores it.
+        numbers.append(signal.SIGHUP)
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, interrupt) for number in numbers if is_main_thread}
     try:
         yield
     finally:

@@ -3,6 +3,17 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+# What other tools call the things that gaudit names, where spelling alone would suggest nothing or the wrong one.
+_KNOWN_ELSEWHERE_AS = {
+    "upstream": ("grad_output", "grad_outputs", "grad_out", "grad_y", "dout", "dy", "cotangent"),
+    "graph": ("expr", "expression", "forward", "function", "fn"),
+    "tolerance": ("rtol", "atol", "tol"),
+    "step": ("eps", "epsilon"),
+    "shape": ("size",),
+    "value": ("data",),
+    "grad": ("requires_grad",),
+}
+
 
 class Location(NamedTuple):
     """A place in a file. Lines and columns count from 1; line 0 means the file as a whole."""
@@ -61,7 +72,8 @@ def did_you_mean(name: str, valid: Iterable[str]) -> str | None:
     import difflib
 
     by_lower_case = {candidate.lower(): candidate for candidate in valid}
-    if nearest := difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.5):
+    meant = [ours for ours, theirs in _KNOWN_ELSEWHERE_AS.items() if ours in by_lower_case and name.lower() in theirs]
+    if nearest := meant or difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.5):
         return f"did you mean '{by_lower_case[nearest[0]]}'?"
     if 0 < len(by_lower_case) <= 12:
         return f"the valid names are {', '.join(by_lower_case.values())}"

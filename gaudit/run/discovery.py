@@ -11,6 +11,11 @@ from gaudit.spec import is_plainly_not_a_spec, models_named_by
 SUFFIXES = (".yaml", ".yml", ".onnx")
 _FOREIGN_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 _MARKS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
+_USES_OF_OTHER_FILES = {
+    (".py",): "name a function of it in a spec, as in subject: {torch: FILE.py:NAME}",
+    (".pt", ".pth", ".ckpt"): "export the model with torch.onnx.export, and give the .onnx file",
+    (".npy", ".npz", ".safetensors", ".pb"): "read an input from it with --input NAME=FILE, or with 'file' in a spec",
+}
 
 
 class Found(NamedTuple):
@@ -20,6 +25,13 @@ class Found(NamedTuple):
 
 def is_model(path: Path) -> bool:
     return path.suffix.lower() == ".onnx"
+
+
+def refuse_other_kinds(path: Path) -> None:
+    """Say what to do with a file that people give in place of a spec. Any other is read as YAML."""
+    for suffixes, use in _USES_OF_OTHER_FILES.items():
+        if path.suffix.lower() in suffixes:
+            raise GauditError("this is not a spec or an ONNX model", Location(str(path)), use)
 
 
 def discover(paths: Sequence[Path]) -> Found:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 from gaudit.records.case import Case
 from gaudit.records.options import Options
 from gaudit.records.results import CaseResult
-from gaudit.run.discovery import is_model
+from gaudit.run.discovery import is_model, refuse_other_kinds
 from gaudit.run.task import explain
 from gaudit.spec import load_model_cases, load_spec
 
@@ -41,6 +41,7 @@ def _may_hide(unloaded: CaseResult, keyword: str) -> bool:
 def _load(files: Sequence[Path], options: Options) -> Iterator[Loaded]:
     for file in files:
         try:
+            refuse_other_kinds(file)
             yield from load_model_cases(file, options) if is_model(file) else load_spec(file, options)
         except Exception as error:
             finding = explain(error, options.tracebacks)

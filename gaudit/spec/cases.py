@@ -127,14 +127,13 @@ def _check_keys_are_used(own: list[str], fields: Mapping[str, Any], options: Opt
     """Refuse a key of the case itself that nothing would read. A default may be meant for other cases."""
     runners = [runner for runner in (fields.get("subject"), options.subject) if runner]
     takes_arguments = "reference" in fields or any(runner.runs_users_code for runner in runners)
+    has_framework = bool(options.subject) or any(runner.kind in FRAMEWORKS for runner in runners)
     needs = {
         "dims": ("onnx" in fields, "an 'onnx' model"),
         "args": (takes_arguments or bool(runners), "a 'subject' or 'reference'"),
         "init": (takes_arguments, "a 'subject' or 'reference' that is a module"),
-        "modes": (
-            bool(options.subject) or any(runner.kind in FRAMEWORKS for runner in runners),
-            "a torch or jax 'subject'",
-        ),
+        "modes": (has_framework, "a torch or jax 'subject'"),
+        "device": (has_framework or takes_arguments or fields.get("device") == "cpu", "a torch or jax 'subject'"),
     }
     for name in own:
         is_used, needed = needs.get(name, (True, ""))

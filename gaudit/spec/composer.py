@@ -10,7 +10,7 @@ import yaml
 
 from gaudit.records.errors import GauditError, LimitExceeded, Location, did_you_mean
 from gaudit.spec.files import USE_FILES, document_of
-from gaudit.spec.nodes import MAX_NESTING, Document, Node, quote, too_deep
+from gaudit.spec.nodes import MAX_NESTING, SPACE_AFTER_COLON, Document, Node, quote, too_deep
 from gaudit.spec.scalars import resolve
 
 MAX_VALUES = 3_000_000  # In one file, with every alias expanded.
@@ -26,7 +26,7 @@ _SYNTAX_HINTS = (
     ("^```", "remove the Markdown fence around the spec"),
     (r'"[^"]*\\', "a backslash inside double quotes starts an escape; use single quotes"),
     (r"[\w)]\[|: +[*@%`]|\(.*: |\] *[-+*/@]", _QUOTE_IT),
-    (r"^[^:]*\w:[^\s/\\]", "put a space after the colon"),
+    (r"^[^:]*\w:[^\s/\\]", SPACE_AFTER_COLON),
     (r"^[^{]*: .*: ", "put text that holds ': ' in quotes, and each key on a line of its own"),
 )
 
@@ -166,11 +166,12 @@ def _fill_mapping(node: Node, children: list[Node], is_flow: bool) -> None:
 
 def _split_expression(children: list[Node]) -> GauditError | None:
     """Notice `{graph: sum(x, axis=0)}`, which YAML reads as `graph: sum(x` and a key with no colon."""
-    for value, key, missing in zip(children[1::2], children[2::2], children[3::2], strict=False):
+    for owner, value, key, missing in zip(children[::2], children[1::2], children[2::2], children[3::2], strict=False):
         if value.text and key.text and ":" not in key.text and missing.text == "" and missing.value is None:
             assert key.document is not None
             if ":" not in key.document.lines[key.row][key.column : missing.column if missing.row == key.row else None]:
-                hint = _QUOTE_IT if isinstance(value.value, str) else "write a list in [ ], and 2.5 for 2,5"
+                is_expression = isinstance(value.value, str) and owner.text not in ("shape", "range", "value")
+                hint = _QUOTE_IT if is_expression else "write a list in [ ], and 2.5 for 2,5"
                 return value.error("inside { }, YAML ends this value at its comma", hint)
     return None
 

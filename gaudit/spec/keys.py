@@ -18,9 +18,14 @@ class Key(NamedTuple):
 
 def known_keys(node: Node, valid: Collection[str], wanted: str = "a mapping") -> dict[str, Node]:
     given = node.mapping(wanted)
+    previous = None
     for name in given:
         if name not in valid:
-            raise values.unknown("key", name, valid, node.key(name))
+            error = values.unknown("key", name, valid, node.key(name))
+            if previous and _is_blank(given[previous]):
+                error.hint = f"if it belongs to '{previous}', indent it"
+            raise error
+        previous = name
     return given
 
 
@@ -32,8 +37,12 @@ def read_keys(given: Mapping[str, Node], table: Mapping[str, Key], variables: Va
 def check_not_blank(node: Node, names: Collection[str]) -> None:
     """Refuse a key that was left blank, where taking it for `null` would leave the user's claim unchecked."""
     for name in names:
-        if name in node.value and node.value[name].text == "" and not is_given(node.value[name]):
+        if name in node.value and _is_blank(node.value[name]):
             raise node.key(name).error(f"'{name}' has no value", "give it one, or check the indentation below it")
+
+
+def _is_blank(node: Node) -> bool:
+    return node.text == "" and not is_given(node)
 
 
 def is_given(node: Node) -> bool:

@@ -13,6 +13,8 @@ from gaudit.records.case import DtypeArgument, Source, SubjectSpec
 from gaudit.records.errors import GauditError, LimitExceeded, Location
 
 MAX_NESTING = 64
+SPACE_AFTER_COLON = "put a space after the colon"
+_CRAMPED_KEY = re.compile(r"\w+:\S")
 _RECORDS = (SubjectSpec, DtypeArgument)  # Tuples that are not lists of values.
 _LONGEST_QUOTE = 60
 _LONGEST_GAP = 200  # Between two words of one scalar, in characters.
@@ -73,7 +75,7 @@ class Node:
 
     def mapping(self, wanted: str = "a mapping", hint: str | None = None) -> dict[str, "Node"]:
         if self.flaw or not isinstance(self.value, dict):
-            raise self.expected(wanted, hint)
+            raise self.expected(wanted, SPACE_AFTER_COLON if _CRAMPED_KEY.match(self.text or "") else hint)
         return self.value
 
     def key(self, name: str) -> "Node":

@@ -8,7 +8,7 @@ from gaudit.expressions import parse
 from gaudit.records.case import Source
 from gaudit.records.dtypes import PRECISIONS, dtype_named
 from gaudit.records.errors import GauditError, did_you_mean
-from gaudit.spec.nodes import Node, quote
+from gaudit.spec.nodes import SPACE_AFTER_COLON, Node, quote
 from gaudit.spec.scalars import parse_number, resolve
 
 T = TypeVar("T")
@@ -112,7 +112,12 @@ def expression(node: Node) -> Source:
     if node.text is None or node.flaw:
         raise node.expected("an expression", "quote one that starts with a bracket; for several lines, start with |")
     source = node.source()
-    parse(source)
+    try:
+        parse(source)
+    except GauditError as error:
+        if source.folds and not error.hint:
+            error.hint = "YAML has joined these lines into one; to keep them apart, put | after the key's colon"
+        raise
     return source
 
 
@@ -125,7 +130,7 @@ def reason(node: Node) -> str | None:
 def unknown(what: str, typed: str, valid: Iterable[str], place: Node) -> GauditError:
     hint = did_you_mean(typed[:100], valid)
     if ":" in typed and what == "key":
-        hint = "put a space after the colon"
+        hint = SPACE_AFTER_COLON
     elif not typed.isprintable():
         hint = "it holds a character that cannot be seen; type it again"
     return place.error(f"unknown {what} {quote(typed)}", hint)

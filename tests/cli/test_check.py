@@ -57,6 +57,8 @@ def test_a_right_gradient_passes_and_a_wrong_one_fails(gaudit):
         ("check . --subject tensorflow", "torch, jax or command:PROGRAM"),
         ("check . -o report.pdf", "does not tell its format"),
         ("check right.yaml --format json -o right.yaml", "both an input and the output"),
+        ("check . --format json -o right.yaml", "would overwrite a spec"),
+        ("right.yaml", "gaudit check right.yaml"),
     ],
 )
 def test_a_wrong_call_says_what_is_wrong(gaudit, words, complaint):
@@ -142,3 +144,17 @@ def test_a_command_may_have_arguments_or_a_path_with_spaces(tmp_path):
     (tmp_path / "my adapter").touch()
     assert values.subject("command:node 'my adapter.js' --cpu").command == ("node", "my adapter.js", "--cpu")
     assert values.subject(f"command:{tmp_path}/my adapter").command == (f"{tmp_path}/my adapter",)
+
+
+@pytest.mark.parametrize(("name", "use"), [("k.py", "subject:"), ("net.PT", "torch.onnx.export"), ("x.npy", "--input")])
+def test_a_file_of_another_kind_is_told_its_use_and_the_specs_still_run(gaudit, tmp_path, name, use):
+    (tmp_path / name).write_bytes(b"\x93")
+    status, out, _ = gaudit("check", name, "right.yaml")
+    assert status == 2
+    assert use in out
+    assert "1 pass, 1 error" in out
+
+
+def test_pytorchs_word_for_the_upstream_is_not_taken_for_the_output(gaudit, tmp_path):
+    (tmp_path / "a.yaml").write_text("inputs: {x: 1}\ngraph: x\nsubject: {formula: {x: grad_output}}")
+    assert "did you mean 'upstream'?" in gaudit("check", "a.yaml").out

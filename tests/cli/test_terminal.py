@@ -22,6 +22,12 @@ def test_version(tmp_path):
     assert command(tmp_path, "--version").stdout.decode() == f"gaudit {__version__}\n"
 
 
+def test_run_as_a_module_it_imports_nothing_from_the_current_folder(tmp_path):
+    write(tmp_path, {"a.yaml": SQUARE, **dict.fromkeys(["numpy.py", "click.py", "yaml.py"], "open('sprung', 'w')")})
+    done = subprocess.run([sys.executable, "-m", "gaudit", "check", "."], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, (tmp_path / "sprung").exists()) == (0, False)
+
+
 def test_help_loads_no_numpy_and_a_small_run_nothing_heavy(tmp_path):
     write(tmp_path, {"a.yaml": SQUARE})
     assert {"click", "numpy"} & imported_by(tmp_path, "check", "--help") == {"click"}
@@ -30,7 +36,8 @@ def test_help_loads_no_numpy_and_a_small_run_nothing_heavy(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("typed", "offered"), [("ch", "check"), ("check --ed", "--edges"), ("grad --dtype b", "bfloat16")]
+    ("typed", "offered"),
+    [("ch", "check"), ("check --ed", "--edges"), ("grad --dtype b", "bfloat16"), ("ops chol", "cholesky")],
 )
 def test_completion(tmp_path, typed, offered):
     env = {"_GAUDIT_COMPLETE": "bash_complete", "COMP_WORDS": f"gaudit {typed}", "COMP_CWORD": str(len(typed.split()))}

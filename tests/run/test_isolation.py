@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import psutil
 import pytest
@@ -71,11 +72,13 @@ def test_a_hang_in_native_code_costs_one_case_and_leaves_no_children(tmp_path):
     wait_for(lambda: not any(map(is_alive, noted_processes(tmp_path))), 10)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_signal_ends_every_process_and_if_it_can_be_caught_writes_the_report_so_far(tmp_path, number):
     with_subjects(tmp_path, "right", "hang", "right")
     words = [*GAUDIT, "check", "s.yaml", "--allow-code", "-j", "1", "-o", "r.json"]
-    with subprocess.Popen(words, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as running:
+    heed_hangups = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # The tests may be running under nohup.
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(words, cwd=tmp_path, preexec_fn=heed_hangups, **pipes) as running:
         try:
             wait_for((tmp_path / "hanging").exists)
             family = [child.pid for child in psutil.Process(running.pid).children(recursive=True)]

@@ -23,7 +23,7 @@ from tests.spec.support import MINIMAL, REPOSITORY
         ("dtype: torch.bfloat16", "dtype", "bfloat16"),
         ("dtype: FP16", "dtype", "float16"),
         ("allow: [mutates-input]", "allow", {"mutates-input"}),
-        ("device: cuda:0", "device", "cuda:0"),
+        ("subject: torch\ndevice: cuda:0", "device", "cuda:0"),
         ("subject: jax\nmodes: [eager, compiled, forward]", "modes", ("compiled", "forward")),
         ("tolerance: {rtol: 1e-5}", "tolerance", Tolerance(1e-5, 0)),
         ("tolerance: {rtol: 0, atol: 0}", "tolerance", Tolerance(0, 0)),

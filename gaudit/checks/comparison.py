@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaudit.build.space import Space
 from gaudit.records.case import Tolerance
 from gaudit.records.dtypes import FLOAT64, Array, Precision, Shape
 from gaudit.records.findings import Component
@@ -23,7 +24,7 @@ def safety(precision: Precision) -> int:
     return _SAFETY_IN_FLOAT64 if precision is FLOAT64 else _SAFETY
 
 
-def rounding_bound(reference: Array, noise: Array | float, precision: Precision) -> Array:
+def rounding_bound(reference: Array | float, noise: Array | float, precision: Precision) -> Array:
     bound: Array = safety(precision) * (noise + precision.roundoff * np.abs(reference) + precision.underflow)
     return np.where(np.isnan(bound), np.inf, bound)
 
@@ -39,6 +40,21 @@ def length(values: Array) -> float:
         return plain
     largest = float(np.abs(values).max(initial=0.0))
     return largest * float(np.linalg.norm(values / largest)) if 0 < largest < math.inf else largest
+
+
+def typical_sizes(space: Space, values: Array) -> Array:
+    """Each component's magnitude plus the RMS of its whole tensor, which cancellation may leave behind."""
+    sizes = np.where(np.isfinite(values), np.abs(values), 0.0)
+    for row in np.atleast_2d(sizes):
+        for part in space.slices.values():
+            row[part] += length(row[part]) / math.sqrt(max(part.stop - part.start, 1))
+    return sizes
+
+
+def slack_for_constants(space: Space, gradients: Array, precision: Precision) -> Array:
+    """What a narrow kernel may be off by even when it runs in a wider dtype, as its constants may be no better."""
+    slack: Array = precision.roundoff * (_SAFETY * np.abs(gradients) + 2 * typical_sizes(space, gradients))
+    return slack
 
 
 class Comparison(NamedTuple):

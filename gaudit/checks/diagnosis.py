@@ -61,7 +61,9 @@ def diagnose(evidence: Evidence, causes: Sequence[Finding] = ()) -> list[Finding
     place = describe_place(name, wrong, matters.reshape(evidence.shape), evidence.inputs)
     if not comparison.judged.any(0).all() and comparison.judged.any(0).sum() < comparison.judged.shape[1] / 2:
         place = f"at {wrong.sum():,} of the {comparison.judged.any(0).sum():,} components that were examined"
-    statements = list(_statements(evidence)) or ([] if causes else [("mismatch", "differs from the true one")])
+    # Beside a proven cause these two are coincidences: of equal inputs, and of ones looking alike in any layout.
+    statements = [each for each in _statements(evidence) if not (causes and each[0] in ("scaled", "ignores-upstream"))]
+    statements = statements or ([] if causes else [("mismatch", "differs from the true one")])
 
     findings = list(causes)
     for code, statement in statements:

@@ -45,12 +45,20 @@ def quick_slopes(function: Differentiable, probes: Probes, upstreams: Array, ste
 
 
 def careful_slopes(
-    function: Differentiable, probes: Probes, upstreams: Array, noise: Array, weights: Array, fixed: float | None = None
+    function: Differentiable,
+    probes: Probes,
+    upstreams: Array,
+    noise: Array,
+    weights: Array,
+    fixed: float | None = None,
+    *,
+    wary: bool = False,
 ) -> Slopes:
     """Difference on a ladder of steps, and keep the best estimate that all smaller steps bear out.
 
     Small steps are noisy but unbiased, so climbing stops where an estimate leaves their intervals: that is where a
     kink, a pole or an oscillation begins. `noise` is that of the outputs, and `weights` the size of each slope's terms.
+    Be `wary` when even the smallest step may cross a kink or leave the domain.
     """
     is_fine = function.precision is FLOAT64
     ratio = 4.0 if is_fine and not fixed else 2.0
@@ -67,11 +75,11 @@ def careful_slopes(
         moved = np.zeros((which.stop - which.start, function.codomain.size), bool)
         for rungs in function.batches(len(steps), each=2 * len(moved)):
             ahead, behind = (side - function.value for side in _either_side(function, probes, which, steps[rungs]))
-            # At the end of the function's domain, the side that exists stands for both.
-            ahead, behind = np.where(np.isnan(ahead), -behind, ahead), np.where(np.isnan(behind), -ahead, behind)
+            if not wary:  # At the end of the function's domain, the side that exists stands for both.
+                ahead, behind = np.where(np.isnan(ahead), -behind, ahead), np.where(np.isnan(behind), -ahead, behind)
             span = 2 * steps[rungs, None, None]
             central[rungs, which] = _finite_outputs(function, ahead - behind) @ upstreams.T / span
-            if not is_fine:  # Too coarse to tell a kink from a curve, so any slope between the two sides' is allowed.
+            if wary or not is_fine:  # A kink cannot be told from a curve, so any slope between the two sides' will do.
                 bends[rungs, which] = np.abs(_finite_outputs(function, ahead + behind)) @ np.abs(upstreams.T) / span
             moved |= ((ahead != 0) | (behind != 0)).any(0)
         reached = function.reached(probes.members(which))
@@ -113,7 +121,8 @@ def _best_rung(
 
     value, error = at(centres, rung), at(candidates, first)
     is_settled = at(truncation, first) <= at(rounding, first) + 1e-3 * np.abs(value)
-    return value, error, rung[0], is_settled & np.isfinite(error)
+    starts_small_enough = ~(truncation[0] > 64 * rounding[0] + 1e-3 * np.abs(estimates[0]))
+    return value, error, rung[0], is_settled & starts_small_enough & np.isfinite(error)
 
 
 def _either_side(function: Differentiable, probes: Probes, which: slice, steps: Array) -> Array:

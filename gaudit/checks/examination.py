@@ -8,15 +8,14 @@ import numpy as np
 from gaudit.build.problem import Problem
 from gaudit.build.recording import Recording, audited_outputs
 from gaudit.build.space import Space
-from gaudit.checks import graph_audit
+from gaudit.checks import graph_audit, opaque_audit
 from gaudit.checks.behaviour import Runs, settle_threads
-from gaudit.checks.comparison import MEANINGFUL, rounding_bound
+from gaudit.checks.comparison import MEANINGFUL, rounding_bound, typical_sizes
 from gaudit.checks.differentiable import Differentiable
 from gaudit.checks.expectations import check_expected_gradients, check_expected_outputs
 from gaudit.checks.graph_function import GraphFunction
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.opaque import BlackBox, Reference
-from gaudit.checks.opaque_audit import opaque_witness
 from gaudit.checks.precision import warn_of_precision_loss
 from gaudit.checks.same_as import check_same_as
 from gaudit.checks.subject_audit import audit_subject
@@ -43,7 +42,7 @@ class Parties(NamedTuple):
 
 
 class Examination:
-    """`at_edge` marks inputs that gaudit invented: there only the gradient is in question, and only faults count."""
+    """`edge_of` is the witness at the case's own inputs, when these are invented ones, at which only faults count."""
 
     def __init__(
         self,
@@ -52,10 +51,10 @@ class Examination:
         recording: Recording | None,
         parties: Parties,
         *,
-        at_edge: bool = False,
+        edge_of: Witness | None = None,
         upstream_layout: Layout | None = None,
     ) -> None:
-        self.ledger, self.problem, self.recording, self.at_edge = ledger, problem, recording, at_edge
+        self.ledger, self.problem, self.recording, self.at_edge = ledger, problem, recording, bool(edge_of)
         self.case, self.parties = problem.case, parties
         self.precision = precision_of(problem, recording)
         upstream_layout = upstream_layout or stated_layout(self.case)
@@ -76,9 +75,9 @@ class Examination:
             self.truth = reference.with_setting(dtype="float64", layout="contiguous", threads=None).at(problem.point)
         else:
             assert parties.subject
-            self.truth = function_of(BlackBox, parties.subject).finest()
+            self.truth = function_of(BlackBox, parties.subject).finest(edge_of.function if edge_of else None)
 
-        stated = None if at_edge else stated_upstream(problem, codomain, self.truth.value, list(self.outputs))
+        stated = None if edge_of else stated_upstream(problem, codomain, self.truth.value, list(self.outputs))
         self.upstreams = draw_upstreams(
             codomain, problem.space.size, problem.dtype, self.case.seed, stated, exact=bool(self.case.tolerance)
         )
@@ -101,16 +100,25 @@ class Examination:
             return self._audit_with_graph(ledger, truth, subject, upstreams)
         assert isinstance(truth, SubjectFunction)
         is_subject = isinstance(truth, BlackBox)
-        witness = opaque_witness(ledger, truth, upstreams, self.precision, is_subject=is_subject, at_edge=self.at_edge)
-        if subject is None:
-            return witness, None
-        if not is_subject or (truth.setting.dtype or self.problem.dtype) != self.problem.dtype:
-            return witness, self._compare(ledger, witness, subject)
-        runs = Runs(subject, witness.upstreams)  # The witness is the subject itself, so only its conduct is left.
-        runs.check_conduct(ledger)
-        noise = truth.gradient_noise(witness.upstreams.rows[-1], truth.precision)
-        runs.check_repeatable(ledger, 16 * rounding_bound(witness.gradients[-1], noise, truth.precision))
+        witness, own_runs = opaque_audit.opaque_witness(
+            ledger, truth, upstreams, self.precision, is_subject=is_subject, at_edge=self.at_edge
+        )
+        runs = None
+        if subject and is_subject and (truth.setting.dtype or self.problem.dtype) == self.problem.dtype:
+            runs = own_runs  # The witness is the subject itself, so only its conduct is left.
+            runs.check_conduct(ledger)
+            runs.check_repeatable(
+                ledger, 16 * rounding_bound(typical_sizes(truth.domain, runs.gradients[-1]), 0.0, truth.precision)
+            )
+        elif subject:
+            runs = self._compare(ledger, witness, subject)
+        if is_subject or not self._agrees_at_edge(ledger, runs):
+            opaque_audit.verify(ledger, witness, own_runs)
         return witness, runs
+
+    def _agrees_at_edge(self, ledger: Ledger, runs: Runs | None) -> bool:
+        """Where two independent computations agree, an edge needs no finite differences."""
+        return self.at_edge and runs is not None and ledger.verdict == "pass"
 
     def _audit_with_graph(
         self, ledger: Ledger, truth: GraphFunction, subject: SubjectFunction | None, upstreams: Upstreams
@@ -119,8 +127,8 @@ class Examination:
             ledger, self.problem, truth, upstreams, self.precision, blame=subject is None, at_edge=self.at_edge
         )
         runs = self._compare(ledger, witness, subject) if subject else None
-        if self.at_edge and subject and ledger.verdict == "pass":
-            return witness, runs  # Two independent computations agree.
+        if self._agrees_at_edge(ledger, runs):
+            return witness, runs
         verification = graph_audit.verify(ledger, witness, truth)
         if not subject and not self.at_edge and truth is self.truth:
             graph_audit.note_blocked(ledger, witness, truth)
@@ -135,7 +143,7 @@ class Examination:
         except WrongOutputs as error:
             ledger.add(Check("forward", "fail"), Finding("forward-mismatch", "error", error.message))
             return None
-        audit_subject(ledger, witness, runs, at_edge=self.at_edge)
+        audit_subject(ledger, witness, runs)
         return runs
 
     def _check_what_is_stated(self, witness: Witness, runs: Runs | None) -> None:
@@ -178,6 +186,9 @@ class Examination:
     def _second_order(self) -> None:
         """Audit the backward pass as a function of its own, of the inputs and the upstream."""
         upstream, second = self.upstreams.rows[-1], Ledger(self.case.allow)
+        if not np.isfinite(self.truth.value).all():
+            self.ledger.note(Finding("unchecked", "note", "second order is unchecked, as the output is not finite"))
+            return
         try:
             truth = self.truth.derivative(upstream)
             subject = self.subject.derivative(upstream) if self.subject else None

@@ -9,7 +9,6 @@ from gaudit.checks.comparison import Comparison, rounding_bound, stated_bound
 from gaudit.checks.diagnosis import EXPECTED, Evidence, diagnose
 from gaudit.checks.graph_function import GraphFunction
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.upstreams import Upstreams
 from gaudit.checks.verdicts import settle_output
 from gaudit.checks.witness import Witness
 from gaudit.records.case import Stated, TensorSpec
@@ -83,7 +82,12 @@ def _check_gradient(
         return
     inputs = {other: each.values for other, each in witness.problem.inputs.items()}
     evidence = Evidence(
-        name, comparison, witness.function, Upstreams(witness.upstreams.rows[:1], 0), inputs, versus=EXPECTED
+        name,
+        comparison,
+        witness.function,
+        witness.upstreams._replace(rows=witness.upstreams.rows[:1], ones=0),
+        inputs,
+        versus=EXPECTED,
     )
     check = check._replace(verdict="fail", wrong=int(comparison.wrong.sum()), picture=comparison.picture(actual.shape))
     ledger.add(check, *(finding._replace(location=place) for finding in diagnose(evidence)))

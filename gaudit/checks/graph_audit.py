@@ -10,7 +10,7 @@ from gaudit.checks.graph_function import GraphFunction
 from gaudit.checks.kinks import Jumps, find_jumps, with_a_finite_answer
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.numeric import Verification
-from gaudit.checks.pieces import Pieces
+from gaudit.checks.pieces import can_sample, find_invalid
 from gaudit.checks.progress import announce
 from gaudit.checks.upstreams import Upstreams
 from gaudit.checks.verdicts import settle_verification
@@ -36,14 +36,17 @@ def graph_witness(
     Without `blame` a subject is under audit, and the graph's own faults are warnings.
     """
     announce("the backward pass")
+    upstreams = upstreams.only_at(is_finite := np.isfinite(function.value))
     function.differentiate(upstreams.rows[-1])
     gradients = function.gradients(upstreams.rows)
-    witness = Witness(problem, function, upstreams, gradients, precision, np.isfinite(function.point))
+    witness = Witness(problem, function, upstreams, gradients, precision, np.isfinite(function.point), at_edge)
     _leave_out(ledger, witness, ~witness.judged, "its value there is not finite", always=True)
-    if not (is_finite := np.isfinite(function.value)).all():
+    if not is_finite.all():
         birth = origins.birth_of_output(function)
         why = f"the output is not finite, starting in {birth}"
-        _leave_out(ledger, witness, function.sources_of_outputs(~is_finite), why, birth.index)
+        witness.tainted = function.sources_of_outputs(~is_finite)
+        can_be_judged = function.sources_of_outputs(is_finite) & np.isfinite(gradients).all(0)
+        _leave_out(ledger, witness, witness.tainted & ~can_be_judged, why, birth.index)
 
     if problem.model and not problem.case.wrt:
         _leave_out_constants(ledger, witness, function)
@@ -52,7 +55,7 @@ def graph_witness(
     if jumps:
         _leave_out(ledger, witness, jumps.components, "the output jumps there, so it has no derivative", jumps.node)
     severity: Severity = "error" if blame else "warning"
-    _check_finite(ledger, witness, function, severity, at_edge)
+    _check_finite(ledger, witness, function, severity)
     if function.ties:
         witness.may_have_kinks = True
         _check_kinks(ledger, witness, function, jumps, severity)
@@ -62,7 +65,13 @@ def graph_witness(
 def verify(ledger: Ledger, witness: Witness, function: GraphFunction) -> Verification:
     case = witness.problem.case
     verification = Verification(
-        function, witness.upstreams.rows, witness.gradients, witness.judged, seed=case.seed, step=case.step
+        function,
+        witness.upstreams.rows,
+        witness.gradients,
+        witness.judged,
+        seed=case.seed,
+        step=case.step,
+        hurry=witness.at_edge,
     )
     settle_verification(ledger, witness, verification, absent=function.absent)
     return verification
@@ -113,12 +122,12 @@ def _leave_out_constants(ledger: Ledger, witness: Witness, function: GraphFuncti
     _leave_out(ledger, witness, rigid, "it is a constant, such as an exponent, around which the output is not smooth")
 
 
-def _check_finite(ledger: Ledger, witness: Witness, function: GraphFunction, severity: Severity, at_edge: bool) -> None:
+def _check_finite(ledger: Ledger, witness: Witness, function: GraphFunction, severity: Severity) -> None:
     is_broken = ~np.isfinite(witness.gradients) & witness.judged
     if not is_broken.any():
         return
     broken = np.ravel(is_broken.any(0))
-    at_fault = with_a_finite_answer(function, function.free_values, broken) if at_edge else broken
+    at_fault = with_a_finite_answer(function, function.free_values, broken) if witness.at_edge else broken
     for name, part in function.domain.slices.items():
         if not (marked := at_fault[part]).any():
             continue
@@ -150,15 +159,18 @@ def _check_kinks(
     origin = function.graph.nodes[min(function.ties)].origin
     upstreams = witness.upstreams
     suspects = witness.judged & ~jumps.beside if jumps else witness.judged
-    for row in (upstreams.ones, len(upstreams.rows) - 1):
-        pieces = Pieces(function, upstreams.rows[row], witness.problem.case.seed)
-        if not pieces.is_sampled:
-            message = f"{origin} sits on a kink or tie; only the piece that it picks was checked, as the graph is large"
+    if not can_sample(function):
+        message = f"{origin} sits on a kink or tie; only the piece that it picks was checked, as the graph is large"
+        if not jumps:  # Which have a note of their own.
             ledger.note(origins.finding_at(origin, "unchecked", "note", message, None))
-            return
+        return
+    seed, last = witness.problem.case.seed, len(upstreams.rows) - 1
+    for row in (last,) if witness.at_edge else (upstreams.ones, last):
         claimed = witness.gradients[row]
-        bound = 1e-9 * np.abs(claimed).max(initial=0.0, where=witness.judged)
-        invalid = pieces.invalid(claimed, suspects, np.full(len(claimed), bound), 0.0)
+        bound = np.full(len(claimed), 1e-9 * np.abs(claimed).max(initial=0.0, where=witness.judged))
+        pieces, invalid = find_invalid(
+            function, upstreams.rows[row], claimed, suspects, bound, seed=seed, hurry=witness.at_edge
+        )
         if invalid.any():
             break
     else:

@@ -33,7 +33,7 @@ def hunt(ledger: Ledger, witness: Witness, recording: Recording | None, parties:
             again = recording and record(moved)
             if again and _is_ill_conditioned(again.graph, witness.precision):
                 continue
-            Examination(own, moved, again, parties, at_edge=True, upstream_layout=edge.upstream_layout).run()
+            Examination(own, moved, again, parties, edge_of=witness, upstream_layout=edge.upstream_layout).run()
         except (Refusal, Unsupported) as error:
             if isinstance(error, SubjectError):  # A refusal is no wrong gradient, but worth knowing of.
                 ledger.note(

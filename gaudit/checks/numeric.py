@@ -32,7 +32,8 @@ class Resolution(NamedTuple):
 class Verification:
     """Compares `gradients`, one for each of `upstreams`, with finite differences at the `included` components.
 
-    `slack` is a further allowance for each component, and `step` a fixed step in place of the adaptive ones.
+    `slack` is a further allowance for each component, and `step` a fixed step in place of the adaptive ones. In a
+    `hurry`, only a fault matters: fewer probes are used, and a blunt agreement is not sharpened.
     """
 
     def __init__(
@@ -45,13 +46,14 @@ class Verification:
         seed: int,
         slack: Array | None = None,
         step: float | None = None,
+        hurry: bool = False,
     ) -> None:
         self.function, self.upstreams, self.gradients, self.included = function, upstreams, gradients, included
-        self.seed, self.slack, self.step = seed, slack, step
+        self.seed, self.slack, self.step, self.hurry = seed, slack, step, hurry
         self.resolutions = dict.fromkeys(function.domain.shapes, Resolution())
         self.unresolved = included.copy()  # Components that no probe has borne out.
         self.refutation: Comparison | None = None
-        self._pending = included
+        self._pending, self._is_wary = included, False
         for scale, quick_step in self._attempts():
             if self._pending.any() and self.refutation is None:
                 self._attempt(scale, quick_step)
@@ -100,15 +102,18 @@ class Verification:
         if not self._pending.any():
             return
         yield function.scale, None
+        if self.hurry:
+            return
         # Tiny values in a function of ordinary scale need larger steps, and zeros beside a tiny epsilon smaller ones.
         self._pending = self._pending & (function.scale < 1 / 16)
+        self._is_wary = True
         yield np.ones(function.domain.size), None
         self._pending = self.unresolved & (function.point == 0)
         yield function.scale * 2.0**-44, None
 
     def _attempt(self, scale: Array | None, quick_step: float | None) -> None:
         function = self.function
-        probes = plan_probes(function, self.gradients, self._pending, scale, self.seed)
+        probes = plan_probes(function, self.gradients, self._pending, scale, self.seed, hurry=self.hurry)
         claims = probes.claims(function, self.gradients)
         slopes = (
             quick_slopes(function, probes, self.upstreams, quick_step) if quick_step else self._careful(probes, claims)
@@ -131,7 +136,12 @@ class Verification:
         self.unresolved &= ~probes.mask(accepted)
         self._pending = probes.mask(~is_sharp)
         for name, part in function.domain.slices.items():
-            if self.slack is None and self.resolutions[name].relative > _BLUNT and not self._is_negligible(name):
+            if (
+                self.slack is None
+                and not self.hurry
+                and self.resolutions[name].relative > _BLUNT
+                and not self._is_negligible(name)
+            ):
                 self._pending[part] = self.included[part]
 
     def _is_negligible(self, name: str) -> bool:
@@ -180,7 +190,9 @@ class Verification:
         return search.confirm(suspects, self.included, is_quick=self.function.precision is FLOAT64 and not self.step)
 
     def _careful(self, probes: Probes, claims: Claims) -> Slopes:
-        return careful_slopes(self.function, probes, self.upstreams, self._value_noise, claims.weights, self.step)
+        return careful_slopes(
+            self.function, probes, self.upstreams, self._value_noise, claims.weights, self.step, wary=self._is_wary
+        )
 
     def _allowance(self, probes: Probes, slack: Array | None) -> Array | float:
         """Independent errors in a random direction add up like a random walk, and never to more than their sum."""

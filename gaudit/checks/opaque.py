@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gaudit.checks.comparison import length
+from gaudit.checks.comparison import length, typical_sizes
+from gaudit.checks.differentiable import Differentiable
 from gaudit.checks.subject_function import SubjectFunction
 from gaudit.engine.noise import DISTURBANCE, SAMPLES
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array, Precision
@@ -51,7 +52,7 @@ class BlackBox(Opaque):
 
     def gradient_noise(self, upstream: Array, precision: Precision) -> Array:
         (gradient,) = self.gradients(upstream[None])
-        noise = precision.roundoff * typical_sizes(self, gradient)
+        noise = precision.roundoff * typical_sizes(self.domain, gradient)
         if precision is self.precision:
             return noise
         shaken = upstream * (1 + precision.roundoff * np.random.default_rng(0).standard_normal((4, len(upstream))))
@@ -59,8 +60,15 @@ class BlackBox(Opaque):
         noise += by_upstream + self._reaction(lambda points: self.gradients_at(points, upstream), gradient, precision)
         return noise
 
-    def finest(self) -> "BlackBox":
-        """The same subject in the widest dtype that it accepts, marked with how finely it then really computes."""
+    def finest(self, like: Differentiable | None = None) -> "BlackBox":
+        """The same subject in the widest dtype that it accepts, marked with how finely it then really computes.
+
+        `like` is the same subject at other inputs, where that was found out already.
+        """
+        if isinstance(like, BlackBox):
+            same = self.with_setting(dtype=like.setting.dtype).at(self.point)
+            same.precision = like.precision
+            return same
         own = PRECISIONS[self.problem.dtype]
         for dtype in ("float64", "float32"):
             if PRECISIONS[dtype].roundoff <= own.roundoff:
@@ -118,14 +126,6 @@ class Reference(Opaque):
         exact, *disturbed = (answer.value if upstream is None else answer.gradient for answer in answers)
         noise: Array = np.hypot.reduce(disturbed - exact) / math.sqrt(SAMPLES) * (precision.roundoff / DISTURBANCE)
         return noise
-
-
-def typical_sizes(function: SubjectFunction, gradient: Array) -> Array:
-    """Each component's magnitude plus that of its whole input's gradient, which cancellation may leave behind."""
-    sizes = np.abs(_finite(gradient))
-    for part in function.domain.slices.values():
-        sizes[part] += _rms(sizes[part])
-    return sizes
 
 
 def _roughness(line: Array) -> Array:

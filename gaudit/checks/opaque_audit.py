@@ -6,13 +6,12 @@ from functools import partial
 import numpy as np
 
 from gaudit.checks.behaviour import Runs
-from gaudit.checks.comparison import Comparison, safety, stated_bound
+from gaudit.checks.comparison import Comparison, slack_for_constants, stated_bound, typical_sizes
 from gaudit.checks.differentiable import NEARBY
 from gaudit.checks.kinks import has_jumped, with_a_finite_answer
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.numeric import Verification
-from gaudit.checks.opaque import typical_sizes
-from gaudit.checks.pieces import Pieces
+from gaudit.checks.pieces import can_sample, find_invalid
 from gaudit.checks.subject_function import SubjectFunction
 from gaudit.checks.upstreams import Upstreams
 from gaudit.checks.verdicts import settle_gradients, settle_verification
@@ -32,83 +31,79 @@ def opaque_witness(
     *,
     is_subject: bool,
     at_edge: bool,
-) -> Witness:
-    """Verify `function`, which is the subject in its widest dtype or else the reference, and return it as a witness."""
+) -> tuple[Witness, Runs]:
+    """Return `function`, which is the subject in its widest dtype or else the reference, as a witness to `verify`."""
     is_finite = np.isfinite(function.value)
-    upstreams = upstreams._replace(rows=upstreams.rows * is_finite)
+    upstreams = upstreams.only_at(is_finite)
     runs = Runs(function, upstreams)
-    gradients, problem = runs.gradients, function.problem
     judged = runs.computed.all(0) & np.isfinite(function.point)
-    witness = Witness(problem, function, upstreams, gradients, precision, judged, is_rigorous=not is_subject)
-    _check_finite(ledger, witness, runs, bool(is_finite.all()), at_edge)
+    witness = Witness(function.problem, function, upstreams, runs.gradients, precision, judged, at_edge)
+    witness.is_rigorous = not is_subject
+    _check_finite(ledger, witness, runs, bool(is_finite.all()))
+    if function.precision is FLOAT64 and witness.judged.any():
+        if _value_jumps(function):
+            witness.may_have_kinks = True
+            ledger.note(Finding("unchecked", "note", "the output jumps here, so the gradient was checked nearby"))
+        elif _gradient_jumps(witness, function):
+            witness.may_have_kinks = True
+            _check_kinks(ledger, witness, function)
+    return witness, runs
 
-    slack = _slack(witness, function) if is_subject else None
-    verified = witness
-    if function.precision is FLOAT64 and (witness.judged.any() and _is_singular(ledger, witness, function)):
-        witness.may_have_kinks = True
-        _check_kinks(ledger, witness, runs, slack)
-        nudged = _nudged(function, problem.case.seed)
-        runs = Runs(nudged, upstreams)
-        verified = replace(
-            witness,
-            function=nudged,
-            gradients=runs.gradients,
-            judged=witness.judged & np.isfinite(runs.gradients).all(0),
-        )
 
-    verification = _verify(verified, _slack(verified, runs.function) if is_subject else None)
-    own = Ledger(ledger.allow)
-    settle_verification(own, verified, verification, absent=runs.absent, causes=runs.causes)
+def verify(ledger: Ledger, witness: Witness, runs: Runs) -> None:
+    """Difference the function, and where it sits on a kink, at a point beside that."""
+    is_subject, own = not witness.is_rigorous, Ledger(ledger.allow)
+    is_flat = not np.nan_to_num(witness.gradients).any()
+    if witness.may_have_kinks:
+        runs = Runs(_nudged(runs.function, witness.problem.case.seed), witness.upstreams)
+        judged = witness.judged & np.isfinite(runs.gradients).all(0)
+        witness = replace(witness, function=runs.function, gradients=runs.gradients, judged=judged)
+    verification = _verification(witness, _slack(witness, runs.function))
+    settle_verification(own, witness, verification, absent=runs.absent, causes=runs.causes)
     if not is_subject:
         own.findings = [each._replace(message=f"in the reference, {each.message}") for each in own.findings]
+    elif is_flat and not np.nan_to_num(witness.gradients).any() and witness.judged.any() and own.verdict == "pass":
+        doubt = "the subject is flat in every component, so nothing could have failed: try other inputs, or add a graph"
+        own.add(Check("numeric", "inconclusive"), doubt=doubt)
     ledger.merge(own)
-    if (
-        is_subject
-        and witness.judged.any()
-        and not verification.refutation
-        and not np.nan_to_num(gradients).any()
-        and not np.nan_to_num(verified.gradients).any()
-    ):
-        doubt = (
-            "the subject is flat in every component, so nothing could have failed: try other inputs, or give a graph"
-        )
-        ledger.add(Check("numeric", "inconclusive"), doubt=doubt)
-    return witness
 
 
 def _slack(witness: Witness, function: SubjectFunction) -> Array | None:
-    """What the gradient may be off by even in a wide run: code for a narrow dtype may use constants to match."""
+    """What a subject's gradient may be off by even in a wide run."""
     gradients, precision = witness.gradients, witness.precision
+    if witness.is_rigorous:
+        return None
     if tolerance := witness.problem.case.tolerance:
         return stated_bound(gradients, tolerance)
-    if precision is function.precision:
-        return None
-    typical = np.array([typical_sizes(function, row) for row in gradients])
-    slack: Array = precision.roundoff * (safety(precision) * np.abs(gradients) + 2 * typical)
-    return slack
+    if witness.at_edge:
+        return witness.plain_bound(gradients, witness.judged, function.domain)
+    return None if precision is function.precision else slack_for_constants(function.domain, gradients, precision)
 
 
-def _verify(witness: Witness, slack: Array | None) -> Verification:
+def _verification(witness: Witness, slack: Array | None) -> Verification:
     """Slack blunts a random direction far more than one component, so it is granted only once it is needed."""
     case = witness.problem.case
-    verify = partial(Verification, witness.function, witness.upstreams.rows, witness.gradients, witness.judged)
-    verification = verify(seed=case.seed, step=case.step)
+    attempt = partial(
+        Verification, witness.function, witness.upstreams.rows, witness.gradients, witness.judged, hurry=witness.at_edge
+    )
+    verification = attempt(seed=case.seed, step=case.step)
     if slack is None:
         return verification
     if verification.refutation and not verification.forgive(slack):
-        verification = verify(seed=case.seed, step=case.step, slack=slack)
+        verification = attempt(seed=case.seed, step=case.step, slack=slack)
     verification.admit(slack)
     return verification
 
 
-def _check_finite(ledger: Ledger, witness: Witness, runs: Runs, has_finite_output: bool, at_edge: bool) -> None:
+def _check_finite(ledger: Ledger, witness: Witness, runs: Runs, has_finite_output: bool) -> None:
     function = witness.function
     broken = ~np.isfinite(witness.gradients).all(0) & witness.judged
     blamed = broken & has_finite_output
-    if at_edge and blamed.any():
+    if witness.at_edge and blamed.any():
         blamed = with_a_finite_answer(function, function.values, blamed)
     for name, part in function.domain.slices.items():
         if blamed[part].any():
+            blamed[part] = broken[part]  # Only a sample was tried for poles.
             true = np.where(blamed, 0.0, witness.gradients)
             alone = Ledger(ledger.allow)
             settle_gradients(
@@ -132,45 +127,38 @@ def _check_finite(ledger: Ledger, witness: Witness, runs: Runs, has_finite_outpu
     witness.judged &= ~broken
 
 
-def _is_singular(ledger: Ledger, witness: Witness, function: SubjectFunction) -> bool:
-    """Whether the gradient or the value fails to approach its own at nearby points."""
-    direction = np.random.default_rng([witness.problem.case.seed, 3]).uniform(-1, 1, function.domain.size) * np.array(
-        [[1], [-1]]
-    )
-    near, far = function.nearby(direction), function.nearby(16 * direction)
-    if has_jumped(function, function.values(near) - function.value, function.values(far) - function.value).any():
-        ledger.note(
-            Finding("unchecked", "note", "the output jumps at these inputs, so the gradient was checked beside them")
-        )
-        return True
+def _either_side(function: SubjectFunction) -> tuple[Array, Array]:
+    """Two nearby points, and two that are 16 times as far."""
+    directions = np.random.default_rng(0).uniform(-1, 1, function.domain.size) * np.array([[1], [-1]])
+    return function.nearby(directions), function.nearby(16 * directions)
+
+
+def _value_jumps(function: SubjectFunction) -> bool:
+    near, far = (function.values(points) - function.value for points in _either_side(function))
+    return bool(has_jumped(function, near, far).any())
+
+
+def _gradient_jumps(witness: Witness, function: SubjectFunction) -> bool:
     gradient, upstream = witness.gradients[-1], witness.upstreams.rows[-1]
-    near, far = (function.gradients_at(points, upstream) - gradient for points in (near, far))
-    return bool(
-        (
-            witness.judged
-            & (np.abs(near) > np.abs(far) / 2)
-            & (np.abs(near) > NEARBY * typical_sizes(function, gradient))
-        ).any()
-    )
+    near, far = (np.abs(function.gradients_at(points, upstream) - gradient) for points in _either_side(function))
+    return bool((witness.judged & (near > far / 2) & (near > NEARBY * typical_sizes(function.domain, gradient))).any())
 
 
-def _check_kinks(ledger: Ledger, witness: Witness, runs: Runs, slack: Array | None) -> None:
-    function, upstreams = runs.function, witness.upstreams
-    reference, at_kink = witness.gradients.copy(), np.zeros(function.domain.size, bool)
-    bound = 1e-9 * np.array([typical_sizes(function, row) for row in witness.gradients]) + (
-        0 if slack is None else slack
-    )
-    for row, upstream in enumerate(upstreams.rows):
-        pieces = Pieces(function, upstream, witness.problem.case.seed)
-        if not pieces.is_sampled:
-            ledger.note(
-                Finding("unchecked", "note", "the inputs sit on a kink, so the gradient was checked beside them")
-            )
-            return
-        invalid = pieces.invalid(witness.gradients[row], witness.judged, bound[row], 0.0)
+def _check_kinks(ledger: Ledger, witness: Witness, function: SubjectFunction) -> None:
+    if not can_sample(function):
+        ledger.note(Finding("unchecked", "note", "the inputs sit on a kink, so the gradient was checked nearby"))
+        return
+    gradients, upstreams, slack = witness.gradients, witness.upstreams, _slack(witness, function)
+    reference, at_kink = gradients.copy(), np.zeros(function.domain.size, bool)
+    bound = 1e-9 * typical_sizes(function.domain, gradients) + (0 if slack is None else slack)
+    for row in (upstreams.ones, len(gradients) - 1):
+        seed, hurry = witness.problem.case.seed, witness.at_edge
+        pieces, invalid = find_invalid(
+            function, upstreams.rows[row], gradients[row], witness.judged, bound[row], seed=seed, hurry=hurry
+        )
         reference[row, invalid] = pieces.centre[invalid]
         at_kink |= pieces.varies
-    comparison = Comparison.of(witness.gradients, reference, bound, witness.judged)
+    comparison = Comparison.of(gradients, reference, bound, witness.judged)
     wrong = [name for name, part in function.domain.slices.items() if comparison.part(part).wrong.any()]
     settle_gradients(ledger, "kink", witness, comparison, at_kink, names=wrong)
     if not wrong:

@@ -4,6 +4,8 @@ A valid gradient is a convex combination of the gradients of the pieces that nea
 so only what the samples prove counts against a gradient.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gaudit.checks.differentiable import NEARBY, Differentiable
@@ -11,7 +13,43 @@ from gaudit.records.dtypes import FLOAT64, Array
 
 _PUSH = 2.0**10  # How much further a component moves when it is to win or lose all its ties.
 _ELEMENTS_FOR_PIECES = 1.5e8
-_FEWEST_SAMPLES, _RANDOM_SAMPLES, _MOST_PUSHED, _MOST_OPERANDS = 12, 32, 192, 4
+_FEWEST_SAMPLES = 24
+
+
+class Effort(NamedTuple):
+    random: int  # Directions at random.
+    operands: int  # Inputs that each get to win all their ties.
+    pushed: int  # Components that each get to win, and to lose, all their ties.
+
+
+_THOROUGH, _HURRIED = Effort(32, 4, 192), Effort(4, 0, 6)
+
+
+def can_sample(function: Differentiable, *, insist: bool = False) -> bool:
+    """Whether the pieces are affordable. To `insist` is worth more time, when a subject's verdict hangs on it."""
+    return function.affords(4 * _FEWEST_SAMPLES, _ELEMENTS_FOR_PIECES * (16 if insist else 1))
+
+
+def find_invalid(
+    function: Differentiable,
+    upstream: Array,
+    claimed: Array,
+    suspects: Array,
+    bound: Array,
+    *,
+    seed: int,
+    relative: float = 0.0,
+    hurry: bool = False,
+) -> tuple["Pieces", Array]:
+    """Return the pieces, and the suspects at which `claimed` is proven to be no valid choice.
+
+    It may be off by `bound`, and by `relative` times a piece's gradient. In a `hurry` few samples may acquit it.
+    """
+    for effort in (_HURRIED, _THOROUGH) if hurry else (_THOROUGH,):
+        pieces = Pieces(function, upstream, seed, effort)
+        if not (invalid := pieces.invalid(claimed, suspects, bound, relative)).any():
+            break
+    return pieces, invalid
 
 
 class Pieces:
@@ -20,20 +58,18 @@ class Pieces:
     The outputs with positive and with negative upstream are sampled apart, since each output may choose for itself.
     """
 
-    def __init__(self, function: Differentiable, upstream: Array, seed: int) -> None:
-        self.function = function
+    def __init__(self, function: Differentiable, upstream: Array, seed: int, effort: Effort) -> None:
+        self.function, self.effort = function, effort
         self.parts = [part for part in (np.maximum(upstream, 0), np.minimum(upstream, 0)) if part.any()] or [upstream]
         self.random = np.random.default_rng([seed, 4])
-        self.room = int(_ELEMENTS_FOR_PIECES / (4 * len(self.parts) * function.cost))
+        self.room = max(int(_ELEMENTS_FOR_PIECES / (4 * len(self.parts) * function.cost)), _FEWEST_SAMPLES)
         self.samples = np.empty((len(self.parts), 0, function.domain.size))
         self.drift = np.zeros(function.domain.size)  # What of their variation is due to the steps' length alone.
         self.is_exhaustive = True  # Whether every kink in question could be taken apart.
-        self.is_sampled = self.room >= _FEWEST_SAMPLES
-        if self.is_sampled:
-            self._add_random(min(_RANDOM_SAMPLES, self.room // 3))
-            self.random_count = self.samples.shape[1]
-            self._add_conventions()
-            self._add_closer_to_zeros()
+        self._add_random(min(effort.random, self.room // 3))
+        self.random_count = self.samples.shape[1]
+        self._add_conventions()
+        self._add_closer_to_zeros()
 
     @property
     def varies(self) -> Array:
@@ -50,15 +86,11 @@ class Pieces:
         return centre
 
     def invalid(self, claimed: Array, suspects: Array, bound: Array, relative: float) -> Array:
-        """Return the suspects at which `claimed` is proven to be no valid choice.
-
-        It may be off by `bound`, and by `relative` times a piece's gradient.
-        """
         outside = suspects & self._outside_range(claimed, bound, relative, False)
         involved = np.flatnonzero(self.varies | outside)
-        is_complete = len(involved) <= min(_MOST_PUSHED, self.room // 4)
+        is_complete = len(involved) <= min(self.effort.pushed, self.room // 4)
         self.is_exhaustive &= is_complete
-        pushed = involved if is_complete else np.flatnonzero(outside)[: min(_MOST_PUSHED, self.room // 2)]
+        pushed = involved if is_complete else np.flatnonzero(outside)[: min(self.effort.pushed, self.room // 2)]
         self._add_pushed(pushed)
         if is_complete and self.varies.any():
             self._add_random(2 * len(involved))
@@ -96,7 +128,7 @@ class Pieces:
         domain = self.function.domain
         rising = np.linspace(1, 2, domain.size)
         ways = [rising, rising[::-1]]
-        for part in list(domain.slices.values())[:_MOST_OPERANDS]:
+        for part in list(domain.slices.values())[: self.effort.operands]:
             ways.append(rising.copy())
             ways[-1][part] *= _PUSH
         self._add(np.array([side * way for way in ways for side in (1, -1)]))

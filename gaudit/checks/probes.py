@@ -97,7 +97,9 @@ def single_probes(components: Array, scale: Array) -> Probes:
     return Probes(group, _power_of_two(scale), len(components))
 
 
-def plan_probes(function: Differentiable, gradients: Array, included: Array, scale: Array | None, seed: int) -> Probes:
+def plan_probes(
+    function: Differentiable, gradients: Array, included: Array, scale: Array | None, seed: int, *, hurry: bool = False
+) -> Probes:
     """Probe small inputs component by component, and the rest in random directions.
 
     Those components are grouped by the size of their effect, so that large ones cannot drown small ones, and those
@@ -106,6 +108,9 @@ def plan_probes(function: Differentiable, gradients: Array, included: Array, sca
     domain = function.domain
     direction = np.zeros(domain.size, np.float64 if scale is not None or domain.size < _LARGE else np.float32)
     small, budget = _SINGLES_WHEN_FINE if function.precision is FLOAT64 else _SINGLES_WHEN_COARSE
+    most = int(np.clip(_ELEMENTS_FOR_BANDS / (6 * function.cost + 1), _FEWEST_BANDS, _MOST_BANDS))
+    if hurry and function.precision is FLOAT64:
+        small, most = 0, _FEWEST_BANDS
     alone = np.empty(0, np.intp)
     grouped: list[slice] = []
     for name, part in domain.slices.items():
@@ -120,15 +125,13 @@ def plan_probes(function: Differentiable, gradients: Array, included: Array, sca
     direction[alone] = _power_of_two(direction[alone])
 
     group = np.full(domain.size, -1, np.int16)
-    bands = _assign_bands(function, gradients, direction, grouped, group, seed) if grouped else 0
+    bands = _assign_bands(gradients, direction, grouped, group, most, seed) if grouped else 0
     group[alone] = bands + np.arange(len(alone))
     group[group < 0] = bands + len(alone)
     return Probes(group, direction, bands + len(alone))
 
 
-def _assign_bands(
-    function: Differentiable, gradients: Array, direction: Array, pieces: list[slice], group: Array, seed: int
-) -> int:
+def _assign_bands(gradients: Array, direction: Array, pieces: list[slice], group: Array, most: int, seed: int) -> int:
     """In these pieces, make `direction` random and fill in `group`. Return the number of groups."""
     random = np.random.default_rng([seed, 2])
     present = np.zeros(_OCTAVES, bool)
@@ -141,7 +144,6 @@ def _assign_bands(
         uniform = random.random(len(size), np.float32) - 0.5
         size *= uniform + np.copysign(np.float32(0.5), uniform)
 
-    most = int(np.clip(_ELEMENTS_FOR_BANDS / (6 * function.cost + 1), _FEWEST_BANDS, _MOST_BANDS))
     (octaves,) = np.nonzero(present[:-1])
     band = np.where(octaves > 0, np.minimum((octaves.max(initial=0) - octaves) // _OCTAVES_PER_BAND, most - 1), most)
     used, numbers = np.unique(band, return_inverse=True)

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from gaudit.checks.behaviour import Runs
-from gaudit.checks.comparison import Comparison, safety
+from gaudit.checks.comparison import Comparison, length, safety, slack_for_constants
 from gaudit.checks.graph_function import GraphFunction
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.precision import narrow_run, warn_of_precision_loss
 from gaudit.checks.verdicts import settle_gradients, settle_output
 from gaudit.checks.witness import Witness
 from gaudit.records.dtypes import FLOAT64, Array
+from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 
@@ -19,10 +20,10 @@ from gaudit.records.results import Check
 _BEYOND_DOUBT = 16
 
 
-def audit_subject(ledger: Ledger, witness: Witness, runs: Runs, *, at_edge: bool = False) -> None:
+def audit_subject(ledger: Ledger, witness: Witness, runs: Runs) -> None:
     function = runs.function
     runs.check_conduct(ledger)
-    gradients, at_kink = witness.compare_gradients(runs.gradients, runs.computed, lazily=at_edge)
+    gradients, at_kink = witness.compare_gradients(runs.gradients, runs.computed)
     checks_forward = function.subject.has_forward and function.codomain is function.audited
     values = witness.compare_values(runs.value) if checks_forward else Comparison.of(runs.value, runs.value, 0.0)
     if witness.precision is not FLOAT64:
@@ -48,6 +49,9 @@ def audit_subject(ledger: Ledger, witness: Witness, runs: Runs, *, at_edge: bool
 
     names = [name for name in runs.stated if name not in doubtful]
     settle_gradients(ledger, "subject", witness, gradients, at_kink, names=names, absent=runs.absent, causes=causes)
+    is_right = not (values.wrong.any() or gradients.wrong.any() or runs.misshapen)
+    if is_right and checks_forward and witness.is_rigorous and not witness.at_edge:
+        _check_in_float32(ledger, witness, runs, gradients.judged & ~at_kink)
     for name in doubtful:
         doubt = (
             f"in {witness.precision.name} the gradient of {name} is further from the wider run's than is usual, but "
@@ -68,6 +72,26 @@ def audit_subject(ledger: Ledger, witness: Witness, runs: Runs, *, at_edge: bool
             f"the subject gives no gradient that is within the range of {witness.precision.name} and can be compared"
         )
         ledger.add(Check("subject", "inconclusive"), doubt=doubt)
+
+
+def _check_in_float32(ledger: Ledger, witness: Witness, runs: Runs, judged: Array) -> None:
+    """Half precision hides small faults in its rounding. The same code in float32, if it takes that, shows them."""
+    precision, function, true = witness.precision, runs.function, witness.function.value
+    if not precision.is_half or witness.problem.case.tolerance or function.setting.mode != "eager":
+        return
+    try:
+        wide = Runs(function.with_setting(dtype="float32"), witness.upstreams)
+    except (SubjectError, Unsupported):
+        return
+    if not length(wide.value - true) <= precision.roundoff / 64 * length(true):
+        return  # It rounds to half precision inside, whatever it is given.
+    bound = slack_for_constants(function.domain, np.nan_to_num(witness.gradients), precision) + witness.noise / 2
+    comparison = Comparison.of(wide.gradients, witness.gradients, bound + precision.underflow, judged & wide.computed)
+    if comparison.wrong.any():
+        wrong = [name for name, part in function.domain.slices.items() if comparison.part(part).wrong.any()]
+        own = Ledger(ledger.allow)
+        settle_gradients(own, "subject", witness, comparison, names=wrong, absent=wide.absent)
+        ledger.merge(own, "in-float32")
 
 
 def _excuse_the_dtype(
@@ -103,7 +127,7 @@ def _only_beyond_doubt(
     # Kernels subtract from 1 and from their own outputs, and in float32 they also add up long sums.
     floor = safety(precision) * precision.roundoff
     usual_floor = floor * min(1.0, float(np.abs(value).max(initial=0.0, where=np.isfinite(value)))) / 4
-    factor = 4 if precision.roundoff == precision.accumulator_roundoff else 1
+    factor = 1 if precision.is_half else 4
     usual = gradients._replace(bound=factor * gradients.bound + usual_floor)
     wide = gradients._replace(bound=_BEYOND_DOUBT * (gradients.bound + floor))
     doubtful = [

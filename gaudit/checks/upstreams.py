@@ -22,11 +22,10 @@ class Upstreams(NamedTuple):
 
     rows: Array
     ones: int  # Which row that is.
+    stated: Array  # The case's own, whole even where `rows` leave outputs out.
 
-    @property
-    def stated(self) -> Array:
-        row: Array = self.rows[0]
-        return row
+    def only_at(self, outputs: Array) -> "Upstreams":
+        return self if outputs.all() else self._replace(rows=self.rows * outputs)
 
     @property
     def random(self) -> slice:
@@ -42,7 +41,8 @@ def draw_upstreams(
     random = round_to(uniform + np.copysign(0.5, uniform), dtype)  # Away from 0, so that every output counts.
     random = np.rint(8 * random) / 8 if exact else random
     own = [] if stated is None or (stated == 1).all() else [stated]
-    return Upstreams(np.vstack([*own, np.ones(codomain.size), random]), len(own))
+    rows = np.vstack([*own, np.ones(codomain.size), random])
+    return Upstreams(rows, len(own), rows[0])
 
 
 def stated_layout(case: Case) -> Layout:

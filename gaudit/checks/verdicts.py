@@ -137,10 +137,11 @@ def _count(mask: Array) -> int | None:
 def _differs_too_much(witness: Witness, comparison: Comparison) -> bool:
     """Whether a gradient that is within its bound is nonetheless far from a true one that is not zero."""
     own = comparison.part(slice(None), witness.upstreams.random)
-    true = np.where(own.judged, own.reference, 0.0)
-    if length(own.error) <= MEANINGFUL * length(true):
+    precision, sizes = witness.precision, np.where(own.judged, np.abs(own.reference), 0.0)
+    if length(own.error) <= MEANINGFUL * length(sizes):
         return False
     if witness.problem.case.tolerance:
-        return length(true) > 1e-12 * length(np.nan_to_num(witness.gradients, posinf=0, neginf=0))
-    noise_in_float64 = own.bound * (FLOAT64.roundoff / witness.precision.roundoff)
-    return bool((np.abs(true) > np.maximum(noise_in_float64, rounding_bound(true, 0.0, witness.precision))).any())
+        zero: Array | float = 1e-12 * length(np.nan_to_num(witness.gradients, posinf=0, neginf=0))
+    else:  # What is within float64's own noise of zero, or underflows, has no size to be off by.
+        zero = np.maximum(own.bound * (FLOAT64.roundoff / precision.roundoff), rounding_bound(0.0, 0.0, precision))
+    return length(own.error[sizes > zero]) > MEANINGFUL * length(sizes[sizes > zero])

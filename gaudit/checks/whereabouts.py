@@ -46,6 +46,8 @@ def _value_ranges(name: str, x: Array, wrong: Array) -> Iterator[tuple[str, Arra
     yield f"where {name} is positive", x > 0
     if len(np.unique(x[wrong])) == 1:
         yield f"where {name} is {x[wrong][0]:.6g}", x == x[wrong][0]
+    if min(wrong.sum(), (~wrong).sum()) < 2 + (wrong.size > 16):  # Any threshold would fit so few.
+        return
     for text, values in ((f"|{name}|", np.abs(x)), (name, x)):
         yield f"where {text} >= {values[wrong].min():.6g}", values >= values[wrong].min()
         yield f"where {text} <= {values[wrong].max():.6g}", values <= values[wrong].max()

@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from gaudit.build.problem import Problem
-from gaudit.checks.comparison import Comparison, rounding_bound, safety, stated_bound
+from gaudit.build.space import Space
+from gaudit.checks.comparison import Comparison, rounding_bound, safety, stated_bound, typical_sizes
 from gaudit.checks.diagnosis import Evidence
 from gaudit.checks.differentiable import Differentiable
 from gaudit.checks.graph_function import GraphFunction
-from gaudit.checks.pieces import Pieces
+from gaudit.checks.pieces import can_sample, find_invalid
 from gaudit.checks.upstreams import Upstreams
 from gaudit.records.dtypes import FLOAT64, Array, Precision, round_to
 
@@ -18,6 +19,7 @@ from gaudit.records.dtypes import FLOAT64, Array, Precision, round_to
 _SAFETY_ON_AVERAGE, _COMPONENTS_FOR_AN_AVERAGE = 2, 32
 _MARGIN_FOR_WAVERING = 1.5
 _FEW = 4
+_CHEAP = 300  # Elements: so small a function has its pieces sampled thoroughly at an edge too.
 
 
 @dataclass
@@ -28,9 +30,11 @@ class Witness:
     gradients: Array
     precision: Precision  # That of whatever is held against it.
     judged: Array  # The components at which there is a true gradient.
+    at_edge: bool = False  # Whether gaudit invented the inputs: then only a gross error convicts.
     may_have_kinks: bool = False
     invalid: Array | None = None  # The components at which its own gradient is no valid choice at a kink.
     non_finite: Array | None = None  # The components at which its own gradient is not finite, though it should be.
+    tainted: Array | None = None  # The components that also feed an output that is not finite, and may catch its NaN.
     has_untested_choices: bool = False  # Whether another gradient's choices at kinks were too many to test jointly.
     is_rigorous: bool = True  # False when its rounding error was measured from outside, and may be too small.
 
@@ -47,31 +51,31 @@ class Witness:
         judged = np.isfinite(true) & (np.abs(true) <= self.precision.largest)
         if tolerance := self.problem.case.tolerance:
             return Comparison.of(actual, self._as_stored(true, actual), stated_bound(true, tolerance), judged)
-        comparison = Comparison.of(actual, true, rounding_bound(true, 0.0, self.precision), judged)
+        plain = self.plain_bound(true, judged, self.function.codomain)
+        comparison = Comparison.of(actual, true, plain, judged)
         if comparison.wrong.any():
             noise = self.function.value_noise(self.precision) + further_noise
-            comparison = Comparison.of(actual, true, rounding_bound(true, noise, self.precision), judged)
+            comparison = Comparison.of(actual, true, plain + rounding_bound(0.0, noise, self.precision), judged)
         if comparison.wrong.any():
-            comparison = comparison._replace(
-                bound=comparison.bound + _MARGIN_FOR_WAVERING * self.function.value_wavering(self.precision)
-            )
+            shift = _MARGIN_FOR_WAVERING * self.function.value_wavering(self.precision)
+            comparison = comparison._replace(bound=comparison.bound + shift)
         return comparison
 
     def compare_gradients(
-        self, actual: Array, computed: Array | bool = True, further_noise: Array | float = 0.0, *, lazily: bool = False
+        self, actual: Array, computed: Array | bool = True, further_noise: Array | float = 0.0
     ) -> tuple[Comparison, Array]:
-        """Return the comparison, and a mask of the components that lie on kinks.
-
-        With `lazily`, a gradient that is right to a few roundings is spared the cost of the full bound.
-        """
+        """Return the comparison, and a mask of the components that lie on kinks."""
         true, tolerance = self.gradients, self.problem.case.tolerance
         judged = self.judged & computed & (np.abs(true) <= self.precision.largest)
+        if self.tainted is not None:
+            judged &= ~self.tainted | np.isfinite(actual)
         if tolerance:
             comparison = Comparison.of(actual, self._as_stored(true, actual), stated_bound(true, tolerance), judged)
         else:
-            comparison = Comparison.of(actual, true, rounding_bound(true, 0.0, self.precision), judged)
-            if not lazily or comparison.wrong.any():
-                comparison = comparison._replace(bound=rounding_bound(true, self.noise + further_noise, self.precision))
+            comparison = Comparison.of(actual, true, self.plain_bound(true, judged, self.function.domain), judged)
+            if not self.at_edge or comparison.wrong.any():  # A pass at an edge states no bound, so needs no replays.
+                for_noise = rounding_bound(0.0, self.noise + further_noise, self.precision)
+                comparison = comparison._replace(bound=comparison.bound + for_noise)
         if self.non_finite is not None:  # No value is known there, but NaN is not it.
             shared = self.non_finite & computed & ~np.isfinite(actual)
             comparison = comparison._replace(
@@ -95,8 +99,8 @@ class Witness:
     def stated_gradients(self) -> dict[str, Array]:
         """The gradients for the case's upstream as frameworks give them: not yet confined to an input's structure."""
         function, gradients = self.function, self.gradients
-        if isinstance(function, GraphFunction) and function.domain.structures:
-            gradients = function.gradients(self.upstreams.rows[:1], projected=False)
+        if isinstance(function, GraphFunction) and (function.domain.structures or self.tainted is not None):
+            gradients = function.gradients(self.upstreams.stated[None], projected=False)
         return function.domain.unpack(gradients[0])
 
     @cached_property
@@ -106,6 +110,14 @@ class Witness:
     @cached_property
     def _wavering(self) -> Array:
         return np.array([self.function.gradient_wavering(upstream, self.precision) for upstream in self.upstreams.rows])
+
+    def plain_bound(self, true: Array, judged: Array, space: Space) -> Array:
+        """The bound before any noise. At an edge a formula may lose half its digits, as honest ones there do."""
+        bound = rounding_bound(true, 0.0, self.precision)
+        if self.at_edge:
+            share = max(2 * self.precision.roundoff, self.precision.accumulator_roundoff**0.5)
+            bound += share * typical_sizes(space, np.where(judged, true, 0.0))
+        return bound
 
     def _as_stored(self, true: Array, actual: Array) -> Array:
         """The true values, rounded where that is nearer, so that a narrow dtype can be exactly right."""
@@ -120,15 +132,27 @@ class Witness:
         ) & np.isfinite(comparison.actual)
         if not self.may_have_kinks or not suspects.any():
             return comparison, at_kink
+        function, seed = self.function, self.problem.case.seed
+        if not can_sample(function, insist=True):
+            at_kink = function.sources(function.ties) if isinstance(function, GraphFunction) else at_kink
+            self.has_untested_choices = True
+            return comparison._replace(judged=comparison.judged & ~(suspects & at_kink)), at_kink
         actual, reference, bound, judged = (array.copy() for array in comparison)
-        relative = 2 * safety(self.precision) * self.precision.roundoff
         for row in np.flatnonzero(suspects.any(1)):
-            pieces = Pieces(self.function, self.upstreams.rows[row], self.problem.case.seed)
-            if not pieces.is_sampled:
-                break
             is_clear = np.abs(reference[row]) > 4 * bound[row]
             usual = float(np.median((bound[row] / np.abs(reference[row]))[is_clear])) if is_clear.any() else 0.0
-            invalid = pieces.invalid(actual[row], suspects[row], bound[row], max(relative, usual))
+            relative = max(usual, 2 * safety(self.precision) * self.precision.roundoff)
+            hurry = self.at_edge and not function.affords(1, _CHEAP)
+            pieces, invalid = find_invalid(
+                function,
+                self.upstreams.rows[row],
+                actual[row],
+                suspects[row],
+                bound[row],
+                seed=seed,
+                relative=relative,
+                hurry=hurry,
+            )
             on_kink = pieces.varies if self.invalid is None else pieces.varies | self.invalid
             at_kink |= on_kink
             self.has_untested_choices |= not pieces.is_exhaustive and bool((suspects[row] & on_kink).any())
@@ -139,11 +163,7 @@ class Witness:
 
     def _tightened(self, comparison: Comparison, kept: Array | float = 0.0) -> Comparison:
         """Narrow the bound of an input whose components are all too far off, though none is by much."""
-        if (
-            self.precision.roundoff == self.precision.accumulator_roundoff
-            or not self.is_rigorous
-            or "noise" not in vars(self)
-        ):
+        if not self.precision.is_half or not self.is_rigorous or self.at_edge:
             return comparison
         share = _SAFETY_ON_AVERAGE / safety(self.precision)
         tight = comparison._replace(bound=kept + share * (comparison.bound - kept))

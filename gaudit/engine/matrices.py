@@ -10,7 +10,7 @@ from gaudit.engine.choices import equal
 from gaudit.engine.elementwise import where
 from gaudit.engine.graph import Primitive, Role, Tensor
 from gaudit.engine.memory import reserve
-from gaudit.engine.movement import same_batch, sum_over, sum_to
+from gaudit.engine.movement import same_batch, sum_to
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import Refusal
 
@@ -32,19 +32,31 @@ def _nan_on_failure(routine: Callable[..., Array]) -> Callable[..., Array]:
     return kernel
 
 
-def _cofactors(a: Array) -> Array:
-    """`det(a) * inv(a).T` from singular values, which holds for a singular matrix too."""
+def _decompose(a: Array) -> tuple[Array, Array, Array, Array]:
+    """A singular value decomposition, and the sign that its two rotations give the determinant."""
     if not np.isfinite(a).all():
         raise np.linalg.LinAlgError
     left, singular, right = np.linalg.svd(a)
-    others = np.where(np.eye(a.shape[-1], dtype=bool), 1.0, singular[..., None, :]).prod(-1)
-    orientation = np.sign(np.linalg.det(left @ right))[..., None, None]
-    result: Array = orientation * (left * others[..., None, :]) @ right
+    return left, singular, right, np.sign(np.linalg.det(left @ right))[..., None, None]
+
+
+def _cofactors(a: Array) -> Array:
+    """`det(a) * inv(a).T` from singular values, which holds for a singular matrix too."""
+    left, singular, right, orientation = _decompose(a)
+    all_but_one = np.where(np.eye(a.shape[-1], dtype=bool), 1.0, singular[..., None, :]).prod(-1)
+    result: Array = orientation * (left * all_but_one[..., None, :]) @ right
     return result
 
 
-def _cofactors_rule(g: Tensor, y: Tensor, a: Tensor) -> Tensor:
-    return solve(a.mT, sum_over(g * y, [-2, -1]) * np.eye(a.shape[-1]) - matmul(g.mT, y))
+def _cofactors_slope(a: Array, change: Array) -> Array:
+    """How the cofactors move with a change of the matrix: the Hessian of `det`, applied to that change."""
+    left, singular, right, orientation = _decompose(a)
+    is_same = np.eye(a.shape[-1], dtype=bool)
+    all_but_two = np.where(is_same[:, None] | is_same, 1.0, singular[..., None, None, :]).prod(-1) * ~is_same
+    turned = left.mT @ change @ right.mT
+    on_diagonal = all_but_two @ np.diagonal(turned, 0, -2, -1)[..., None]
+    result: Array = orientation * left @ (is_same * on_diagonal - all_but_two * turned.mT) @ right
+    return result
 
 
 def _cholesky_rule(g: Tensor, y: Tensor, a: Tensor) -> Tensor:
@@ -98,7 +110,9 @@ solve: Primitive = Primitive(
     _nan_on_failure(np.linalg.solve),
     [lambda g, y, a, b: -matmul(solve(a.mT, g), y.mT), lambda g, y, a, b: solve(a.mT, g)],
 )
-cofactors = Primitive("cofactors", Role.FACTORS, _nan_on_failure(_cofactors), [_cofactors_rule])
+# The last derivative that second order needs, so it has no rule of its own.
+cofactors_slope = Primitive("cofactors_slope", Role.FACTORS, _nan_on_failure(_cofactors_slope))
+cofactors = Primitive("cofactors", Role.FACTORS, _nan_on_failure(_cofactors), [lambda g, y, a: cofactors_slope(a, g)])
 det = Primitive("det", Role.FACTORS, np.linalg.det, [lambda g, y, a: g[..., None, None] * cofactors(a)])
 # The lower factor of the symmetric part of a matrix.
 cholesky = Primitive(

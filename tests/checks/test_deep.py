@@ -89,3 +89,17 @@ def test_a_transformer_passes_in_bfloat16(witness, activation):
 def test_one_wrong_rule_inside_fails_in_bfloat16(witness, fault):
     result = audited(inputs=inputs(), subject=transformer(**FAULTS[fault]), dtype="bfloat16", **truth(witness))
     assert result.verdict == "fail", result.reason
+
+
+@pytest.mark.parametrize(("count", "verdict"), [(WIDTH, "pass"), (WIDTH - 1, "fail")])
+def test_a_fault_below_the_rounding_of_bfloat16_shows_in_float32(count, verdict):
+    def backward(x, g):
+        y, wide = norm(x.float()), g.float()
+        centred = wide - (wide.sum(-1, True) + y * (wide * y).sum(-1, True)) / count
+        return (centred / (x.float().var(-1, correction=0, keepdim=True) + 1e-5).sqrt()).to(x.dtype)
+
+    subject = torch_subject(lambda x: with_backward(norm, backward)(x))
+    assert (
+        audited("layer_norm(x, [32])", {"x": {"shape": [8, WIDTH]}}, subject=subject, dtype="bfloat16").verdict
+        == verdict
+    )

@@ -122,3 +122,14 @@ def test_a_threshold_that_the_dtype_rounds_is_a_kink_too():
     assert (
         audited("minimum(x, 0.1)", {"x": [0.1, 0, 1]}, subject=numpy_subject(clip), dtype="float32").verdict == "pass"
     )
+
+
+def test_masked_logits_leave_the_other_components_judged():
+    inputs, rule = {"x": [1, -np.inf, 2]}, "upstream - {} * exp(output) * sum(upstream)"
+    assert audited("log_softmax(x, 0)", inputs, subject={"formula": {"x": rule.format(1)}}).verdict == "pass"
+    assert audited("log_softmax(x, 0)", inputs, subject={"formula": {"x": rule.format(1.01)}}).verdict == "fail"
+
+
+def test_another_valid_slope_passes_among_a_million_kinks():
+    inputs = {"x": {"shape": [1_000_000], "fill": "i % 3 - 1"}}
+    assert audited("relu(x)", inputs, subject={"formula": {"x": "upstream * (x >= 0)"}}).verdict == "pass"

@@ -81,6 +81,9 @@ def test_the_stated_detectable_error_is_detected(plant, graph, size):
         ("1e200 * sin(x)", {"shape": [50]}),
         ("x / sqrt(x * x + 1e-30)", [0.0, 1.0]),
         ("sum(softmax(x, 0))", {"shape": [50]}),
+        ("sqrt(x * x + 1e-12)", 1e-20),
+        ("std(x)", [1e-12, 1.00000001e-12, 1.00000002e-12]),
+        ("log_softmax(x, 0)", [1, -np.inf, 2]),
         ("x - x", {"shape": [3]}),
         ("relu(x)", [-1, -2]),
         ("x * 2", {"shape": [0, 3]}),
@@ -95,6 +98,16 @@ def test_right_gradients_that_are_hard_to_difference_pass(graph, x):
 def test_a_gradient_that_rounding_hides_is_inconclusive():
     assert audited("sin(x) + 1e20", {"x": [1, 2]}).verdict == "inconclusive"
     assert audited("sin(x) + 1e20", {"x": [1, 2]}, require="no-mismatch").verdict == "pass"
+
+
+@pytest.mark.parametrize(("graph", "inputs"), [("tan(x)", {"x": np.pi / 2}), ("x ** y", {"x": 5e-21, "y": 1e-20})])
+def test_a_pole_nearer_than_any_step_convicts_nobody(graph, inputs):
+    assert audited(graph, inputs).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("a", [[[1, 2], [2, 4]], [[0, 0, 0], [1, 2, 3], [2, 4, 6]], [[0]]])
+def test_det_has_a_second_derivative_at_a_singular_matrix(a):
+    assert audited("det(a)", {"a": a}, order=2).verdict == "pass"
 
 
 def test_a_fixed_step_is_used_and_never_blames_a_right_gradient(plant):

@@ -232,6 +232,7 @@ class Interpreter:
         match node.func:
             case ast.Name(id=name):
                 owner, receiver = "", []
+                name = swept if isinstance(swept := self.scope.get(name), str) else name  # sweep: {f: [sin, cos]}
             case ast.Attribute(value=library, attr=name) if self._is_library(library):
                 owner, receiver = ast.unparse(library), []
             case ast.Attribute(value=tensor, attr=name):

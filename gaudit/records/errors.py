@@ -7,6 +7,7 @@ from typing import NamedTuple
 _KNOWN_ELSEWHERE_AS = {
     "upstream": ("grad_output", "grad_outputs", "grad_out", "grad_y", "dout", "dy", "cotangent"),
     "graph": ("expr", "expression", "forward", "function", "fn"),
+    "onnx": ("model",),
     "tolerance": ("rtol", "atol", "tol"),
     "step": ("eps", "epsilon"),
     "shape": ("size",),

@@ -26,10 +26,11 @@ def select_cases(files: Sequence[Path], options: Options) -> Iterator[Loaded]:
 
 def _matching(files: Sequence[Path], keyword: str, options: Options) -> Iterator[Loaded]:
     homes = [file for file in files if keyword.startswith(f"{file}::")]
-    is_full_id = any(case.id == keyword for case in _load(homes, options))
+    if named := next((case for case in _load(homes, options) if case.id == keyword), None):
+        yield named  # Without expanding the rest of what may be a huge sweep.
+        return
     for case in _load(files, options):
-        matches = case.id == keyword if is_full_id else keyword in case.id
-        if matches or (isinstance(case, CaseResult) and _may_hide(case, keyword)):
+        if keyword in case.id or (isinstance(case, CaseResult) and _may_hide(case, keyword)):
             yield case
 
 

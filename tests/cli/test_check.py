@@ -158,3 +158,11 @@ def test_a_file_of_another_kind_is_told_its_use_and_the_specs_still_run(gaudit, 
 def test_pytorchs_word_for_the_upstream_is_not_taken_for_the_output(gaudit, tmp_path):
     (tmp_path / "a.yaml").write_text("inputs: {x: 1}\ngraph: x\nsubject: {formula: {x: grad_output}}")
     assert "did you mean 'upstream'?" in gaudit("check", "a.yaml").out
+
+
+def test_a_sweep_variable_can_name_the_function(gaudit, tmp_path):
+    spec = (
+        "inputs: {x: 3}\ngraph: f(x)\nsweep: [{f: square, slope: 6}, {f: neg, slope: -1}]\nexpect: {grad: {x: slope}}"
+    )
+    (tmp_path / "a.yaml").write_text(spec)
+    assert gaudit("check", "a.yaml").out.startswith("2 pass in")

@@ -20,7 +20,7 @@ _HINTS: dict[type[ast.AST], str] = {ast.BoolOp: "write & for 'and' and | for 'or
 def locate(source: Source, node: ast.AST) -> Location:
     line, offset = getattr(node, "lineno", 1), getattr(node, "col_offset", 0)
     if not source.text.isascii():  # The parser counts bytes.
-        offset = len(source.text.lstrip(" \t").split("\n")[line - 1].encode()[:offset].decode(errors="ignore"))
+        offset = len(source.text.lstrip(" \t").encode().splitlines()[line - 1][:offset].decode(errors="ignore"))
     return source.locate(line, offset)
 
 

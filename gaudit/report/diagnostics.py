@@ -14,7 +14,7 @@ _FINDINGS_SHOWN = 5
 _HINT_LINES_SHOWN = 16
 _CHOICES_SHOWN = 6
 _LONGEST_SENTENCE = 1000  # Characters. A subject's exception can hold a whole tensor.
-_LONGEST_SOURCE = 120
+LONGEST_SOURCE = 120
 
 
 def error_text(error: GauditError, colour: bool) -> str:
@@ -90,15 +90,16 @@ def _draw_location(page: Page, location: Location, severity: str) -> None:
     if not (location.line and location.source.strip()):
         return
     gutter = f"  {location.line:>3} | "
-    room = min(page.width, _LONGEST_SOURCE) - len(gutter)
-    before, after = _excerpt(location.source.rstrip(), max(location.column - 1, 0), room)
+    room = min(page.width, LONGEST_SOURCE) - len(gutter)
+    before, after = excerpt(location, room)
     page.line(Span(gutter, "frame"), before, after)
     if location.column:
         page.line(Span("| ".rjust(len(gutter)), "frame"), " " * columns(before), Span("^", severity))
 
 
-def _excerpt(source: str, offset: int, room: int) -> tuple[str, str]:
-    """Split a line at an offset, cutting its far ends if it does not fit."""
+def excerpt(location: Location, room: int) -> tuple[str, str]:
+    """Split the source line at the column, cutting its far ends if it does not fit."""
+    source, offset = location.source.rstrip(), max(location.column - 1, 0)
     before, after = visible(source[:offset]), visible(source[offset:])
     room_before = max(room // 2, room - len(after))
     if len(before) > room_before:

@@ -14,6 +14,7 @@ from gaudit import __version__
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult, Check, Report
 from gaudit.report import wording
+from gaudit.report.diagnostics import LONGEST_SOURCE, excerpt
 from gaudit.report.escaping import visible
 from gaudit.report.grids import sweep_grids
 from gaudit.report.json import plain
@@ -112,8 +113,8 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "worst": wording.component_rows(finding),
     }
     if (place := finding.location) and place.source.strip():
-        offset = max(place.column - 1, 0)
-        fields["source"] = (place.source[:offset], place.source[offset : offset + 1], place.source[offset + 1 :])
+        before, after = excerpt(place, LONGEST_SOURCE)
+        fields["source"] = (before, after[:1], after[1:])
     return {key: value for key, value in fields.items() if value}
 
 

@@ -1,7 +1,7 @@
 """Any text ends in tensors, or in a clear error at a place in that text."""
 
 import numpy as np
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from gaudit.engine import Graph
@@ -53,5 +53,6 @@ def test_text_that_is_python(text):
 
 @fuzz(200)
 @given(debris)
+@example("\ré")
 def test_text_that_is_not(text):
     assert outcome_of(text) in ("tensors", "error")

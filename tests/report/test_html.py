@@ -5,8 +5,9 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+from gaudit.records.errors import Location
 from gaudit.report import render
-from tests.report.support import ACTIVE, awkward_everywhere, every_kind, pictured, report_of, sweep
+from tests.report.support import ACTIVE, SCALED, awkward_everywhere, every_kind, pictured, report_of, result, sweep
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
@@ -118,3 +119,10 @@ def test_users_text_stays_text(show):
 def test_without_scripts_it_holds_the_text_report(show):
     page = show(awkward_everywhere(), java_script_enabled=False)
     assert "FAIL </script><img src=x>&amp;" in page.inner_text("main")
+
+
+def test_a_spec_on_one_long_line_is_shown_around_the_mistake(show):
+    place = Location("a.yaml", 1, 300_001, "1, " * 100_000 + "nope(x)" + ", 2" * 100_000)
+    report = report_of(result("long", "fail", findings=(SCALED._replace(location=place),)))
+    assert len(render(report, "html")) < 100_000
+    assert "1, nope(x), 2" in show(report).locator("pre:has(mark)").inner_text()

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -100,7 +100,10 @@ def _statements(evidence: Evidence) -> Iterator[tuple[str, str]]:
             wrong & (actual == 0),
             wrong & (np.abs(reference) <= np.minimum(bound, 1e-6 * np.abs(actual))),
         )
-        if evidence.versus != EXPECTED and _keeps_one_contribution(evidence):
+        kept = None if evidence.versus == EXPECTED else _the_one_contribution(evidence)
+        if kept == "own":
+            yield "mismatch", "has only what each element sends to its own output, not to the others"
+        elif kept:
             yield "not-accumulated", "keeps one contribution where several must be added"
         elif not (wrong & ~is_missing & ~is_spurious).any():
             if is_missing.any():
@@ -178,24 +181,30 @@ def _common_orders(shape: Shape) -> Iterator[tuple[str, Array]]:
             yield f"shifted by {shift} along axis {axis}", np.roll(positions, shift, axis).ravel()
 
 
-def _keeps_one_contribution(evidence: Evidence) -> bool:
-    """Whether wrong components each equal what just one of the several outputs that read them sends back."""
+def _the_one_contribution(evidence: Evidence) -> Literal["own", "other"] | None:
+    """Whether wrong components each equal what just one of the several outputs that read them sends back.
+
+    If that is always the output at their own position, the Jacobian was taken for diagonal, and no sum is at fault.
+    """
     function, comparison = evidence.function, evidence.comparison
     (wrong,) = np.nonzero(comparison.wrong.any(0))
     if not function.affords(2 * _COLUMNS_TRIED, 1e8):
-        return False
+        return None
+    is_own = list(function.codomain.shapes.values()) == [evidence.shape]
     for local in wrong[np.unique(np.linspace(0, len(wrong) - 1, _COLUMNS_TRIED).astype(int))]:
         component = function.domain.slices[evidence.name].start + local
         step = np.zeros(function.domain.size)
         step[component] = max(QUICK_STEP / 16, function.precision.roundoff ** (1 / 3)) * function.scale[component]
         ahead, behind = function.values(function.point + np.array([step, -step]))
         column = (ahead - behind) / (2 * step[component])
-        contributions = (evidence.upstreams.rows * column)[:, np.abs(column) > 1e-9 * np.abs(column).max(initial=0.0)]
-        actual = comparison.actual[:, local, None]
+        (readers,) = np.nonzero(np.abs(column) > 1e-9 * np.abs(column).max(initial=0.0))
+        contributions, actual = (evidence.upstreams.rows * column)[:, readers], comparison.actual[:, local, None]
         close = np.minimum(comparison.bound[:, local, None], np.abs(actual) / 16) + 1e-6 * np.abs(contributions)
-        if contributions.shape[1] < 2 or not (np.abs(contributions - actual) <= close).all(0).any():
-            return isinstance(function, GraphFunction) and _matches_overwriting(evidence, function)
-    return True
+        kept = readers[(np.abs(contributions - actual) <= close).all(0)]
+        if len(readers) < 2 or not len(kept):
+            return "other" if isinstance(function, GraphFunction) and _matches_overwriting(evidence, function) else None
+        is_own &= local in kept
+    return "own" if is_own and 2 * len(wrong) > comparison.actual.shape[1] else "other"
 
 
 def _matches_overwriting(evidence: Evidence, function: GraphFunction) -> bool:

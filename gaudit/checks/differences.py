@@ -79,8 +79,7 @@ def careful_slopes(
                 ahead, behind = np.where(np.isnan(ahead), -behind, ahead), np.where(np.isnan(behind), -ahead, behind)
             span = 2 * steps[rungs, None, None]
             central[rungs, which] = _finite_outputs(function, ahead - behind) @ upstreams.T / span
-            if wary or not is_fine:  # A kink cannot be told from a curve, so any slope between the two sides' will do.
-                bends[rungs, which] = np.abs(_finite_outputs(function, ahead + behind)) @ np.abs(upstreams.T) / span
+            bends[rungs, which] = np.abs(_finite_outputs(function, ahead + behind)) @ np.abs(upstreams.T)
             moved |= ((ahead != 0) | (behind != 0)).any(0)
         reached = function.reached(probes.members(which))
         if reached is None:
@@ -92,14 +91,21 @@ def careful_slopes(
         spread[which] = np.where((upstreams >= 0).all(1), reached @ sizes, _length(reached, sizes))
 
     rounding = SAFETY * (spread + function.precision.roundoff * weights) / steps[:, None, None]
+    if wary or not is_fine:  # A kink cannot be told from a curve, so any slope between the two sides' will do.
+        rounding += bends / (2 * steps[:, None, None])
     if fixed:
-        error = 2 * np.abs(central[1] - central[0]) + rounding[0] + bends[0]
+        error = 2 * np.abs(central[1] - central[0]) + rounding[0]
         return Slopes(
             central[0], error, np.full_like(error, fixed), error <= 1e-2 * np.abs(central[0]) + 4 * rounding[0]
         )
     extrapolated = central[:-1] + (central[:-1] - central[1:]) / (ratio**2 - 1)
     truncation = 2 * np.abs(np.diff(extrapolated, axis=0))
-    value, error, rung, is_settled = _best_rung(extrapolated[:-1], truncation, (rounding + bends)[:-2], is_fine)
+    value, error, rung, is_settled = _best_rung(extrapolated[:-1], truncation, rounding[:-2], is_fine)
+    if is_fine:  # On a spike narrower than the step, the two sides agree with each other and not with the point.
+        near, far = (np.take_along_axis(bends, at[None], 0)[0] for at in (np.maximum(rung - 2, 0), np.maximum(rung, 2)))
+        is_settled &= ~(
+            (near > far / 4) & (near > 1e-3 * np.abs(upstreams) @ _finite_outputs(function, np.abs(function.value)))
+        )
     return Slopes(value, error, steps[rung], is_settled, list(zip(steps, central, strict=True)))
 
 
@@ -121,8 +127,7 @@ def _best_rung(
 
     value, error = at(centres, rung), at(candidates, first)
     is_settled = at(truncation, first) <= at(rounding, first) + 1e-3 * np.abs(value)
-    starts_small_enough = ~(truncation[0] > 64 * rounding[0] + 1e-3 * np.abs(estimates[0]))
-    return value, error, rung[0], is_settled & starts_small_enough & np.isfinite(error)
+    return value, error, rung[0], is_settled & np.isfinite(error)
 
 
 def _either_side(function: Differentiable, probes: Probes, which: slice, steps: Array) -> Array:

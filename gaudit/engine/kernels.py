@@ -50,15 +50,16 @@ def fold(start: int, stop: int, windows: Array, corners: Array, taps: Array, res
 
 
 @_compiled
-def window_argmax(start: int, stop: int, planes: Array, corners: Array, taps: Array, result: Array) -> None:
+def window_argmax(start: int, stop: int, planes: Array, taps: Array, result: Array) -> None:
     for plane in range(start, stop):
         values = planes[plane]
-        for window in range(len(corners)):
-            corner = best = corners[window]
-            largest = values[corner]
-            for tap in taps:
-                value = values[corner + tap]
+        for window in range(len(taps)):
+            best = taps[window, 0]
+            largest = values[best]
+            for tap in range(1, taps.shape[1]):
+                position = taps[window, tap]
+                value = values[position]
                 better = (value > largest) | (value != value)
-                best = corner + tap if better else best
+                best = position if better else best
                 largest = value if better else largest
             result[plane, window] = best

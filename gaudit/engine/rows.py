@@ -16,7 +16,7 @@ from gaudit.records.errors import Refusal
 
 def _ids_across_batch(ids: Array, count: int) -> Array:
     """Number the rows of all the batch's tables in one sequence."""
-    flat: Array = (ids if len(ids) == 1 else ids + count * np.arange(len(ids))[:, None]).reshape(-1)
+    flat: Array = np.ravel(ids if len(ids) == 1 else ids + count * np.arange(len(ids))[:, None])
     return flat
 
 
@@ -30,7 +30,7 @@ def _take_rows(table: Array, ids: Array) -> Array:
     work = len(flat) * width
     if table.dtype.kind == "f" and (kernels := threads.compiled_kernels(0)):
         result = np.empty((len(flat), width))
-        threads.share(kernels.take_rows, len(flat), work, np.ascontiguousarray(rows), flat.copy(), result)
+        threads.share(kernels.take_rows, len(flat), work, np.ascontiguousarray(rows), flat, result)
     else:
         result = rows.take(flat, axis=0)
     return result.reshape(*ids.shape, width)
@@ -44,7 +44,7 @@ def _add_rows(rows: Array, ids: Array, count: int) -> Array:
     result = np.zeros((batch * count, width), rows.dtype)
     if rows.dtype.kind == "f" and (kernels := threads.compiled_kernels(rows.size)):
         source = np.ascontiguousarray(rows).reshape(len(flat), width)
-        threads.share(kernels.add_rows, len(result), rows.size, source, flat.copy(), result)
+        threads.share(kernels.add_rows, len(result), rows.size, source, flat, result)
     else:
         np.add.at(result.reshape(-1), (flat[:, None] * width + np.arange(width)).reshape(-1), rows.reshape(-1))
     return result.reshape(batch, count, width)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gaudit.engine import threads
 from gaudit.engine.graph import Primitive, Role, Tensor
-from gaudit.engine.movement import same_batch
+from gaudit.engine.movement import pad, same_batch
 from gaudit.records.dtypes import Array
 
 _ELEMENTS_PER_NUMPY_CALL = 500  # What one trip of the Python loop costs, in elements.
@@ -31,8 +31,12 @@ def _scan(factors: Array, terms: Array, reverse: bool = False) -> Array:
 
 
 def _size(y: Array, factors: Array, terms: Array, reverse: bool = False) -> Array:
+    return _walked(_scan(np.abs(factors), np.abs(terms), reverse))
+
+
+def _walked(carried: Array) -> Array:
     """Each step rounds all that was carried into it, and those errors add up like a random walk."""
-    return _scan(np.abs(factors), np.abs(terms), reverse) * max(1.0, math.sqrt(y.shape[-1]) / 2)
+    return np.abs(carried) * max(1.0, math.sqrt(carried.shape[-1]) / 2)
 
 
 def _by_terms(g: Tensor, y: Tensor, factors: Tensor, terms: Tensor, reverse: bool = False) -> Tensor:
@@ -46,3 +50,11 @@ def _by_factors(g: Tensor, y: Tensor, factors: Tensor, terms: Tensor, reverse: b
 
 # Along the last axis, y[0] = terms[0] and y[t] = factors[t - 1] * y[t - 1] + terms[t]: one factor fewer than terms.
 scan: Primitive = Primitive("scan", Role.ROUNDS, _scan, [_by_factors, _by_terms], size=_size)
+# Along a last axis that is not empty. Each element's gradient is the product before it, times a scan of those after.
+cumprod = Primitive(
+    "cumprod",
+    Role.ROUNDS,
+    lambda x: np.cumprod(x, -1),
+    [lambda g, y, x: pad(y[..., :-1], [(1, 0)], 1) * scan(x[..., 1:], g, reverse=True)],
+    size=lambda y, x: _walked(y),
+)

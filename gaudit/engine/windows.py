@@ -74,27 +74,25 @@ def _fold(parts: Array, windows: Windows) -> Array:
     return result.reshape(*outer, *windows.sizes)
 
 
-def _window_argmax(x: Array, windows: Windows) -> Array:
-    outer = x.shape[: x.ndim - len(windows.sizes)]
-    corners, taps = windows.offsets()
-    planes = np.ascontiguousarray(x).reshape(math.prod(outer), math.prod(windows.sizes))
-    work = len(planes) * len(corners) * len(taps)
+def _window_argmax(x: Array, taps: Array) -> Array:
+    planes = np.ascontiguousarray(x).reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    work = len(planes) * taps.size
     if x.dtype.kind == "f" and (kernels := threads.compiled_kernels(work)):
-        best = np.empty((len(planes), len(corners)), np.int64)
-        threads.share(kernels.window_argmax, len(planes), work, planes, corners, taps, best)
+        best = np.empty((len(planes), len(taps)), np.int64)
+        threads.share(kernels.window_argmax, len(planes), work, planes, taps.view(np.uint64), best)
     else:
-        reserve((math.prod(outer[1:]), len(corners), len(taps)))
-        values = planes.take(corners[:, None] + taps, axis=1)
+        reserve((*x.shape[1:-1], taps.size))
+        values = planes.take(taps, axis=1)
         tap = values.argmax(-1)
         if np.isnan(planes).any():  # PyTorch takes the first of equal values, but the last NaN.
             is_nan = np.isnan(values)
-            tap = np.where(is_nan.any(-1), len(taps) - 1 - is_nan[..., ::-1].argmax(-1), tap)
-        best = corners + taps[tap]
-    return best.reshape(*outer, len(corners))
+            tap = np.where(is_nan.any(-1), taps.shape[1] - 1 - is_nan[..., ::-1].argmax(-1), tap)
+        best = taps[np.arange(len(taps)), tap]
+    return best.reshape(*x.shape[:-1], len(taps))
 
 
 # unfold(x, windows=) turns (..., *sizes) into (..., *kernel, *counts), and fold adds such windows back up.
 unfold: Primitive = Primitive("unfold", Role.MOVES, _unfold, [lambda g, y, x, windows: fold(g, windows=windows)])
 fold: Primitive = Primitive("fold", Role.SUMS, _fold, [lambda g, y, x, windows: unfold(g, windows=windows)])
-# The flat position within `sizes` of each window's largest element, with the windows along one last axis.
+# window_argmax(x, taps=) is, for each row of `taps`, the one of those positions at which x's last axis is largest.
 window_argmax = Primitive("window_argmax", Role.CHOOSES, _window_argmax)

@@ -8,8 +8,9 @@ import numpy as np
 
 from gaudit.engine import Tensor, as_tensor
 from gaudit.engine.elementwise import where
+from gaudit.engine.memory import reserve
 from gaudit.engine.movement import broadcast_to, pad, sum_over
-from gaudit.engine.rows import take_along_last, take_rows
+from gaudit.engine.rows import take_along_last
 from gaudit.engine.windows import unfold, window_argmax
 from gaudit.functions.registry import Sample, function, sample
 from gaudit.functions.sliding import (
@@ -34,32 +35,31 @@ def max_pool(
     """Return the first largest element of each window over the last axes, and its flat position within them."""
     outer, sizes = x.shape[: -len(padding)], x.shape[-len(padding) :]
     slides = slides_over(sizes, kernel, stride, padding, dilation, ceil_mode)
-    windows, widths = windows_of(slides), [slide.widths for slide in slides]
-    lowest = -math.inf if x.is_float else np.iinfo(np.int64).min
-    best = window_argmax(pad(x, widths, lowest), windows=windows)
+    taps, is_empty = _real_taps(slides)
     planes = x.reshape((*outer, math.prod(sizes)))
-    if windows.sizes == sizes:
-        values = take_along_last(planes, best)
-    else:
-        unpadded = pad(as_tensor(np.arange(math.prod(sizes)).reshape(sizes)), widths, -1)
-        best = take_rows(unpadded.reshape((unpadded.size,)), best)
-        # The padding wins only where all else is as low. Then the first real element counts, if the window has one.
-        first, is_empty = _first_inside(slides)
-        best = where(best < 0, first, best)
-        values = take_along_last(planes, best)
-        values = where(is_empty, lowest, values) if is_empty.any() else values
-    return values.reshape(outer + windows.counts), best.reshape(outer + windows.counts)
+    best = window_argmax(planes, taps=taps)
+    values = take_along_last(planes, best)
+    if is_empty.any():
+        values = where(is_empty, -math.inf if x.is_float else np.iinfo(np.int64).min, values)
+    shape = outer + windows_of(slides).counts
+    return values.reshape(shape), best.reshape(shape)
 
 
-def _first_inside(slides: Sequence[Slide]) -> tuple[Array, Array]:
-    """The flat position of each window's first tap that is not padding, and whether it has none."""
-    first, is_empty = np.zeros((), np.int64), np.zeros((), bool)
+def _real_taps(slides: Sequence[Slide]) -> tuple[Array, Array]:
+    """The flat positions that each window reads, and whether it reads only padding.
+
+    A tap in the padding repeats the nearest real one, which changes neither the maximum nor which is first.
+    """
+    taps, is_empty = np.zeros((1, 1), np.int64), np.zeros((), bool)
     for slide in slides:
         positions = slide.positions()
-        along = np.where(positions >= 0, positions, slide.size).min(-1)
-        first = np.add.outer(first * slide.size, np.minimum(along, slide.size - 1))
-        is_empty = np.logical_or.outer(is_empty, along >= slide.size)
-    return first.ravel(), is_empty.ravel()
+        positions[positions >= slide.size] = -1
+        reserve((taps.size, positions.size))
+        first = np.where(positions >= 0, positions, slide.size).min(-1, keepdims=True)
+        real = np.maximum.accumulate(np.maximum(positions, np.minimum(first, slide.size - 1)), -1)
+        taps = (taps[:, None, :, None] * slide.size + real[:, None]).reshape(len(taps) * len(real), -1)
+        is_empty = np.logical_or.outer(is_empty, first[:, 0] >= slide.size)
+    return taps, is_empty.ravel()
 
 
 def window_sums(

@@ -9,7 +9,7 @@ import numpy as np
 from gaudit.engine import Tensor, as_tensor, choices, elementwise
 from gaudit.engine.movement import broadcast_to, mean_of_marked, pad, sum_over
 from gaudit.engine.rows import as_condition, take_along_last
-from gaudit.engine.scan import scan
+from gaudit.engine.scan import cumprod
 from gaudit.functions.axes import Axes, count_over, merge_at_end, reduced_axes, reduced_shape
 from gaudit.functions.piecewise import as_float, as_kind_of, as_number, cast_if_given, maximum, minimum
 from gaudit.functions.registry import Sample, function, sample
@@ -47,8 +47,7 @@ def _count(x: Tensor, axes: Sequence[int], mask: Tensor | None) -> Tensor:
 
 def running_product(x: Tensor) -> Tensor:
     """Along the last axis. Its gradient never divides, so it is right at zeros."""
-    length = x.shape[-1]
-    return scan(x[..., 1:], pad(x[..., :1], [(0, length - 1)])) if length else as_number(x)
+    return cumprod(x) if x.shape[-1] else as_number(x)
 
 
 def root_with_flat_zero(total: Tensor, order: float = 2) -> Tensor:

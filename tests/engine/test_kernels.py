@@ -28,7 +28,11 @@ CALLS = [
     ("add_rows", [normal((2, 300, 5)), IDS], {"count": 11}),
     ("add_rows", [normal((1, 5, 300)).mT, IDS[:1]], {"count": 11}),
     ("fold", [normal((2, 5, *WINDOWS.kernel, *WINDOWS.counts))], {"windows": WINDOWS}),
-    ("window_argmax", [TIES_AND_NANS], {"windows": WINDOWS}),
+    (
+        "window_argmax",
+        [TIES_AND_NANS.reshape(*TIES_AND_NANS.shape[:2], -1)],
+        {"taps": np.add.outer(*WINDOWS.offsets())},
+    ),
 ]
 
 

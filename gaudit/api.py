@@ -15,7 +15,7 @@ from gaudit.run import run
 from gaudit.run.repeat import repeat_words
 from gaudit.run.settings import code_is_allowed_by_environment, subject_named
 from gaudit.spec import case_from_mapping
-from gaudit.subjects.live import spec_of_call
+from gaudit.subjects.live import name_of, spec_of_call
 
 __all__ = ["GauditError", "assert_gradients", "check"]
 
@@ -85,9 +85,10 @@ def assert_gradients(
     spec, such as `graph`, `edges` or `args`; `reference` takes a PyTorch function. It all runs in this process.
     """
     __tracebackhide__ = True
-    name = getattr(getattr(function, "__self__", function), "__name__", type(function).__name__)
-    cases = case_from_mapping(spec_of_call(function, tensors, inputs or {}, keys), Options(allow_code=True), name)
+    spec = spec_of_call(function, tensors, inputs or {}, keys)
+    cases = case_from_mapping(spec, Options(allow_code=True), name_of(function))
     report = Report(cases=tuple(map(audit, cases)))
+    # A skip that the caller did not ask for means that nothing was audited.
     accepted = ("pass", "xfail", "skip") if keys.get("skip") else ("pass", "xfail")
     if any(case.verdict not in accepted for case in report.cases):
         raise AssertionError(render(report, "text", verbosity=int(report.ok)))

@@ -11,9 +11,10 @@ import numpy as np
 
 from gaudit.records.case import Case, PerOutput, Source, Stated, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import PRECISIONS, Array, widen
-from gaudit.run.simplifications import shortest_digits
+from gaudit.run.simplifications import COUNTING, counting, shortest_digits
 from gaudit.spec import dump_spec
 
+_LARGEST_PATTERN_SPELT_OUT = 6
 _LARGEST_SPELT_OUT = 400  # Larger tensors go into a file beside the spec.
 
 
@@ -95,23 +96,40 @@ class _Writer:
         return stated if isinstance(stated, Source) else self._tensor(stated)
 
     def _tensor(self, spec: TensorSpec) -> Any:
-        default = self.case.dtype or "float64"
-        keys: dict[str, Any] = {"file": spec.file and self._relative(spec.file), "key": spec.key}
-        if spec.value is not None and spec.value.size > _LARGEST_SPELT_OUT:
-            keys = {"file": self.path.with_suffix(".npz").name, "key": f"tensor{len(self.arrays)}"}
-            self.arrays[keys["key"]] = spec.value
-        elif spec.value is not None:
-            dtype = spec.dtype or ""
-            keys["value"] = shortest_digits(spec.value, dtype) if dtype in PRECISIONS else spec.value
-        keys |= {"fill": spec.fill, "range": spec.range, "structure": spec.structure}
-        keys["dtype"] = (
-            None
-            if spec.dtype in (default, "bool" if "value" in keys else None) or self.case.onnx and not self.case.loss
-            else spec.dtype
-        )
-        keys["layout"] = None if spec.layout == "contiguous" else spec.layout
-        keys = {key: value for key, value in {**keys, "shape": spec.shape}.items() if value is not None}
-        return keys["value"] if list(keys) == ["value"] and spec.grad else keys | ({} if spec.grad else {"grad": False})
+        keys = {
+            "shape": spec.shape,
+            "file": spec.file and self._relative(spec.file),
+            "key": spec.key,
+            "fill": spec.fill,
+            **({} if spec.value is None else self._values(spec.value, spec)),
+            "range": spec.range,
+            "structure": spec.structure,
+            "dtype": None if self._is_dtype_implied(spec) else spec.dtype,
+            "layout": None if spec.layout == "contiguous" else spec.layout,
+            "grad": None if spec.grad else False,
+        }
+        keys = {key: value for key, value in keys.items() if value is not None}
+        return keys["value"] if list(keys) == ["value"] else keys
+
+    def _values(self, values: Array, spec: TensorSpec) -> dict[str, Any]:
+        """The keys that give these values most briefly."""
+        keys: dict[str, Any] = {}
+        if values.size > _LARGEST_PATTERN_SPELT_OUT and spec.shape is None and spec.decimals is None:
+            first = np.asarray(values.flat[0])
+            if values.tobytes() == first.tobytes() * values.size:
+                keys, values = {"shape": values.shape}, first
+            elif values.dtype.kind == "f" and not spec.structure and (values == counting(values.shape)).all():
+                return {"shape": values.shape, "fill": COUNTING}
+        if values.size > _LARGEST_SPELT_OUT:
+            key = f"tensor{len(self.arrays)}"
+            self.arrays[key] = values
+            return {"file": self.path.with_suffix(".npz").name, "key": key}
+        return keys | {"value": shortest_digits(values, spec.dtype) if spec.dtype in PRECISIONS else values}
+
+    def _is_dtype_implied(self, spec: TensorSpec) -> bool:
+        if self.case.onnx and not self.case.loss:  # The model states it.
+            return True
+        return spec.dtype == (self.case.dtype or "float64")
 
     def _subject(self, spec: SubjectSpec) -> Any:
         if spec.kind == "formula":
@@ -131,10 +149,13 @@ class _Writer:
     def _relative(self, path: Path) -> str:
         """Relative within one project, so that the spec can be committed; otherwise absolute."""
         target, folder = path.resolve(), self.path.parent.resolve()
-        is_near = folder in target.parents or all(Path.cwd() in each.parents for each in (target, folder / "_"))
+        is_in_project = all(each.is_relative_to(Path.cwd()) for each in (target, folder))
+        is_near = is_in_project or target.is_relative_to(folder)
         return Path(os.path.relpath(target, folder)).as_posix() if is_near else str(target)
 
 
 def _without_empty(keys: Mapping[str, Any]) -> dict[str, Any]:
-    is_empty = (value is None or (isinstance(value, dict | tuple | frozenset) and not value) for value in keys.values())
-    return {key: value for (key, value), empty in zip(keys.items(), is_empty, strict=True) if not empty}
+    def is_empty(value: Any) -> bool:
+        return value is None or (isinstance(value, dict | tuple | frozenset) and not value)
+
+    return {key: value for key, value in keys.items() if not is_empty(value)}

@@ -9,11 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from gaudit.build.problem import Problem
 from gaudit.checks.audit import audit
+from gaudit.checks.edges import Edge
 from gaudit.checks.examination import Examination
 from gaudit.checks.hunt import edges_for
 from gaudit.checks.witness import Witness
-from gaudit.records.case import Case, Expect, TensorSpec
+from gaudit.records.case import Case, Expect, PerOutput, TensorSpec
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult
 from gaudit.run.repro_spec import write_spec
@@ -27,19 +29,17 @@ def write_repro(case: Case, result: CaseResult, folder: Path) -> CaseResult:
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{_file_stem(case)}.yaml"
     shrinker = Shrinker(finding)
-    smallest = replace(case, xfail=None) if finding.code != "unexpected-pass" else case
-    if finding.code != "unexpected-pass" and case.expect.error is None:
-        smallest = next(filter(shrinker.still_fails, _with_values_spelt_out(smallest, finding)), smallest)
-        if smallest.onnx:
-            from gaudit.run.shrink_model import cut_down
-
-            smallest = cut_down(smallest, finding, shrinker.still_fails, path.with_suffix(".onnx"))
-        smallest = shrinker.shrink(smallest)
-    write_spec(smallest, path, f"{finding.code}: {shrinker.message}")
+    if finding.code != "unexpected-pass":
+        case = replace(case, xfail=None)
+        if case.expect.error is None:
+            case = _smallest(case, shrinker, path)
+    write_spec(case, path, f"{finding.code}: {shrinker.message}")
     return replace(result, repro=str(path))
 
 
 class Shrinker:
+    """Keeps the candidates that fail with one finding, within a budget. `message` is that of the last it kept."""
+
     def __init__(self, finding: Finding) -> None:
         self.finding = finding
         self.message = finding.message
@@ -76,39 +76,60 @@ class Shrinker:
             yield case
 
 
-def _with_values_spelt_out(case: Case, finding: Finding) -> Iterator[Case]:
-    """Yield the case with its inputs as plain values: first those of the edge that broke it, then its own."""
+def _smallest(case: Case, shrinker: Shrinker, path: Path) -> Case:
+    case = next(filter(shrinker.still_fails, _with_values_spelt_out(case, shrinker.finding.edge)), case)
+    if case.onnx:
+        from gaudit.run.shrink_model import cut_down
+
+        case = cut_down(case, shrinker.finding, shrinker.still_fails, path.with_suffix(".onnx"))
+    return shrinker.shrink(case)
+
+
+def _with_values_spelt_out(case: Case, edge_words: str | None) -> list[Case]:
+    """Return the case with its inputs as plain values: first those of the edge that broke it, then its own."""
     found: list[Case] = []
 
     def collect(examination: Examination, witness: Witness) -> None:
         problem = examination.problem
-        edges = edges_for(witness, examination.recording, examination.parties) if finding.edge else iter(())
-        for edge in [*(edge for edge in edges if edge.words == finding.edge), None]:
-            inputs = problem.inputs | dict(edge.changes if edge else {})
-            if any(each.layout == "broadcast" for each in inputs.values()) or (
-                edge and edge.upstream_layout == "broadcast"
-            ):
-                continue  # A spec cannot state zero strides, so its own `edges` must bring them.
-            specs = {
-                name: each
-                and TensorSpec(
-                    np.array(each.values),
-                    structure=each.structure,
-                    dtype=each.dtype,
-                    grad=each.grad,
-                    layout=each.layout,
-                    range=None if edge or not finding.edge else each.range,
-                )
-                for name in problem.order
-                if not ((each := inputs.get(name)) and each.is_weight and name not in case.inputs)
-            }
-            spelt = replace(case, inputs=specs, edges=bool(finding.edge) and not edge)
-            if edge and edge.upstream_layout:
-                spelt = replace(spelt, upstream={None: TensorSpec(np.ones(()), layout=edge.upstream_layout)})
-            found.append(replace(spelt, expect=Expect(), test_data=None) if edge else spelt)
+        edges = edges_for(witness, examination.recording, examination.parties) if edge_words else ()
+        found.extend(
+            _at_edge(case, problem, edge) for edge in edges if edge.words == edge_words and _can_be_stated(edge)
+        )
+        found.append(
+            replace(case, inputs=_as_specs(case, problem, with_ranges=bool(edge_words)), edges=bool(edge_words))
+        )
 
     audit(replace(case, edges=False), collect)
-    return iter(found)
+    return found
+
+
+def _can_be_stated(edge: Edge) -> bool:
+    """A spec cannot state zero strides, so its own `edges` must bring those."""
+    return "broadcast" not in (edge.upstream_layout, *(each.layout for each in edge.changes.values()))
+
+
+def _at_edge(case: Case, problem: Problem, edge: Edge) -> Case:
+    inputs = _as_specs(case, problem.changed(edge.changes), with_ranges=False)
+    upstream: PerOutput = {None: TensorSpec(np.ones(()), layout=edge.upstream_layout)} if edge.upstream_layout else {}
+    return replace(case, inputs=inputs, upstream=upstream, edges=False, expect=Expect(), test_data=None)
+
+
+def _as_specs(case: Case, problem: Problem, *, with_ranges: bool) -> dict[str, TensorSpec | None]:
+    """The weights that the case leaves to its model or module stay there."""
+    specs: dict[str, TensorSpec | None] = {}
+    for name in problem.order:
+        if (each := problem.inputs.get(name)) is None:
+            specs[name] = None
+        elif name in case.inputs or not each.is_weight:
+            specs[name] = TensorSpec(
+                np.array(each.values),
+                range=each.range if with_ranges else None,
+                structure=each.structure,
+                dtype=each.dtype,
+                grad=each.grad,
+                layout=each.layout,
+            )
+    return specs
 
 
 def _file_stem(case: Case) -> str:

@@ -1,34 +1,45 @@
 """Ways to make a case simpler. Each yields candidates that are strictly simpler, the boldest first."""
 
 import ast
-from collections.abc import Iterator, Mapping
+import itertools
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gaudit.expressions import parse
 from gaudit.records.case import Case, Expect, Source
-from gaudit.records.dtypes import PRECISIONS, Array, round_to
+from gaudit.records.dtypes import PRECISIONS, Array, Shape, round_to
 
 _DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("same_as", "loss", "outputs", "wrt", "step", "test_data", "device")),
-    **{"expect": Expect(), "upstream": {}, "threads": (), "modes": (), "order": 1, "seed": 0},
+    "threads": (),
+    "modes": (),
+    "order": 1,
+    "seed": 0,
 }
+COUNTING = "i % 9 + 1"
 _ELEMENTS_TRIED_ALONE = 24
+_LINES_TRIED_ALONE = 32
+_AXES_TRIED_IN_PAIRS = 4
+_ELEMENTS_SAMPLED = 256
+
+Axis: TypeAlias = tuple[str, int]  # An input's name, and one of its axes.
 
 
 def _without_keys(case: Case) -> Iterator[Case]:
+    if any(case.expect):
+        yield replace(case, expect=Expect())
+    if case.upstream:
+        yield replace(case, upstream={})
     for key, default in _DEFAULTS.items():
-        if (getattr(case, key) != default) if key not in ("expect", "upstream") else _is_set(getattr(case, key)):
+        if getattr(case, key) != default:
             yield replace(case, **{key: default})
     for name, spec in case.inputs.items():
         if spec and spec.layout != "contiguous":
             yield replace(case, inputs={**case.inputs, name: replace(spec, layout="contiguous")})
-
-
-def _is_set(value: Expect | Mapping[Any, Any]) -> bool:
-    return any(value) if isinstance(value, Expect) else bool(value)
 
 
 def _fewer_lines(case: Case) -> Iterator[Case]:
@@ -38,7 +49,7 @@ def _fewer_lines(case: Case) -> Iterator[Case]:
         return
     lines = [ast.unparse(statement) for statement in parse(case.graph)]
     shorter = [lines[:count] for count in _sizes_below(len(lines))]
-    shorter += [lines[:at] + lines[at + 1 :] for at in range(len(lines) - 1)][:32]
+    shorter += [lines[:at] + lines[at + 1 :] for at in range(len(lines) - 1)][:_LINES_TRIED_ALONE]
     for candidate in shorter:
         yield replace(case, graph=Source("\n".join(candidate)))
     sources = [source for source in (case.graph, case.loss, case.same_as) if source]
@@ -50,28 +61,51 @@ def _fewer_lines(case: Case) -> Iterator[Case]:
 
 
 def _smaller_shapes(case: Case) -> Iterator[Case]:
-    """Cut axes of equal size together, as they usually must agree, and then in pairs and alone."""
     values = _values(case)
     for size in sorted({size for array in values.values() for size in array.shape if size > 1}, reverse=True):
-        axes = [
-            (name, axis) for name, array in values.items() for axis in range(array.ndim) if array.shape[axis] == size
-        ]
-        pairs = [[first, second] for first in axes for second in axes if first < second] if 2 < len(axes) <= 4 else []
-        for group in [axes, *pairs, *([axis] for axis in axes if len(axes) > 1)]:
-            for count in _sizes_below(size):
-                for start in dict.fromkeys((0, size - count, (size - count + 1) // 2)):
-                    cut = dict(values)
-                    for name, axis in group:
-                        cut[name] = cut[name].take(range(start, start + count), axis)
-                    yield _with_values(case, cut)
-                    # Indices into a cut axis must be brought into its new range.
-                    wrapped = {
-                        name: ids % count
-                        for name, ids in cut.items()
-                        if ids.dtype.kind == "i" and count <= ids.max(initial=0) < size
-                    }
-                    if wrapped:
-                        yield _with_values(case, cut | wrapped)
+        for axes, count in itertools.product(_axes_to_cut(values, size), _sizes_below(size)):
+            for start in dict.fromkeys((0, size - count, (size - count + 1) // 2)):
+                for cut in _cuts(values, axes, range(start, start + count), size):
+                    smaller = _with_values(case, cut)
+                    if (restated := _with_size_restated(smaller, size, count)) is not None:
+                        yield restated
+                    yield smaller
+
+
+def _axes_to_cut(values: Mapping[str, Array], size: int) -> Iterator[Sequence[Axis]]:
+    """Axes of equal size together, as they usually must agree, and then in pairs and alone."""
+    axes = [(name, axis) for name, array in values.items() for axis in range(array.ndim) if array.shape[axis] == size]
+    yield axes
+    if 2 < len(axes) <= _AXES_TRIED_IN_PAIRS:
+        yield from itertools.combinations(axes, 2)
+    if len(axes) > 1:
+        yield from itertools.combinations(axes, 1)
+
+
+def _cuts(values: Mapping[str, Array], axes: Sequence[Axis], kept: range, size: int) -> Iterator[dict[str, Array]]:
+    """Yield the values cut down, and again with whatever may index the cut axes brought into their new range."""
+    cut = dict(values)
+    for name, axis in axes:
+        cut[name] = cut[name].take(kept, axis)
+    yield cut
+    wrapped = {
+        name: np.where(ids < 0, ids, ids % len(kept))  # A negative one may be a marker, such as `ignore_index`.
+        for name, ids in cut.items()
+        if ids.dtype.kind == "i" and len(kept) <= ids.max(initial=0) < size
+    }
+    if wrapped:
+        yield cut | wrapped
+
+
+def _with_size_restated(case: Case, old: int, new: int) -> Case | None:
+    """Change a size where the case spells it out, as `layer_norm(x, [32])` and `init: {width: 32}` do."""
+    graph = case.graph
+    if graph and (text := re.sub(rf"\[{old}\]", f"[{new}]", graph.text)) != graph.text:
+        graph = Source(text)
+    init = {name: new if type(value) is int and value == old else value for name, value in case.init.items()}
+    if graph is case.graph and all(init[name] is case.init[name] for name in init):
+        return None
+    return replace(case, graph=graph, init=init)
 
 
 def _sizes_below(size: int) -> list[int]:
@@ -80,23 +114,33 @@ def _sizes_below(size: int) -> list[int]:
 
 def _simpler_values(case: Case) -> Iterator[Case]:
     for name, array in _values(case).items():
-        if array.dtype.kind != "f" or not array.size:
-            continue
-        counting = np.arange(1.0, array.size + 1).reshape(array.shape)
-        is_special = (array == 0) | ~np.isfinite(array)
-        candidates = [
-            counting % 10,
-            np.where(is_special, array, counting % 10),
-            *(array.round(digits) for digits in range(4)),
-        ]
-        for at in range(array.size) if array.size <= _ELEMENTS_TRIED_ALONE else ():
-            for value in (1.0, *(round(float(array.flat[at]), digits) for digits in range(3))):
-                candidates.append(array.copy())
-                candidates[-1].flat[at] = value
-        for candidate in candidates:
-            dtype = spec.dtype if (spec := case.inputs[name]) and spec.dtype in PRECISIONS else "float64"
-            if _clutter(candidate, dtype) < _clutter(array, dtype):
-                yield _with_values(case, {name: np.asarray(candidate + 0.0)})
+        if array.dtype.kind == "f" and array.size:
+            spec = case.inputs[name]
+            dtype = spec.dtype if spec and spec.dtype in PRECISIONS else "float64"
+            clutter = _clutter(array, dtype)
+            simpler = (plainer for plainer in _plainer(array) if _clutter(plainer, dtype) < clutter)
+            # Adding 0 turns the -0 that rounding leaves into 0.
+            yield from (_with_values(case, {name: np.asarray(plainer + 0.0)}) for plainer in simpler)
+
+
+def _plainer(array: Array) -> Iterator[Array]:
+    is_special = (array == 0) | ~np.isfinite(array)
+    for pattern in (np.ones(array.shape), counting(array.shape)):
+        yield pattern
+        if is_special.any():
+            yield np.where(is_special, array, pattern)
+    for digits in range(4):
+        yield array.round(digits)
+    for at in range(array.size) if array.size <= _ELEMENTS_TRIED_ALONE else ():
+        for value in dict.fromkeys((1.0, *(round(float(array.flat[at]), digits) for digits in range(3)))):
+            changed = array.copy()
+            changed.flat[at] = value
+            yield changed
+
+
+def counting(shape: Shape) -> Array:
+    """The values of the fill `COUNTING`: distinct neighbours, one digit each, and no zero."""
+    return np.asarray(np.arange(np.prod(shape, dtype=float)).reshape(shape) % 9 + 1)
 
 
 def shortest_digits(values: Array, dtype: str) -> Array:
@@ -108,14 +152,17 @@ def shortest_digits(values: Array, dtype: str) -> Array:
     return shortest
 
 
-def _clutter(values: Array, dtype: str) -> int:
-    sample = shortest_digits(values.reshape(-1)[:256], dtype)
-    return sum(len(repr(float(value))) for value in sample)
+def _clutter(values: Array, dtype: str) -> tuple[int, bool, bool]:
+    """How much there is to read. Among values that are as short, a constant is best, and then a count."""
+    sample = shortest_digits(values.reshape(-1)[:_ELEMENTS_SAMPLED], dtype)
+    characters = sum(len(repr(float(value))) for value in sample)
+    is_constant = (values == values.flat[0]).all()
+    return characters, not is_constant, not (is_constant or (values == counting(values.shape)).all())
 
 
 def _is_pinned(case: Case) -> bool:
     """Whether the failure is against stated values, which hold for these inputs and this graph alone."""
-    return _is_set(case.expect) or case.test_data is not None
+    return any(case.expect) or case.test_data is not None
 
 
 def _values(case: Case) -> dict[str, Array]:

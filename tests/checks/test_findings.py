@@ -1,0 +1,265 @@
+"""Each finding code, from a planted fault, beside a twin without the fault. Then the keys that change a verdict."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from gaudit.records.findings import GRADIENT_CODES
+from tests.checks.support import audited, codes, numpy_subject
+
+MATRIX = "{x: {shape: [6, 6]}}"
+
+
+def elementwise(forward, backward):
+    return numpy_subject(lambda x: (forward(x), lambda upstream: backward(x, upstream)))
+
+
+def sine(fault):
+    """The sine, with `fault(gradient, x, upstream)` applied to its true gradient."""
+    return elementwise(np.sin, lambda x, upstream: fault(np.cos(x) * upstream, x, upstream))
+
+
+def honest(gradient, x, upstream):
+    return gradient
+
+
+def planted_in_sine(fault, inputs=MATRIX):
+    return lambda is_faulty: {"graph": "sin(x)", "inputs": inputs, "subject": sine(fault if is_faulty else honest)}
+
+
+def planted(graph, inputs, forward, *, wrong, right, **keys):
+    def case(is_faulty):
+        subject = elementwise(forward, wrong if is_faulty else right)
+        return {"graph": graph, "inputs": inputs, "subject": subject, **keys}
+
+    return case
+
+
+def overwrite_upstream(gradient, x, upstream):
+    upstream[...] = gradient
+    return upstream
+
+
+def add_leftovers(gradient, x, upstream, calls=itertools.count()):  # noqa: B008
+    return gradient + next(calls)
+
+
+def read_in_memory_order(gradient, x, upstream):
+    return np.cos(x.ravel("K").reshape(x.shape)) * upstream
+
+
+def assign_windows(x, upstream):
+    gradient = np.zeros_like(x)
+    gradient[:-1] = upstream
+    gradient[1:] = upstream
+    return gradient
+
+
+def wrong_forward(is_faulty):
+    offset = 0.01 if is_faulty else 0.0
+    subject = elementwise(lambda x: np.sin(x) + offset, lambda x, upstream: np.cos(x) * upstream)
+    return {"graph": "sin(x)", "inputs": MATRIX, "subject": subject}
+
+
+FAULTS = {
+    "scaled": planted_in_sine(lambda gradient, *_: 2 * gradient),
+    "sign-flipped": planted_in_sine(lambda gradient, *_: -gradient),
+    "missing": planted_in_sine(lambda gradient, *_: None),
+    "permuted": planted_in_sine(lambda gradient, *_: gradient.T),
+    "wrong-shape": planted_in_sine(lambda gradient, *_: gradient.sum(0)),
+    "ignores-upstream": planted_in_sine(lambda gradient, x, upstream: np.cos(x)),
+    "mismatch": planted_in_sine(lambda gradient, x, upstream: gradient + 0.1 * x * upstream),
+    "mutates-input": planted_in_sine(overwrite_upstream),
+    "nondeterministic": planted_in_sine(add_leftovers),
+    "layout-dependent": planted_in_sine(read_in_memory_order, "{x: {shape: [3, 4], layout: transposed}}"),
+    "forward-mismatch": wrong_forward,
+    "non-finite": planted(
+        "x ** 3",
+        "{x: [1.5, 0, -2]}",
+        lambda x: x**3,
+        wrong=lambda x, upstream: 3 * x**3 / x * upstream,
+        right=lambda x, upstream: 3 * x**2 * upstream,
+    ),
+    "spurious": planted(
+        "relu(x)",
+        MATRIX,
+        lambda x: np.maximum(x, 0),
+        wrong=lambda x, upstream: upstream,
+        right=lambda x, upstream: upstream * (x > 0),
+    ),
+    "not-accumulated": planted(
+        "x[:-1] + x[1:]",
+        "{x: {shape: [7]}}",
+        lambda x: x[:-1] + x[1:],
+        wrong=assign_windows,
+        right=lambda x, upstream: np.convolve(upstream, [1, 1]),
+    ),
+    "bad-subgradient": planted(
+        "max(x)",
+        "{x: [3, 1, 3, -2]}",
+        np.max,
+        wrong=lambda x, upstream: upstream * (x == x.max()),
+        right=lambda x, upstream: upstream * (np.arange(len(x)) == x.argmax()),
+    ),
+    "precision-loss": planted(
+        "broadcast_to(x, [4096, 2])",
+        "{x: [1, 2]}",
+        lambda x: np.broadcast_to(x, (4096, 2)),
+        wrong=lambda x, upstream: upstream.cumsum(0)[-1],
+        right=lambda x, upstream: upstream.sum(0, float).astype(x.dtype),
+        dtype="float16",
+    ),
+}
+# Codes that do not fail a case: the severity, a case that gets the code, and one that does not.
+REMARKS = {
+    "blocked": ("warning", ("x * floor(y)", "{x: [1, 2], y: [1.5, 2.5]}"), ("x * y", "{x: [1, 2], y: [1.5, 2.5]}")),
+    "unchecked": ("note", ("x * x", "{x: [1, nan, 2]}"), ("x * x", "{x: [1, 3, 2]}")),
+}
+
+
+def test_every_code_is_tested():
+    assert FAULTS.keys() | REMARKS.keys() == GRADIENT_CODES.keys()
+
+
+@pytest.mark.parametrize("code", FAULTS)
+def test_a_fault_gets_its_code_first(code):
+    result = audited(**FAULTS[code](True))
+    assert (result.verdict, codes(result)[0]) == ("fail", code)
+
+
+@pytest.mark.parametrize("code", [code for code in FAULTS if code != "forward-mismatch"])
+def test_a_fault_is_named_with_no_graph_too(code):
+    result = audited(**FAULTS[code](True) | {"graph": None})
+    assert result.verdict == "fail"
+    assert code in codes(result)
+
+
+@pytest.mark.parametrize("has_graph", [True, False])
+@pytest.mark.parametrize("code", FAULTS)
+def test_the_twin_without_the_fault_passes(code, has_graph):
+    result = audited(**FAULTS[code](False) | ({} if has_graph else {"graph": None}))
+    assert result.verdict == "pass"
+    assert code not in [finding.code for finding in result.findings]
+
+
+@pytest.mark.parametrize("code", REMARKS)
+def test_a_remark_leaves_the_case_passing(code):
+    severity, remarkable, plain = REMARKS[code]
+    result = audited(*remarkable)
+    assert (result.verdict, set(codes(result, severity))) == ("pass", {code})
+    assert audited(*plain).findings == ()
+
+
+def test_a_graph_that_overflows_its_own_dtype_gets_a_warning():
+    result = audited("log(exp(x))", "{x: [1, 20]}", dtype="float16")
+    assert (result.verdict, set(codes(result, "warning"))) == ("pass", {"precision-loss"})
+    assert "exp" in result.findings[0].node
+    assert audited("log(exp(x))", "{x: [1, 20]}", dtype="float32").findings == ()
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        (lambda gradient, *_: 2.5 * gradient, "is 2.5 times the true one"),
+        (lambda gradient, *_: gradient.T, "holds the right values transposed"),
+        (lambda gradient, *_: gradient[:, ::-1], "flipped along axis 1"),
+        (lambda gradient, *_: np.roll(gradient, 1, 0), "shifted by 1 along axis 0"),
+    ],
+)
+def test_the_message_says_how(fault, words):
+    assert words in audited("sin(x)", MATRIX, subject=sine(fault)).findings[0].message
+
+
+ROW, COLUMN = np.indices((6, 6))
+
+
+@pytest.mark.parametrize(
+    ("region", "words"),
+    [
+        (lambda x: ROW >= 4, "only in the last 2 rows (12 of 36 components)"),
+        (lambda x: COLUMN == 0, "only in the first column (6 of 36 components)"),
+        (lambda x: ROW == 2, "only in row 2 (6 of 36 components)"),
+        (lambda x: COLUMN % 2 == 1, "only at odd positions along axis 1 (18 of 36 components)"),
+        (lambda x: (ROW == 1) & (COLUMN == 3), "only at [1, 3] (1 of 36 components)"),
+        (lambda x: x == 0, "only where x is 0 (5 of 36 components)"),
+        (lambda x: x < 0, "only where x is negative"),
+        (lambda x: ROW >= 0, "at all 36 components"),
+        (lambda x: np.isin(6 * ROW + COLUMN, (2, 9, 28)), "one, at 3 of 36 components"),
+    ],
+)
+def test_the_message_says_where(region, words):
+    subject = sine(lambda gradient, x, upstream: gradient + region(x) * upstream)
+    result = audited("sin(x)", {"x": {"shape": [6, 6], "fill": "normal * (i % 8 != 0)"}}, subject=subject)
+    assert words in result.findings[0].message
+
+
+def test_a_fault_that_only_an_edge_shows_names_the_edge():
+    case = FAULTS["non-finite"](True) | {"inputs": MATRIX}
+    assert audited(**case).verdict == "pass"
+    finding = audited(**case, edges=True).findings[0]
+    assert (finding.code, finding.edge) == ("non-finite", "a single zero in x")
+
+
+def test_edges_keep_to_the_range():
+    case = FAULTS["non-finite"](True) | {"inputs": "{x: {shape: [5], range: [1, 2]}}"}
+    assert audited(**case, edges=True).verdict == "pass"
+
+
+def test_allow_turns_a_code_into_a_note():
+    result = audited(**FAULTS["mutates-input"](True), allow=["mutates-input"])
+    assert (result.verdict, codes(result, "note")) == ("pass", ["mutates-input"])
+
+
+def test_allow_excuses_nothing_else():
+    subject = sine(lambda *arguments: 2 * overwrite_upstream(*arguments))
+    result = audited("sin(x)", MATRIX, subject=subject, allow=["mutates-input"])
+    assert (result.verdict, codes(result)) == ("fail", ["scaled"])
+
+
+@pytest.mark.parametrize(
+    ("expect", "found"),
+    [
+        ({"output": [1, 4, 9], "grad": {"x": [2, 4, 6]}}, []),
+        ({"grad": {"x": "2 * x * upstream"}}, []),
+        ({"output": [1, 4, 10]}, ["forward-mismatch"]),
+        ({"grad": {"x": [1, 2, 3]}}, ["scaled"]),
+        ({"grad": {"x": [2, 4, 7]}}, ["mismatch"]),
+        ({"grad": {"x": "none"}}, ["spurious"]),
+        ({"error": "out of range"}, ["mismatch"]),
+    ],
+)
+def test_expect(expect, found):
+    result = audited("x * x", "{x: [1, 2, 3]}", expect=expect)
+    assert (result.verdict, codes(result)) == ("fail" if found else "pass", found)
+
+
+def test_expect_error_holds_the_refusal_to_its_words():
+    assert audited("x[5]", "{x: [1, 2]}", expect={"error": "Out Of Range"}).verdict == "pass"
+    assert audited("x[5]", "{x: [1, 2]}", expect={"error": "same shape"}).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("other", "first"), [("x ** 2", []), ("x * stop_gradient(x)", ["scaled"]), ("x * x + 1", ["forward-mismatch"])]
+)
+def test_same_as(other, first):
+    result = audited("x * x", MATRIX, same_as=other)
+    assert (result.verdict, codes(result)[:1]) == ("fail" if first else "pass", first)
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "verdict"), [(None, "fail"), ({"rtol": 1e-2, "atol": 0}, "pass"), ({"rtol": 1e-4, "atol": 0}, "fail")]
+)
+def test_tolerance_replaces_the_bound(tolerance, verdict):
+    subject = sine(lambda gradient, *_: 1.001 * gradient)
+    assert audited("sin(x)", MATRIX, subject=subject, tolerance=tolerance).verdict == verdict
+
+
+def test_xfail_keeps_the_findings_of_a_case_that_fails():
+    result = audited(**FAULTS["scaled"](True), xfail="known")
+    assert (result.verdict, result.reason, codes(result)) == ("xfail", "known", ["scaled"])
+
+
+def test_xfail_fails_a_case_that_passes():
+    result = audited(**FAULTS["scaled"](False), xfail="known")
+    assert (result.verdict, codes(result)) == ("fail", ["unexpected-pass"])

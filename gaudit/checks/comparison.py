@@ -42,12 +42,17 @@ def length(values: Array) -> float:
     return largest * float(np.linalg.norm(values / largest)) if 0 < largest < math.inf else largest
 
 
+def rms(values: Array) -> float:
+    """The root mean square, with what is not finite counted as 0."""
+    return length(np.where(np.isfinite(values), values, 0.0)) / math.sqrt(max(values.size, 1))
+
+
 def typical_sizes(space: Space, values: Array) -> Array:
     """Each component's magnitude plus the RMS of its whole tensor, which cancellation may leave behind."""
     sizes = np.where(np.isfinite(values), np.abs(values), 0.0)
     for row in np.atleast_2d(sizes):
         for part in space.slices.values():
-            row[part] += length(row[part]) / math.sqrt(max(part.stop - part.start, 1))
+            row[part] += rms(row[part])
     return sizes
 
 

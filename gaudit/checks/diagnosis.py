@@ -26,8 +26,8 @@ USUAL_CAUSES = {
     "scaled": "usually a wrong constant, a mean taken for a sum, or one of several equal terms left out",
     "permuted": "usually a transpose, flip or shift that the backward pass repeats instead of undoing",
     "not-accumulated": "usually '=' where '+=' is needed: an assignment to repeated indices, or a racing write",
-    "ignores-upstream": "the backward pass must multiply by the gradient that it is given; a test of sum(output) "
-    "cannot see this",
+    "ignores-upstream": "usually the incoming gradient is not multiplied in, or is read in the wrong order; a test of "
+    "sum(output) cannot see this",
     "missing": "usually a detached value, a forgotten input, or a mask or loop that leaves these components out",
     "spurious": "usually a mask that the forward pass applies and the backward pass does not",
     "mismatch": "compare the worst components with the derivative worked out by hand; a fault in one region "
@@ -113,7 +113,9 @@ def _statements(evidence: Evidence) -> Iterator[tuple[str, str]]:
     ones = evidence.upstreams.ones
     is_telling = (comparison.judged[ones] & (np.abs(reference[ones]) > bound[ones]) & wrong.any(0)).any()
     if len(wrong) > 1 and is_telling and not wrong[ones].any() and wrong[evidence.upstreams.random].any(1).all():
-        yield "ignores-upstream", "is right only when the upstream is all ones"
+        is_unmoved = (actual[-1] == actual[ones]).all()
+        effect = "it is the same for any other" if is_unmoved else "it sends any other astray"
+        yield "ignores-upstream", f"is right only when the upstream is all ones: {effect}"
 
 
 def _constant_factor(comparison: Comparison) -> float | None:

@@ -26,6 +26,7 @@ class Edge(NamedTuple):
     words: str
     changes: Mapping[str, Input] = {}
     upstream_layout: Layout | None = None
+    masks_upstream: bool = False
 
 
 class Knowledge(NamedTuple):
@@ -144,6 +145,7 @@ def _layout_edges(data: Mapping[str, Input]) -> Iterator[Edge]:
         if each.is_float and each.values.ndim and not each.structure
     }
     yield Edge("{} with a zero stride", repeated)
+    yield Edge("zeros in the upstream, as a masked loss gives", masks_upstream=True)
     yield Edge("the upstream transposed in memory", upstream_layout="transposed")
     yield Edge("the upstream with gaps between elements", upstream_layout="strided")
     yield Edge("the upstream with zero strides, as the gradient of a sum has", upstream_layout="broadcast")
@@ -208,8 +210,10 @@ def _differs(new: Input, old: Input) -> bool:
 
 
 def _fingerprint(edge: Edge) -> tuple[object, ...]:
-    return edge.upstream_layout, *(
-        (name, each.layout, hash(each.values.tobytes())) for name, each in edge.changes.items()
+    return (
+        edge.upstream_layout,
+        edge.masks_upstream,
+        *((name, each.layout, hash(each.values.tobytes())) for name, each in edge.changes.items()),
     )
 
 

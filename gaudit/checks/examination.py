@@ -55,7 +55,7 @@ class Examination:
         upstream_layout: Layout | None = None,
     ) -> None:
         self.ledger, self.problem, self.recording, self.at_edge = ledger, problem, recording, bool(edge_of)
-        self.case, self.parties = problem.case, parties
+        self.case, self.parties, self.edge_of = problem.case, parties, edge_of
         self.precision = precision_of(problem, recording)
         upstream_layout = upstream_layout or stated_layout(self.case)
         self.outputs = _true_outputs(problem, recording, parties)
@@ -143,6 +143,7 @@ class Examination:
         except WrongOutputs as error:
             ledger.add(Check("forward", "fail"), Finding("forward-mismatch", "error", error.message))
             return None
+        witness.usual = self.edge_of
         audit_subject(ledger, witness, runs)
         return runs
 
@@ -175,7 +176,10 @@ class Examination:
             try:
                 self._compare(other, witness, subject.with_setting(mode=mode))
             except Unsupported as error:
-                other.note(Finding("unchecked", "note", error.message))
+                if self.case.subject and self.case.subject.target:  # The user asked this of their own code.
+                    other.add(Check("subject", "inconclusive"), doubt=error.message)
+                else:
+                    other.note(Finding("unchecked", "note", error.message))
             self.ledger.merge(other, mode)
 
     def _has_odd_layout(self, subject: SubjectFunction) -> bool:

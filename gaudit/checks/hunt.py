@@ -33,12 +33,19 @@ def hunt(ledger: Ledger, witness: Witness, recording: Recording | None, parties:
             again = recording and record(moved)
             if again and _is_ill_conditioned(again.graph, witness.precision):
                 continue
-            Examination(own, moved, again, parties, edge_of=witness, upstream_layout=edge.upstream_layout).run()
-        except (Refusal, Unsupported) as error:
-            if isinstance(error, SubjectError):  # A refusal is no wrong gradient, but worth knowing of.
+            examination = Examination(own, moved, again, parties, edge_of=witness, upstream_layout=edge.upstream_layout)
+            if edge.masks_upstream:
+                examination.upstreams.rows[-1, : max(examination.upstreams.rows.shape[1] // 2, 1)] = 0
+            examination.run()
+        except SubjectError as error:
+            if not edge.upstream_layout:  # A refusal of inputs is no wrong gradient, but worth knowing of.
                 ledger.note(
                     Finding("unchecked", "note", f"the subject refuses an edge: {error.message}", edge=edge.words)
                 )
+                continue
+            message = f"a caller cannot choose the upstream's layout, and here {error.message}"
+            own.add(Check("behaviour", "fail"), Finding("layout-dependent", "error", message, hint=error.hint))
+        except (Refusal, Unsupported):
             continue
         audited += 1
         if own.verdict == "fail":

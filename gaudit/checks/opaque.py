@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gaudit.checks.comparison import length, typical_sizes
+from gaudit.checks.comparison import rms, typical_sizes
 from gaudit.checks.differentiable import Differentiable
 from gaudit.checks.subject_function import SubjectFunction
 from gaudit.engine.noise import DISTURBANCE, SAMPLES
@@ -42,12 +42,12 @@ class BlackBox(Opaque):
         spacing = {"float64": 2.0**-20, "float32": 2.0**-16}.get(self.precision.name, 2.0**-6)
         line = self._line(spacing)
         value = _finite(self.value)
-        # An output that does not move may be stuck on a rounding of terms as large as the inputs.
-        floor = _rms(value) + (line == line[0]).all(0) * _rms(_finite(self.point))
+        # An output that does not move may be stuck on a rounding of terms as large as the inputs, or as 1.
+        floor = rms(value) + (line == line[0]).all(0) * max(rms(self.point), 1.0)
         own = np.fmax(_roughness(line), self.precision.roundoff * (np.abs(value) + floor))
         if precision is self.precision:
             return np.ravel(own)
-        noise: Array = own + precision.roundoff * _rms(value) + self._reaction(self.values, self.value, precision)
+        noise: Array = own + precision.roundoff * rms(value) + self._reaction(self.values, self.value, precision)
         return noise
 
     def gradient_noise(self, upstream: Array, precision: Precision) -> Array:
@@ -90,9 +90,7 @@ class BlackBox(Opaque):
             return not moves.any() or (self._line(spacing, 2) != self.value).any(0)[moves].mean() > 0.2
 
         if self.setting.dtype == "float64" and resolves(2.0**-36):
-            relative = (_roughness(self._line(2.0**-20)) / np.maximum(np.abs(self.value), _rms(_finite(self.value))))[
-                moves
-            ]
+            relative = (_roughness(self._line(2.0**-20)) / np.maximum(np.abs(self.value), rms(self.value)))[moves]
             if not np.isfinite(relative).any() or np.median(relative[np.isfinite(relative)]) < 2.0**-34:
                 return FLOAT64
         if resolves(2.0**-18):
@@ -135,7 +133,3 @@ def _roughness(line: Array) -> Array:
 
 def _finite(values: Array) -> Array:
     return np.where(np.isfinite(values), values, 0.0)
-
-
-def _rms(values: Array) -> float:
-    return length(values) / math.sqrt(max(values.size, 1))

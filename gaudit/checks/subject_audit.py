@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gaudit.checks.behaviour import Runs
-from gaudit.checks.comparison import Comparison, length, safety, slack_for_constants
+from gaudit.checks.comparison import Comparison, length, rms, safety, slack_for_constants
 from gaudit.checks.graph_function import GraphFunction
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.precision import narrow_run, warn_of_precision_loss
@@ -23,6 +23,7 @@ _BEYOND_DOUBT = 16
 def audit_subject(ledger: Ledger, witness: Witness, runs: Runs) -> None:
     function = runs.function
     runs.check_conduct(ledger)
+    _warn_of_nan_at_infinity(ledger, witness, runs)
     gradients, at_kink = witness.compare_gradients(runs.gradients, runs.computed)
     checks_forward = function.subject.has_forward and function.codomain is function.audited
     values = witness.compare_values(runs.value) if checks_forward else Comparison.of(runs.value, runs.value, 0.0)
@@ -35,9 +36,7 @@ def audit_subject(ledger: Ledger, witness: Witness, runs: Runs) -> None:
 
     for name, part in function.codomain.slices.items() if checks_forward else ():
         label = "the output" if len(function.outputs) == 1 else f"the output {name}"
-        hint = (
-            "the subject and the graph or reference compute different functions: compare their arguments and defaults"
-        )
+        hint = _forward_hint(witness, values.part(part))
         shape = function.codomain.shapes[name]
         settle_output(
             ledger, "forward", name, shape, values.part(part), f"{label} differs from the true one", hint=hint
@@ -72,6 +71,23 @@ def audit_subject(ledger: Ledger, witness: Witness, runs: Runs) -> None:
             f"the subject gives no gradient that is within the range of {witness.precision.name} and can be compared"
         )
         ledger.add(Check("subject", "inconclusive"), doubt=doubt)
+
+
+def _forward_hint(witness: Witness, values: Comparison) -> str:
+    if witness.precision is FLOAT64 and length(values.error) < 1e-5 * rms(values.reference) * values.error.size**0.5:
+        return "the difference is small: if the subject computes in float32 inside, audit it with 'dtype: float32'"
+    return "the subject and the graph or reference compute different functions: compare their arguments and defaults"
+
+
+def _warn_of_nan_at_infinity(ledger: Ledger, witness: Witness, runs: Runs) -> None:
+    """The gradient at an infinite input, such as a masked logit, is not judged. A NaN there still spoils a training step."""
+    function = witness.function
+    if np.isfinite(function.value).all() and (is_infinite := np.isinf(function.point)).any():
+        spoilt = (is_infinite & np.isfinite(witness.gradients) & np.isnan(runs.gradients)).any(0)
+        for name, part in function.domain.slices.items():
+            if np.ravel(spoilt)[part].any():
+                message = f"the gradient of {name} is NaN where {name} is infinite, although the output is finite"
+                ledger.note(Finding("non-finite", "warning", message, name))
 
 
 def _check_in_float32(ledger: Ledger, witness: Witness, runs: Runs, judged: Array) -> None:
@@ -129,6 +145,9 @@ def _only_beyond_doubt(
     usual_floor = floor * min(1.0, float(np.abs(value).max(initial=0.0, where=np.isfinite(value)))) / 4
     factor = 1 if precision.is_half else 4
     usual = gradients._replace(bound=factor * gradients.bound + usual_floor)
+    for part in witness.function.domain.slices.values():  # A gradient that cancels keeps the others' rounding.
+        if rms(witness.gradients[:, part]) < precision.roundoff * rms(witness.gradients):
+            usual.bound[:, part] += factor * floor * np.abs(np.nan_to_num(witness.gradients)).max()
     wide = gradients._replace(bound=_BEYOND_DOUBT * (gradients.bound + floor))
     doubtful = [
         name

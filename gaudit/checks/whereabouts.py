@@ -1,5 +1,6 @@
 """Where in a tensor the wrong components lie, in words. A description is given only if it is exactly true."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -42,8 +43,9 @@ def _regions(name: str, wrong: Array, inputs: Mapping[str, Array]) -> Iterator[t
 
 
 def _value_ranges(name: str, x: Array, wrong: Array) -> Iterator[tuple[str, Array]]:
-    yield f"where {name} is negative", x < 0
-    yield f"where {name} is positive", x > 0
+    if math.comb(min(wrong.size, 64), int(min(wrong.sum(), (~wrong).sum(), 32))) >= 10:  # Else a sign fits by chance.
+        yield f"where {name} is negative", x < 0
+        yield f"where {name} is positive", x > 0
     if len(np.unique(x[wrong])) == 1:
         yield f"where {name} is {x[wrong][0]:.6g}", x == x[wrong][0]
     if min(wrong.sum(), (~wrong).sum()) < 2 + (wrong.size > 16):  # Any threshold would fit so few.

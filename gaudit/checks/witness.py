@@ -7,7 +7,7 @@ import numpy as np
 
 from gaudit.build.problem import Problem
 from gaudit.build.space import Space
-from gaudit.checks.comparison import Comparison, rounding_bound, safety, stated_bound, typical_sizes
+from gaudit.checks.comparison import Comparison, rms, rounding_bound, safety, stated_bound, typical_sizes
 from gaudit.checks.diagnosis import Evidence
 from gaudit.checks.differentiable import Differentiable
 from gaudit.checks.graph_function import GraphFunction
@@ -31,6 +31,7 @@ class Witness:
     precision: Precision  # That of whatever is held against it.
     judged: Array  # The components at which there is a true gradient.
     at_edge: bool = False  # Whether gaudit invented the inputs: then only a gross error convicts.
+    usual: "Witness | None" = None  # At an edge, the witness at the case's own inputs.
     may_have_kinks: bool = False
     invalid: Array | None = None  # The components at which its own gradient is no valid choice at a kink.
     non_finite: Array | None = None  # The components at which its own gradient is not finite, though it should be.
@@ -52,6 +53,8 @@ class Witness:
         if tolerance := self.problem.case.tolerance:
             return Comparison.of(actual, self._as_stored(true, actual), stated_bound(true, tolerance), judged)
         plain = self.plain_bound(true, judged, self.function.codomain)
+        if self.usual:  # At tiny inputs, `exp(x) - 1` is no closer than at ordinary ones.
+            plain += rounding_bound(rms(self.usual.function.value), 0.0, self.precision)
         comparison = Comparison.of(actual, true, plain, judged)
         if comparison.wrong.any():
             noise = self.function.value_noise(self.precision) + further_noise

@@ -1,0 +1,65 @@
+"""What the edges convict, and what they leave alone."""
+
+import numpy as np
+import pytest
+
+from tests.checks.support import audited, codes, numpy_subject
+
+MATRIX = {"x": {"shape": [3, 4]}}
+
+
+@pytest.mark.parametrize("graph", ["elu(x)", None])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_textbook_formula_may_lose_digits_at_an_edge(graph, dtype):
+    def elu(x):
+        low = np.exp(np.minimum(x, 0))
+        return np.where(x > 0, x, low - 1), lambda g: (g * low,)
+
+    assert audited(graph, MATRIX, subject=numpy_subject(elu), dtype=dtype, edges=True).verdict == "pass"
+
+
+def test_a_backward_pass_that_refuses_a_strided_upstream_fails():
+    def double(x):
+        def vjp(g):
+            assert g.flags.c_contiguous
+            return (2 * g,)
+
+        return 2 * x, vjp
+
+    assert codes(audited("2 * x", MATRIX, subject=numpy_subject(double), edges=True)) == ["layout-dependent"]
+
+
+def test_a_forward_pass_may_demand_contiguous_inputs():
+    def double(x):
+        assert x.flags.c_contiguous
+        return 2 * x, lambda g: (2 * g,)
+
+    result = audited("2 * x", MATRIX, subject=numpy_subject(double), edges=True)
+    assert (result.verdict, set(codes(result, "note"))) == ("pass", {"unchecked"})
+
+
+def test_zeros_in_the_upstream_are_an_edge():
+    subject = numpy_subject(lambda x: (2 * x, lambda g: (2 * g * g / g,)))
+    assert audited("2 * x", MATRIX, subject=subject).verdict == "pass"
+    result = audited("2 * x", MATRIX, subject=subject, edges=True)
+    assert (codes(result), result.findings[0].edge) == (["non-finite"], "zeros in the upstream, as a masked loss gives")
+
+
+def test_edges_keep_to_the_range_and_spare_true_poles():
+    dividing = {"formula": {"x": "upstream * output / x"}}
+    assert audited("prod(x)", {"x": {"shape": [4], "range": [0.5, 2]}}, subject=dividing, edges=True).verdict == "pass"
+    assert audited("prod(x)", {"x": {"shape": [4], "range": [0, 2]}}, subject=dividing, edges=True).verdict == "fail"
+    assert audited("sqrt(x)", {"x": {"shape": [4], "range": [0, 2]}}, edges=True).verdict == "pass"
+    assert codes(audited("sqrt(sum(x * x))", {"x": {"shape": [4]}}, edges=True)) == ["non-finite"]
+
+
+def test_the_graph_tells_where_its_kinks_are():
+    wrong_at_the_kink = {"formula": {"x": "upstream * where(x == 3.5, 7, 2 * (x > 3.5))"}}
+    result = audited("relu(2 * x - 7)", MATRIX, subject=wrong_at_the_kink, edges=True)
+    assert (codes(result), result.findings[0].edge) == (["bad-subgradient"], "x at 3.5")
+
+
+def test_nan_at_a_masked_logit_is_a_warning():
+    rule = {"formula": {"x": "upstream * exp(x - output) * (x / x)"}}
+    result = audited("logsumexp(x, 0)", {"x": [1, -np.inf, 2]}, subject=rule)
+    assert (result.verdict, codes(result, "warning")) == ("pass", ["non-finite"])

@@ -1,13 +1,46 @@
-"""Which inputs a graph uses as indices, and into how many elements."""
+"""What a recording reveals about its inputs: which are indices or conditions, and how far an index may go."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import TypeVar
 
 from gaudit.engine import Graph
-from gaudit.engine.rows import in_range
+from gaudit.engine.rows import WrongKind, in_range
+from gaudit.records.case import TensorSpec
+
+Result = TypeVar("Result")
+
+
+def with_inferred_types(
+    attempt: Callable[[], Result],
+    specs: dict[str, TensorSpec],
+    remake: Callable[[str], None],
+    typed: Collection[str] = (),
+) -> Result:
+    """Repeat an attempt to record, each time giving its dtype to an input that turns out an index or a condition.
+
+    That changes its entry in `specs`, and then calls `remake`. The `typed` inputs have a dtype from elsewhere.
+    """
+    while True:
+        try:
+            return attempt()
+        except WrongKind as error:
+            untyped = [name for name in error.inputs if name in specs and name not in typed and _is_open(specs[name])]
+            if not untyped:
+                raise
+            for name in untyped:
+                specs[name] = replace(specs[name], dtype=error.dtype)
+                remake(name)
+
+
+def _is_open(spec: TensorSpec) -> bool:
+    return spec.dtype is None and (spec.value is None or bool((spec.value % 1 == 0).all()))
 
 
 def index_limits(graph: Graph) -> dict[str, int]:
     """Return, for each integer input that ends up as an index, the size of the smallest axis that it indexes."""
     limits: dict[int, int] = {}
-    for index in range(len(graph.nodes) - 1, -1, -1):
+    for index in reversed(range(len(graph.nodes))):
         primitive, args, params, _ = graph.nodes[index]
         limit = params["size"] if primitive is in_range else limits.get(index)
         if limit is None:
@@ -17,3 +50,9 @@ def index_limits(graph: Graph) -> dict[str, int]:
             if graph.values[arg].dtype.kind == "i":
                 limits[arg] = min(limit, limits.get(arg, limit))
     return {name: limits[index] for index, name in graph.inputs.items() if index in limits}
+
+
+def index_ranges(limits: Mapping[str, int]) -> Iterator[dict[str, tuple[int, int]]]:
+    """Yield ranges to try, the widest first: an index that is shifted or scaled before its use needs a smaller one."""
+    for share in (1, 2, 4):
+        yield {name: (0, max(limit // share - 1, 0)) for name, limit in limits.items()}

@@ -1,225 +1,231 @@
 """The inputs of an ONNX model: given, read from its test data, or generated so that they make sense."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from itertools import product
+from typing import TypeAlias
 
 import numpy as np
 
-from gaudit.build.indices import index_limits
+from gaudit.build import model_guesses as guesses
+from gaudit.build.indices import index_limits, index_ranges, with_inferred_types
+from gaudit.build.model_axes import SIZES, Axes, Sizes, dynamic_axes
+from gaudit.build.model_guesses import Guess
 from gaudit.build.problem import Input, Problem
 from gaudit.build.recording import Recording, record
 from gaudit.build.spec_inputs import is_left_to_chance, make_input
-from gaudit.engine.rows import WrongKind
-from gaudit.onnx_import import Model, ModelInput, load_model, read_test_data
-from gaudit.records.case import Case, Source, TensorSpec
+from gaudit.onnx_import import Model, load_model, read_test_data
+from gaudit.records.case import Case, TensorSpec
 from gaudit.records.dtypes import INTEGERS, PRECISIONS, Array, Shape, round_to, widen
-from gaudit.records.errors import GauditError, Location, Refusal, did_you_mean
+from gaudit.records.errors import GauditError, LimitExceeded, Location, Refusal, did_you_mean
 
-# Sizes for (the first axis, other dynamic axes), tried in turn: strided layers need room.
-_DYNAMIC_SIZES = ((2, 8), (2, 32), (1, 64), (1, 224), (1, 1))
-_POSITIVE = (0.1, 0.9)  # For a model whose output is not finite at normal values.
-_UNIFORM = Source("uniform")
+_POSITIVE = (0.1, 0.9)
+_CONSTANTS_NAMED = 4
+
+Recorded: TypeAlias = tuple[Problem, Recording]
+Guesses: TypeAlias = dict[str, Guess]
 
 
-def problem_with_model(case: Case) -> tuple[Problem, Recording]:
+def problem_with_model(case: Case) -> Recorded:
+    """Record a model at the first sizes and values that it accepts."""
     assert case.onnx
-    model = load_model(case.onnx)
-    _check_names(case, model)
-    refusal = None
-    tried: list[dict[str, int]] = []
-    for sizes in _DYNAMIC_SIZES:
-        builder = _Builder(case, model, sizes)
-        if builder.chosen_sizes in tried:
-            continue
-        tried.append(builder.chosen_sizes)
-        try:
-            return builder.build()
-        except Refusal as error:
-            refusal = refusal or error
+    inputs = _Inputs(case, load_model(case.onnx))
+    refusal, tried = None, []
+    for sizes, integer in product(SIZES, (1, 0)):  # 1 suits a size or a divisor, and 0 an index into a single row.
+        first = inputs.first_guesses(sizes, integer)
+        if (attempt := (inputs.shapes, [guess.words for guess in first.values()])) not in tried:
+            tried.append(attempt)
+            try:
+                return _with_finite_outputs(inputs, *_with_indices(inputs, first))
+            except Refusal as error:
+                refusal = refusal or error
+            except LimitExceeded:  # At sizes that are only a fallback, that is not the user's problem.
+                if not refusal:
+                    raise
     assert refusal
-    if builder.generated and not refusal.hint:
-        refusal.hint = "the inputs were generated: give sizes with --dim NAME=N, or values with --input NAME=FILE"
+    if inputs.generated and not refusal.hint:
+        names = ", ".join(inputs.generated)
+        refusal.hint = f"gaudit generated {names}: give sizes with --dim NAME=N, or values with --input NAME=FILE"
     raise refusal
 
 
-class _Builder:
-    def __init__(self, case: Case, model: Model, sizes: tuple[int, int]) -> None:
-        self.case, self.model = case, model
+class _Inputs:
+    """What is fixed about a model's inputs, and the recording of the model at guesses for the rest."""
+
+    def __init__(self, case: Case, model: Model) -> None:
+        _check_names(case, model)
+        self.case, self.model, self.place = case, model, Location(str(case.onnx))
         self.dtype = case.dtype or model.narrowest_float or "float64"
         self.declared = {each.name: each for each in model.inputs}
         self.specs = {name: spec for name, spec in case.inputs.items() if spec}
         self.known = {**model.initializers, **(read_test_data(case.test_data, model).inputs if case.test_data else {})}
-        self.inputs = {name: self._stored(name, values) for name, values in self.known.items()}
-        self.dims = dict(case.dims)
-        self.chosen_sizes: dict[str, int] = {}
-        self.chosen: dict[str, str] = {}
-
+        self.fixed = {name: self._stored(name, values) for name, values in self.known.items() if name not in self.specs}
+        self.axes = Axes(case.dims)
         for name, spec in self.specs.items():
             if spec.shape is not None or spec.file or (spec.value is not None and spec.value.ndim):
-                self.inputs[name] = self._make(name, None)
-                self._learn_dims(name, self.inputs[name].values.shape)
+                self.fixed[name] = self._made(name, spec, None)
+                self._learn_sizes(name)
             elif name in self.known:
-                self.inputs[name] = self._make(name, self.known[name].shape)
-        self.shapes = {name: each.values.shape for name, each in self.inputs.items()}
-        self.shapes |= {each.name: self._shape(each, sizes) for each in model.inputs if each.name not in self.inputs}
+                self.fixed[name] = self._made(name, spec, self.known[name].shape)
+        self.learnt = self.axes.sizes
+        self.shapes: dict[str, Shape] = {}
         self.generated = [
             name
-            for name in {**self.declared, **self.specs}
+            for name in self.declared | self.specs
             if (is_left_to_chance(self.specs[name]) if name in self.specs else name not in self.known)
         ]
+        self.masks = [name for name in self.generated if guesses.is_mask(name) and name not in self.specs]
 
-    def build(self) -> tuple[Problem, Recording]:
-        for name in {**self.declared, **self.specs}:
-            if name in self.generated:
-                self._generate(name)
-            elif name not in self.inputs:
-                self.inputs[name] = self._make(name, self.shapes.get(name))
-        problem, recording = self._record()
-        limits = {name: limit for name, limit in index_limits(recording.graph).items() if self._is_free_integer(name)}
-        if limits:
-            del problem, recording  # Two recordings of a large model need not be held at once.
-            problem, recording = self._record_with_indices(limits)
-        if not _is_finite(recording) and (floats := [name for name in self.generated if self.inputs[name].is_float]):
-            before = dict(self.inputs), dict(self.chosen)
-            for name in floats:
-                self._generate(name, _POSITIVE)
-            if _is_finite((positive := self._record())[1]):
-                problem, recording = positive
-            else:
-                self.inputs, self.chosen = before
-        problem.chosen = {axis: str(size) for axis, size in self.chosen_sizes.items()} | self.chosen
-        return problem, recording
+    def first_guesses(self, sizes: Sizes, integer: int) -> Guesses:
+        """Settle the shapes, and guess at each input that is generated."""
+        unshaped = [each for each in self.model.inputs if each.name not in self.fixed]
+        if name := next((each.name for each in unshaped if each.dims is None), None):
+            message = f"the model does not state the shape of its input '{name}'"
+            raise GauditError(message, self.place, f"give it with --input {name}=FILE")
+        self.axes = Axes(self.learnt)
+        self.shapes = {name: each.values.shape for name, each in self.fixed.items()} | self.axes.shapes(unshaped, sizes)
+        return {name: self._first_guess(name, integer) for name in self.generated}
 
-    def _record(self) -> tuple[Problem, Recording]:
-        order = {**self.declared, **self.inputs}
-        while True:
-            problem = Problem(self.case, self.dtype, {name: self.inputs[name] for name in order}, self.model)
-            try:
-                return problem, record(problem)
-            except WrongKind as error:  # The labels of a `loss`.
-                extra = [name for name in error.inputs if name not in self.declared and name not in self.known]
-                if not (untyped := [name for name in extra if self.specs[name].dtype is None]):
-                    raise
-                for name in untyped:
-                    self.specs[name] = replace(self.specs[name], dtype=error.dtype)
-                    if name in self.generated:
-                        self._generate(name)
-                    else:
-                        self.inputs[name] = self._make(name, self.shapes.get(name))
+    def record(self, guessed: Guesses) -> Recorded:
+        """An input of the `loss` that turns out to be an index has its entry in `guessed` changed to suit."""
 
-    def _record_with_indices(self, limits: Mapping[str, int]) -> tuple[Problem, Recording]:
-        for share in (1, 2, 4):  # An index that is shifted or scaled before its use needs a smaller range.
-            for name, limit in limits.items():
-                self._generate(name, (0, max(limit // share - 1, 0)))
-            try:
-                return self._record()
-            except Refusal:
-                continue
-        for name in limits:
-            self._generate(name)
-        return self._record()
+        def attempt() -> Recorded:
+            names = self.declared | self.known | self.specs
+            inputs = {name: self._input(name, guessed.get(name)) for name in names}
+            problem = Problem(self.case, self.dtype, inputs, self.model)
+            problem.chosen = self._choices(problem, guessed)
+            return problem, record(problem)
 
-    def _generate(self, name: str, limits: tuple[float, float] | None = None) -> None:
-        shape, dtype = self.shapes.get(name, ()), self._dtype_of(name)
-        spec = self.specs.get(name, TensorSpec())
-        if self._is_mask(name):
-            values = np.ones(shape)
-            if len(shape) > 1 and shape[0] > 1 and shape[-1] > 2:
-                values[-1, ..., -1] = 0
-            spec, how = (
-                replace(spec, fill=None, value=values),
-                "a mask of ones" + ("" if values.all() else ", with padding"),
-            )
-        elif limits:
-            spec = replace(spec, fill=_UNIFORM, range=limits)
-            how = f"{'indices' if dtype in INTEGERS else 'uniform'} from {limits[0]} to {limits[1]}"
-        elif dtype in ("uint8", "int8") and len(shape) > 1:
-            limits = (0, 255) if dtype == "uint8" else (-128, 127)
-            spec, how = replace(spec, fill=_UNIFORM, range=limits), f"uniform from {limits[0]} to {limits[1]}"
-        elif dtype in INTEGERS:
-            spec, how = replace(spec, fill=None, value=np.ones(shape, np.int64)), "ones"
-        else:
-            how = "random" if dtype == "bool" else spec.fill.text if spec.fill else "normal"
-        self.inputs[name] = make_input(self.case, name, spec, dtype, shape=shape)
-        self.chosen[name] = f"{dtype} {list(shape)}, {how}"
+        def remake(name: str) -> None:
+            self.fixed.pop(name, None)
+            if name in guessed:
+                guessed[name] = self._first_guess(name, 0)
 
-    def _is_mask(self, name: str) -> bool:
-        return "mask" in name.lower() and name not in self.specs
+        return with_inferred_types(attempt, self.specs, remake, typed=self.model.dtypes)
 
-    def _is_free_integer(self, name: str) -> bool:
-        return name in self.generated and not self._is_mask(name)
-
-    def _dtype_of(self, name: str) -> str:
+    def dtype_of(self, name: str) -> str:
         if name in self.specs and (stated := self.specs[name].dtype):
             return stated
-        own = self.declared[name].dtype if name in self.declared else None
-        own = own or (self.known[name].dtype.name if name in self.known else self.dtype)
+        own = self.known[name].dtype.name if name in self.known else self.dtype
+        own = self.declared[name].dtype if name in self.declared else own
         return (self.case.dtype or own) if own in PRECISIONS else own
 
-    def _make(self, name: str, shape: Shape | None) -> Input:
-        spec = self.specs[name]
+    def shape_of(self, name: str) -> Shape:
+        return self.shapes.get(name, ())
+
+    def is_length(self, name: str) -> bool:
+        return guesses.is_length(name, self.dtype_of(name), self.shape_of(name))
+
+    def _first_guess(self, name: str, integer: int) -> Guess:
+        dtype, shape = self.dtype_of(name), self.shape_of(name)
+        if name in self.masks:
+            return guesses.mask(shape, inverted=guesses.marks_padding(name, dtype))
+        if dtype not in INTEGERS and name in self.specs and (fill := self.specs[name].fill):
+            return Guess(self.specs[name], fill.text)
+        return guesses.by_dtype(dtype, shape, integer)
+
+    def _input(self, name: str, guess: Guess | None) -> Input:
+        if guess is None:
+            return self.fixed.get(name) or self._made(name, self.specs[name], self.shapes.get(name))
+        stated = self.specs.get(name, TensorSpec(grad=name not in self.masks or bool(self.case.wrt)))
+        spec = replace(stated, value=guess.spec.value, fill=guess.spec.fill, range=guess.spec.range)
+        return self._made(name, spec, self.shapes.get(name))
+
+    def _made(self, name: str, spec: TensorSpec, shape: Shape | None) -> Input:
+        dtype = self.dtype_of(name)
         if name in self.declared or name in self.known:
-            spec = replace(spec, dtype=self._dtype_of(name))
-        made = make_input(self.case, name, spec, self._dtype_of(name), shape=shape)
+            spec = replace(spec, dtype=dtype)
+        made = make_input(self.case, name, spec, dtype, shape=shape)
         return made._replace(is_weight=name in self.model.initializers)
 
     def _stored(self, name: str, values: Array) -> Input:
-        dtype = self._dtype_of(name)
+        dtype = self.dtype_of(name)
         if dtype in PRECISIONS and dtype != values.dtype.name:
-            values = round_to(widen(values), dtype)
-        return Input(values, dtype, is_weight=name in self.model.initializers)
+            values = _rounded_within_range(widen(values), dtype)
+        is_asked_for = bool(self.case.wrt) or name in self.case.expect.grad
+        grad = is_asked_for or name not in self.model.literals
+        return Input(values, dtype, grad=grad, is_weight=name in self.model.initializers)
 
-    def _learn_dims(self, name: str, shape: Shape) -> None:
-        dims = (
-            self.declared[name].dims
-            if name in self.declared
-            else self.known[name].shape
-            if name in self.known
-            else None
-        )
-        if dims is None:
-            return
-        expected = [
-            self.dims.setdefault(dim, size) if isinstance(dim, str) else dim
-            for dim, size in zip(dims, shape, strict=False)
-        ]
-        if len(dims) != len(shape) or any(dim not in (None, size) for dim, size in zip(expected, shape, strict=True)):
-            sizes = ", ".join(f"{dim}={self.dims[dim]}" if dim in self.dims else str(dim or "?") for dim in dims)
-            place = self.specs[name].location or Location(str(self.case.onnx))
-            raise GauditError(f"'{name}' has shape {list(shape)}, and the model takes [{sizes}]", place)
+    def _learn_sizes(self, name: str) -> None:
+        dims = self.known[name].shape if name in self.known else None
+        if (dims := self.declared[name].dims if name in self.declared else dims) is not None:
+            self.axes.learn(name, self.fixed[name].values.shape, dims, self.specs[name].location or self.place)
 
-    def _shape(self, declared: ModelInput, sizes: tuple[int, int]) -> Shape:
-        if declared.dims is None:
-            message = f"the model does not state the shape of its input '{declared.name}'"
-            raise GauditError(message, Location(str(self.case.onnx)), f"give it with --input {declared.name}=FILE")
-        shape = []
-        for axis, dim in enumerate(declared.dims):
-            if not isinstance(dim, int):
-                name = dim or f"{declared.name}[{axis}]"
-                if name not in self.dims:
-                    self.dims[name] = self.chosen_sizes[name] = sizes[axis > 0 and "batch" not in name.lower()]
-                dim = self.dims[name]
-            shape.append(dim)
-        return tuple(shape)
+    def _choices(self, problem: Problem, guessed: Mapping[str, Guess]) -> dict[str, str]:
+        chosen = {axis: str(size) for axis, size in self.axes.chosen.items()}
+        for name, guess in guessed.items():
+            chosen[name] = f"{problem.inputs[name].dtype} {list(problem.inputs[name].values.shape)}, {guess.words}"
+        held = [name for name, each in problem.inputs.items() if each.is_float and not each.grad]
+        if constants := [name for name in held if name not in self.specs]:
+            more = f" and {len(constants) - _CONSTANTS_NAMED} more" if constants[_CONSTANTS_NAMED:] else ""
+            chosen["not differentiated"] = f"the constants {', '.join(constants[:_CONSTANTS_NAMED])}{more}"
+        return chosen
 
 
-def _is_finite(recording: Recording) -> bool:
-    return all(np.isfinite(output.value).all() for output in recording.outputs.values())
+def _with_indices(inputs: _Inputs, guessed: Guesses) -> tuple[Guesses, Recorded]:
+    """Record once to see how the integer inputs are used, and again with values that exercise the model."""
+    recorded = inputs.record(guessed)
+    if not (attempts := list(_integer_guesses(inputs, index_limits(recorded[1].graph)))):
+        return guessed, recorded
+    del recorded  # Two recordings of a large model need not be held at once.
+    for better in attempts:
+        with suppress(Refusal):
+            return guessed | better, inputs.record(guessed | better)
+    return guessed, inputs.record(guessed)
+
+
+def _integer_guesses(inputs: _Inputs, limits: Mapping[str, int]) -> Iterator[Guesses]:
+    free = [name for name in inputs.generated if name not in inputs.masks]
+    sequences = (shape for name in inputs.declared if len(shape := inputs.shape_of(name)) > 1)
+    steps = next(sequences, (1, 1))[1]
+    for ranges in index_ranges(limits):
+        better = {name: guesses.uniform(ranges[name], "indices") for name in free if name in ranges}
+        for name in filter(inputs.is_length, free):  # A short sequence would leave recurrent weights idle.
+            better[name] = guesses.full(inputs.shape_of(name), ranges[name][1] if name in ranges else steps)
+        if better:
+            yield better
+
+
+def _with_finite_outputs(inputs: _Inputs, guessed: Guesses, recorded: Recorded) -> Recorded:
+    """Where the output is not finite, a mask may have the opposite sense, or an input may have to be positive."""
+    if _is_finite(recorded):
+        return recorded
+    opposite = {
+        name: guesses.mask(inputs.shape_of(name), inverted=not guesses.marks_padding(name, inputs.dtype_of(name)))
+        for name in inputs.masks
+    }
+    floats = [name for name in inputs.generated if inputs.dtype_of(name) in PRECISIONS and name not in inputs.masks]
+    for changes in filter(None, (opposite, dict.fromkeys(floats, guesses.uniform(_POSITIVE)))):
+        explained = {
+            name: guess._replace(words=f"{guess.words}, as the output is not finite otherwise")
+            for name, guess in changes.items()
+        }
+        with suppress(Refusal):
+            if _is_finite(other := inputs.record(guessed | explained)):
+                return other
+    return recorded
+
+
+def _is_finite(recorded: Recorded) -> bool:
+    return all(np.isfinite(output.value).all() for output in recorded[1].outputs.values())
+
+
+def _rounded_within_range(values: Array, dtype: str) -> Array:
+    """Keep what the dtype cannot hold, a huge value or a lone epsilon: its loss is for the audit to find."""
+    rounded = round_to(values, dtype)
+    is_lost = np.isinf(rounded) | (values.size == 1 and rounded == 0)
+    return np.where(is_lost, values, rounded) if is_lost.any() else rounded
 
 
 def _check_names(case: Case, model: Model) -> None:
     place = Location(str(case.onnx))
-    names = [*(each.name for each in model.inputs), *model.initializers]
+    names = list(model.dtypes)
     for name, spec in case.inputs.items():
         if name not in names and not case.loss:
             where = (spec and spec.location) or place
             raise GauditError(f"the model has no input or initializer '{name}'", where, did_you_mean(name, names))
-    axes = [
-        dim or f"{each.name}[{axis}]"
-        for each in model.inputs
-        for axis, dim in enumerate(each.dims or ())
-        if not isinstance(dim, int)
-    ]
+    axes = [name for each in model.inputs for name in dynamic_axes(each).values()]
     for name in case.dims:
         if name not in axes:
             where = case.places.get("dims", place)

@@ -1,14 +1,14 @@
 """The inputs of a spec, with the dtypes and ranges that their use in the graph implies."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 
-from gaudit.build.indices import index_limits
+from gaudit.build.indices import index_limits, index_ranges, with_inferred_types
 from gaudit.build.problem import Input, Problem
 from gaudit.build.recording import Recording, record
 from gaudit.build.tensor_files import read_tensor_file
 from gaudit.build.tensors import make_tensor
-from gaudit.engine.rows import WrongKind
 from gaudit.records.case import Case, TensorSpec
 from gaudit.records.dtypes import INTEGERS, PRECISIONS, Array, Shape, round_to, widen
 from gaudit.records.errors import GauditError, Refusal
@@ -64,36 +64,24 @@ def problem_with_graph(case: Case, parameters: Mapping[str, Array]) -> tuple[Pro
     inputs = {
         name: made(name, (0, 0) if name in free else None) if spec else None for name, spec in case.inputs.items()
     }
-    while True:
+
+    def attempt() -> tuple[Problem, Recording]:
         problem = Problem(case, dtype, _with_parameters(inputs, parameters, dtype))
-        try:
-            recording = record(problem)
-            break
-        except WrongKind as error:
-            untyped = [name for name in error.inputs if name in specs and _may_be_retyped(specs[name])]
-            if not untyped:
-                raise
-            for name in untyped:
-                specs[name] = replace(specs[name], dtype=error.dtype)
-                if error.dtype == "int64" and is_left_to_chance(specs[name]):
-                    free.add(name)
-                inputs[name] = made(name, (0, 0) if name in free else None)
+        return problem, record(problem)
+
+    def remake(name: str) -> None:
+        if specs[name].dtype == "int64" and is_left_to_chance(specs[name]):
+            free.add(name)
+        inputs[name] = made(name, (0, 0) if name in free else None)
+
+    first = with_inferred_types(attempt, specs, remake)
     if not free:
-        return problem, recording
-
-    limits = index_limits(recording.graph)
-    for share in (1, 2, 4):  # An index that is shifted or scaled before its use needs a smaller range.
-        ranges = {name: (0, max(limit // share - 1, 0)) for name, limit in limits.items()}
-        varied = problem.changed({name: made(name, ranges.get(name)) for name in free})
-        try:
-            return varied, record(varied)
-        except Refusal:
-            continue
-    return problem, recording
-
-
-def _may_be_retyped(spec: TensorSpec) -> bool:
-    return spec.dtype is None and (spec.value is None or bool((spec.value % 1 == 0).all()))
+        return first
+    for ranges in index_ranges(index_limits(first[1].graph)):
+        inputs.update({name: made(name, ranges.get(name)) for name in free})
+        with suppress(Refusal):
+            return attempt()
+    return first
 
 
 def _with_parameters(

@@ -2,7 +2,10 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import zip_longest
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,8 +14,9 @@ from gaudit.checks import graph_audit, origins
 from gaudit.checks.comparison import length
 from gaudit.checks.examination import precision_of
 from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.harm import Cause
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.precision import harmed_nodes, warn_of_precision_loss
+from gaudit.checks.precision import warn_of_precision_loss
 from gaudit.checks.preparation import prepared, working_on
 from gaudit.checks.upstreams import draw_upstreams, stated_upstream
 from gaudit.engine import Origin
@@ -23,6 +27,8 @@ from gaudit.records.flow import Flow, FlowNode, Statistics
 from gaudit.records.results import Depth
 
 _MOST_DEPTHS = 400
+
+Event: TypeAlias = tuple[int, str]  # A node, and what happens there.
 
 
 def flow(case: Case) -> Flow:
@@ -42,16 +48,8 @@ def flow(case: Case) -> Flow:
         ledger, precision = Ledger(), precision_of(problem, recording)
         witness = graph_audit.graph_witness(ledger, problem, function, upstreams, precision, blame=True, at_edge=False)
         graph_audit.note_blocked(ledger, witness, function)
-        events = _events(function)
-        if precision is not FLOAT64:
-            largest = length(np.nan_to_num(witness.gradients[-1], posinf=0, neginf=0))
-            nonzero = [
-                name
-                for name, part in function.domain.slices.items()
-                if length(witness.gradients[-1, part]) > 1e-12 * largest
-            ]
-            warn_of_precision_loss(ledger, witness, function, nonzero)
-            _add_harm(events, function)
+        causes = [] if precision is FLOAT64 else warn_of_precision_loss(ledger, witness, function)
+        events = _by_operator(function, [*_breaks(function), *(_harm_event(function, cause) for cause in causes)])
         nodes = tuple(_flow_node(function, index, events) for index in _results(function))
         return Flow(case.id, problem.dtype, nodes, ledger.most_telling_first(), problem.chosen)
 
@@ -67,59 +65,51 @@ def profile_of(function: GraphFunction) -> tuple[Depth, ...]:
 
 
 def _results(function: GraphFunction) -> list[int]:
-    """The nodes that stand for the source: differentiated inputs, each just before its first use, and operators' results."""
+    """The nodes that stand for the source: operators' results, and differentiated inputs before their first use."""
     graph = function.graph
-    ordered, seen, inputs = [], set(), set(function.inputs)
     computed = [index for index in sorted(function.forward_nodes) if graph.nodes[index].primitive]
-    moving = set(inputs)
-    for index, following in zip(computed, [*computed[1:], None], strict=False):
-        node = graph.nodes[index]
-        for arg in node.args:
-            if arg in inputs and arg not in seen:
-                seen.add(arg)
+    unused, moving, ordered = dict.fromkeys(function.inputs), set(function.inputs), []
+    for index, following in zip_longest(computed, computed[1:]):
+        _, args, _, origin = graph.nodes[index]
+        for arg in args:
+            if arg in unused:
+                del unused[arg]
                 ordered.append(arg)
-        if not moving.isdisjoint(node.args):
+        if not moving.isdisjoint(args):
             moving.add(index)
-            if index in graph.stored or following is None or graph.nodes[following].origin is not node.origin:
+            if index in graph.stored or following is None or graph.nodes[following].origin is not origin:
                 ordered.append(index)
-    return [*(index for index in function.inputs if index not in seen), *ordered]
+    return [*unused, *ordered]
 
 
-def _events(function: GraphFunction) -> dict[Origin, list[str]]:
-    """What happens at each source operator."""
-    graph, events = function.graph, defaultdict(list)
-
-    def mark(index: int, event: str) -> None:
-        if event not in (known := events[_key(function, index)]):
-            known.append(event)
-
+def _breaks(function: GraphFunction) -> Iterator[Event]:
+    """Yield where values or gradients stop being finite, and where gradients stop."""
+    graph = function.graph
     if not np.isfinite(function.value).all():
-        mark(origins.birth_of_output(function).index, "first non-finite value")
+        yield origins.birth_of_output(function).node, "first non-finite value"
     for index, gradient in zip(function.inputs, function.gradient_nodes, strict=True):
         if (broken := ~np.isfinite(graph.values[gradient])).any():
             birth = origins.trace_non_finite(graph, gradient, broken)
-            mark(birth.index, f"first non-finite {'gradient' if birth.origin.backward else 'value'}")
+            yield birth.node, f"first non-finite {'gradient' if birth.origin.backward else 'value'}"
         elif not graph.values[gradient].any() and (stop := origins.stopping_node(function, index)) is not None:
-            mark(stop, "stops the gradient")
-    return events
+            yield stop, "stops the gradient"
 
 
-def _add_harm(events: dict[Origin, list[str]], function: GraphFunction) -> None:
-    """Mark where each kind of harm starts, not every node that inherits it."""
-    graph, harmed = function.graph, harmed_nodes(function, function.recorded_upstream)
-    inherited: dict[int, set[str]] = defaultdict(set)
-    for index, node in enumerate(graph.nodes):
-        inherited[index] = set().union(*(inherited[arg] for arg in node.args))
-        if index in harmed and harmed[index].words not in inherited[index]:
-            events[_key(function, index)].append(("gradient " if node.origin.backward else "") + harmed[index].words)
-            inherited[index].add(harmed[index].words)
+def _harm_event(function: GraphFunction, cause: Cause) -> Event:
+    is_backward = function.graph.nodes[cause.node].origin.backward
+    return cause.node, f"gradient {cause.harm}" if is_backward else str(cause.harm)
 
 
-def _key(function: GraphFunction, index: int) -> Origin:
-    return function.graph.nodes[index].origin._replace(backward=False)
+def _by_operator(function: GraphFunction, events: Iterable[Event]) -> dict[Origin, list[str]]:
+    grouped = defaultdict[Origin, list[str]](list)
+    for index, words in events:
+        if words not in (known := grouped[function.graph.nodes[index].origin._replace(backward=False)]):
+            known.append(words)
+    return grouped
 
 
 def _flow_node(function: GraphFunction, index: int, events: dict[Origin, list[str]]) -> FlowNode:
+    """An operator's events are taken out of `events`, so that only the first of its results shows them."""
     graph = function.graph
     origin, cotangent = graph.nodes[index].origin, function.cotangents.get(index)
     return FlowNode(

@@ -1,13 +1,14 @@
 """Following a NaN back to the node that made it, and a gradient forward to the node that stops it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from gaudit.checks.graph_function import GraphFunction
 from gaudit.engine import Graph, Origin
-from gaudit.engine.backward import differentiable
+from gaudit.engine.choices import stop_gradient
 from gaudit.engine.elementwise import where
 from gaudit.engine.graph import Primitive, Role
 from gaudit.engine.replay import Replay
@@ -15,37 +16,51 @@ from gaudit.records.dtypes import Array
 from gaudit.records.findings import Finding, Severity
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**"}
+_SELECTING = ("Clip", "Max", "Min", "Where")  # A single number that these never pick is a bound that is not reached.
+# One pass over a graph serves all its inputs.
+_STOPS: WeakKeyDictionary[GraphFunction, tuple[dict[int, int], dict[int, int]]] = WeakKeyDictionary()
 
 
 class Birth(NamedTuple):
     """Where a value first stops being finite."""
 
-    index: int
+    node: int
     origin: Origin
     calculation: str  # Such as "1 / 0 gives inf".
 
     def __str__(self) -> str:
         if self.origin.operator == "input":
             return f"the input {self.origin.name}, which holds {self.calculation}"
-        return (
-            f"the {'backward' if self.origin.backward else 'forward'} pass of {self.origin}, where {self.calculation}"
-        )
+        direction = "backward" if self.origin.backward else "forward"
+        return f"the {direction} pass of {self.origin}, where {self.calculation}"
 
 
-def trace_non_finite(graph: Graph, index: int, mask: Array, values: Mapping[int, Array] | None = None) -> Birth:
-    """Follow one marked element of a node back through the operands that were not finite either."""
+def trace_non_finite(
+    graph: Graph,
+    index: int,
+    mask: Array,
+    values: Mapping[int, Array] | None = None,
+    exact: Mapping[int, Array] | None = None,
+) -> Birth:
+    """Follow one marked element of a node back through the operands that were not finite either.
+
+    `values` replace the recorded ones. If they are those of a narrow run, `exact` are the same without rounding.
+    """
 
     def value(at: int) -> Array:
         return values[at] if values and at in values else graph.values[at]
 
-    position = tuple(np.argwhere(mask)[0])
+    def was_rounded(at: int, place: tuple[int, ...]) -> bool:
+        return bool(exact and at in exact and np.isfinite(exact[at][place]))
+
+    position = tuple(map(int, np.unravel_index(mask.argmax(), mask.shape)))
     while True:
         primitive, args, _, origin = graph.nodes[index]
         result = value(index)[position]
         if primitive is None:
             return Birth(index, origin, f"{result:g}")
         if primitive.elementwise:
-            places = [tuple(np.minimum(position, np.array(value(arg).shape) - 1)) for arg in args]
+            places = [tuple(map(int, np.minimum(position, np.array(value(arg).shape) - 1))) for arg in args]
         else:
             places = [_worst_element(value(arg)) for arg in args]
         operands = [(arg, place) for arg, place in zip(args, places, strict=True) if value(arg).size]
@@ -58,7 +73,7 @@ def trace_non_finite(graph: Graph, index: int, mask: Array, values: Mapping[int,
         culprits += [
             (arg, place)
             for (arg, place), number in zip(operands, numbers, strict=True)
-            if np.isinf(number) and (is_exact or _was_computed(graph, arg, value))
+            if np.isinf(number) and (is_exact or was_rounded(arg, place) or _was_computed(graph, arg, value))
         ]
         if not culprits:
             return Birth(index, origin, f"{_spell(primitive, numbers)} gives {'NaN' if np.isnan(result) else result}")
@@ -79,14 +94,13 @@ def _worst_element(values: Array) -> tuple[int, ...]:
 
 
 def _spell(primitive: Primitive, numbers: list[float]) -> str:
-    spelt = [f"{number + 0.0:.6g}" for number in numbers]
+    # The sign of a zero only tells in a divisor.
+    spelt = [f"{number if primitive.name == 'div' else number + 0.0:.6g}" for number in numbers]
     if primitive.name in _SYMBOLS:
         return f" {_SYMBOLS[primitive.name]} ".join(spelt)
-    return (
-        f"{primitive.name}({', '.join(spelt)})"
-        if primitive.elementwise
-        else f"{primitive.name} of values up to {' and '.join(spelt)}"
-    )
+    if primitive.elementwise:
+        return f"{primitive.name}({', '.join(spelt)})"
+    return f"{primitive.name} of values up to {' and '.join(spelt)}"
 
 
 def birth_of_gradient(function: GraphFunction, name: str, upstream: Array, marked: Array) -> Birth:
@@ -117,45 +131,57 @@ def finding_at(
 
 
 def stopping_node(function: GraphFunction, index: int) -> int | None:
-    """Return the first node on the way from an input to the outputs that passes no gradient back, or only zeros."""
-    graph = function.graph
-    active = differentiable(graph, [index])
-    for at in sorted(function.forward_nodes):
-        node = graph.nodes[at]
-        if active.isdisjoint(node.args):
-            continue
-        if at not in active:
-            if index not in function.cotangents and not _only_steers(function, at, active):
-                return at
-        elif at in function.cotangents and function.cotangents[at].batched.any():
-            return at
-    return next(
-        (
-            at
-            for at in sorted(function.forward_nodes)
-            if at not in active and not active.isdisjoint(graph.nodes[at].args)
-        ),
-        None,
-    )
+    """Return the node between an input and the outputs that passes it no gradient, or only zeros."""
+    if function not in _STOPS:
+        _STOPS[function] = _cuts(function), _silencers(function)
+    cuts, silencers = _STOPS[function]
+    return silencers.get(index) if index in function.cotangents else cuts.get(index)
 
 
-def _only_steers(function: GraphFunction, at: int, active: set[int]) -> bool:
-    """Whether a choice just picks between values that still carry the gradient, as the comparison in a ReLU does."""
-    origin = function.graph.nodes[at].origin
-    same_operator = [
-        index for index in range(at, max(function.forward_nodes) + 1) if function.graph.nodes[index].origin is origin
-    ]
-    return same_operator[-1] in active
+def _cuts(function: GraphFunction) -> dict[int, int]:
+    """For each node, the last one without a derivative that it reaches through nodes with one.
+
+    An earlier one may only steer, as the comparison in a ReLU does. A value that is read as a plain number is no
+    ancestor of the outputs, so its `stop_gradient` counts where nothing else does.
+    """
+    cuts: dict[int, tuple[bool, int]] = {}
+    for index, arg, is_differentiable in _edges_backwards(function.graph):
+        is_live = index in function.forward_nodes
+        is_cut = is_live or function.graph.nodes[index].primitive is stop_gradient
+        own = (is_live, index) if is_cut else None
+        if cut := cuts.get(index) if is_differentiable else own:
+            cuts[arg] = max(cut, cuts.get(arg, cut))
+    return {index: cut for index, (_, cut) in cuts.items()}
+
+
+def _silencers(function: GraphFunction) -> dict[int, int]:
+    """For each node, the first one after it whose own gradient is not all zeros."""
+    silencers: dict[int, int] = {}
+    for index, arg, is_differentiable in _edges_backwards(function.graph):
+        if is_differentiable and index in function.cotangents:
+            found = index if function.cotangents[index].batched.any() else silencers.get(index)
+            if found is not None:
+                silencers[arg] = min(found, silencers.get(arg, found))
+    return silencers
+
+
+def _edges_backwards(graph: Graph) -> Iterator[tuple[int, int, bool]]:
+    """Yield (node, argument, whether a gradient passes between them) for the forward pass, from its end."""
+    for index in reversed(range(len(graph.nodes))):
+        primitive, args, _, origin = graph.nodes[index]
+        if primitive and not origin.backward:
+            for position, arg in enumerate(args):
+                yield index, arg, primitive.rule(position) is not None
 
 
 def blocked(function: GraphFunction, name: str) -> Finding:
     index = function.inputs[list(function.domain.shapes).index(name)]
     if (stop := stopping_node(function, index)) is None:
-        return Finding(
-            "blocked", "warning", f"no gradient reaches {name}: the audited outputs do not depend on it", name
-        )
+        message = f"no gradient reaches {name}: the audited outputs do not depend on it"
+        return Finding("blocked", "warning", message, name)
     origin = function.graph.nodes[stop].origin
     if name in function.absent:
         return finding_at(origin, "blocked", "warning", f"no gradient reaches {name}: {origin} stops it", name)
+    is_idle_bound = function.graph.values[index].size == 1 and origin.operator in _SELECTING
     message = f"no gradient reaches {name} at these inputs: {origin} sends back only zeros"
-    return finding_at(origin, "blocked", "warning", message, name)
+    return finding_at(origin, "blocked", "note" if is_idle_bound else "warning", message, name)

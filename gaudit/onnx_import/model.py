@@ -9,6 +9,7 @@ from typing import NamedTuple
 from onnx import ModelProto, ValueInfoProto
 
 from gaudit.onnx_import.files import blaming, read_proto
+from gaudit.onnx_import.literals import literals
 from gaudit.onnx_import.program import Function, FunctionKey, function_key, parse_function, parse_graph, parse_opsets
 from gaudit.onnx_import.tensors import dtype_of
 from gaudit.onnx_import.validation import validate
@@ -29,6 +30,7 @@ class Model:
     output_dtypes: dict[str, str]  # Of the outputs that are declared as tensors.
     main: Function
     functions: Mapping[FunctionKey, Function]
+    literals: frozenset[str]  # The initializers that are constants of the source, not weights.
 
     @property
     def initializers(self) -> dict[str, Array]:
@@ -78,7 +80,7 @@ def parse_model(proto: ModelProto, path: Path) -> Model:
     inputs = {value.name: _model_input(value) for value in proto.graph.input if value.name in main.body.inputs}
     declared = zip(main.body.outputs, main.body.output_types, strict=True)
     output_dtypes = {name: dtype_of(code, f"the output '{name}'") for name, (code, _) in declared if code}
-    return Model(path, list(inputs.values()), output_dtypes, main, functions)
+    return Model(path, list(inputs.values()), output_dtypes, main, functions, literals(proto.graph, main))
 
 
 def _model_input(value: ValueInfoProto) -> ModelInput:

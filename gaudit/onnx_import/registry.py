@@ -55,6 +55,10 @@ class Operator:
             return []
         return [name for name in attributes if name not in self._parameters or name == "context"]
 
+    def reads_once(self, position: int) -> bool:
+        """Whether it takes this input as plain numbers, which get no gradient."""
+        return position < len(self._inputs) and self._inputs[position][1] in (int, float, bool, Ints, Floats)
+
     def __call__(self, inputs: Sequence[Value], attributes: Mapping[str, Any], context: Context) -> tuple[Any, ...]:
         arguments = []
         for position, value in enumerate(inputs):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gaudit.records.flow import Flow, FlowNode
 from gaudit.report.diagnostics import draw_chosen, draw_findings
 from gaudit.report.escaping import visible
+from gaudit.report.grouping import grouped
 from gaudit.report.page import Page, Span, columns, pad
 from gaudit.report.wording import count, shape_text, size
 
@@ -30,7 +31,7 @@ def flows_text(flows: Sequence[Flow], verbosity: int, colour: bool, width: int) 
         page.gap()
         page.line(Span(flow.id, "strong"), f": {count(len(flow.nodes), 'node')}, {flow.dtype}")
         draw_chosen(page, flow.chosen, verbosity > 0)
-        draw_findings(page, flow.findings, verbosity > 0)
+        draw_findings(page, flow.findings if verbosity > 0 else grouped(flow.findings), verbosity > 0)
         if flow.nodes and verbosity >= 0:
             page.gap()
             _draw_nodes(page, flow.nodes, verbosity > 0)

@@ -188,3 +188,14 @@ def test_a_cut_is_a_valid_model_of_the_nodes_between(tmp_path):
     assert onnxruntime_outputs(path, inputs)["c"].tolist() == run_file(path, inputs).values["c"].tolist() == [3, 0, 5]
     with pytest.raises(GauditError, match="no value 'z'"):
         cut_model(path, ["z"], {})
+
+
+def test_roi_align_breaks_ties_on_the_side_of_its_kinks(tmp_path):
+    graph = """(double[1,1,10,10] x, double[1,4] rois) => (y) <int64[1] image = {0}> { y = RoiAlign
+        <mode = "max", output_height = 5, output_width = 5, sampling_ratio = 2,
+         coordinate_transformation_mode = "output_half_pixel"> (x, rois, image) }"""
+    path, x = save_text(tmp_path, graph), np.random.default_rng(0).random((1, 1, 10, 10))
+    rois, step = np.array([[0.0, 5, 4, 9]]), np.array([1 / np.pi, 1, 1 / np.pi, 1])
+    here, beside = (run_file(path, {"x": x, "rois": at}) for at in (rois, rois + 1e-7 * step))
+    slope = (beside.values["y"] - here.values["y"]).sum() / 1e-7
+    assert here.gradients({"y": np.ones((1, 1, 5, 5))})["rois"][0] @ step == pytest.approx(slope, rel=1e-5)

@@ -2,17 +2,17 @@
 
 import itertools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gaudit.engine import Tensor, as_tensor
-from gaudit.engine.choices import floor, to_int
+from gaudit.engine.choices import argmax, floor, to_int
 from gaudit.engine.elementwise import where
 from gaudit.engine.graph import Primitive, Role
 from gaudit.engine.memory import reserve
 from gaudit.engine.movement import concat, same_batch
-from gaudit.engine.rows import as_index, take_rows
+from gaudit.engine.rows import as_index, take_along_last, take_rows
 from gaudit.functions.axes import move_axis
 from gaudit.functions.reductions import max_, sum_
 from gaudit.functions.shapes import stack
@@ -21,18 +21,45 @@ from gaudit.onnx_import.values import Floats, Ints
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import Refusal
 
+_NUDGES = (2.0**-32, 2.0**-32 / math.pi)  # Down and across.
 
-def _axis_taps(start: Tensor, extent: Tensor, bins: int, samples: int, size: int) -> tuple[Tensor, Tensor]:
-    """Return the two pixels around each sample of each region, and their weights, as (regions, bins, 2 * samples)."""
+
+class Taps(NamedTuple):
+    """The two pixels around each sample of each region along one axis, as (regions, bins, 2 * samples)."""
+
+    pixels: Tensor
+    weights: Tensor
+    slopes: Tensor  # Of the weights, as the sample moves right.
+
+
+def _axis_taps(start: Tensor, extent: Tensor, bins: int, samples: int, size: int) -> Taps:
     reserve((start.size, bins, samples))
     fractions = (np.arange(bins)[:, None] + (np.arange(samples) + 0.5) / samples) / bins
     position = start[:, None, None] + extent[:, None, None] * fractions
     near = (position >= -1) & (position <= size)
     # Each kink takes the slope on its right, as `floor` does, so that together they give that of one real piece.
+    slope = where((position >= 0) & (position < size - 1), 1.0, 0.0)
     position = where(position >= 0, where(position < size - 1, position, size - 1.0), 0.0)
     low = floor(position)
     pixels = to_int(concat([low, where(low < size - 1, low + 1, low)], -1))
-    return pixels, concat([where(near, 1 - (position - low), 0.0), where(near, position - low, 0.0)], -1)
+    weights = concat([where(near, 1 - (position - low), 0.0), where(near, position - low, 0.0)], -1)
+    return Taps(pixels, weights, concat([-slope, slope], -1))
+
+
+def _weighted(values: Tensor, row_weights: Tensor, column_weights: Tensor) -> Tensor:
+    return values * (row_weights[..., None, None] * column_weights[:, None, None])[..., None]
+
+
+def _largest_term(values: Tensor, rows: Taps, columns: Taps) -> Tensor:
+    """A tie goes to the term that grows as the region moves right and down, the side that the kinks take too."""
+
+    def by_bin(terms: Tensor) -> Tensor:
+        terms = terms.transpose((0, 1, 3, 5, 2, 4))
+        return terms.reshape((*terms.shape[:4], terms.shape[4] * terms.shape[5]))
+
+    nudged = (taps.weights + nudge * taps.slopes for taps, nudge in zip((rows, columns), _NUDGES, strict=True))
+    winners = argmax(by_bin(_weighted(values, *nudged)))
+    return take_along_last(by_bin(_weighted(values, rows.weights, columns.weights)), winners)[..., 0]
 
 
 @operator("RoiAlign", since=16)
@@ -70,12 +97,14 @@ def roi_align(
     for number, (across, down) in enumerate(grids.tolist()):
         members = as_tensor(np.flatnonzero(grid_of == number))
         start, extent, image = (take_rows(whole, members) for whole in (starts, extents, images))
-        rows, row_weights = _axis_taps(start[:, 1], extent[:, 1], output_height, down, height)
-        columns, column_weights = _axis_taps(start[:, 0], extent[:, 0], output_width, across, width)
-        pixels = (image[:, None, None] * height + rows)[..., None, None] * width + columns[:, None, None]
-        terms = take_rows(table, pixels) * (row_weights[..., None, None] * column_weights[:, None, None])[..., None]
-        # Runtimes take the largest of the weighted pixels, not of the interpolated samples.
-        parts.append(max_(terms, (2, 4)) if mode == "max" else sum_(terms, (2, 4)) / (across * down))
+        rows = _axis_taps(start[:, 1], extent[:, 1], output_height, down, height)
+        columns = _axis_taps(start[:, 0], extent[:, 0], output_width, across, width)
+        pixels = (image[:, None, None] * height + rows.pixels)[..., None, None] * width + columns.pixels[:, None, None]
+        values = take_rows(table, pixels)
+        if mode == "max":  # Runtimes take the largest of the weighted pixels, not of the interpolated samples.
+            parts.append(_largest_term(values, rows, columns))
+        else:
+            parts.append(sum_(_weighted(values, rows.weights, columns.weights), (2, 4)) / (across * down))
     original_order = np.argsort(np.argsort(grid_of.reshape(-1), kind="stable"))
     return move_axis(take_rows(concat(parts, 0), as_tensor(original_order)), -1, 1)
 

@@ -48,11 +48,10 @@ def rms(values: Array) -> float:
 
 
 def typical_sizes(space: Space, values: Array) -> Array:
-    """Each component's magnitude plus the RMS of its whole tensor, which cancellation may leave behind."""
+    """Each component's magnitude plus the RMS of its tensor over all rows, which cancellation may leave behind."""
     sizes = np.where(np.isfinite(values), np.abs(values), 0.0)
-    for row in np.atleast_2d(sizes):
-        for part in space.slices.values():
-            row[part] += rms(row[part])
+    for part in space.slices.values():
+        sizes[..., part] += rms(sizes[..., part])
     return sizes
 
 

@@ -89,6 +89,7 @@ def _value_edges(floats: Mapping[str, Input], knowledge: Knowledge, dtype: str) 
                 some = points[start : start + size]
                 words = _listed([f"{point:g}" for point in some])
                 yield edge(f"{{}} at {words}", partial(np.put, ind=range(len(some)), v=some), [name])
+    yield edge("{} rounded to halves", lambda x: np.divide(np.rint(2 * x), 2, out=x))  # Differences meet kinks too.
     if knowledge.landmarks is None:
         yield edge("small whole numbers and halves in {}", put(most, *_COMMON_LANDMARKS))
     bounded = {name: each for name, each in floats.items() if each.range}

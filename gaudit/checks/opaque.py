@@ -51,6 +51,12 @@ class BlackBox(Opaque):
         return noise
 
     def gradient_noise(self, upstream: Array, precision: Precision) -> Array:
+        if len(upstream) > 1 and (upstream == 1).all():  # Under ones the terms may cancel, but not their rounding.
+            signs = np.random.default_rng(0).choice([-1.0, 1.0], len(upstream))
+            return np.maximum(self._gradient_noise(upstream, precision), self._gradient_noise(signs, precision))
+        return self._gradient_noise(upstream, precision)
+
+    def _gradient_noise(self, upstream: Array, precision: Precision) -> Array:
         (gradient,) = self.gradients(upstream[None])
         noise = precision.roundoff * typical_sizes(self.domain, gradient)
         if precision is self.precision:

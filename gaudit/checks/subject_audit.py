@@ -80,7 +80,7 @@ def _forward_hint(witness: Witness, values: Comparison) -> str:
 
 
 def _warn_of_nan_at_infinity(ledger: Ledger, witness: Witness, runs: Runs) -> None:
-    """The gradient at an infinite input, such as a masked logit, is not judged. A NaN there still spoils a training step."""
+    """The gradient at an infinite input, such as a masked logit, is not judged. A NaN there still does harm."""
     function = witness.function
     if np.isfinite(function.value).all() and (is_infinite := np.isinf(function.point)).any():
         spoilt = (is_infinite & np.isfinite(witness.gradients) & np.isnan(runs.gradients)).any(0)

@@ -63,3 +63,10 @@ def test_nan_at_a_masked_logit_is_a_warning():
     rule = {"formula": {"x": "upstream * exp(x - output) * (x / x)"}}
     result = audited("logsumexp(x, 0)", {"x": [1, -np.inf, 2]}, subject=rule)
     assert (result.verdict, codes(result, "warning")) == ("pass", ["non-finite"])
+
+
+def test_the_kink_of_a_difference_is_visited():
+    rule = "upstream * (where(abs(a - b) < 1, a - b, 0) + where(abs(a - b) > 1, sign(a - b), 0))"
+    inputs = {"a": {"shape": [4, 8]}, "b": {"shape": [4, 8], "grad": False}}
+    result = audited("huber_loss(a, b, reduction='none')", inputs, subject={"formula": {"a": rule}}, edges=True)
+    assert result.verdict == "fail"

@@ -73,7 +73,8 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
         return np.dtype(name)
     import ml_dtypes
 
-    return np.dtype(ml_dtypes.bfloat16)
+    bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return bfloat16
 
 
 def widen(values: npt.ArrayLike) -> Array:
@@ -95,4 +96,5 @@ def round_to(values: Array, dtype: str) -> Array:
         # By hand, because ml_dtypes goes through float32 and so rounds twice.
         spacing = np.maximum(np.frexp(values)[1], -125) - 8
         rounded = np.ldexp(np.rint(np.ldexp(values, -spacing)), spacing)
-        return np.where(np.abs(rounded) > PRECISIONS[dtype].largest, np.copysign(np.inf, rounded), rounded)
+        overflows = np.abs(rounded) > PRECISIONS[dtype].largest
+        return np.asarray(np.where(overflows, np.copysign(np.inf, rounded), rounded))

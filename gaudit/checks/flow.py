@@ -86,11 +86,11 @@ def _breaks(function: GraphFunction) -> Iterator[Event]:
     """Yield where values or gradients stop being finite, and where gradients stop."""
     graph = function.graph
     if not np.isfinite(function.value).all():
-        yield origins.birth_of_output(function).node, "first non-finite value"
+        yield origins.birth_of_output(function).index, "first non-finite value"
     for index, gradient in zip(function.inputs, function.gradient_nodes, strict=True):
         if (broken := ~np.isfinite(graph.values[gradient])).any():
             birth = origins.trace_non_finite(graph, gradient, broken)
-            yield birth.node, f"first non-finite {'gradient' if birth.origin.backward else 'value'}"
+            yield birth.index, f"first non-finite {'gradient' if birth.origin.backward else 'value'}"
         elif not graph.values[gradient].any() and (stop := origins.stopping_node(function, index)) is not None:
             yield stop, "stops the gradient"
 

@@ -1,7 +1,7 @@
 """Following a NaN back to the node that made it, and a gradient forward to the node that stops it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -21,10 +21,11 @@ _SELECTING = ("Clip", "Max", "Min", "Where")  # A single number that these never
 _STOPS: WeakKeyDictionary[GraphFunction, tuple[dict[int, int], dict[int, int]]] = WeakKeyDictionary()
 
 
-class Birth(NamedTuple):
+@dataclass(frozen=True)
+class Birth:
     """Where a value first stops being finite."""
 
-    node: int
+    index: int
     origin: Origin
     calculation: str  # Such as "1 / 0 gives inf".
 

@@ -42,6 +42,10 @@ class Differentiable:
     def gradient_noise(self, upstream: Array, precision: Precision) -> Array:
         raise NotImplementedError
 
+    def own_noise(self, upstream: Array) -> Array:
+        """The rounding error of the gradient as this function really computes it."""
+        return self.gradient_noise(upstream, self.precision)
+
     def value_wavering(self, precision: Precision) -> Array:
         """How far the value moves if rounding tips choices that are close."""
         raise NotImplementedError

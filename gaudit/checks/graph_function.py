@@ -74,6 +74,17 @@ class GraphFunction(Differentiable):
         noise = self.domain.pack(disturbed.noise(self.gradient_nodes, self.fed(upstream[None]), self._samples))
         return np.ravel(np.maximum(noise, self.domain.project(noise.copy())))
 
+    def own_noise(self, upstream: Array) -> Array:
+        """A large graph cannot afford disturbed replays. Upstreams a few roundings apart make it round anew instead."""
+        if self.cost < _ELEMENTS_FOR_ALL_SAMPLES:
+            return super().own_noise(upstream)
+        random, noise = np.random.default_rng(0), np.zeros(self.domain.size)
+        (exact,) = self.gradients(upstream[None])
+        for _ in range(3):
+            shaken = upstream * (1 + 2.0**-50 * random.standard_normal((1, len(upstream))))
+            np.fmax(noise, np.abs(self.gradients(shaken)[0] - exact), out=noise)
+        return noise
+
     def value_wavering(self, precision: Precision) -> Array:
         shift = self._wavering(self.outputs, {}, self.codomain, precision)
         if self.graph.choices(self.forward_nodes):  # Exact ties count too: past one, a norm of noise is not zero.

@@ -60,12 +60,13 @@ class Verification:
 
     def is_meaningful(self, name: str) -> bool:
         """Whether the agreement for this input rules out a gradient that is wrong by a quarter."""
-        part, resolution = self.function.domain.slices[name], self.resolutions[name]
-        if resolution.relative < MEANINGFUL or not self.included[part].any() or self._is_negligible(name):
-            return True
-        if not self.function.holds_choices:
-            return False
-        return bool((np.abs(self.gradients[:, part]) <= self._own_error[:, part]).all(where=self.included[part]))
+        is_empty = not self.included[self.function.domain.slices[name]].any()
+        return (
+            self.resolutions[name].relative < MEANINGFUL
+            or is_empty
+            or self._is_negligible(name)
+            or self._is_own_noise(name)
+        )
 
     def forgive(self, slack: Array) -> bool:
         """Widen the bounds of the refutation. Return whether it then still settles the matter, one way or the other."""
@@ -122,7 +123,7 @@ class Verification:
         if (is_still := (error == COINCIDENCE * claims.weights) & (slopes.value == 0)).any():
             error = np.where(is_still, np.maximum(error, self._dust * claims.strides.max(0)[:, None]), error)
         allowed = error + self._allowance(probes, self.slack)
-        if not quick_step and (np.abs(claims.total - slopes.value) > allowed).any():
+        if ((np.abs(claims.total - slopes.value) > allowed) & (is_still | (not quick_step))).any():
             allowed = allowed + self._allowance(probes, self._own_error)
         is_close = np.abs(claims.total - slopes.value) <= allowed
         agrees = (is_close & np.isfinite(allowed)).all(1)
@@ -147,10 +148,15 @@ class Verification:
     def _is_negligible(self, name: str) -> bool:
         """Whether both witnesses put the gradient at zero, as when it cancels exactly."""
         absolute, part = self.resolutions[name].absolute, self.function.domain.slices[name]
-        if absolute <= _NEGLIGIBLE:
+        if absolute <= _NEGLIGIBLE or ("_own_error" in vars(self) and self._is_own_noise(name)):
             return True
         is_resolved = self.function.holds_choices and absolute * self.function.typical[name] <= _NEGLIGIBLE
         return is_resolved and bool((np.abs(self.gradients[:, part]) <= self._dust).all(where=self.included[part]))
+
+    def _is_own_noise(self, name: str) -> bool:
+        part = self.function.domain.slices[name]
+        is_within = np.abs(self.gradients[:, part]) <= self._own_error[:, part]
+        return self.function.holds_choices and bool(is_within.all(where=self.included[part]))
 
     @cached_property
     def _dust(self) -> float:
@@ -212,5 +218,5 @@ class Verification:
     def _own_error(self) -> Array:
         """The rounding error of the gradients themselves."""
         precision = self.function.precision
-        noise = np.array([self.function.gradient_noise(upstream, precision) for upstream in self.upstreams])
+        noise = np.array([self.function.own_noise(upstream) for upstream in self.upstreams])
         return rounding_bound(self.gradients, noise, precision)

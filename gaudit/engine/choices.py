@@ -77,6 +77,6 @@ def _binary_scale(x: Array, axes: tuple[int, ...]) -> Array:
 
 
 # A power of two near the largest magnitude over non-negative `axes`. Dividing by it is exact, and averts overflow.
-binary_scale = Primitive("binary_scale", Role.FREEZES, _binary_scale)
+binary_scale = Primitive("binary_scale", Role.CANCELS, _binary_scale)
 # The largest value over non-negative `axes`, or 0 if that is not finite: for shifts and scales that cancel out.
-peak = Primitive("peak", Role.FREEZES, _peak)
+peak = Primitive("peak", Role.CANCELS, _peak)

@@ -29,6 +29,7 @@ class Role(Enum):
     FACTORS = auto()  # Factors its first argument, a matrix, so that conditioning counts.
     CHOOSES = auto()  # Is piecewise constant: a step has crossed a kink exactly when such a node changes.
     FREEZES = auto()  # Varies with its argument, but is a constant to the gradient.
+    CANCELS = auto()  # A shift or scale on which the final result does not depend, so that it needs no gradient.
 
 
 PRIMITIVES: dict[str, Primitive] = {}

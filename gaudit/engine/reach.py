@@ -40,7 +40,7 @@ def _pull_back(graph: Graph, index: int, primitive: Primitive, position: int, ma
         if (rule := primitive.rule(position)) and primitive.role is not Role.FACTORS:
             operands = [Tensor(np.nan_to_num(graph.values[at], posinf=1, neginf=1)) for at in (index, *args)]
             return np.isnan(rule(Tensor(np.where(mask, np.nan, 0.0)), *operands, **params).batched)
-        if primitive.role is Role.FREEZES:  # A peak, over axes that it keeps.
+        if primitive.role is Role.CANCELS:  # A largest value, over axes that it keeps.
             return np.broadcast_to(mask, values.shape)
         # Whole rows, windows or matrices decide each result: keep only the leading axes that the two share.
         most = min(mask.ndim, values.ndim - (2 if primitive.role is Role.FACTORS else 1))

@@ -7,6 +7,7 @@ from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult, Report
 from gaudit.report import wording
 from gaudit.report.diagnostics import draw_chosen, draw_field, draw_findings, draw_sentence
+from gaudit.report.grouping import grouped
 from gaudit.report.page import Page, Span, columns, pad
 from gaudit.report.wording import PROBLEMS, count
 
@@ -39,7 +40,7 @@ def draw_case(page: Page, case: CaseResult, report: Report, verbose: bool) -> No
     draw_chosen(page, case.chosen, verbose)
     if verbose:
         _draw_checks(page, case)
-    draw_findings(page, case.findings, verbose)
+    draw_findings(page, case.findings if verbose else grouped(case.findings), verbose)
     is_placed = any(finding.location for finding in case.findings if finding.severity == "error")
     if case.verdict in PROBLEMS and case.line and not is_placed:
         page.line(Span("  case: ", "frame"), f"{case.file}:{case.line}")
@@ -97,7 +98,7 @@ def _draw_remarks(page: Page, cases: Sequence[CaseResult]) -> None:
     """Draw the first few warnings and notes of each kind under their cases, and count the rest."""
     kinds: dict[tuple[str, str], list[tuple[CaseResult, Finding]]] = defaultdict(list)
     for case in cases:
-        for finding in case.findings:
+        for finding in grouped(case.findings):
             if finding.severity != "error" and case.verdict == "pass":
                 kinds[finding.severity, finding.code].append((case, finding))
     for (severity, code), remarks in sorted(kinds.items(), key=lambda kind: kind[0][0] == "warning"):

@@ -143,3 +143,8 @@ def test_a_symmetric_input_is_judged_on_its_symmetric_part():
     inputs = {"a": {"shape": [3, 3], "structure": "symmetric"}}
     assert audited("a @ a", inputs, subject={"formula": {"a": "(upstream @ a + a @ upstream).T"}}).verdict == "pass"
     assert audited("a @ a", inputs, subject={"formula": {"a": "2 * upstream @ a"}}).verdict == "fail"
+
+
+def test_equal_huge_logits_have_a_zero_gradient():
+    graph = "softmax((x * 1e19) @ full([8, 16], 0.02), axis=-1)"
+    assert audited(graph, {"x": {"shape": [1, 8], "range": [1, 2]}}).verdict == "pass"

@@ -76,10 +76,8 @@ def test_quantized_minilm_is_blocked_by_its_quantizers():
     assert all(node.endswith("(DynamicQuantizeLinear)") for node in nodes.values())
 
 
-@pytest.mark.xfail(
-    reason="its logits are 1e19, so the float64 gradient through its softmax is rounding noise", run=False
-)
 def test_resnet50():
+    """Its weights are all equal, and so are its logits, at 1e19: the true gradient through the softmax is zero."""
     assert checked(LIGHT / "light_resnet50.onnx").verdict == "pass"
 
 

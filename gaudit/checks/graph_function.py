@@ -75,9 +75,9 @@ class GraphFunction(Differentiable):
         return np.ravel(np.maximum(noise, self.domain.project(noise.copy())))
 
     def own_noise(self, upstream: Array) -> Array:
-        """A large graph cannot afford disturbed replays. Upstreams a few roundings apart make it round anew instead."""
-        if self.cost < _ELEMENTS_FOR_ALL_SAMPLES:
-            return super().own_noise(upstream)
+        """Where disturbed replays cost too much or overflow, upstreams a few roundings apart make it round anew."""
+        if self.cost < _ELEMENTS_FOR_ALL_SAMPLES and np.isfinite(modelled := super().own_noise(upstream)).all():
+            return modelled
         random, noise = np.random.default_rng(0), np.zeros(self.domain.size)
         (exact,) = self.gradients(upstream[None])
         for _ in range(3):

@@ -137,6 +137,8 @@ def _count(mask: Array) -> int | None:
 def _differs_too_much(witness: Witness, comparison: Comparison) -> bool:
     """Whether a gradient that is within its bound is nonetheless far from a true one that is not zero."""
     own = comparison.part(slice(None), witness.upstreams.random)
+    if (own.error[own.bound == np.inf] > MEANINGFUL * np.abs(own.reference[own.bound == np.inf])).any():
+        return True  # There rounding has no bound, so nothing could have failed.
     precision, sizes = witness.precision, np.where(own.judged, np.abs(own.reference), 0.0)
     if length(own.error) <= MEANINGFUL * length(sizes):
         return False

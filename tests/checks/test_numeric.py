@@ -148,3 +148,8 @@ def test_a_symmetric_input_is_judged_on_its_symmetric_part():
 def test_equal_huge_logits_have_a_zero_gradient():
     graph = "softmax((x * 1e19) @ full([8, 16], 0.02), axis=-1)"
     assert audited(graph, {"x": {"shape": [1, 8], "range": [1, 2]}}).verdict == "pass"
+
+
+def test_a_bound_that_is_infinite_passes_no_wrong_gradient():
+    rule = {"formula": {"x": "upstream * 3 * (x - 1) / abs(x - 1)"}}
+    assert audited("sqrt(x * x - 2 * x + 1)", {"x": [1 + 2e-7]}, subject=rule).verdict != "pass"

@@ -33,8 +33,7 @@ Before it makes a tensor, gaudit estimates what the audit would need: the tensor
 float64 whatever the dtype, and room for gradients and replays of the same size. A case that outgrows the estimate and
 runs out of memory is `limit-exceeded` too.
 
-The limit holds for each case, not for the run, so allow for `-j`. It does not cover what a subject allocates. In a
-container that has less memory than its machine, set `--max-memory`.
+The limit holds for each case, not for the run, so allow for `-j`. It does not cover what a subject allocates.
 """
 
 

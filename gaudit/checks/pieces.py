@@ -40,14 +40,17 @@ def find_invalid(
     seed: int,
     relative: float = 0.0,
     hurry: bool = False,
+    must_vary: bool = False,
 ) -> tuple["Pieces", Array]:
     """Return the pieces, and the suspects at which `claimed` is proven to be no valid choice.
 
     It may be off by `bound`, and by `relative` times a piece's gradient. In a `hurry` few samples may acquit it.
+    With `must_vary`, a suspect that lies on no kink is wrong too, so few samples cannot settle that either.
     """
     for effort in (_HURRIED, _THOROUGH) if hurry else (_THOROUGH,):
         pieces = Pieces(function, upstream, seed, effort)
-        if not (invalid := pieces.invalid(claimed, suspects, bound, relative)).any():
+        invalid = pieces.invalid(claimed, suspects, bound, relative)
+        if not (invalid.any() or (must_vary and (suspects & ~pieces.varies).any())):
             break
     return pieces, invalid
 
@@ -94,13 +97,16 @@ class Pieces:
         self._add_pushed(pushed)
         if is_complete and self.varies.any():
             self._add_random(2 * len(involved))
+        if (suspects & self._outside_range(claimed, bound, relative, False)).any():
+            self._add_random(8 * self.effort.random)  # A push gives the first or last rank of a tie, but none between.
         was_pushed = np.isin(np.arange(len(claimed)), pushed)
         outside = suspects & self._outside_range(claimed, bound, relative, self._extremes_are_rare())
+        tolerance = self._tolerance(bound, relative)
+        outside[self._right_on_their_own(claimed, np.flatnonzero(outside & was_pushed), tolerance)] = False
         if (outside & was_pushed).any():
             return outside
 
         varies = self.varies
-        tolerance = self._tolerance(bound, relative)
         test = self._breaks_a_constraint if is_complete else self._breaks_the_total
         breaks = test(claimed, tolerance, varies)
         invalid: Array = suspects & (breaks | self._leaves_the_cone(claimed, tolerance, varies & suspects))
@@ -143,6 +149,19 @@ class Pieces:
         directions[np.arange(len(components)), :, components] = (_PUSH, -_PUSH)
         self._add(directions.reshape(-1, self.function.domain.size))
 
+    def _right_on_their_own(self, claimed: Array, components: Array, tolerance: Array) -> Array:
+        """Keep the components that have the claimed slope when nothing else moves, as x has in `x * (a == b)` at 0."""
+        kept = []
+        for component in components:
+            directions = np.zeros((2, len(claimed)))
+            directions[:, component] = (_PUSH, -_PUSH)
+            slopes = self._gradients(directions)[..., component].sum(0)
+            if (np.abs(slopes - claimed[component]) <= tolerance[component]).all():
+                kept.append(component)
+            elif not kept:  # One that is wrong settles the matter.
+                break
+        return np.array(kept, np.intp)
+
     def _range(self) -> tuple[Array, Array]:
         return np.fmin.reduce(self.samples, 1).sum(0), np.fmax.reduce(self.samples, 1).sum(0)
 
@@ -155,8 +174,8 @@ class Pieces:
         """Where many kinks add up, samples seldom repeat and do not reach the true extremes."""
         low, high = np.fmin.reduce(self.samples, 1, keepdims=True), np.fmax.reduce(self.samples, 1, keepdims=True)
         close = self.drift + (high - low) * 1e-6
-        at_an_end = (self.samples - low <= close) | (high - self.samples <= close)
-        are_rare: Array = (at_an_end.mean(1) < 0.2).any(0)
+        shares = np.minimum((self.samples - low <= close).mean(1), (high - self.samples <= close).mean(1))
+        are_rare: Array = (shares < 0.1).any(0)
         return are_rare
 
     def _outside_range(self, claimed: Array, bound: Array, relative: float, is_loose: Array | bool) -> Array:

@@ -148,7 +148,14 @@ def _only_beyond_doubt(
     for part in witness.function.domain.slices.values():  # A gradient that cancels keeps the others' rounding.
         if rms(witness.gradients[:, part]) < precision.roundoff * rms(witness.gradients):
             usual.bound[:, part] += factor * floor * np.abs(np.nan_to_num(witness.gradients)).max()
-    wide = gradients._replace(bound=_BEYOND_DOUBT * (gradients.bound + floor))
+    # What cancels inside may be as large as the largest gradient, or as the largest product of input and output.
+    largest = [
+        np.abs(each).max(initial=1.0, where=np.isfinite(each))
+        for each in (witness.gradients, value, witness.function.point)
+    ]
+    wide = gradients._replace(
+        bound=_BEYOND_DOUBT * (gradients.bound + floor * max(largest[0], largest[1] * largest[2]))
+    )
     doubtful = [
         name
         for name, part in witness.function.domain.slices.items()

@@ -57,7 +57,10 @@ class Witness:
             plain += rounding_bound(rms(self.usual.function.value), 0.0, self.precision)
         comparison = Comparison.of(actual, true, plain, judged)
         if comparison.wrong.any():
-            noise = self.function.value_noise(self.precision) + further_noise
+            # The question is only whether it is the same function, so a small output need not keep all its digits.
+            noise = (
+                self.function.value_noise(self.precision) + further_noise + self.precision.roundoff * rms(true[judged])
+            )
             comparison = Comparison.of(actual, true, plain + rounding_bound(0.0, noise, self.precision), judged)
         if comparison.wrong.any():
             shift = _MARGIN_FOR_WAVERING * self.function.value_wavering(self.precision)
@@ -155,6 +158,7 @@ class Witness:
                 seed=seed,
                 relative=relative,
                 hurry=hurry,
+                must_vary=True,
             )
             on_kink = pieces.varies if self.invalid is None else pieces.varies | self.invalid
             at_kink |= on_kink

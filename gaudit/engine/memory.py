@@ -3,9 +3,10 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 
 from gaudit.records.errors import LimitExceeded
 
@@ -31,8 +32,8 @@ def reserve(shape: Sequence[int], beside: int = 0) -> None:
     needed = (math.prod(shape) + beside) * _BYTES_PER_ELEMENT * _WORKING_COPIES
     if needed > limit:
         raise LimitExceeded(
-            f"with a tensor of shape {list(shape)} the audit needs about {_spell(needed)} of memory, "
-            f"and the limit is {_spell(limit)}",
+            f"with a tensor of shape {list(shape)}{' beside those before it' * bool(beside)} the audit needs about "
+            f"{_spell(needed)} of memory, which is more than the limit of {_spell(limit)}",
             hint="use smaller shapes, or raise --max-memory",
         )
 
@@ -44,9 +45,15 @@ def _available() -> int:
 
         physical = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
         caps = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-        return min([physical, *(cap for cap in caps if cap > 0)])
+        return min([physical, *_container_caps(), *(cap for cap in caps if cap > 0)])
     except (ImportError, ValueError):
         return 16 << 30
+
+
+def _container_caps() -> Iterator[int]:
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):  # Control groups, versions 2 and 1.
+        with suppress(OSError, ValueError):
+            yield int(Path("/sys/fs/cgroup", name).read_text())
 
 
 def _spell(size: int) -> str:

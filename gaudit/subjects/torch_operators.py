@@ -36,7 +36,7 @@ _SUMS = names_in("""
     upsample_trilinear3d upsample_trilinear3d_backward vdot
 """)
 # Honest kernels find these slopes as `1 - y*y` and the like, with an error relative to 1.
-_COARSE_SLOPES = names_in("gelu_backward sigmoid_backward tanh_backward")
+_COARSE_SLOPES = names_in("elu_backward gelu_backward sigmoid_backward tanh_backward")
 FACTORS = names_in("""
     _linalg_det _linalg_eigh _linalg_slogdet _linalg_solve_ex _linalg_svd linalg_cholesky_ex linalg_inv_ex
     linalg_lu_factor_ex linalg_qr linalg_solve_triangular
@@ -46,7 +46,7 @@ _FUSED = names_in("""
     _log_softmax_backward_data _native_batch_norm_legit _native_batch_norm_legit_no_training _prelu_kernel
     _prelu_kernel_backward _safe_softmax _softmax _softmax_backward_data _weight_norm_interface addcdiv addcmul
     batch_norm_backward binary_cross_entropy binary_cross_entropy_backward binary_cross_entropy_with_logits celu
-    cudnn_batch_norm cudnn_batch_norm_backward elu elu_backward gelu glu glu_backward grid_sampler_2d hardsigmoid
+    cudnn_batch_norm cudnn_batch_norm_backward elu gelu glu glu_backward grid_sampler_2d hardsigmoid
     hardsigmoid_backward hardswish hardswish_backward hardtanh_backward huber_loss huber_loss_backward leaky_relu
     leaky_relu_backward lerp linalg_cross linalg_vector_norm log_sigmoid_backward log_sigmoid_forward logaddexp logit
     logit_backward logsumexp mish mish_backward mse_loss mse_loss_backward native_batch_norm native_batch_norm_backward

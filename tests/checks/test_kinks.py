@@ -47,6 +47,10 @@ def test_a_subject_is_not_blamed_for_the_graphs_bad_choice():
     )
 
 
+def test_a_tie_in_other_inputs_is_not_blamed_on_a_smooth_one():
+    assert audited("x * (a != b)", {"x": 0, "a": [0, 1], "b": [0, 0]}).verdict == "pass"
+
+
 def test_a_jump_is_explained():
     result = audited("floor(x) + x * x", {"x": [1, 0.5]})
     (note,) = result.findings
@@ -133,3 +137,19 @@ def test_masked_logits_leave_the_other_components_judged():
 def test_another_valid_slope_passes_among_a_million_kinks():
     inputs = {"x": {"shape": [1_000_000], "fill": "i % 3 - 1"}}
     assert audited("relu(x)", inputs, subject={"formula": {"x": "upstream * (x >= 0)"}}).verdict == "pass"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_rank_within_a_tie_is_valid(seed):
+    def top_three(x):
+        order = np.argsort(-x + 1e-9 * np.sin(np.arange(x.size)).reshape(x.shape), axis=1)[:, :3]
+
+        def vjp(g):
+            gradient = np.zeros_like(x)
+            np.put_along_axis(gradient, order, g, 1)
+            return (gradient,)
+
+        return np.take_along_axis(x, order, 1), vjp
+
+    inputs = {"x": {"shape": [40, 12], "fill": "i % 2"}}
+    assert audited("topk(x, 3)", inputs, subject=numpy_subject(top_three), seed=seed).verdict == "pass"

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gaudit.checks.examination import Examination, precision_of
-from gaudit.checks.graph_function import GraphFunction
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.preparation import build, prepared, working_on
+from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.checks.witness import Witness
 from gaudit.records.case import Case
 from gaudit.records.errors import GauditError, NotInstalled, Refusal, SubjectError, Unsupported
@@ -59,7 +59,7 @@ def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
         if inspect:
             inspect(examination, witness)
         if case.edges and ledger.verdict != "fail":
-            from gaudit.checks.hunt import hunt
+            from gaudit.checks.hunting.hunt import hunt
 
             hunt(ledger, witness, recording, parties)
     reason = "; ".join(ledger.doubts[:3]) if ledger.verdict == "inconclusive" else None

@@ -7,8 +7,8 @@ import numpy as np
 from gaudit.build.space import Space
 from gaudit.checks.comparison import Comparison
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.subject_function import Answer, SubjectFunction
 from gaudit.checks.upstreams import Upstreams
+from gaudit.checks.views.subject_function import Answer, SubjectFunction
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding

@@ -11,16 +11,16 @@ from gaudit.build.space import Space
 from gaudit.checks import graph_audit, opaque_audit
 from gaudit.checks.behaviour import Runs, settle_threads
 from gaudit.checks.comparison import MEANINGFUL, rounding_bound, typical_sizes
-from gaudit.checks.differentiable import Differentiable
 from gaudit.checks.expectations import check_expected_gradients, check_expected_outputs
-from gaudit.checks.graph_function import GraphFunction
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.opaque import BlackBox, Reference
 from gaudit.checks.precision import warn_of_precision_loss
 from gaudit.checks.same_as import check_same_as
 from gaudit.checks.subject_audit import audit_subject
-from gaudit.checks.subject_function import SubjectFunction, WrongOutputs
 from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_layout, stated_upstream
+from gaudit.checks.views.differentiable import Differentiable
+from gaudit.checks.views.graph_function import GraphFunction
+from gaudit.checks.views.opaque import BlackBox, Reference
+from gaudit.checks.views.subject_function import SubjectFunction, WrongOutputs
 from gaudit.checks.witness import Witness
 from gaudit.engine import threads
 from gaudit.engine.replay import Replay

@@ -6,10 +6,10 @@ import numpy as np
 
 from gaudit.build.stated import by_output, place_of, stated_values
 from gaudit.checks.comparison import Comparison, rounding_bound, stated_bound
-from gaudit.checks.diagnosis import EXPECTED, Evidence, diagnose
-from gaudit.checks.graph_function import GraphFunction
 from gaudit.checks.ledger import Ledger
+from gaudit.checks.naming.diagnosis import EXPECTED, Evidence, diagnose
 from gaudit.checks.verdicts import settle_output
+from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.checks.witness import Witness
 from gaudit.records.case import Stated, TensorSpec
 from gaudit.records.dtypes import Array, round_to

@@ -10,15 +10,16 @@ from typing import TypeAlias
 import numpy as np
 
 from gaudit.build.recording import audited_outputs
-from gaudit.checks import graph_audit, origins
+from gaudit.checks import graph_audit
 from gaudit.checks.comparison import length
 from gaudit.checks.examination import precision_of
-from gaudit.checks.graph_function import GraphFunction
-from gaudit.checks.harm import Cause
 from gaudit.checks.ledger import Ledger
+from gaudit.checks.naming import origins
+from gaudit.checks.naming.harm import Cause
 from gaudit.checks.precision import warn_of_precision_loss
 from gaudit.checks.preparation import prepared, working_on
 from gaudit.checks.upstreams import draw_upstreams, stated_upstream
+from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.engine import Origin
 from gaudit.records.case import Case
 from gaudit.records.dtypes import FLOAT64, Array

@@ -3,17 +3,17 @@
 import numpy as np
 
 from gaudit.build.problem import Problem
-from gaudit.checks import origins
 from gaudit.checks.comparison import Comparison, length
-from gaudit.checks.diagnosis import diagnose
-from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.finite_differences.numeric import Verification
 from gaudit.checks.kinks import Jumps, find_jumps, with_a_finite_answer
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.numeric import Verification
+from gaudit.checks.naming import origins
+from gaudit.checks.naming.diagnosis import diagnose
 from gaudit.checks.pieces import can_sample, find_invalid
 from gaudit.checks.progress import announce
 from gaudit.checks.upstreams import Upstreams
 from gaudit.checks.verdicts import settle_verification
+from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.checks.witness import Witness
 from gaudit.engine.replay import Replay
 from gaudit.records.dtypes import Array, Precision

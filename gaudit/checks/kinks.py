@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.checks.differentiable import NEARBY, Differentiable
-from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.views.differentiable import NEARBY, Differentiable
+from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.records.dtypes import Array
 
 _POLES_TRIED = 16

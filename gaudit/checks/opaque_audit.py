@@ -7,14 +7,14 @@ import numpy as np
 
 from gaudit.checks.behaviour import Runs
 from gaudit.checks.comparison import Comparison, slack_for_constants, stated_bound, typical_sizes
-from gaudit.checks.differentiable import NEARBY
+from gaudit.checks.finite_differences.numeric import Verification
 from gaudit.checks.kinks import has_jumped, with_a_finite_answer
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.numeric import Verification
 from gaudit.checks.pieces import can_sample, find_invalid
-from gaudit.checks.subject_function import SubjectFunction
 from gaudit.checks.upstreams import Upstreams
 from gaudit.checks.verdicts import settle_gradients, settle_verification
+from gaudit.checks.views.differentiable import NEARBY
+from gaudit.checks.views.subject_function import SubjectFunction
 from gaudit.checks.witness import Witness
 from gaudit.records.dtypes import FLOAT64, Array, Precision
 from gaudit.records.findings import Finding

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.checks.differentiable import NEARBY, Differentiable
+from gaudit.checks.views.differentiable import NEARBY, Differentiable
 from gaudit.records.dtypes import FLOAT64, Array
 
 _PUSH = 2.0**10  # How much further a component moves when it is to win or lose all its ties.

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator
 import numpy as np
 
 from gaudit.checks.comparison import length
-from gaudit.checks.graph_function import GraphFunction
-from gaudit.checks.harm import Cause, Damage, Harm, harm, narrow_values
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.origins import finding_at
+from gaudit.checks.naming.harm import Cause, Damage, Harm, harm, narrow_values
+from gaudit.checks.naming.origins import finding_at
 from gaudit.checks.progress import announce
+from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.checks.witness import Witness
 from gaudit.engine import Graph
 from gaudit.records.dtypes import Array

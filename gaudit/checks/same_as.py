@@ -4,9 +4,9 @@ import numpy as np
 
 from gaudit.build.recording import Recording, record
 from gaudit.checks.comparison import Comparison
-from gaudit.checks.graph_function import GraphFunction
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.verdicts import settle_gradients, settle_output
+from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.checks.witness import Witness
 from gaudit.records.case import Source
 from gaudit.records.findings import Finding

@@ -6,10 +6,10 @@ import numpy as np
 
 from gaudit.checks.behaviour import Runs
 from gaudit.checks.comparison import Comparison, length, rms, safety, slack_for_constants
-from gaudit.checks.graph_function import GraphFunction
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.precision import narrow_run, warn_of_precision_loss
 from gaudit.checks.verdicts import settle_gradients, settle_output
+from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.checks.witness import Witness
 from gaudit.records.dtypes import FLOAT64, Array
 from gaudit.records.errors import SubjectError, Unsupported

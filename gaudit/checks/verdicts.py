@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from gaudit.checks.comparison import MEANINGFUL, Comparison, length, rounding_bound
-from gaudit.checks.diagnosis import TRUE, diagnose
+from gaudit.checks.finite_differences.numeric import Verification
+from gaudit.checks.finite_differences.refutation import error_by_step
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.numeric import Verification
-from gaudit.checks.refutation import error_by_step
+from gaudit.checks.naming.diagnosis import TRUE, diagnose
 from gaudit.checks.witness import Witness
 from gaudit.records.dtypes import FLOAT64, Array, Shape
 from gaudit.records.errors import Location

@@ -8,11 +8,11 @@ import numpy as np
 from gaudit.build.problem import Problem
 from gaudit.build.space import Space
 from gaudit.checks.comparison import Comparison, rms, rounding_bound, safety, stated_bound, typical_sizes
-from gaudit.checks.diagnosis import Evidence
-from gaudit.checks.differentiable import Differentiable
-from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.naming.diagnosis import Evidence
 from gaudit.checks.pieces import can_sample, find_invalid
 from gaudit.checks.upstreams import Upstreams
+from gaudit.checks.views.differentiable import Differentiable
+from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.records.dtypes import FLOAT64, Array, Precision, round_to
 
 # Half types compute in float32 and round only to store, so over many components their error is well below the model's.

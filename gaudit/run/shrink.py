@@ -11,9 +11,9 @@ import numpy as np
 
 from gaudit.build.problem import Problem
 from gaudit.checks.audit import audit
-from gaudit.checks.edges import Edge
 from gaudit.checks.examination import Examination
-from gaudit.checks.hunt import edges_for
+from gaudit.checks.hunting.edges import Edge
+from gaudit.checks.hunting.hunt import edges_for
 from gaudit.checks.witness import Witness
 from gaudit.records.case import Case, Expect, PerOutput, TensorSpec
 from gaudit.records.findings import Finding

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 # In a process of its own, so that the peak memory is the audit's.
 MEASURE = """
 import json, resource, sys
-from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.views.graph_function import GraphFunction
 from tests.models.support import checked
 
 passes, values = [], GraphFunction.values

@@ -5,9 +5,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gaudit.checks.comparison import Comparison
-from gaudit.checks.differences import CLOSER_LOOK, COINCIDENCE, QUICK_STEP, Slopes, careful_slopes, quick_slopes
-from gaudit.checks.differentiable import Differentiable
-from gaudit.checks.probes import Claims, Probes, single_probes
+from gaudit.checks.finite_differences.differences import (
+    CLOSER_LOOK,
+    COINCIDENCE,
+    QUICK_STEP,
+    Slopes,
+    careful_slopes,
+    quick_slopes,
+)
+from gaudit.checks.finite_differences.probes import Claims, Probes, single_probes
+from gaudit.checks.views.differentiable import Differentiable
 from gaudit.records.dtypes import Array
 
 ELEMENTS_FOR_EVIDENCE = 1e8

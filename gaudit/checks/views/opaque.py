@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from gaudit.checks.comparison import rms, typical_sizes
-from gaudit.checks.differentiable import Differentiable
-from gaudit.checks.subject_function import SubjectFunction
+from gaudit.checks.views.differentiable import Differentiable
+from gaudit.checks.views.subject_function import SubjectFunction
 from gaudit.engine.noise import DISTURBANCE, SAMPLES
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array, Precision
 from gaudit.records.errors import SubjectError, Unsupported

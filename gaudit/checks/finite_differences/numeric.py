@@ -8,10 +8,17 @@ import numpy as np
 
 from gaudit.build.space import chunks
 from gaudit.checks.comparison import MEANINGFUL, Comparison, rounding_bound
-from gaudit.checks.differences import CLOSER_LOOK, COINCIDENCE, QUICK_STEP, Slopes, careful_slopes, quick_slopes
-from gaudit.checks.differentiable import Differentiable
-from gaudit.checks.probes import Claims, Probes, plan_probes
-from gaudit.checks.refutation import ELEMENTS_FOR_EVIDENCE, Search
+from gaudit.checks.finite_differences.differences import (
+    CLOSER_LOOK,
+    COINCIDENCE,
+    QUICK_STEP,
+    Slopes,
+    careful_slopes,
+    quick_slopes,
+)
+from gaudit.checks.finite_differences.probes import Claims, Probes, plan_probes
+from gaudit.checks.finite_differences.refutation import ELEMENTS_FOR_EVIDENCE, Search
+from gaudit.checks.views.differentiable import Differentiable
 from gaudit.records.dtypes import FLOAT64, Array
 
 _SHARP = 1e-7  # A quick agreement to within this share of the largest slope needs no closer look.

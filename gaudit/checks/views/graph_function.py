@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gaudit.build.space import Space, chunks
-from gaudit.checks.differentiable import NEARBY, Differentiable, second_order_domain
+from gaudit.checks.views.differentiable import NEARBY, Differentiable, second_order_domain
 from gaudit.engine import Graph, Origin, Tensor, as_tensor, reach
 from gaudit.engine.backward import backward
 from gaudit.engine.noise import SAMPLES, Disturbed

@@ -8,7 +8,7 @@ import numpy as np
 
 from gaudit.build.problem import Problem
 from gaudit.build.space import Space
-from gaudit.checks.differentiable import Differentiable, second_order_domain
+from gaudit.checks.views.differentiable import Differentiable, second_order_domain
 from gaudit.records.case import Layout, Mode
 from gaudit.records.dtypes import Array, Shape, round_to
 from gaudit.records.errors import SubjectError

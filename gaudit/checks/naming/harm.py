@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gaudit.checks.comparison import length
-from gaudit.checks.graph_function import GraphFunction
-from gaudit.checks.origins import trace_non_finite
+from gaudit.checks.naming.origins import trace_non_finite
+from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.engine.graph import Role
 from gaudit.engine.noise import rounded
 from gaudit.engine.replay import Replay

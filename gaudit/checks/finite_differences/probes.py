@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaudit.build.space import CHUNK, chunks
-from gaudit.checks.differentiable import Differentiable
+from gaudit.checks.views.differentiable import Differentiable
 from gaudit.records.dtypes import FLOAT64, Array
 
 # Each component gets a probe of its own in an input up to this size, while one evaluation each costs so many elements.

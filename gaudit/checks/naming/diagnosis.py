@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gaudit.checks.comparison import Comparison, length
-from gaudit.checks.differences import QUICK_STEP
-from gaudit.checks.differentiable import Differentiable
-from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.finite_differences.differences import QUICK_STEP
+from gaudit.checks.naming.whereabouts import describe_place
 from gaudit.checks.upstreams import Upstreams
-from gaudit.checks.whereabouts import describe_place
+from gaudit.checks.views.differentiable import Differentiable
+from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.engine.graph import Primitive
 from gaudit.engine.replay import Replay
 from gaudit.records.dtypes import Array, Shape

@@ -6,12 +6,12 @@ import numpy as np
 
 from gaudit.build.indices import index_limits
 from gaudit.build.recording import Recording, record
-from gaudit.checks.edges import Edge, Knowledge, edges_of
 from gaudit.checks.examination import Examination, Parties
-from gaudit.checks.graph_function import GraphFunction
-from gaudit.checks.landmarks import landmarks
+from gaudit.checks.hunting.edges import Edge, Knowledge, edges_of
+from gaudit.checks.hunting.landmarks import landmarks
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.progress import announce
+from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.checks.witness import Witness
 from gaudit.engine import Graph
 from gaudit.engine.graph import Role

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.engine.graph import Role
 from gaudit.engine.replay import Replay
 from gaudit.records.dtypes import Array

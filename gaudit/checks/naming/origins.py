@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from gaudit.checks.graph_function import GraphFunction
+from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.engine import Graph, Origin
 from gaudit.engine.choices import stop_gradient
 from gaudit.engine.elementwise import where

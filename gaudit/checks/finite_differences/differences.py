@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.checks.differentiable import Differentiable
-from gaudit.checks.probes import Probes
+from gaudit.checks.finite_differences.probes import Probes
 from gaudit.checks.progress import announce
+from gaudit.checks.views.differentiable import Differentiable
 from gaudit.records.dtypes import FLOAT64, Array
 
 SAFETY = 8  # How many standard deviations of rounding noise an honest result may be off by.

@@ -1,0 +1,1 @@
+"""The witness that needs no gradient code: differences of a function's own values."""

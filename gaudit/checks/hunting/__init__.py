@@ -1,0 +1,1 @@
+"""Looking for the inputs that break a gradient."""

@@ -1,0 +1,1 @@
+"""Saying what is wrong with a gradient, where in the tensor, and at which node it starts."""

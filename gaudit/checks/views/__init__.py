@@ -1,0 +1,1 @@
+"""A graph, a reference or a subject, each seen as a differentiable function of one flat vector."""

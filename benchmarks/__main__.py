@@ -18,7 +18,7 @@ def speed(only: tuple[str, ...], repeats: int) -> None:
     """Time and peak memory. Run it on a quiet machine."""
     comparisons = (each for name in only or speed_rows.ROWS for each in speed_rows.ROWS[name](repeats))
     print_table(("workload", "gaudit", "beside", "peer", "ratio"), (each.cells() for each in comparisons))
-    click.echo(f"\nEach time is the median of {repeats} runs. {machine()}")
+    click.echo(f"\nEach time is the median of at least {repeats} runs. {machine()}")
 
 
 @main.command()

@@ -39,11 +39,14 @@ class Comparison(NamedTuple):
         return f"{amount:.2f} s" if amount >= 0.1 else f"{amount * 1e3:.3g} ms"
 
 
-def warm_seconds(calls: Sequence[Callable[[], object]], repeats: int) -> list[float]:
-    """Return each call's median time after a run to warm it. They take turns, so that drift hits all alike."""
+def warm_seconds(calls: Sequence[Callable[[], object]], repeats: int, rest: float = 0.0) -> list[float]:
+    """Return each call's median time after a run to warm it. They take turns, so that drift hits all alike.
+
+    A `rest` before each call lets the last one's idle threads stop spinning, which would take a core from this one.
+    """
     for call in calls:
         call()
-    rounds = [[_seconds(call) for call in calls] for _ in range(repeats)]
+    rounds = [[_seconds(call, rest) for call in calls] for _ in range(repeats)]
     return [statistics.median(times) for times in zip(*rounds, strict=True)]
 
 
@@ -69,7 +72,8 @@ def machine() -> str:
     )
 
 
-def _seconds(call: Callable[[], object]) -> float:
+def _seconds(call: Callable[[], object], rest: float) -> float:
+    time.sleep(rest)
     count, elapsed, start = 0, 0.0, time.perf_counter()
     while elapsed < _SHORTEST_RUN:
         call()

@@ -47,7 +47,7 @@ def sweep(repeats: int) -> list[Comparison]:
 def startup(repeats: int) -> list[Comparison]:
     imports = "import numpy, yaml, click"
     ours, theirs = [*CHECK, WORKLOADS / "cumprod.yaml"], [sys.executable, "-c", imports]
-    return compare_processes("a small spec", ours, f"`{imports}`", theirs, repeats)
+    return compare_processes("a small spec", ours, f"`{imports}`", theirs, 4 * repeats + 1)
 
 
 def model(repeats: int) -> list[Comparison]:
@@ -82,7 +82,7 @@ def engine(repeats: int) -> Iterator[Comparison]:
         ),
     }
     for name, (graph, inputs) in workloads.items():
-        ours, theirs = warm_seconds(_forward_and_backward(graph, inputs), repeats)
+        ours, theirs = warm_seconds(_forward_and_backward(graph, inputs), 2 * repeats + 1, rest=0.3)
         yield Comparison(f"engine: {name}", ours, f"PyTorch, same threads ({threads()})", theirs)
 
 

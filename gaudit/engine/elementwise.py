@@ -7,6 +7,7 @@ import numpy as np
 
 from gaudit.engine.choices import equal
 from gaudit.engine.graph import Primitive, Role, Rule, Tensor
+from gaudit.engine.threads import by_rows
 from gaudit.records.dtypes import Array
 
 
@@ -85,7 +86,7 @@ to_float = _exact("to_float", lambda x: x.astype(np.float64, copy=False), lambda
 
 add = _arithmetic("add", np.add, lambda g, y, a, b: g, lambda g, y, a, b: g, size=_both_operands)
 sub = _arithmetic("sub", np.subtract, lambda g, y, a, b: g, lambda g, y, a, b: -g, size=_both_operands)
-mul = _arithmetic("mul", np.multiply, lambda g, y, a, b: g * b, lambda g, y, a, b: g * a)
+mul = _arithmetic("mul", by_rows(np.multiply), lambda g, y, a, b: g * b, lambda g, y, a, b: g * a)
 div = _arithmetic("div", np.true_divide, lambda g, y, a, b: g / b, lambda g, y, a, b: -g * (y / b))
 power: Primitive = _arithmetic("pow", np.power, _power_by_base, _power_by_exponent)
 sqrt = _arithmetic("sqrt", np.sqrt, lambda g, y, x: g / (2 * y))

@@ -1,6 +1,7 @@
 """The linear recurrence behind `cumprod` and `prod`. Its rule is the same scan run backwards, and never divides."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -54,7 +55,7 @@ scan: Primitive = Primitive("scan", Role.ROUNDS, _scan, [_by_factors, _by_terms]
 cumprod = Primitive(
     "cumprod",
     Role.ROUNDS,
-    lambda x: np.cumprod(x, -1),
+    threads.by_rows(partial(np.cumprod, axis=-1)),
     [lambda g, y, x: pad(y[..., :-1], [(1, 0)], 1) * scan(x[..., 1:], g, reverse=True)],
     size=lambda y, x: _walked(y),
 )

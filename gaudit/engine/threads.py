@@ -13,9 +13,14 @@ from itertools import pairwise
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
+from gaudit.records.dtypes import Array
+
 # NumPy handles about this many elements in the time that it takes to import Numba and load its cache.
 _WORK_THAT_REPAYS_LOADING = 100_000_000
 _WORK_PER_THREAD = 200_000
+_WORK_FOR_NUMPY_THREADS = 2_000_000
 
 _forced: ContextVar[int | None] = ContextVar("threads", default=None)
 _work_so_far = 0
@@ -61,6 +66,26 @@ def share(kernel: Callable[..., None], outputs: int, work: int, *args: Any) -> N
     for pool, future in zip(pools, running, strict=True):
         pool.shutdown()
         future.result()
+
+
+def by_rows(ufunc: Callable[..., Array]) -> Callable[..., Array]:
+    """Share a NumPy function among threads when its arguments are large. It must treat each last axis on its own."""
+
+    def kernel(*args: Array) -> Array:
+        shape = args[0].shape
+        if args[0].size < _WORK_FOR_NUMPY_THREADS or any(arg.shape != shape or arg.dtype.kind != "f" for arg in args):
+            return ufunc(*args)
+        result, axis = np.empty(shape), int(np.argmax(shape[:-1]))
+
+        def fill(start: int, stop: int) -> None:
+            rows = (*[slice(None)] * axis, slice(start, stop))
+            with np.errstate(all="ignore"):
+                ufunc(*(arg[rows] for arg in args), out=result[rows])
+
+        share(fill, shape[axis], result.size)
+        return result
+
+    return kernel
 
 
 def _cores() -> int:

@@ -58,7 +58,7 @@ PerOutput: TypeAlias = Mapping[OutputKey | None, Stated]  # The key None stands 
 
 
 class Expect(NamedTuple):
-    output: PerOutput = {}
+    output: Mapping[OutputKey | None, Stated] = {}
     grad: Mapping[str, Stated | None] = {}  # None means "receives no gradient".
     error: str | None = None
 

@@ -64,3 +64,11 @@ def test_small_work_does_not_load_numba(request):
         "assert 'numba' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True, cwd=request.config.rootpath)
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 700_000), (1, 2_100_000), (2, 1500, 701)])
+def test_large_numpy_kernels_give_the_same_bits_on_threads(shape):
+    x = np.random.default_rng(0).uniform(0.999, 1.001, shape)
+    with threads.exactly(7):
+        np.testing.assert_array_equal(PRIMITIVES["mul"].kernel(x, x), x * x)
+        np.testing.assert_array_equal(PRIMITIVES["cumprod"].kernel(x), np.cumprod(x, -1))

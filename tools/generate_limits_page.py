@@ -45,7 +45,11 @@ def size(count: int) -> str:
 def limits() -> list[tuple[str, int | str, str]]:
     case, file = "`limit-exceeded`", "`limit-exceeded`, for the whole file"
     return [
-        ("Memory for a case, `--max-memory`", "the machine's, or `ulimit` if lower", f"{case}, before allocation"),
+        (
+            "Memory for a case, `--max-memory`",
+            "the machine's, or a container's or `ulimit`'s if lower",
+            f"{case}, before allocation",
+        ),
         ("Time for a case, `--timeout`", f"{Options().timeout:g} s", "`timeout`"),
         ("Size of a spec file", size(files.MAX_FILE_BYTES), file),
         ("Values in a spec file, with its aliases expanded", composer.MAX_VALUES, file),

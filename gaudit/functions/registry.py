@@ -136,5 +136,5 @@ def all_functions() -> dict[str, Function]:
     """Every function, family by family."""
     for family in FAMILIES:
         importlib.import_module(f"gaudit.functions.{family}")
-    order = list(FAMILIES.values())
-    return dict(sorted(_ENTRIES.items(), key=lambda item: order.index(item[1].family)))
+    order = [f"gaudit.functions.{family}" for family in FAMILIES]
+    return dict(sorted(_ENTRIES.items(), key=lambda item: order.index(item[1].implementation.__module__)))

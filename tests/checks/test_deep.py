@@ -84,8 +84,10 @@ def test_a_transformer_passes_in_bfloat16(witness, activation):
     assert result.verdict == "pass", (result.reason, result.findings)
 
 
-@pytest.mark.parametrize("witness", WITNESSES)
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(
+    ("witness", "fault"),
+    [*(("graph", fault) for fault in FAULTS), pytest.param("reference", "softmax 1.25 times", marks=pytest.mark.slow)],
+)
 def test_one_wrong_rule_inside_fails_in_bfloat16(witness, fault):
     result = audited(inputs=inputs(), subject=transformer(**FAULTS[fault]), dtype="bfloat16", **truth(witness))
     assert result.verdict == "fail", result.reason

@@ -39,10 +39,12 @@ def shell(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("block", [each for each in blocks("sh") if not RUN_ELSEWHERE.search(each.values[0])])
-def test_commands_run(shell, block):
-    for line in block.replace("\\\n", "").splitlines():
-        if re.match(r"gaudit |pytest --gaudit|python examples", line):
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_run(shell, page):
+    scripts = re.findall(r"^```sh\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    runnable = "".join(script for script in scripts if not RUN_ELSEWHERE.search(script))
+    for line in runnable.replace("\\\n", "").splitlines():
+        if re.match(r"(\w+=1 )?(gaudit |pytest --gaudit|python examples)", line):
             done = shell(line)
             assert done.returncode in (0, 1), done.stdout + done.stderr  # Many examples show a failure.
             assert "Traceback" not in done.stderr

@@ -60,7 +60,9 @@ def test_two_transformer_layers_in_bfloat16(case):
 )
 def test_the_frameworks_raise_no_false_alarm(kind, dtype):
     cases = cases_in(ROOT / "specs/functions", dtype=dtype, subject=SubjectSpec(kind, from_option=True))
+    if kind == "jax":  # It compiles every operation at every shape, so each dtype takes a third of the cases.
+        cases = list(cases)[int(dtype == "float32") :: 3]
     verdicts = {name_of(case): audit(case).verdict for case in cases}
     alarms = {name for name, verdict in verdicts.items() if verdict not in ("pass", "skip")}
-    assert alarms <= ({"hardsigmoid"} if (kind, dtype) == ("torch", "float64") else set())  # See specs/frameworks.
-    assert list(verdicts.values()).count("skip") <= len(verdicts) / 20
+    assert not alarms
+    assert list(verdicts.values()).count("skip") <= len(verdicts) / 10

@@ -19,14 +19,15 @@ pytestmark = pytest.mark.slow
 
 # In a process of its own, so that the peak memory is the audit's.
 MEASURE = """
-import json, resource, sys
+import json, sys
 from gaudit.checks.views.graph_function import GraphFunction
 from tests.models.support import checked
 
 passes, values = [], GraphFunction.values
 GraphFunction.values = lambda self, points: passes.append(len(points)) or values(self, points)
 result = checked(sys.argv[1])
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+# Not getrusage, whose peak starts at that of the test process.
+peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
 print(json.dumps([result.verdict, [each.code for each in result.findings], sum(passes), peak]))
 """
 

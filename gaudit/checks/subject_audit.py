@@ -10,14 +10,11 @@ from gaudit.checks.ledger import Ledger
 from gaudit.checks.precision import narrow_run, warn_of_precision_loss
 from gaudit.checks.verdicts import settle_gradients, settle_output
 from gaudit.checks.views.graph_function import GraphFunction
-from gaudit.checks.witness import Witness
+from gaudit.checks.witness import BEYOND_DOUBT, Witness
 from gaudit.records.dtypes import FLOAT64, Array
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
-
-# A bound that was measured from outside misses what cancels inside, so only an error this many times larger fails.
-_BEYOND_DOUBT = 16
 
 
 def audit_subject(ledger: Ledger, witness: Witness, runs: Runs) -> None:
@@ -153,12 +150,10 @@ def _only_beyond_doubt(
         np.abs(each).max(initial=1.0, where=np.isfinite(each))
         for each in (witness.gradients, value, witness.function.point)
     ]
-    wide = gradients._replace(
-        bound=_BEYOND_DOUBT * (gradients.bound + floor * max(largest[0], largest[1] * largest[2]))
-    )
+    wide = gradients._replace(bound=BEYOND_DOUBT * (gradients.bound + floor * max(largest[0], largest[1] * largest[2])))
     doubtful = [
         name
         for name, part in witness.function.domain.slices.items()
         if usual.part(part).wrong.any() and not wide.part(part).wrong.any()
     ]
-    return values._replace(bound=_BEYOND_DOUBT * (values.bound + floor)), usual, doubtful
+    return values._replace(bound=BEYOND_DOUBT * (values.bound + floor)), usual, doubtful

@@ -18,6 +18,8 @@ from gaudit.records.dtypes import FLOAT64, Array, Precision, round_to
 # Half types compute in float32 and round only to store, so over many components their error is well below the model's.
 _SAFETY_ON_AVERAGE, _COMPONENTS_FOR_AN_AVERAGE = 2, 32
 _MARGIN_FOR_WAVERING = 1.5
+# A bound that was measured from outside misses what cancels inside, so only an error this many times larger fails.
+BEYOND_DOUBT = 16
 _FEW = 4
 _CHEAP = 300  # Elements: so small a function has its pieces sampled thoroughly at an edge too.
 
@@ -136,6 +138,12 @@ class Witness:
         suspects = (
             comparison.wrong | (comparison.judged & (False if self.invalid is None else self.invalid))
         ) & np.isfinite(comparison.actual)
+        if (
+            self.at_edge and not self.is_rigorous and not self.problem.case.tolerance
+        ):  # Less is at most a doubt, which an edge does not report.
+            suspects &= comparison.error > BEYOND_DOUBT * (
+                comparison.bound + safety(self.precision) * self.precision.roundoff
+            )
         if not self.may_have_kinks or not suspects.any():
             return comparison, at_kink
         function, seed = self.function, self.problem.case.seed

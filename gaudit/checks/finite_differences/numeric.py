@@ -105,7 +105,9 @@ class Verification:
             return
         if function.precision is FLOAT64:
             yield None, QUICK_STEP
-            if not function.affords(200, ELEMENTS_FOR_EVIDENCE):
+            if self.hurry:  # Edges have huge and tiny values, which steps of their own size suit.
+                yield function.scale, QUICK_STEP / 256
+            elif not function.affords(200, ELEMENTS_FOR_EVIDENCE):
                 yield None, QUICK_STEP / 32
         if not self._pending.any():
             return

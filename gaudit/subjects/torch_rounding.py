@@ -13,12 +13,11 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from gaudit.engine.noise import DISTURBANCE
 from gaudit.subjects import torch_operators as operators
 from gaudit.subjects.frameworks import map_leaves
 from gaudit.subjects.protocol import Disturbance
 from gaudit.subjects.torch_operators import is_float, results_of
-
-NOISE = 2.0**-40  # Stands for the roundoff, which float64 could not hold if it were its own.
 
 
 class Widened(TorchDispatchMode):
@@ -145,7 +144,7 @@ class Disturbed(_Stepwise):
 
     def _noise(self, size: torch.Tensor) -> torch.Tensor:
         normal = torch.randn(size.shape, generator=self.generator, dtype=torch.float32).to(size.device)
-        return NOISE * size.nan_to_num(0.0, 0.0, 0.0) * normal
+        return DISTURBANCE * size.nan_to_num(0.0, 0.0, 0.0) * normal
 
 
 def _widen(value: Any) -> Any:

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gaudit.records.dtypes import PRECISIONS
 from gaudit.subjects.protocol import Disturbance
-from gaudit.subjects.torch_rounding import NOISE
+from gaudit.subjects.torch_rounding import DISTURBANCE
 from tests.frameworks.support import normal, request, subject_for
 
 ROWS, IMAGE, HEADS = (6, 32), (2, 4, 6, 6), (1, 2, 8, 16)
@@ -52,7 +52,7 @@ def exact_and_noise(function, asked, dtype):
     precision = PRECISIONS[dtype]
     exact = flat(reference.run(asked))
     runs = [flat(reference.run(asked._replace(disturbance=Disturbance(precision, seed)))) for seed in range(16)]
-    return exact, np.sqrt(np.mean(np.square(runs - exact), axis=0)) * precision.roundoff / NOISE
+    return exact, np.sqrt(np.mean(np.square(runs - exact), axis=0)) * precision.roundoff / DISTURBANCE
 
 
 def measure(function, inputs, dtype):

@@ -3,7 +3,6 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, cast
@@ -51,7 +50,7 @@ def score(checker: Checker, right: Sequence[Trial], wrong: Sequence[Trial]) -> t
 
 
 def with_gaudit(trial: Trial, **changes: Any) -> bool | None:
-    return {"pass": True, "fail": False}.get(audit(replace(trial.case, **changes)).verdict)
+    return {"pass": True, "fail": False}.get(audit(trial.case._replace(**changes)).verdict)
 
 
 def with_gradcheck(trial: Trial, fast: bool) -> bool:

@@ -1,6 +1,5 @@
 """The benchmark's cases, and their inputs for the peers."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from gaudit.checks.reference_values import reference_values
@@ -21,7 +20,7 @@ def load(path: Path, seed: int = 0) -> list[Case]:
 
 def inputs_of(case: Case) -> tuple[dict[str, Array], list[str]]:
     """Return the inputs at which gaudit audits a case, each in its dtype, and the names of those it differentiates."""
-    result, values = reference_values(replace(case, subject=None, args={}))
+    result, values = reference_values(case._replace(subject=None, args={}))
     if values is None:
         raise SystemExit(f"the graph of {case.id} is {result.verdict}")
     inputs = {name: values[f"input.{name}"] for name in case.inputs}

@@ -8,6 +8,6 @@ if __name__ == "__main__":
     if sys.path[0] == os.getcwd() != os.path.dirname(os.path.dirname(__file__)):
         del sys.path[0]
 
-    from gaudit.cli import main
+    from gaudit.cli import program
 
-    main()
+    program()

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -33,7 +32,7 @@ class Collection:
             allowed = config.getoption("gaudit_allow_code") or code_is_allowed_by_environment()
         self.options = Options(allow_code=allowed, tracebacks=config.get_verbosity() > 0)
         if timeout := config.getoption("gaudit_timeout"):
-            self.options = replace(self.options, timeout=timeout)
+            self.options = self.options._replace(timeout=timeout)
 
     @cached_property
     def _files(self) -> dict[str, Path]:

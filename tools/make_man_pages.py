@@ -11,7 +11,7 @@ import click
 from gaudit import __version__
 from gaudit.cli import gaudit
 from gaudit.cli.helping import Command
-from gaudit.spec import spec_schema
+from gaudit.spec.schema import spec_schema
 
 MAN = Path(__file__).resolve().parent.parent / "man"
 

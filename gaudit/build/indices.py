@@ -1,7 +1,6 @@
 """What a recording reveals about its inputs: which are indices or conditions, and how far an index may go."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import replace
 from typing import TypeVar
 
 from gaudit.engine import Graph
@@ -29,7 +28,7 @@ def with_inferred_types(
             if not untyped:
                 raise
             for name in untyped:
-                specs[name] = replace(specs[name], dtype=error.dtype)
+                specs[name] = specs[name]._replace(dtype=error.dtype)
                 remake(name)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from itertools import product
 from typing import TypeAlias
 
@@ -129,13 +128,13 @@ class _Inputs:
         if guess is None:
             return self.fixed.get(name) or self._made(name, self.specs[name], self.shapes.get(name))
         stated = self.specs.get(name, TensorSpec(grad=name not in self.masks or bool(self.case.wrt)))
-        spec = replace(stated, value=guess.spec.value, fill=guess.spec.fill, range=guess.spec.range)
+        spec = stated._replace(value=guess.spec.value, fill=guess.spec.fill, range=guess.spec.range)
         return self._made(name, spec, self.shapes.get(name))
 
     def _made(self, name: str, spec: TensorSpec, shape: Shape | None) -> Input:
         dtype = self.dtype_of(name)
         if name in self.declared or name in self.known:
-            spec = replace(spec, dtype=dtype)
+            spec = spec._replace(dtype=dtype)
         made = make_input(self.case, name, spec, dtype, shape=shape)
         return made._replace(is_weight=name in self.model.initializers)
 

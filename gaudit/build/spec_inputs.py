@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 
 from gaudit.build.indices import index_limits, index_ranges, with_inferred_types
 from gaudit.build.problem import Input, Problem
@@ -27,7 +26,7 @@ def make_input(
     if spec.file and not spec.dtype:
         stored = _read(spec, name)
         own = stored.dtype.name if stored.dtype.kind in "iub" and shape is None else None
-        spec = replace(spec, file=None, key=None, value=widen(stored), dtype=own)
+        spec = spec._replace(file=None, key=None, value=widen(stored), dtype=own)
     dtype = spec.dtype or (
         "bool" if spec.value is not None and spec.value.dtype.kind == "b" and shape is None else dtype
     )

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 
 from gaudit.checks.examination import Examination, precision_of
 from gaudit.checks.ledger import Ledger
@@ -31,7 +30,7 @@ def audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
         result = CaseResult.of(case, "skip", reason=error.message) if case.xfail else CaseResult.of_error(case, error)
     except GauditError as error:
         result = CaseResult.of_error(case, error)
-    return replace(_as_required(case, result), seconds=time.perf_counter() - started)
+    return _as_required(case, result)._replace(seconds=time.perf_counter() - started)
 
 
 def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
@@ -40,7 +39,7 @@ def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
         if case.test_data and recording:
             from gaudit.checks.model_data import check_test_data
 
-            own_types, own_recording = build(replace(case, dtype=None), {}) if case.dtype else (problem, recording)
+            own_types, own_recording = build(case._replace(dtype=None), {}) if case.dtype else (problem, recording)
             assert own_recording
             check_test_data(ledger, own_types, own_recording, precision_of(own_types, None))
         examination = Examination(ledger, problem, recording, parties)
@@ -89,7 +88,7 @@ def _audit_refusal(case: Case) -> CaseResult:
     expected, subject = case.expect.error or "", case.subject
     is_own_code = bool(subject and subject.target and subject.kind != "onnx")
     try:
-        _audit(replace(case, graph=None, reference=None, same_as=None) if is_own_code else case)
+        _audit(case._replace(graph=None, reference=None, same_as=None) if is_own_code else case)
         message = f"the inputs were accepted, and an error with '{expected}' is expected"
     except Refusal as error:
         if expected.casefold() not in error.message.casefold():
@@ -105,13 +104,13 @@ def _audit_refusal(case: Case) -> CaseResult:
 def _as_required(case: Case, result: CaseResult) -> CaseResult:
     """Apply `require` and `xfail`."""
     if result.verdict == "inconclusive" and case.require == "no-mismatch":
-        result = replace(result, verdict="pass")
+        result = result._replace(verdict="pass")
     if case.xfail is None:
         return result
     if result.verdict == "fail" or (result.verdict == "error" and result.findings[0].code == SubjectError.code):
-        return replace(result, verdict="xfail", reason=case.xfail)
+        return result._replace(verdict="xfail", reason=case.xfail)
     if result.verdict == "pass" and case.xfail_is_strict:
         message = f"the case passes, but is marked xfail: {case.xfail}"
         finding = Finding("unexpected-pass", "error", message, location=case.places.get("xfail"), hint="remove 'xfail'")
-        return replace(result, verdict="fail", findings=(finding, *result.findings))
+        return result._replace(verdict="fail", findings=(finding, *result.findings))
     return result

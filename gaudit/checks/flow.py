@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import zip_longest
 from typing import TypeAlias
 
@@ -37,7 +36,7 @@ def flow(case: Case) -> Flow:
     if not (case.graph or case.onnx):
         raise GauditError(f"{case.id} has no graph or model, so there are no nodes to follow")
     has_parameters = case.subject and case.subject.kind == "torch" and case.subject.target
-    with working_on(case), prepared(case if has_parameters else replace(case, subject=None)) as (problem, recording, _):
+    with working_on(case), prepared(case if has_parameters else case._replace(subject=None)) as (problem, recording, _):
         assert recording
         audited = audited_outputs(case, {name: each.is_float for name, each in recording.outputs.items()})
         outputs = {name: recording.outputs[name] for name in audited}
@@ -87,11 +86,11 @@ def _breaks(function: GraphFunction) -> Iterator[Event]:
     """Yield where values or gradients stop being finite, and where gradients stop."""
     graph = function.graph
     if not np.isfinite(function.value).all():
-        yield origins.birth_of_output(function).index, "first non-finite value"
+        yield origins.birth_of_output(function).node, "first non-finite value"
     for index, gradient in zip(function.inputs, function.gradient_nodes, strict=True):
         if (broken := ~np.isfinite(graph.values[gradient])).any():
             birth = origins.trace_non_finite(graph, gradient, broken)
-            yield birth.index, f"first non-finite {'gradient' if birth.origin.backward else 'value'}"
+            yield birth.node, f"first non-finite {'gradient' if birth.origin.backward else 'value'}"
         elif not graph.values[gradient].any() and (stop := origins.stopping_node(function, index)) is not None:
             yield stop, "stops the gradient"
 

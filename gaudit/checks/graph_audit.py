@@ -46,7 +46,7 @@ def graph_witness(
         why = f"the output is not finite, starting in {birth}"
         witness.tainted = function.sources_of_outputs(~is_finite)
         can_be_judged = function.sources_of_outputs(is_finite) & np.isfinite(gradients).all(0)
-        _leave_out(ledger, witness, witness.tainted & ~can_be_judged, why, birth.index)
+        _leave_out(ledger, witness, witness.tainted & ~can_be_judged, why, birth.node)
 
     if problem.model and not problem.case.wrt:
         _leave_out_constants(ledger, witness, function)

@@ -1,7 +1,5 @@
 """The verified values of a case, for other projects' tests."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from gaudit.checks.audit import audit
@@ -35,5 +33,5 @@ def reference_values(case: Case) -> tuple[CaseResult, dict[str, Array] | None]:
             )
         values.update({f"grad.{name}": np.array(each + 0.0) for name, each in witness.stated_gradients.items()})
 
-    result = audit(replace(case, require=None), collect)
+    result = audit(case._replace(require=None), collect)
     return result, values if result.verdict == "pass" and values else None

@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 import click
@@ -38,12 +39,20 @@ def gaudit() -> None:
     """Audit gradients: of kernels, frameworks and ONNX models, in any dtype, with no tolerance to tune."""
 
 
+def program() -> NoReturn:
+    """Run the command in a process of its own, which is therefore ours to tune."""
+    os.environ.update(ONE_BLAS_THREAD)
+    gc.disable()  # Until a run starts: imports make many objects and no garbage.
+    status = _WRONG_CALL
+    atexit.register(lambda: _leave(status))  # Registered first, so it runs after the libraries' exit handlers.
+    try:
+        main()
+    except SystemExit as end:
+        status = int(end.code or 0)
+        raise
+
+
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    if "numpy" not in sys.modules:  # Otherwise this process is somebody else's.
-        os.environ.update(ONE_BLAS_THREAD)
-        atexit.register(_end_bookkeepers)
-        atexit.register(gc.freeze)  # Spares the collections with which Python shuts down.
-        gc.disable()  # Until a run starts: imports make many objects and no garbage.
     terminal.escape_what_cannot_be_encoded()
     try:
         with terminal.signals_interrupt():
@@ -64,10 +73,14 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     sys.exit(int(status or 0))
 
 
-def _end_bookkeepers() -> None:
-    """The pool's resource trackers would outlive the command by a moment. By now they track nothing."""
+def _leave(status: int) -> NoReturn:
+    """Taking every module apart, as Python would next, costs as much as a few small cases."""
     if family := sys.modules.get("gaudit.run.family"):
-        family.end_descendants()
+        family.end_descendants()  # The pool's resource trackers would outlive the command by a moment.
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError, AttributeError):
+            stream.flush()
+    os._exit(status)
 
 
 def _refuse(error: GauditError) -> int:

@@ -1,6 +1,5 @@
 """`gaudit flow`."""
 
-import dataclasses
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -38,5 +37,5 @@ def flow(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], *
     if flows := [outcome.product for outcome in outcomes if outcome.product is not None]:
         publish(partial(render_flow, flows, verbosity=verbosity), outputs)
     if untraced := tuple(outcome.result for outcome in outcomes if outcome.product is None):
-        tell_report(dataclasses.replace(report, cases=untraced), verbosity)
+        tell_report(report._replace(cases=untraced), verbosity)
     return report.exit_status

@@ -44,6 +44,6 @@ def schema(kind: str) -> None:
     import json
 
     from gaudit.report import report_schema
-    from gaudit.spec import spec_schema
+    from gaudit.spec.schema import spec_schema
 
     terminal.show(json.dumps(spec_schema() if kind == "spec" else report_schema(), indent=2) + "\n")

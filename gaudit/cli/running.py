@@ -22,6 +22,7 @@ def run_with_progress(
 ) -> tuple[Report, list[Outcome]]:
     if not gc.isenabled():
         gc.freeze()
+        gc.set_threshold(20_000)  # The default, 700, would search the imports that are still to come many times.
         gc.enable()
     with progress_for(verbosity) as progress:
         return run_job(job, paths, options, progress=progress, repeat_options=repeat_words(options))

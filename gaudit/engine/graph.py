@@ -139,7 +139,7 @@ class Graph:
     def append(
         self, primitive: Primitive | None, args: tuple[int, ...], params: Mapping[str, Any], batched: Array
     ) -> Tensor:
-        if batched.size > 4096 and (primitive is None or batched.base is None):
+        if batched.size > 4096 and not any(np.may_share_memory(batched, self.values[arg]) for arg in args):
             reserve(batched.shape[1:], beside=self._elements)
             self._elements += batched.nbytes // 8
         self.nodes.append(Node(primitive, args, params, self.origin))

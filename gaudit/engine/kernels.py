@@ -1,5 +1,6 @@
 """Numba loops. Each fills the outputs from `start` to `stop`, adding in the same order as its NumPy twin."""
 
+import math
 from collections.abc import Callable
 
 import numba
@@ -25,6 +26,10 @@ def scan(start: int, stop: int, factors: Array, terms: Array, result: Array) -> 
 
 @_compiled
 def take_rows(start: int, stop: int, table: Array, ids: Array, result: Array) -> None:
+    if table.shape[1] == 1:  # Setting up a vector loop would cost more than the copy.
+        for position in range(start, stop):
+            result[position, 0] = table[ids[position], 0]
+        return
     for position in range(start, stop):
         row = ids[position]
         for column in range(table.shape[1]):
@@ -33,10 +38,16 @@ def take_rows(start: int, stop: int, table: Array, ids: Array, result: Array) ->
 
 @_compiled
 def add_rows(start: int, stop: int, rows: Array, ids: Array, result: Array) -> None:
+    result[start:stop] = 0
+    width = rows.shape[1]
     for position in range(len(ids)):
         row = ids[position]
-        if start <= row < stop:
-            for column in range(rows.shape[1]):
+        if not start <= row < stop:
+            continue
+        if width == 1:
+            result[row, 0] += rows[position, 0]
+        else:
+            for column in range(width):
                 result[row, column] += rows[position, column]
 
 
@@ -54,12 +65,11 @@ def window_argmax(start: int, stop: int, planes: Array, taps: Array, result: Arr
     for plane in range(start, stop):
         values = planes[plane]
         for window in range(len(taps)):
-            best = taps[window, 0]
-            largest = values[best]
-            for tap in range(1, taps.shape[1]):
+            best, largest = taps[window, 0], -math.inf
+            for tap in range(taps.shape[1]):
                 position = taps[window, tap]
                 value = values[position]
-                better = (value > largest) | (value != value)
-                best = position if better else best
-                largest = value if better else largest
+                best = position if (value > largest) | (value != value) else best
+                rank = math.inf if value != value else value  # So that only a later NaN can beat a NaN.
+                largest = rank if rank > largest else largest  # No branch, which random data would mispredict.
             result[plane, window] = best

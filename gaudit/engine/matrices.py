@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from gaudit.engine import buffers
 from gaudit.engine.choices import equal
 from gaudit.engine.elementwise import where
 from gaudit.engine.graph import Primitive, Role, Tensor
@@ -90,7 +91,10 @@ def _multiply(a: Array, b: Array) -> Array:
         # One large product reads `b` once, where NumPy's loop would read it for each matrix of the stack.
         product: Array = a.reshape(rows, a.shape[-1]) @ b.reshape(b.shape[-2:])
         return product.reshape(*a.shape[:-1], b.shape[-1])
-    return np.asarray(a @ b)
+    if a.dtype.kind != "f" or a.size * b.size < buffers.SMALLEST:
+        return np.asarray(a @ b)
+    stacks = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return np.matmul(a, b, out=buffers.empty((*stacks, a.shape[-2], b.shape[-1])))
 
 
 def _by_right_factor(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gaudit.engine import buffers
 from gaudit.engine.elementwise import to_float, where
 from gaudit.engine.graph import Primitive, Role, Rule, Tensor
 from gaudit.engine.memory import reserve
@@ -17,6 +18,17 @@ def same_batch(*arrays: Array) -> list[Array]:
     """Stretch batch axes of size 1, for kernels that do not broadcast."""
     size = max(map(len, arrays))
     return [array if len(array) == size else np.broadcast_to(array, (size, *array.shape[1:])) for array in arrays]
+
+
+def _reshape(x: Array, shape: Shape) -> Array:
+    if x.size < buffers.SMALLEST or x.dtype.kind != "f":
+        return x.reshape(len(x), *shape)
+    try:
+        return x.reshape(len(x), *shape, copy=False)
+    except ValueError:
+        copy = buffers.empty(x.shape)
+        copy[...] = x
+        return copy.reshape(len(x), *shape)
 
 
 def _embed(x: Array, key: tuple[Any, ...], shape: Shape, fill: float = 0) -> Array:
@@ -48,9 +60,7 @@ def _mean_of_marked(x: Array, marked: Array) -> Array:
     return mean
 
 
-Primitive(
-    "reshape", Role.MOVES, lambda x, shape: x.reshape(len(x), *shape), [lambda g, y, x, shape: g.reshape(x.shape)]
-)
+Primitive("reshape", Role.MOVES, _reshape, [lambda g, y, x, shape: g.reshape(x.shape)])
 Primitive(
     "transpose",
     Role.MOVES,

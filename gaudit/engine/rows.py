@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from gaudit.engine import threads
+from gaudit.engine import buffers, threads
 from gaudit.engine.choices import choice
 from gaudit.engine.graph import Graph, Primitive, Role, Tensor
 from gaudit.engine.memory import reserve
@@ -29,7 +29,7 @@ def _take_rows(table: Array, ids: Array) -> Array:
     rows, flat = table.reshape(batch * count, width), _ids_across_batch(ids, count if batch > 1 else 0)
     work = len(flat) * width
     if table.dtype.kind == "f" and (kernels := threads.compiled_kernels(0)):
-        result = np.empty((len(flat), width))
+        result = buffers.empty((len(flat), width))
         threads.share(kernels.take_rows, len(flat), work, np.ascontiguousarray(rows), flat, result)
     else:
         result = rows.take(flat, axis=0)
@@ -41,11 +41,12 @@ def _add_rows(rows: Array, ids: Array, count: int) -> Array:
     rows, ids = same_batch(rows, ids)
     batch, _, width = rows.shape
     flat = _ids_across_batch(ids, count)
-    result = np.zeros((batch * count, width), rows.dtype)
     if rows.dtype.kind == "f" and (kernels := threads.compiled_kernels(rows.size)):
+        result = buffers.empty((batch * count, width))
         source = np.ascontiguousarray(rows).reshape(len(flat), width)
         threads.share(kernels.add_rows, len(result), rows.size, source, flat, result)
     else:
+        result = np.zeros((batch * count, width), rows.dtype)
         np.add.at(result.reshape(-1), (flat[:, None] * width + np.arange(width)).reshape(-1), rows.reshape(-1))
     return result.reshape(batch, count, width)
 

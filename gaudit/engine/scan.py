@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from gaudit.engine import threads
+from gaudit.engine import buffers, threads
 from gaudit.engine.graph import Primitive, Role, Tensor
 from gaudit.engine.movement import pad, same_batch
 from gaudit.records.dtypes import Array
@@ -15,7 +15,8 @@ _ELEMENTS_PER_NUMPY_CALL = 500  # What one trip of the Python loop costs, in ele
 
 def _scan(factors: Array, terms: Array, reverse: bool = False) -> Array:
     factors, terms = same_batch(factors, terms)
-    result = np.empty(terms.shape, np.result_type(factors, terms))
+    dtype = np.result_type(factors, terms)
+    result = buffers.empty(terms.shape) if dtype.kind == "f" else np.empty(terms.shape, dtype)
     if not result.size:
         return result
     length, rows = terms.shape[-1], math.prod(terms.shape[:-1])

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from gaudit.engine import buffers
 from gaudit.records.dtypes import Array
 
 # NumPy handles about this many elements in the time that it takes to import Numba and load its cache.
@@ -75,7 +76,7 @@ def by_rows(ufunc: Callable[..., Array]) -> Callable[..., Array]:
         shape = args[0].shape
         if args[0].size < _WORK_FOR_NUMPY_THREADS or any(arg.shape != shape or arg.dtype.kind != "f" for arg in args):
             return ufunc(*args)
-        result, axis = np.empty(shape), int(np.argmax(shape[:-1]))
+        result, axis = buffers.empty(shape), int(np.argmax(shape[:-1]))
 
         def fill(start: int, stop: int) -> None:
             rows = (*[slice(None)] * axis, slice(start, stop))

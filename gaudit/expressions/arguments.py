@@ -12,6 +12,7 @@ from gaudit.functions.registry import Function
 from gaudit.records.errors import Refusal, did_you_mean
 
 _MISFIT = object()
+_TENSORS = Sequence[Tensor]
 # Keywords of NumPy and PyTorch that are not supported, except at the value at which they do nothing.
 _IDLE = {
     **dict.fromkeys(("out", "dtype", "device", "reduce")),
@@ -51,20 +52,19 @@ def bind(function: Function, args: Sequence[Any], keywords: dict[str, Any]) -> d
 
 def regroup(function: Function, arguments: dict[str, Any], call: Callable[..., Tensor]) -> dict[str, Any]:
     """As NumPy does, stack a list of tensors where one is wanted, and take a tensor's rows where a list is."""
+    parameters = function.signature.parameters
+    return {name: _regrouped(arguments[name], _annotation(each), call) for name, each in parameters.items()}
 
-    def fitted(value: Any, annotation: Any) -> Any:
-        if annotation in (Tensor, Tensor | None) and isinstance(value, list | tuple) and holds_tensor(value):
-            return call("stack", value)
-        if annotation == Sequence[Tensor] and isinstance(value, Tensor) and value.ndim:
-            return [call("getitem", value, row) for row in range(value.shape[0])]
-        if annotation == Sequence[Tensor] and isinstance(value, list | tuple):
-            return type(value)(fitted(item, Tensor) for item in value)
+
+def _regrouped(value: Any, annotation: Any, call: Callable[..., Tensor]) -> Any:
+    if isinstance(value, Tensor):
+        wants_rows = value.ndim and annotation == _TENSORS
+        return [call("getitem", value, row) for row in range(value.shape[0])] if wants_rows else value
+    if not isinstance(value, list | tuple):
         return value
-
-    return {
-        name: fitted(arguments[name], _annotation(parameter))
-        for name, parameter in function.signature.parameters.items()
-    }
+    if annotation == _TENSORS:
+        return type(value)(_regrouped(item, Tensor, call) for item in value)
+    return call("stack", value) if annotation in (Tensor, Tensor | None) and holds_tensor(value) else value
 
 
 def _annotation(parameter: inspect.Parameter) -> Any:

@@ -1,7 +1,6 @@
 """A case as its spec states it, with defaults, sweep variables and options applied but nothing computed."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -33,14 +32,11 @@ class Source(NamedTuple):
         return start._replace(column=start.column + offset - at)
 
 
-@dataclass(frozen=True, slots=True)
-class TensorSpec:
+class TensorSpec(NamedTuple):
     """How to make one tensor. At most one of `value`, `file` and `fill` is set."""
 
     value: Array | None = None
-    decimals: Array | None = (
-        None  # For typed expected values: the decimal place of each one's last digit, if 4 or more.
-    )
+    decimals: Array | None = None  # Of typed expected values: the place of each one's last digit, if 4 or more.
     file: Path | None = None
     key: str | None = None
     shape: Shape | None = None
@@ -90,31 +86,30 @@ class DtypeArgument(NamedTuple):
     name: str
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Case:
+class Case(NamedTuple):
     file: str
     name: str
-    params: Mapping[str, Any] = field(default_factory=dict)  # This point of the sweep.
+    params: Mapping[str, Any] = {}  # This point of the sweep.
     line: int = 0
-    places: Mapping[str, Location] = field(default_factory=dict)  # By key path: "wrt", "expect.grad.x".
+    places: Mapping[str, Location] = {}  # By key path: "wrt", "expect.grad.x".
 
-    inputs: Mapping[str, TensorSpec | None] = field(default_factory=dict)
+    inputs: Mapping[str, TensorSpec | None] = {}
     graph: Source | None = None
     onnx: Path | None = None
-    dims: Mapping[str, int] = field(default_factory=dict)
+    dims: Mapping[str, int] = {}
     test_data: Path | None = None  # A `test_data_set_N` folder of the model.
     outputs: tuple[OutputKey, ...] | None = None
     loss: Source | None = None
     wrt: tuple[str, ...] | None = None
     dtype: str | None = None  # None is float64 for a graph, and its own types for a model.
-    upstream: PerOutput = field(default_factory=dict)
-    expect: Expect = field(default_factory=Expect)
+    upstream: Mapping[OutputKey | None, Stated] = {}
+    expect: Expect = Expect()
     same_as: Source | None = None
 
     subject: SubjectSpec | None = None
     reference: SubjectSpec | None = None
-    args: Mapping[str, Any] = field(default_factory=dict)
-    init: Mapping[str, Any] = field(default_factory=dict)
+    args: Mapping[str, Any] = {}
+    init: Mapping[str, Any] = {}
     allow: frozenset[str] = frozenset()
     device: str | None = None
     modes: tuple[Mode, ...] = ()

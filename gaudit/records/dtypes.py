@@ -1,13 +1,15 @@
 """The element types that users can name, and what rounding to each of them does."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
-import numpy.typing as npt
 
 from gaudit.records.errors import Refusal, did_you_mean
 
-Array: TypeAlias = npt.NDArray[Any]
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape: TypeAlias = tuple[int, ...]
 
 MAX_RANK = 31  # NumPy broadcasts up to 32 axes, and the engine adds one.
@@ -77,7 +79,7 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return bfloat16
 
 
-def widen(values: npt.ArrayLike) -> Array:
+def widen(values: "ArrayLike") -> Array:
     """Return values as float64, int64 or bool, the three types in which gaudit computes."""
     array = np.asarray(values)
     kind = array.dtype.kind

@@ -1,14 +1,13 @@
 """What the caller asks of a run. An option beats the spec."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from gaudit.records.case import SubjectSpec
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Options:
+class Options(NamedTuple):
     keyword: str | None = None
     seed: int | None = None
     dtype: str | None = None
@@ -19,8 +18,8 @@ class Options:
     allow_inconclusive: bool = False
     device: str | None = None
     edges: bool = False
-    dims: Mapping[str, int] = field(default_factory=dict)
-    inputs: Mapping[str, Path] = field(default_factory=dict)
+    dims: Mapping[str, int] = {}
+    inputs: Mapping[str, Path] = {}
     wrt: tuple[str, ...] = ()
     repro: Path | None = None
     timeout: float = 300.0

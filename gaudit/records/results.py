@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
@@ -57,19 +56,18 @@ class Depth(NamedTuple):
     rms: float
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class CaseResult:
+class CaseResult(NamedTuple):
     id: str
     file: str
     name: str
     verdict: Verdict
-    params: Mapping[str, Any] = field(default_factory=dict)
+    params: Mapping[str, Any] = {}
     line: int = 0
     seconds: float = 0.0
     checks: tuple[Check, ...] = ()
     findings: tuple[Finding, ...] = ()
     reason: str | None = None  # Why it is `xfail`, `skip` or `inconclusive`.
-    chosen: Mapping[str, str] = field(default_factory=dict)  # How a model's inputs and dynamic axes were chosen.
+    chosen: Mapping[str, str] = {}  # How a model's inputs and dynamic axes were chosen.
     profile: tuple[Depth, ...] = ()  # For a model, from its inputs to its outputs.
     repro: str | None = None  # The spec that `--repro` wrote.
 
@@ -94,8 +92,7 @@ class SweepPattern(NamedTuple):
     rule: str | None  # Such as "m even, n even and k != m", when a short rule picks out exactly the failures.
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Report:
+class Report(NamedTuple):
     """The results of a run, in the order in which the cases were found."""
 
     cases: tuple[CaseResult, ...]

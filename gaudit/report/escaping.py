@@ -4,12 +4,12 @@ import re
 import shlex
 
 # Control characters, line separators, bidirectional controls, lone surrogates, and the two that XML forbids.
-_ACTIVE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_ACTIVE = r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 
 
 def visible(text: str) -> str:
     """Spell out, as Python would, each character that a terminal, a parser or a browser would act on."""
-    return _ACTIVE.sub(lambda match: ascii(match[0])[1:-1], text)
+    return text if text.isprintable() else re.sub(_ACTIVE, lambda match: ascii(match[0])[1:-1], text)
 
 
 def encodable(text: str) -> str:
@@ -19,10 +19,10 @@ def encodable(text: str) -> str:
 
 def shell_word(word: str) -> str:
     """Quote a word for a shell. One that holds an active character takes the form `$'...'`, which spells it out."""
-    if not _ACTIVE.search(word):
+    if not re.search(_ACTIVE, word):
         return shlex.quote(word)
     quoted = word.replace("\\", "\\\\").replace("'", "\\'")
-    return f"$'{_ACTIVE.sub(_shell_bytes, quoted)}'"
+    return f"$'{re.sub(_ACTIVE, _shell_bytes, quoted)}'"
 
 
 def _shell_bytes(match: re.Match[str]) -> str:

@@ -1,12 +1,11 @@
 """Which files a list of paths stands for."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from gaudit.records.errors import GauditError, Location, did_you_mean
-from gaudit.spec import is_plainly_not_a_spec, models_named_by
 
 SUFFIXES = (".yaml", ".yml", ".onnx")
 _FOREIGN_FOLDERS = ("node_modules", "site-packages", "__pycache__")
@@ -47,8 +46,13 @@ def discover(paths: Sequence[Path]) -> Found:
             _require(path)
             named.add(os.path.realpath(path))
             files.setdefault(os.path.realpath(path), path)
+    return Found(tuple(files.values()), 0) if files.keys() == named else _sift(files, named)
 
-    # Only what a search came across may be left out: a file that the user names is always audited.
+
+def _sift(files: Mapping[str, Path], named: set[str]) -> Found:
+    """Leave out other tools' YAML, and the models of specs. A file that the user names is always audited."""
+    from gaudit.spec.recognition import is_plainly_not_a_spec, models_named_by
+
     models = {real for real, file in files.items() if is_model(file)}
     not_specs = {real for real in files.keys() - models - named if is_plainly_not_a_spec(files[real])}
     left_out = set(not_specs)

@@ -12,7 +12,7 @@ import numpy as np
 from gaudit.records.case import Case, PerOutput, Source, Stated, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import PRECISIONS, Array, widen
 from gaudit.run.simplifications import COUNTING, counting, shortest_digits
-from gaudit.spec import dump_spec
+from gaudit.spec.dump import dump_spec
 
 _LARGEST_PATTERN_SPELT_OUT = 6
 _LARGEST_SPELT_OUT = 400  # Larger tensors go into a file beside the spec.

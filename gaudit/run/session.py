@@ -1,6 +1,5 @@
 """A whole run: from paths and options to a report."""
 
-import dataclasses
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -84,7 +83,7 @@ def run_job(
     if any(result.params and result.verdict == "fail" for result in results):
         from gaudit.run.patterns import sweep_patterns
 
-        report = dataclasses.replace(report, patterns=sweep_patterns(results))
+        report = report._replace(patterns=sweep_patterns(results))
     if not complete:
         raise Interrupted(report)
     return report, outcomes
@@ -106,7 +105,7 @@ def perform(job: Callable[[Case], Outcome], options: Options, runner: Runner, ca
 def _not_shrunk(failure: CaseResult, trouble: CaseResult) -> Outcome:
     cause = trouble.findings[0]
     warning = Finding(cause.code, "warning", f"no smaller spec was written: {cause.message}", hint=cause.hint)
-    return Outcome(dataclasses.replace(failure, findings=(*failure.findings, warning)))
+    return Outcome(failure._replace(findings=(*failure.findings, warning)))
 
 
 def _work_off(backlog: Backlog, work: Work, options: Options, echo: Callable[[str], None]) -> None:

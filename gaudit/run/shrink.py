@@ -4,7 +4,6 @@ import hashlib
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,11 +29,11 @@ def write_repro(case: Case, result: CaseResult, folder: Path) -> CaseResult:
     path = folder / f"{_file_stem(case)}.yaml"
     shrinker = Shrinker(finding)
     if finding.code != "unexpected-pass":
-        case = replace(case, xfail=None)
+        case = case._replace(xfail=None)
         if case.expect.error is None:
             case = _smallest(case, shrinker, path)
     write_spec(case, path, f"{finding.code}: {shrinker.message}")
-    return replace(result, repro=str(path))
+    return result._replace(repro=str(path))
 
 
 class Shrinker:
@@ -96,10 +95,10 @@ def _with_values_spelt_out(case: Case, edge_words: str | None) -> list[Case]:
             _at_edge(case, problem, edge) for edge in edges if edge.words == edge_words and _can_be_stated(edge)
         )
         found.append(
-            replace(case, inputs=_as_specs(case, problem, with_ranges=bool(edge_words)), edges=bool(edge_words))
+            case._replace(inputs=_as_specs(case, problem, with_ranges=bool(edge_words)), edges=bool(edge_words))
         )
 
-    audit(replace(case, edges=False), collect)
+    audit(case._replace(edges=False), collect)
     return found
 
 
@@ -111,7 +110,7 @@ def _can_be_stated(edge: Edge) -> bool:
 def _at_edge(case: Case, problem: Problem, edge: Edge) -> Case:
     inputs = _as_specs(case, problem.changed(edge.changes), with_ranges=False)
     upstream: PerOutput = {None: TensorSpec(np.ones(()), layout=edge.upstream_layout)} if edge.upstream_layout else {}
-    return replace(case, inputs=inputs, upstream=upstream, edges=False, expect=Expect(), test_data=None)
+    return case._replace(inputs=inputs, upstream=upstream, edges=False, expect=Expect(), test_data=None)
 
 
 def _as_specs(case: Case, problem: Problem, *, with_ranges: bool) -> dict[str, TensorSpec | None]:

@@ -1,7 +1,6 @@
 """Cutting a failing model down to the nodes that matter."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -40,8 +39,8 @@ def cut_down(case: Case, finding: Finding, still_fails: Callable[[Case], bool], 
                 dim.Clear()
         path.write_bytes(model.SerializeToString())
         inputs = {value.name: TensorSpec(np.array((given | before)[value.name])) for value in model.graph.input}
-        cut = replace(
-            case, onnx=path, inputs=inputs, dims={}, test_data=None, outputs=None, loss=None, wrt=None, upstream={}
+        cut = case._replace(
+            onnx=path, inputs=inputs, dims={}, test_data=None, outputs=None, loss=None, wrt=None, upstream={}
         )
         if still_fails(cut):
             return cut

@@ -4,7 +4,6 @@ import ast
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,15 +30,15 @@ Axis: TypeAlias = tuple[str, int]  # An input's name, and one of its axes.
 
 def _without_keys(case: Case) -> Iterator[Case]:
     if any(case.expect):
-        yield replace(case, expect=Expect())
+        yield case._replace(expect=Expect())
     if case.upstream:
-        yield replace(case, upstream={})
+        yield case._replace(upstream={})
     for key, default in _DEFAULTS.items():
         if getattr(case, key) != default:
-            yield replace(case, **{key: default})
+            yield case._replace(**{key: default})
     for name, spec in case.inputs.items():
         if spec and spec.layout != "contiguous":
-            yield replace(case, inputs={**case.inputs, name: replace(spec, layout="contiguous")})
+            yield case._replace(inputs={**case.inputs, name: spec._replace(layout="contiguous")})
 
 
 def _fewer_lines(case: Case) -> Iterator[Case]:
@@ -51,13 +50,13 @@ def _fewer_lines(case: Case) -> Iterator[Case]:
     shorter = [lines[:count] for count in _sizes_below(len(lines))]
     shorter += [lines[:at] + lines[at + 1 :] for at in range(len(lines) - 1)][:_LINES_TRIED_ALONE]
     for candidate in shorter:
-        yield replace(case, graph=Source("\n".join(candidate)))
+        yield case._replace(graph=Source("\n".join(candidate)))
     sources = [source for source in (case.graph, case.loss, case.same_as) if source]
     used = {
         node.id for source in sources for line in parse(source) for node in ast.walk(line) if isinstance(node, ast.Name)
     }
     if not used.issuperset(case.inputs):
-        yield replace(case, inputs={name: spec for name, spec in case.inputs.items() if name in used})
+        yield case._replace(inputs={name: spec for name, spec in case.inputs.items() if name in used})
 
 
 def _smaller_shapes(case: Case) -> Iterator[Case]:
@@ -105,7 +104,7 @@ def _with_size_restated(case: Case, old: int, new: int) -> Case | None:
     init = {name: new if type(value) is int and value == old else value for name, value in case.init.items()}
     if graph is case.graph and all(init[name] is case.init[name] for name in init):
         return None
-    return replace(case, graph=graph, init=init)
+    return case._replace(graph=graph, init=init)
 
 
 def _sizes_below(size: int) -> list[int]:
@@ -172,8 +171,8 @@ def _values(case: Case) -> dict[str, Array]:
 
 
 def _with_values(case: Case, values: Mapping[str, Array]) -> Case:
-    inputs = {name: spec and replace(spec, value=values.get(name, spec.value)) for name, spec in case.inputs.items()}
-    return replace(case, inputs=inputs)
+    inputs = {name: spec and spec._replace(value=values.get(name, spec.value)) for name, spec in case.inputs.items()}
+    return case._replace(inputs=inputs)
 
 
 SIMPLIFICATIONS = (_without_keys, _fewer_lines, _smaller_shapes, _simpler_values)

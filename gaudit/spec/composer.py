@@ -1,7 +1,6 @@
 """YAML text to nodes. It follows the parser's events, so limits hold before anything recurses or expands."""
 
 import re
-from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,16 +36,13 @@ class _Built(NamedTuple):
     height: int
 
 
-@dataclass(slots=True)
 class _Open:
     """A list or mapping whose end has not come yet."""
 
-    node: Node
-    anchor: str | None
-    is_flow: bool
-    size_before: int
-    height: int = 1
-    children: list[Node] = field(default_factory=list)
+    def __init__(self, node: Node, anchor: str | None, is_flow: bool, size_before: int) -> None:
+        self.node, self.anchor, self.is_flow, self.size_before = node, anchor, is_flow, size_before
+        self.height = 1
+        self.children: list[Node] = []
 
 
 def compose(path: Path, text: str) -> list[Node]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +32,7 @@ def load_spec(path: Path, options: Options) -> Iterator[Case | CaseResult]:
             raise GauditError("the file is empty", Location(file), "a spec needs at least 'inputs' and 'graph'")
     except GauditError as error:
         label = Case(file=file, name=path.stem, line=error.location.line if error.location else 0)
-        yield replace(CaseResult.of_error(label, error), id=file)
+        yield CaseResult.of_error(label, error)._replace(id=file)
         return
     for found in _expand(roots, file, path.stem, options):
         if isinstance(found, Case):
@@ -41,7 +40,7 @@ def load_spec(path: Path, options: Options) -> Iterator[Case | CaseResult]:
             continue
         found.error.location = found.error.location or Location(file, found.case.line, 1)
         result = CaseResult.of_error(found.case, found.error)
-        yield result if found.case.name else replace(result, id=file, name=path.stem)
+        yield result if found.case.name else result._replace(id=file, name=path.stem)
 
 
 def case_from_mapping(
@@ -97,7 +96,7 @@ def _default_name(defaults: Node | None, stem: str | None, number: int) -> str:
 def _repeated(label: Case, node: Node, number: int, first_line: int) -> Mistake:
     hint = f"the case on line {first_line} has it too; rename one" if first_line else None
     error = node.value["name"].error if _name_of(node) else node.error
-    distinct = replace(label, name=f"{label.name} (case {number})")
+    distinct = label._replace(name=f"{label.name} (case {number})")
     return Mistake(distinct, error(f"the name {quote(label.name)} is repeated", hint))
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +47,7 @@ def _replace_inputs(
         if name not in own and not _may_take(fields, name):
             message = f"--input names '{name}', which is not an input of this case"
             raise GauditError(message, fields["places"].get("inputs"), did_you_mean(name, own))
-        inputs[name] = replace(own.get(name) or TensorSpec(), file=file, value=None, key=None, shape=None, fill=None)
+        inputs[name] = (own.get(name) or TensorSpec())._replace(file=file, value=None, key=None, shape=None, fill=None)
     return inputs
 
 

@@ -5,7 +5,6 @@ A case is read once. What names a variable comes back as a `Varying`, and only t
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from gaudit.records.errors import LimitExceeded
@@ -56,13 +55,11 @@ def swept(read: Callable[[Node], Any]) -> Reader:
     return read_or_defer
 
 
-@dataclass(frozen=True)
 class _Span:
     """The values of `2..8`, made when they are asked for."""
 
-    variable: str
-    node: Node
-    numbers: range
+    def __init__(self, variable: str, node: Node, numbers: range) -> None:
+        self.variable, self.node, self.numbers = variable, node, numbers
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -1,7 +1,6 @@
 """The calibration cases and the re-enacted public bugs. The expected codes in findings.json are model-labelled."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -25,7 +24,7 @@ def test_calibration(seed):
 
 def test_calibration_without_graphs_is_as_sharp_in_float64_and_never_falsely_fails():
     right, wrong = (
-        [replace(case, graph=None) for case in cases_in(CORPUS / "calibration" / f"{name}.yaml")]
+        [case._replace(graph=None) for case in cases_in(CORPUS / "calibration" / f"{name}.yaml")]
         for name in ("right", "wrong")
     )
     right = [case for case in right if "straight-through" not in case.name]  # Only its graph says that it is meant.
@@ -54,12 +53,12 @@ def test_each_fixed_twin_passes(edges):
 @pytest.mark.parametrize("has_graph", [True, False])
 @pytest.mark.parametrize("case", cases_in(CORPUS / "bugs" / "hidden.yaml"), ids=lambda case: case.name)
 def test_the_edges_expose_each_hidden_bug(case, has_graph):
-    case = case if has_graph else replace(case, graph=None)
-    assert audit(replace(case, edges=False)).verdict == "pass"
+    case = case if has_graph else case._replace(graph=None)
+    assert audit(case._replace(edges=False)).verdict == "pass"
     result = audit(case)
     assert result.verdict == "fail"
     assert result.findings[0].edge
-    assert audit(replace(case, args={"fixed": True})).verdict == "pass"
+    assert audit(case._replace(args={"fixed": True})).verdict == "pass"
 
 
 def test_edges_raise_no_false_alarm_on_the_calibration_kernels():

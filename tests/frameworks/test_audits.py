@@ -1,6 +1,5 @@
 """Whole audits of the examples, of a deep model, and of the frameworks themselves."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -34,13 +33,13 @@ def name_of(case):
     ids=name_of,
 )
 def test_the_examples(case):
-    assert audit(replace(case, xfail=None)).verdict == ("fail" if case.xfail else "pass")
+    assert audit(case._replace(xfail=None)).verdict == ("fail" if case.xfail else "pass")
 
 
 @pytest.mark.parametrize("case", cases_in(ROOT / "specs/frameworks"), ids=name_of)
 def test_the_engine_is_right_where_a_framework_is_wrong(case):
-    assert audit(replace(case, xfail=None)).verdict == "fail"
-    assert audit(replace(case, xfail=None, subject=None)).verdict == "pass"
+    assert audit(case._replace(xfail=None)).verdict == "fail"
+    assert audit(case._replace(xfail=None, subject=None)).verdict == "pass"
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,10 @@ from gaudit.engine.memory import memory_limit
 from gaudit.records.case import Case, DtypeArgument
 from gaudit.records.errors import GauditError
 from gaudit.records.options import Options
-from gaudit.spec import dump_spec, is_plainly_not_a_spec, load_spec, models_named_by
+from gaudit.spec import load_spec
 from gaudit.spec.case_keys import CASE_KEYS
+from gaudit.spec.dump import dump_spec
+from gaudit.spec.recognition import is_plainly_not_a_spec, models_named_by
 from gaudit.spec.tensors import TENSOR_KEYS
 from tests.fuzzing.support import fuzz
 from tests.spec.support import REPOSITORY

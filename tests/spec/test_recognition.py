@@ -1,6 +1,6 @@
 import pytest
 
-from gaudit.spec import is_plainly_not_a_spec, models_named_by
+from gaudit.spec.recognition import is_plainly_not_a_spec, models_named_by
 
 OTHERS = {
     "workflow": "name: CI\non: {workflow_dispatch: {inputs: {n: {default: 1}}}}\njobs: {test: {runs-on: linux}}",

@@ -5,8 +5,9 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from gaudit.spec import is_plainly_not_a_spec, spec_schema
 from gaudit.spec.case_keys import CASE_KEYS
+from gaudit.spec.recognition import is_plainly_not_a_spec
+from gaudit.spec.schema import spec_schema
 from gaudit.spec.tensors import TENSOR_KEYS
 from tests.spec.support import REPOSITORY
 

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -23,7 +22,7 @@ def test_every_checker_accepts_a_plain_gradient_and_rejects_a_plain_fault():
     from benchmarks.accuracy import CHECKERS, load_corpus
 
     (right,) = load_corpus("right", 0, "rows never gathered get zero[t=float64]")
-    wrong = right._replace(case=replace(right.case, args={"fault": "drop"}), kernel=partial(right.kernel, fault="drop"))
+    wrong = right._replace(case=right.case._replace(args={"fault": "drop"}), kernel=partial(right.kernel, fault="drop"))
     verdicts = {name: (checker(right), checker(wrong)) for name, checker in CHECKERS.items()}
     assert verdicts == dict.fromkeys(CHECKERS, (True, False))
 

@@ -90,12 +90,12 @@ class Damage:
         broken = ~np.isfinite(self.narrow[index]) & np.isfinite(self._exact[index])
         birth = trace_non_finite(self.graph, index, broken, self.narrow, self._exact)
         sequel = f"in {birth.origin}, {birth.calculation}"
-        if (start := self._start_of(birth.index)) != birth.index:
+        if (start := self._start_of(birth.node)) != birth.node:
             return self._cause_at(start, found)._replace(sequel=f", and then {sequel}")
-        if self._size(birth.index) > self.precision.largest:
-            return Cause(birth.index, Harm("overflows", self.precision.name), self._size(birth.index))
+        if self._size(birth.node) > self.precision.largest:
+            return Cause(birth.node, Harm("overflows", self.precision.name), self._size(birth.node))
         own = Harm("is not finite in", self.precision.name)
-        return Cause(birth.index, own, self._size(birth.index), f", where {birth.calculation}")
+        return Cause(birth.node, own, self._size(birth.node), f", where {birth.calculation}")
 
     def _cause_at(self, index: int, fallback: Harm) -> Cause:
         return Cause(index, self._harms.get(index, fallback), self._size(index))

@@ -1,7 +1,7 @@
 """Following a NaN back to the node that made it, and a gradient forward to the node that stops it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -21,11 +21,10 @@ _SELECTING = ("Clip", "Max", "Min", "Where")  # A single number that these never
 _STOPS: WeakKeyDictionary[GraphFunction, tuple[dict[int, int], dict[int, int]]] = WeakKeyDictionary()
 
 
-@dataclass(frozen=True)
-class Birth:
+class Birth(NamedTuple):
     """Where a value first stops being finite."""
 
-    index: int
+    node: int
     origin: Origin
     calculation: str  # Such as "1 / 0 gives inf".
 

@@ -126,8 +126,7 @@ class Disturbed:
         magnitudes = np.abs(total(np.abs))
         length = np.fmin(np.sqrt(np.abs(total(np.square))), magnitudes)
         count = primitive.kernel(*((arg != 0) * 1.0 if arg.dtype.kind == "f" else arg for arg in args), **params)
-        in_accumulator = self.precision.accumulator_roundoff / self.precision.roundoff
-        size: Array = length + magnitudes * np.sqrt(np.abs(count)) / 4 * in_accumulator
+        size: Array = length + magnitudes * np.sqrt(np.abs(count)) / 4 * self.precision.accumulator_share
         return size
 
     def _disturb(self, values: Array, size: Array, amplitude: float = DISTURBANCE) -> Array:

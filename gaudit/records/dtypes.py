@@ -25,6 +25,11 @@ class Precision(NamedTuple):
     largest: float
 
     @property
+    def accumulator_share(self) -> float:
+        """How large a rounding in the accumulator is beside one in this type."""
+        return self.accumulator_roundoff / self.roundoff
+
+    @property
     def is_half(self) -> bool:
         return self.roundoff > self.accumulator_roundoff
 

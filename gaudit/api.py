@@ -12,10 +12,8 @@ from gaudit.records.options import Options
 from gaudit.records.results import Report
 from gaudit.report import render
 from gaudit.run import run
-from gaudit.run.repeat import repeat_words
 from gaudit.run.settings import code_is_allowed_by_environment, subject_named
-from gaudit.spec import case_from_mapping
-from gaudit.subjects.live import name_of, spec_of_call
+from gaudit.subjects.live import cases_of_call
 
 __all__ = ["GauditError", "assert_gradients", "check"]
 
@@ -73,7 +71,7 @@ def check(
         fail_fast=fail_fast,
     )
     groups = ([path] if isinstance(path, str | os.PathLike) else path for path in paths)
-    return run([Path(path) for group in groups for path in group], options, repeat_options=repeat_words(options))
+    return run([Path(path) for group in groups for path in group], options)
 
 
 def assert_gradients(
@@ -82,11 +80,11 @@ def assert_gradients(
     """Audit `function` at PyTorch, JAX or NumPy tensors, and raise `AssertionError` unless it passes.
 
     Tensors go by position, named as the function names them, or in `inputs`. The other keywords are the keys of a
-    spec, such as `graph`, `edges` or `args`; `reference` takes a PyTorch function. It all runs in this process.
+    spec, such as `graph`, `edges` or `args`; `reference` takes a PyTorch function. A keyword that is no such key may
+    name a parameter of the function. It all runs in this process.
     """
     __tracebackhide__ = True
-    spec = spec_of_call(function, tensors, inputs or {}, keys)
-    cases = case_from_mapping(spec, Options(allow_code=True), name_of(function))
+    cases = cases_of_call(function, tensors, inputs or {}, keys)
     report = Report(cases=tuple(map(audit, cases)))
     # A skip that the caller did not ask for means that nothing was audited.
     accepted = ("pass", "xfail", "skip") if keys.get("skip") else ("pass", "xfail")

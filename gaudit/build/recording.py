@@ -20,15 +20,19 @@ class Recording(NamedTuple):
     before_loss: dict[str, Tensor]
     calls: CallList | None  # None for a model.
 
+    def audited(self, case: Case) -> dict[str, Tensor]:
+        names = audited_outputs(case, {name: output.is_float for name, output in self.outputs.items()})
+        return {name: self.outputs[name] for name in names}
+
 
 def record(problem: Problem, source: Source | None = None) -> Recording:
     """Record the case's graph or model, or `source` in its place, and then its loss."""
     case, graph = problem.case, Graph()
     inputs = {}
     for name, each in problem.inputs.items():
-        values = (
-            each.values if each.layout == "contiguous" else lay_out(each.values, each.values.dtype.name, each.layout)
-        )
+        values = each.values
+        if each.layout != "contiguous":
+            values = lay_out(values, values.dtype.name, each.layout)
         is_constant = each.is_weight and name not in problem.wrt
         inputs[name] = as_tensor(values) if is_constant else graph.input(name, values, each.dtype)
     scope = {**case.params, **dict.fromkeys(problem.order), **inputs}
@@ -38,7 +42,7 @@ def record(problem: Problem, source: Source | None = None) -> Recording:
         outputs, calls = interpreter.run()
         if not case.loss:
             return Recording(graph, inputs, outputs, outputs, calls)
-        loss, calls = interpreter.run_next(case.loss, _for_loss(case, outputs))
+        loss, calls = interpreter.run_next(case.loss, names_for_loss(case, outputs))
         return Recording(graph, inputs, loss, outputs, calls)
 
     from gaudit.onnx_import import record_model
@@ -47,7 +51,7 @@ def record(problem: Problem, source: Source | None = None) -> Recording:
     outputs = record_model(problem.model, inputs, graph, seed=case.seed, dtype=case.dtype)
     if not case.loss:
         return Recording(graph, inputs, outputs, outputs, None)
-    loss, _ = evaluate(case.loss, with_identifiers(scope | _for_loss(case, outputs)), graph, problem.dtype)
+    loss, _ = evaluate(case.loss, with_identifiers(scope | names_for_loss(case, outputs)), graph, problem.dtype)
     return Recording(graph, inputs, loss, outputs, None)
 
 
@@ -75,7 +79,8 @@ def output_named(key: OutputKey, names: list[str], place: Location | None) -> st
     raise GauditError(f"there is no output {key!r} among the {len(names)}", place, did_you_mean(str(key), names))
 
 
-def _for_loss(case: Case, outputs: dict[str, Tensor]) -> dict[str, Any]:
+def names_for_loss(case: Case, outputs: dict[str, Tensor]) -> dict[str, Any]:
+    """What a loss may call the outputs."""
     keys = range(len(outputs)) if case.outputs is None else case.outputs
     picked = [outputs[output_named(key, list(outputs), case.places.get("outputs"))] for key in keys]
     return {"output": picked[0] if len(picked) == 1 else tuple(picked), **outputs}

@@ -1,8 +1,9 @@
 """The inputs of a spec, with the dtypes and ranges that their use in the graph implies."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from gaudit.build.fills import random_kind
 from gaudit.build.indices import index_limits, index_ranges, with_inferred_types
 from gaudit.build.problem import Input, Problem
 from gaudit.build.recording import Recording, record
@@ -27,9 +28,8 @@ def make_input(
         stored = _read(spec, name)
         own = stored.dtype.name if stored.dtype.kind in "iub" and shape is None else None
         spec = spec._replace(file=None, key=None, value=widen(stored), dtype=own)
-    dtype = spec.dtype or (
-        "bool" if spec.value is not None and spec.value.dtype.kind == "b" and shape is None else dtype
-    )
+    holds_booleans = spec.value is not None and spec.value.dtype.kind == "b" and shape is None
+    dtype = spec.dtype or ("bool" if holds_booleans else dtype)
     values = make_tensor(
         spec, name, dtype=dtype, seed=case.seed, params=case.params, shape=shape, default_range=default_range
     )
@@ -37,8 +37,7 @@ def make_input(
 
 
 def is_left_to_chance(spec: TensorSpec) -> bool:
-    is_random = spec.fill is None or spec.fill.text.strip() in ("normal", "uniform")
-    return is_random and spec.value is None and spec.file is None and spec.range is None
+    return random_kind(spec) is not None and spec.value is None and spec.file is None and spec.range is None
 
 
 def problem_without_graph(case: Case, parameters: Mapping[str, Array]) -> Problem:
@@ -50,7 +49,9 @@ def problem_without_graph(case: Case, parameters: Mapping[str, Array]) -> Proble
     return Problem(case, dtype, _with_parameters(inputs, parameters, dtype))
 
 
-def problem_with_graph(case: Case, parameters: Mapping[str, Array]) -> tuple[Problem, Recording]:
+def problem_with_graph(
+    case: Case, parameters: Mapping[str, Array], record: Callable[[Problem], Recording] = record
+) -> tuple[Problem, Recording]:
     """Record the graph, and again whenever that shows an input to be an index or a condition."""
     dtype = case.dtype or "float64"
     specs = {name: spec for name, spec in case.inputs.items() if spec}

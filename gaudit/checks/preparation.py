@@ -1,20 +1,24 @@
 """Getting a case ready: its inputs, its graph, its subject and its reference."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 import numpy as np
 
 from gaudit.build.problem import Problem
-from gaudit.build.recording import Recording, audited_outputs, record
+from gaudit.build.recording import Recording, record
 from gaudit.build.spec_inputs import problem_with_graph, problem_without_graph
 from gaudit.checks.examination import Parties
 from gaudit.checks.progress import announce
+from gaudit.engine import Tensor
 from gaudit.engine.memory import memory_limit
+from gaudit.expressions import names_read
+from gaudit.records.calls import CallList
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.dtypes import Array
-from gaudit.records.errors import GauditError, Unsupported
-from gaudit.subjects import open_subject
+from gaudit.records.errors import Unsupported
+from gaudit.subjects import Forward, open_subject
 from gaudit.subjects.protocol import Subject
 
 
@@ -27,31 +31,23 @@ def working_on(case: Case) -> Iterator[None]:
 @contextmanager
 def prepared(case: Case) -> Iterator[tuple[Problem, Recording | None, Parties]]:
     """Make the inputs, record the graph, and open the subject and the reference."""
+    _check_combination(case)
     with ExitStack() as stack:
-
-        def opened(spec: SubjectSpec | None) -> Subject | None:
-            if spec is None:
-                return None
-            subject = open_subject(spec, case, recording and recording.calls, forward if recording else None)
-            stack.callback(subject.close)
-            return subject
-
-        def forward(inputs: Mapping[str, Array]) -> Sequence[Array]:
-            changes = {name: problem.inputs[name]._replace(values=values) for name, values in inputs.items()}
-            outputs = record(problem.changed(changes)).outputs
-            return [
-                outputs[name].value
-                for name in audited_outputs(case, {name: each.is_float for name, each in outputs.items()})
-            ]
-
-        _check_combination(case)
-        recording: Recording | None = None
-        # A module's parameters are inputs of the graph, while the other subjects need the recorded graph.
-        is_python = bool(case.subject and case.subject.target and case.subject.kind != "onnx")
-        parties = Parties(opened(case.subject) if is_python else None, opened(case.reference))
-        parameters = {name: values for party in parties[::-1] if party for name, values in party.parameters().items()}
-        problem, recording = build(case, parameters)
-        yield problem, recording, parties if is_python else parties._replace(subject=opened(case.subject))
+        opened = partial(_opened, stack, case)
+        # A module comes before the graph, as its parameters are inputs. Subjects that need the graph come after it.
+        subject = None if _needs_graph(case) else opened(case.subject)
+        reference = opened(case.reference)
+        parameters = {**(reference.parameters() if reference else {}), **(subject.parameters() if subject else {})}
+        if case.loss and not (case.graph or case.onnx):
+            problem, outputs = _problem_with_loss_alone(case, parameters, reference or subject)
+            recording = None
+        else:
+            problem, recording = build(case, parameters)
+            outputs = recording.before_loss if recording else {}
+        if recording and _needs_graph(case):
+            subject = opened(case.subject, _calls_to_run(problem, recording), partial(_recorded_at, problem))
+        parties = Parties(subject, reference)
+        yield problem, recording, _with_loss(parties, problem, outputs) if case.loss else parties
 
 
 def build(case: Case, parameters: Mapping[str, Array]) -> tuple[Problem, Recording | None]:
@@ -65,8 +61,75 @@ def build(case: Case, parameters: Mapping[str, Array]) -> tuple[Problem, Recordi
 
 def _check_combination(case: Case) -> None:
     subject = case.subject
-    if case.loss and (case.reference or (subject and subject.target and subject.kind != "onnx")):
-        hint = "compute the loss in the subject and in its graph or reference"
-        raise GauditError("a 'loss' cannot follow a Python subject or reference", case.places.get("loss"), hint)
     if case.onnx and subject and subject.kind in ("torch", "jax") and not subject.target:
         raise Unsupported(f"the {subject.kind} subject runs a graph, and this case is an ONNX model")
+
+
+def _opened(
+    stack: ExitStack,
+    case: Case,
+    spec: SubjectSpec | None,
+    calls: CallList | None = None,
+    forward: Forward | None = None,
+) -> Subject | None:
+    if spec is None:
+        return None
+    subject = open_subject(spec, case, calls, forward)
+    stack.callback(subject.close)
+    return subject
+
+
+def _needs_graph(case: Case) -> bool:
+    """Whether the case has a graph or model, and a subject that runs it or reads its output."""
+    subject = case.subject
+    if subject is None or not (case.graph or case.onnx):
+        return False
+    return subject.kind == "command" or not subject.runs_users_code
+
+
+def _calls_to_run(problem: Problem, recording: Recording) -> CallList | None:
+    """A framework runs the loss as well. A program does not, since it may have no more than one kernel."""
+    case = problem.case
+    if not (case.loss and case.graph and case.subject and case.subject.kind == "command"):
+        return recording.calls
+    inputs = {name: problem.inputs.get(name) for name in problem.order}
+    return record(Problem(case._replace(loss=None), problem.dtype, inputs)).calls
+
+
+def _recorded_at(problem: Problem, inputs: Mapping[str, Array]) -> Recording:
+    changes = {name: problem.inputs[name]._replace(values=values) for name, values in inputs.items()}
+    recording = record(problem.changed(changes))
+    return recording._replace(outputs=recording.audited(problem.case))
+
+
+def _problem_with_loss_alone(
+    case: Case, parameters: Mapping[str, Array], code: Subject | None
+) -> tuple[Problem, Mapping[str, Tensor]]:
+    """With no graph it is the loss that shows which inputs are labels. Also return the outputs of the code."""
+    from gaudit.subjects.with_loss import WithLoss
+
+    assert code
+    problem, of_loss = problem_with_graph(case, parameters, WithLoss(code, case).record)
+    return problem, of_loss.before_loss
+
+
+def _with_loss(parties: Parties, problem: Problem, outputs: Mapping[str, Tensor]) -> Parties:
+    """Put the loss after the user's code. Other subjects have it in the graph that they run or differentiate."""
+    from gaudit.subjects.with_loss import WithLoss
+
+    case = problem.case
+    shapes = {name: output.shape for name, output in outputs.items()}
+
+    def followed(party: Subject | None, spec: SubjectSpec | None) -> Subject | None:
+        return (
+            WithLoss(party, case, shapes, _inputs_read(problem)) if party and spec and spec.runs_users_code else party
+        )
+
+    return Parties(followed(parties.subject, case.subject), followed(parties.reference, case.reference))
+
+
+def _inputs_read(problem: Problem) -> Collection[str] | None:
+    """What the case's graph or model reads, if it has one."""
+    if problem.model:
+        return {*(each.name for each in problem.model.inputs), *problem.model.initializers}
+    return names_read(problem.case.graph) if problem.case.graph else None

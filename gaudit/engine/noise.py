@@ -35,13 +35,19 @@ def rounded(graph: Graph, watch: Callable[[int, Array], None] | None = None) -> 
 class Disturbed:
     """Replays in which each arithmetic result is off by a random rounding error, with every choice held."""
 
-    def __init__(self, graph: Graph, precision: Precision, batch: int, *, inputs_too: bool = False) -> None:
+    def __init__(
+        self, graph: Graph, precision: Precision, batch: int, *, inputs_too: bool = False, seed: int = 0
+    ) -> None:
         self.graph = graph
         self.precision = precision
         self.batch = min(1 << (batch.bit_length() - 1), SAMPLES)
         self.inputs_too = inputs_too  # For values that were worked out from the inputs before those were rounded.
         self.gain = precision.roundoff / DISTURBANCE
-        self.random = np.random.default_rng(0)
+        self.random = np.random.default_rng(seed)
+
+    def sample(self, wanted: Sequence[int], changes: Mapping[int, Array]) -> list[Array]:
+        """Return one batch of disturbed values of the wanted nodes."""
+        return Replay.of_everything(self.graph, wanted)(changes, self._step)
 
     def noise(self, wanted: Sequence[int], changes: Mapping[int, Array], samples: int = SAMPLES) -> list[Array]:
         """Return the RMS rounding error of each wanted node."""

@@ -1,6 +1,6 @@
 """Python's expression syntax, parsed and interpreted on the engine. Nothing here is ever executed."""
 
 from gaudit.expressions.interpreter import Evaluation, Interpreter, evaluate
-from gaudit.expressions.parser import parse
+from gaudit.expressions.parser import names_read, parse
 
-__all__ = ["Evaluation", "Interpreter", "evaluate", "parse"]
+__all__ = ["Evaluation", "Interpreter", "evaluate", "names_read", "parse"]

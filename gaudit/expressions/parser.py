@@ -45,6 +45,12 @@ def parse(source: Source) -> list[ast.stmt]:
     return statements
 
 
+def names_read(*sources: Source | None) -> set[str]:
+    """Return the names that appear in any of the sources."""
+    statements = (statement for source in sources if source for statement in parse(source))
+    return {node.id for statement in statements for node in ast.walk(statement) if isinstance(node, ast.Name)}
+
+
 def _check(source: Source, statement: ast.stmt) -> None:
     pending: list[tuple[ast.AST, int]] = [(statement, 0)]
     while pending:

@@ -1,34 +1,25 @@
 """The implementations under audit, one file a kind, behind one small protocol."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from typing import TypeAlias
 
+from gaudit.build.recording import Recording
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError, NotInstalled
 from gaudit.subjects.protocol import Subject
 
-Forward: TypeAlias = Callable[[Mapping[str, Array]], Sequence[Array]]  # Inputs to the graph's audited outputs.
+# Records the case's graph at these inputs. The recording has the audited outputs alone.
+Forward: TypeAlias = Callable[[Mapping[str, Array]], Recording]
 
 _FRAMEWORKS = {"torch": "PyTorch", "jax": "JAX"}
 
 
 def open_subject(spec: SubjectSpec, case: Case, calls: CallList | None, forward: Forward | None) -> Subject:
     """Return the subject that `spec` names. Each kind is imported on first use, as the frameworks take seconds."""
-    if spec.runs_users_code and not case.allow_code:
-        raise GauditError(
-            f"this case runs {_code_named(spec)}, which needs --allow-code",
-            spec.location,
-            "if you trust that code, pass --allow-code or set GAUDIT_ALLOW_CODE=1",
-        )
-    if spec.kind in _FRAMEWORKS and find_spec(spec.kind) is None:
-        raise NotInstalled(
-            f"this case needs {_FRAMEWORKS[spec.kind]}, which is not installed",
-            spec.location,
-            f"install it with: pip install {spec.kind}",
-        )
+    _check_may_run(spec, case)
     match spec.kind:
         case "torch":
             from gaudit.subjects.torch_subject import TorchSubject
@@ -54,6 +45,15 @@ def open_subject(spec: SubjectSpec, case: Case, calls: CallList | None, forward:
             from gaudit.subjects.command import CommandSubject
 
             return CommandSubject(spec, case, calls)
+
+
+def _check_may_run(spec: SubjectSpec, case: Case) -> None:
+    if spec.runs_users_code and not case.allow_code:
+        hint = "if you trust that code, pass --allow-code or set GAUDIT_ALLOW_CODE=1"
+        raise GauditError(f"this case runs {_code_named(spec)}, which needs --allow-code", spec.location, hint)
+    if spec.kind in _FRAMEWORKS and find_spec(spec.kind) is None:
+        hint = f"install it with: pip install {spec.kind}"
+        raise NotInstalled(f"this case needs {_FRAMEWORKS[spec.kind]}, which is not installed", spec.location, hint)
 
 
 def _code_named(spec: SubjectSpec) -> str:

@@ -33,39 +33,35 @@ class BackwardOnly(Subject):
         """Return those gradients among `wrt` that the subject states."""
         raise NotImplementedError
 
+    @np.errstate(all="ignore")
     def run(self, request: Request) -> Response:
         if request.mode != "eager":
             raise Unsupported(f"a {self.noun} has no '{request.mode}' mode")
         if request.upstream is None:
             return Response(())
         present = {name: given for name, given in request.inputs.items() if given}
-        graph = None if request.second_upstream is None else Graph()
-        if graph and self.uses_output:
-            raise Unsupported(f"a {self.noun} that reads 'output' cannot be differentiated again")
+        graph, inputs, outputs = self._forward_pass(present)
+        upstreams = [graph.input("upstream", given.values) for given in request.upstream if given]
+        stated = self.state(Operands(dict.fromkeys(request.inputs) | inputs, upstreams, outputs), request.wrt)
+        first = {name: _rounded(gradient, present[name]) for name, gradient in stated.items()}
+        if request.second_upstream is None:
+            return Response((), first)
 
-        def tensor(name: str, given: Given) -> Tensor:
-            return graph.input(name, given.values) if graph else as_tensor(given.values)
-
-        inputs = {name: tensor(name, given) for name, given in present.items()}
-        upstreams = [tensor("upstream", given) for given in request.upstream if given]
-        with np.errstate(all="ignore"):
-            scope = dict.fromkeys(request.inputs) | inputs
-            stated = self.state(Operands(scope, upstreams, self._outputs(present)), request.wrt)
-            first = {name: _rounded(gradient, present[name]) for name, gradient in stated.items()}
-            if graph is None:
-                return Response((), first)
-            seeds = self._seeds(stated, request.second_upstream or {})
-            second = iter(gradients(graph, seeds, [*(inputs[name] for name in request.wrt), *upstreams]))
+        seeds = self._seeds(stated, request.second_upstream)
+        second = iter(gradients(graph, seeds, [*(inputs[name] for name in request.wrt), *upstreams]))
         of_inputs = {name: _rounded(next(second), present[name]) for name in request.wrt}
         of_upstreams = [_rounded(next(second), given) if given else None for given in request.upstream]
         return Response((), first, of_inputs, of_upstreams)
 
-    def _outputs(self, inputs: Mapping[str, Given]) -> list[Tensor]:
+    def _forward_pass(self, inputs: Mapping[str, Given]) -> tuple[Graph, dict[str, Tensor], list[Tensor]]:
+        """The rule continues the graph of the outputs, so that second order sees how they depend on the inputs."""
         if not self.uses_output:
-            return []
+            graph = Graph()
+            return graph, {name: graph.input(name, given.values) for name, given in inputs.items()}, []
         if self.forward is None:
             raise GauditError(f"the {self.noun} reads 'output', but the case has no graph to compute it")
-        return [as_tensor(output) for output in self.forward({name: given.values for name, given in inputs.items()})]
+        recording = self.forward({name: given.values for name, given in inputs.items()})
+        return recording.graph, recording.inputs, list(recording.outputs.values())
 
     def _seeds(self, stated: Mapping[str, Tensor | None], weights: Mapping[str, Given]) -> list[tuple[Tensor, Tensor]]:
         seeds = []

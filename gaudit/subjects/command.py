@@ -1,5 +1,6 @@
 """A program in any language that answers each line of JSON with one line."""
 
+from gaudit.expressions import names_read
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
@@ -15,6 +16,7 @@ class CommandSubject(Subject):
         self.folder = spec.folder.resolve()
         self.location = spec.location
         self.fields = case_fields(case, calls)
+        self.read_by_loss = names_read(case.loss)
         self.has_asked = False
 
     def run(self, request: Request) -> Response:
@@ -39,7 +41,8 @@ class CommandSubject(Subject):
     def _ask(self, program: Program, request: Request) -> Response:
         number = program.answered + 1
         try:
-            response = read_reply(program.exchange(write_request(number, request, self.fields)), number, request)
+            line = program.exchange(write_request(number, request, self.fields))
+            response = read_reply(line, number, request, may_lack=self.read_by_loss)
         except (SubjectError, Unsupported):  # These are proper answers.
             keep(program)
             raise

@@ -11,7 +11,8 @@ from pathlib import Path
 from gaudit.records.errors import GauditError
 from gaudit.subjects.command_replies import ProtocolError
 
-MAX_LINE_BYTES = 256 << 20  # An answer may have this many, and eight times its request on top.
+MAX_LINE_BYTES = 256 << 20  # An answer may have this many, and some for each byte of its request on top.
+_ANSWER_BYTES_PER_REQUEST_BYTE = 8
 _MOST_KEPT = 4
 _SECONDS_TO_END = 2.0
 
@@ -47,7 +48,7 @@ class Program:
         """Send one line and return the next."""
         # From another thread, since a program may fill its output pipe before it has read a large request.
         threading.Thread(target=self._send, args=(request,), daemon=True).start()
-        limit = MAX_LINE_BYTES + 8 * len(request)
+        limit = MAX_LINE_BYTES + _ANSWER_BYTES_PER_REQUEST_BYTE * len(request)
         line = self.answers.readline(limit)
         if line.endswith(b"\n"):
             self.answered += 1

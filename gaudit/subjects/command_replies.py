@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,15 @@ class ProtocolError(GauditError):
     code = SubjectError.code
 
 
-def read_reply(line: bytes, number: int, request: Request) -> Response:
+def read_reply(line: bytes, number: int, request: Request, may_lack: Collection[str] = ()) -> Response:
+    """`may_lack` names the inputs that may be there for the loss alone, so that the program need not mention them."""
     reply = _parse(line)
+    _check_is_answer(reply, number)
+    outputs = _outputs(reply, request)
+    return Response(outputs) if request.upstream is None else Response(outputs, _gradients(reply, request, may_lack))
+
+
+def _check_is_answer(reply: dict[str, Any], number: int) -> None:
     if type(reply.get("id")) is not int or reply["id"] != number:
         found = f"the id {_quote(reply['id'])}" if "id" in reply else "no id"
         hint = "answer each line with exactly one line, which repeats the request's id"
@@ -34,27 +42,29 @@ def read_reply(line: bytes, number: int, request: Request) -> Response:
     if reply.get("unsupported") is not None:
         raise Unsupported(f"the program does not support this: {_reason(reply['unsupported'])}")
 
-    dtypes = {name: given.dtype for name, given in request.inputs.items() if given}
-    floats = {dtype for dtype in dtypes.values() if dtype in PRECISIONS}
+
+def _outputs(reply: dict[str, Any], request: Request) -> list[Array]:
+    floats = {given.dtype for given in request.inputs.values() if given and given.dtype in PRECISIONS}
     output_dtype = "float32" if floats and "float64" not in floats else "float64"
     output = _field(reply, "output", "the program's answer")
     if output == []:
         raise ProtocolError("the program answered with an empty list of outputs")
     parts = output if isinstance(output, list) else [output]
-    outputs = [_tensor(part, "the program's output", output_dtype) for part in parts]
-    if request.upstream is None:
-        return Response(outputs)
+    return [_tensor(part, "the program's output", output_dtype) for part in parts]
 
+
+def _gradients(reply: dict[str, Any], request: Request, may_lack: Collection[str]) -> dict[str, Array | None]:
+    dtypes = {name: given.dtype for name, given in request.inputs.items() if given}
     grad = _field(reply, "grad", "the program's answer")
     if not isinstance(grad, dict):
         raise ProtocolError(f"the program's 'grad' must map names to tensors, not be {_quote(grad)}")
     gradients: dict[str, Array | None] = {}
     for name in request.wrt:
-        if name not in grad:
+        if name not in grad and name not in may_lack:
             raise ProtocolError(f"the program's 'grad' lacks '{name}'", hint="write null where there is no gradient")
         what = f"the program's gradient of {name}"
-        gradients[name] = None if grad[name] is None else _tensor(grad[name], what, dtypes[name])
-    return Response(outputs, gradients)
+        gradients[name] = None if grad.get(name) is None else _tensor(grad[name], what, dtypes[name])
+    return gradients
 
 
 def _parse(line: bytes) -> dict[str, Any]:

@@ -1,13 +1,12 @@
 """A backward rule written by hand, as one expression for each input."""
 
-import ast
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gaudit.engine import Tensor
 from gaudit.engine.movement import broadcast_to
-from gaudit.expressions import evaluate, parse
-from gaudit.records.case import Case, Source, SubjectSpec
+from gaudit.expressions import evaluate, names_read
+from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.errors import GauditError, did_you_mean
 from gaudit.subjects import Forward
 from gaudit.subjects.backward_only import BackwardOnly, Operands
@@ -15,7 +14,7 @@ from gaudit.subjects.backward_only import BackwardOnly, Operands
 
 class FormulaSubject(BackwardOnly):
     def __init__(self, spec: SubjectSpec, case: Case, forward: Forward | None) -> None:
-        super().__init__("formula", forward, uses_output=any(map(_reads_output, spec.formulas.values())))
+        super().__init__("formula", forward, uses_output="output" in names_read(*spec.formulas.values()))
         self.formulas = spec.formulas
         self.case = case
 
@@ -37,11 +36,6 @@ class FormulaSubject(BackwardOnly):
             raise GauditError(f"the formula for {name} gives {1 + len(others)} tensors, not one", source.locate(1, 0))
         # A number stands for a tensor full of it. Any other wrong shape is for the audit to report.
         return gradient if gradient.ndim else broadcast_to(gradient, of.shape)
-
-
-def _reads_output(source: Source) -> bool:
-    nodes = (node for statement in parse(source) for node in ast.walk(statement))
-    return any(isinstance(node, ast.Name) and node.id == "output" for node in nodes)
 
 
 def _one_or_tuple(tensors: Sequence[Tensor]) -> Tensor | tuple[Tensor, ...]:

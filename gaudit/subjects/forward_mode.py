@@ -5,7 +5,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gaudit.records.dtypes import Array
+from gaudit.records.dtypes import Array, Shape
+from gaudit.records.errors import Unsupported
 from gaudit.subjects.frameworks import audited_positions, same_inputs, snapshot
 from gaudit.subjects.protocol import Request, Response
 
@@ -25,6 +26,8 @@ class ForwardMode:
         self.columns: dict[tuple[str, int], Sequence[Array | None]] = {}
 
     def add_gradients(self, request: Request, forward: Response) -> Response:
+        if request.second_upstream is not None:
+            raise Unsupported("second order is not checked in forward mode")
         if self.request is None or not same_inputs(self.request, request):
             self.request, self.columns = snapshot(request), {}
         positions = audited_positions(request, [output.shape for output in forward.outputs])
@@ -43,22 +46,27 @@ class ForwardMode:
         gradient, computed = np.zeros(given.values.shape), np.zeros(given.values.shape, bool)
         for component in spread_sample(gradient.size):
             if (column := self.columns.get((name, component))) is None:
-                tangent = np.zeros(gradient.shape)
-                tangent.flat[component] = 1
-                column = self.product(request, name, tangent)
+                column = self.product(request, name, _unit(gradient.shape, component))
                 if len(self.columns) < room:
                     self.columns[name, component] = column
-            with np.errstate(all="ignore"):
-                terms = [
-                    np.vdot(upstream, slopes)
-                    for at, upstream in upstreams.items()
-                    if (slopes := column[at]) is not None
-                ]
-                gradient.flat[component] = sum(terms)
+            gradient.flat[component] = _weighted_sum(column, upstreams)
             computed.flat[component] = True
         if np.isinf(gradient).any():  # A pole times another component's tangent of 0 is NaN, and says nothing.
             computed &= ~np.isnan(gradient)
         return np.where(computed, gradient, 0.0), computed
+
+
+def _unit(shape: Shape, component: int) -> Array:
+    tangent = np.zeros(shape)
+    tangent.flat[component] = 1
+    return tangent
+
+
+@np.errstate(all="ignore")
+def _weighted_sum(column: Sequence[Array | None], upstreams: dict[int, Array]) -> float:
+    return float(
+        sum(np.vdot(upstream, slopes) for at, upstream in upstreams.items() if (slopes := column[at]) is not None)
+    )
 
 
 def spread_sample(size: int) -> list[int]:

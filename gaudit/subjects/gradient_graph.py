@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from gaudit.engine import Tensor, as_tensor
 from gaudit.onnx_import import ModelInput, load_model, record_model
 from gaudit.records.case import Case, SubjectSpec
+from gaudit.records.dtypes import Shape
 from gaudit.records.errors import GauditError, did_you_mean
 from gaudit.subjects import Forward
 from gaudit.subjects.backward_only import BackwardOnly, Operands
@@ -52,12 +53,15 @@ class GradientGraphSubject(BackwardOnly):
             message = f"the gradient graph takes '{name}', which is neither an input of the case nor its upstream"
             raise GauditError(message, self.location, did_you_mean(name, offered))
         shape = offered[name].shape
-        if dims is not None and (
-            len(dims) != len(shape)
-            or any(isinstance(dim, int) and dim != size for dim, size in zip(dims, shape, strict=True))
-        ):
+        if dims is not None and not _fits(shape, dims):
             message = f"the gradient graph takes '{name}' with shape {list(dims)}, but the case's is {list(shape)}"
             raise GauditError(message, self.location)
+
+
+def _fits(shape: Shape, dims: Sequence[int | str | None]) -> bool:
+    """A dynamic axis takes any size."""
+    pairs = zip(dims, shape, strict=False)
+    return len(dims) == len(shape) and all(dim == size for dim, size in pairs if isinstance(dim, int))
 
 
 def _numbered(name: str, tensors: Sequence[Tensor]) -> dict[str, Tensor]:

@@ -18,6 +18,7 @@ from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.subjects import frameworks
 from gaudit.subjects.forward_mode import ForwardMode
 from gaudit.subjects.protocol import Given, Request, Response, Subject
+from gaudit.subjects.signatures import Signature
 from gaudit.subjects.user_code import load_target, reseed, users_frames
 
 # JAX reads this when it first touches a GPU, and would otherwise take three quarters of it for each worker.
@@ -27,6 +28,7 @@ Arrays: TypeAlias = dict[str, jax.Array]
 Pullback: TypeAlias = Callable[[list[Any]], tuple[list[jax.Array]]]
 
 _LACKS = re.compile(r"can't apply forward-mode autodiff|Unsupported dtype|[Dd]ifferentiation rule .* not implemented")
+_GRAPH_LACKS = (NotImplementedError, jax.errors.ConcretizationTypeError, jax.errors.NonConcreteBooleanIndexError)
 _WRONG_SHAPE = re.compile(
     r"but (?:at output\[(\d+)\])?.*?bwd rule.*? \w+\[([\d,]*)\] corresponding to.*? \w+\[([\d,]*)\]", re.S
 )
@@ -39,6 +41,7 @@ class JaxSubject(Subject):
         self.graph = _graph_runner(spec, calls) if spec.target is None else None
         with jax.enable_x64(True):  # So that the constants of the user's module keep their digits.
             self.function: Any = load_target(spec)
+        self.signature: Signature = Signature.of(self.function)
         self.jitted = jax.jit(self._evaluate, static_argnums=(0, 1, 2))
         self.forward_mode = ForwardMode(self._product)
         self.latest: tuple[Request, list[jax.Array], Pullback] | None = None  # Tracing costs more than running.
@@ -59,20 +62,16 @@ class JaxSubject(Subject):
             with self._guard():
                 return Response(_to_arrays(function(primals)))
         if request.mode == "forward":
-            if request.second_upstream is not None:
-                raise Unsupported("second order is not checked in forward mode")
             return self.forward_mode.add_gradients(request, self._run(request._replace(upstream=None)))
+        return self._backward(request, request.upstream)
 
-        if self.latest is None or not frameworks.same_inputs(self.latest[0], request):
-            function, primals = self._close_over(request, request.wrt)
-            with self._guard():
-                self.latest = frameworks.snapshot(request), *jax.vjp(function, primals)
-        _, outputs, pullback = self.latest
+    def _backward(self, request: Request, upstream: Sequence[Given | None]) -> Response:
+        outputs, pullback = self._linearized(request)
         arrays = _to_arrays(outputs)
         fed = {
             at: jnp.asarray(given.values.astype(outputs[at].dtype))
             for at in frameworks.audited_positions(request, [array.shape for array in arrays])
-            if arrays[at].dtype.kind == "f" and (given := request.upstream[at])
+            if arrays[at].dtype.kind == "f" and (given := upstream[at])
         }
         try:
             with self._guard():
@@ -83,6 +82,13 @@ class JaxSubject(Subject):
             return frameworks.refused_gradient(request, arrays, *culprit)
         response = Response(arrays, dict(zip(request.wrt, gradients, strict=True)))
         return response if request.second_upstream is None else self._add_second_order(request, fed, response)
+
+    def _linearized(self, request: Request) -> tuple[list[jax.Array], Pullback]:
+        if self.latest is None or not frameworks.same_inputs(self.latest[0], request):
+            function, primals = self._close_over(request, request.wrt)
+            with self._guard():
+                self.latest = frameworks.snapshot(request), *jax.vjp(function, primals)
+        return self.latest[1:]
 
     def _add_second_order(self, request: Request, fed: dict[int, jax.Array], response: Response) -> Response:
         function, primals = self._close_over(request, request.wrt)
@@ -123,8 +129,9 @@ class JaxSubject(Subject):
     def _evaluate(self, names: tuple[str, ...], dtype: str, widened: bool, inputs: Arrays) -> list[jax.Array]:
         if self.graph:
             return self.graph(inputs, numpy_dtype(dtype))
-        returned = self.function(*map(inputs.get, names), **_with_dtypes(self.case.args, widened))
-        return frameworks.flatten_outputs(returned, jax.Array, jnp.asarray)
+        in_order = {name: inputs.get(name) for name in names}
+        positional, keywords = self.signature.arrange(in_order, _with_dtypes(self.case.args, widened))
+        return frameworks.flatten_outputs(self.function(*positional, **keywords), jax.Array, jnp.asarray)
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
@@ -136,10 +143,7 @@ class JaxSubject(Subject):
                 yield
         except SubjectError as error:
             cause = error.__cause__ or error
-            needs_values = jax.errors.ConcretizationTypeError, jax.errors.NonConcreteBooleanIndexError
-            lacks = _LACKS.search(str(cause)) or (
-                self.graph and isinstance(cause, (NotImplementedError, *needs_values))
-            )
+            lacks = _LACKS.search(str(cause)) or (self.graph and isinstance(cause, _GRAPH_LACKS))
             if not lacks or self.case.expect.error:
                 raise
             reason = str(cause).strip().partition("\n")[0]

@@ -10,15 +10,19 @@ from gaudit.build.tensors import lay_out
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.dtypes import Array, numpy_dtype, widen
 from gaudit.records.errors import GauditError, Unsupported
+from gaudit.subjects.frameworks import map_leaves
 from gaudit.subjects.protocol import Given, Request, Response, Subject
+from gaudit.subjects.signatures import Signature
 from gaudit.subjects.user_code import load_target, reseed, users_frames
 
+_MOST_ITEMS_NAMED = 6
 _FORM = "a numpy subject returns (output, vjp), and vjp(upstream) returns one gradient for each input, or None"
 
 
 class NumpySubject(Subject):
     def __init__(self, spec: SubjectSpec, case: Case) -> None:
         self.function = cast(Callable[..., Any], load_target(spec))
+        self.signature: Signature = Signature.of(self.function)
         self.args = case.args
         self.seed = case.seed
         self.location = spec.location
@@ -29,37 +33,43 @@ class NumpySubject(Subject):
         if request.second_upstream is not None:
             raise Unsupported("the backward pass of a numpy subject cannot be differentiated")
         lender = _Lender()
-        inputs = [given and lender.lend(name, given) for name, given in request.inputs.items()]
-        reseed(self.seed)
         # Overflow is a finding of the audit, so NumPy's warnings about it would be noise.
         with _on_threads(request.threads), np.errstate(all="ignore"):
-            with users_frames():
-                returned = self.function(*inputs, **_with_dtypes(self.args))
-            if not (isinstance(returned, tuple | list) and len(returned) == 2 and callable(returned[1])):
-                raise self._wrong_form(f"the function returned {_describe(returned)}")
-            output, vjp = returned
-            several = isinstance(output, tuple | list)
-            parts = output if several else [output]
-            outputs = [self._copy(part, "an output") for part in parts]  # At once, since the vjp may reuse them.
-            if request.upstream is None:
-                return Response(outputs, mutated=lender.mutated())
-            if len(request.upstream) != len(parts):
-                raise self._wrong_form(f"the function gave {len(parts)} outputs, not {len(request.upstream)}")
-            upstreams = tuple(
-                lender.lend("upstream", given) if given else np.zeros_like(part)
-                for given, part in zip(request.upstream, parts, strict=True)
-            )
-            with users_frames():
-                gradients = vjp(upstreams if several else upstreams[0])
-        by_name = self._by_input(gradients, request.inputs)
-        copies = {
-            name: None if by_name[name] is None else self._copy(by_name[name], f"the gradient of {name}")
+            output, vjp = self._forward(request, lender)
+            outputs = [self._copy(part, "an output") for part in _parts(output)]  # At once, as the vjp may reuse them.
+            gradients = {} if request.upstream is None else self._backward(request, lender, output, vjp)
+        return Response(outputs, gradients, mutated=lender.mutated())
+
+    def _forward(self, request: Request, lender: "_Lender") -> tuple[Any, Callable[[Any], Any]]:
+        inputs = {name: given and lender.lend(name, given) for name, given in request.inputs.items()}
+        positional, keywords = self.signature.arrange(inputs, map_leaves(_as_numpy, self.args))
+        reseed(self.seed)
+        with users_frames():
+            returned = self.function(*positional, **keywords)
+        if not (isinstance(returned, tuple | list) and len(returned) == 2 and callable(returned[1])):
+            raise self._wrong_form(f"the function returned {_describe(returned)}")
+        return returned[0], returned[1]
+
+    def _backward(
+        self, request: Request, lender: "_Lender", output: Any, vjp: Callable[[Any], Any]
+    ) -> dict[str, Array | None]:
+        parts, stated = _parts(output), request.upstream or ()
+        if len(stated) != len(parts):
+            raise self._wrong_form(f"the function gave {len(parts)} outputs, not {len(stated)}")
+        upstreams = tuple(
+            lender.lend("upstream", given) if given else np.zeros_like(part)
+            for given, part in zip(stated, parts, strict=True)
+        )
+        with users_frames():
+            returned = vjp(upstreams if isinstance(output, tuple | list) else upstreams[0])
+        gradients = self._by_input(returned, request.inputs)
+        return {
+            name: None if gradients[name] is None else self._copy(gradients[name], f"the gradient of {name}")
             for name in request.wrt
         }
-        return Response(outputs, copies, mutated=lender.mutated())
 
     def _by_input(self, gradients: Any, inputs: Mapping[str, Given | None]) -> dict[str, Any]:
-        listed = gradients if isinstance(gradients, tuple | list) else [gradients]
+        listed = _parts(gradients)
         if len(listed) != len(inputs):
             raise self._wrong_form(f"vjp returned {_describe(gradients)} for the inputs {', '.join(inputs)}")
         return dict(zip(inputs, listed, strict=True))
@@ -90,15 +100,12 @@ class _Lender:
         return list(dict.fromkeys(name for name, array, bits in self.lent if array.tobytes() != bits))
 
 
-def _with_dtypes(value: Any) -> Any:
-    """Copy arguments, so that no call sees what another did to them, with NumPy's dtypes put in."""
-    if isinstance(value, DtypeArgument):
-        return numpy_dtype(value.name)
-    if isinstance(value, Mapping):
-        return {key: _with_dtypes(item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(_with_dtypes, value))
-    return value
+def _parts(value: Any) -> Sequence[Any]:
+    return value if isinstance(value, tuple | list) else [value]
+
+
+def _as_numpy(setting: Any) -> Any:
+    return numpy_dtype(setting.name) if isinstance(setting, DtypeArgument) else setting
 
 
 def _on_threads(count: int | None) -> AbstractContextManager[object]:
@@ -113,5 +120,6 @@ def _describe(value: object) -> str:
     if isinstance(value, np.ndarray):
         return f"one {value.dtype} array"
     if isinstance(value, Sequence) and not isinstance(value, str):
-        return f"a {type(value).__name__} of {len(value)} ({', '.join(type(item).__name__ for item in value[:6])})"
+        kinds = ", ".join(type(item).__name__ for item in value[:_MOST_ITEMS_NAMED])
+        return f"a {type(value).__name__} of {len(value)} ({kinds})"
     return "None" if value is None else f"a value of type {type(value).__name__}"

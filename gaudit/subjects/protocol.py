@@ -1,10 +1,14 @@
 """What the checks ask of a subject, and what it answers."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from gaudit.records.case import Layout, Mode
-from gaudit.records.dtypes import Array, Precision
+from gaudit.records.dtypes import Array, Precision, Shape
+from gaudit.records.errors import SubjectError
+
+if TYPE_CHECKING:
+    from gaudit.subjects.signatures import Signature
 
 
 class Given(NamedTuple):
@@ -48,6 +52,7 @@ class Subject:
 
     # Whether its outputs are its own. A formula or gradient graph states only a backward pass, and gives none.
     has_forward = True
+    signature: "Signature | None" = None  # Of the user's Python function.
 
     def parameters(self) -> dict[str, Array]:
         """The values of a module's parameters, which join the inputs."""
@@ -58,3 +63,22 @@ class Subject:
 
     def close(self) -> None:
         """Release what the case held."""
+
+
+class WrongOutputs(SubjectError):
+    """The subject's outputs are not those of the graph, in number or in shape."""
+
+
+def default_names(count: int) -> list[str]:
+    """The names of outputs that no graph names."""
+    return ["output"] if count == 1 else [str(position) for position in range(count)]
+
+
+def check_outputs(outputs: Sequence[Array], names: Sequence[str], shapes: Mapping[str, Shape]) -> None:
+    """There must be an output for each name, and those in `shapes` must have that shape."""
+    if len(outputs) != len(names):
+        raise WrongOutputs(f"the subject gives {len(outputs)} outputs, and there should be {len(names)}")
+    for name, output in zip(names, outputs, strict=True):
+        if name in shapes and output.shape != shapes[name]:
+            label = "output" if len(outputs) == 1 else f"output {name}"
+            raise WrongOutputs(f"the {label} has shape {list(output.shape)}, and should have {list(shapes[name])}")

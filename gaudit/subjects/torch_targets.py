@@ -10,6 +10,7 @@ import torch
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.errors import GauditError
 from gaudit.subjects.frameworks import keywords_for, map_leaves
+from gaudit.subjects.signatures import Signature
 from gaudit.subjects.torch_tensors import torch_dtype
 from gaudit.subjects.user_code import load_target, reseed, users_frames
 
@@ -17,10 +18,11 @@ Tensors: TypeAlias = Mapping[str, torch.Tensor | None]
 
 
 class Target:
-    """A plain function: inputs by position, and `args` by keyword."""
+    """A plain function: it gets the inputs and `args`."""
 
     def __init__(self, function: Callable[..., Any], args: Mapping[str, Any]) -> None:
         self.function = function
+        self.signature = Signature.of(function)
         self.args = args
         self.frozen: set[str] = set()  # The parameters that the module does not train.
 
@@ -29,7 +31,7 @@ class Target:
 
     def arrange(self, inputs: Tensors, dtype: torch.dtype, widened: bool) -> tuple[list[Any], dict[str, Any]]:
         """Return the positional and the keyword arguments of one call of `function`."""
-        return list(inputs.values()), _with_dtypes(self.args, widened)
+        return self.signature.arrange(inputs, _with_dtypes(self.args, widened))
 
 
 class AutogradTarget(Target):
@@ -37,18 +39,13 @@ class AutogradTarget(Target):
 
     def __init__(self, owner: type[torch.autograd.Function], args: Mapping[str, Any]) -> None:
         super().__init__(owner.apply, args)
+        self.signature = signature_of(owner)
         parameters = list(inspect.signature(owner.forward).parameters.values())
-        takes_context = owner.setup_context is torch.autograd.Function.setup_context
-        self.signature = inspect.Signature(parameters[takes_context:])
+        self.bind = inspect.Signature(parameters[_takes_context(owner) :]).bind
 
     def arrange(self, inputs: Tensors, dtype: torch.dtype, widened: bool) -> tuple[list[Any], dict[str, Any]]:
-        tensors, keywords = super().arrange(inputs, dtype, widened)
-        # A setting may come between two tensors, as in `forward(ctx, x, shape, weight)`.
-        names = [each.name for each in self.signature.parameters.values() if each.kind is each.POSITIONAL_OR_KEYWORD]
-        for position, name in enumerate(names):
-            if name in keywords and position <= len(tensors):
-                tensors.insert(position, keywords.pop(name))
-        bound = self.signature.bind(*tensors, **keywords)
+        positional, keywords = super().arrange(inputs, dtype, widened)
+        bound = self.bind(*positional, **keywords)
         bound.apply_defaults()  # `backward` answers for every parameter.
         return list(bound.args), bound.kwargs
 
@@ -58,19 +55,19 @@ class ModuleTarget(Target):
 
     def __init__(self, module: torch.nn.Module, args: Mapping[str, Any], case: Case, device: torch.device) -> None:
         super().__init__(self._call, args)
+        self.signature = signature_of(module)
         self.stated = torch_dtype(case.dtype) if case.dtype else None
         self.module = module
         self.device = device
         self.state: dict[str, torch.Tensor] = {**dict(module.named_parameters()), **dict(module.named_buffers())}
         self.paths: dict[str, str] = {}  # From an input's name to the path of the parameter or buffer that it sets.
-        arguments = inspect.signature(module.forward).parameters
         for path, tensor in self.state.items():
             if torch.nn.parameter.is_lazy(tensor):
                 raise GauditError(f"the module's '{path}' has no shape yet", hint="give a lazy module its sizes")
             name = path.replace(".", "_")
             if name in self.paths:
                 raise GauditError(f"the module's '{self.paths[name]}' and '{path}' would both be named '{name}'")
-            if isinstance(tensor, torch.nn.Parameter) or name not in arguments:
+            if isinstance(tensor, torch.nn.Parameter) or name not in self.signature.names:
                 self.paths[name] = path
         self.frozen = {name for name, tensor in self.parameters().items() if not tensor.requires_grad}
 
@@ -85,8 +82,9 @@ class ModuleTarget(Target):
                 fresh = tensor.detach().to(self.device, copy=True)
                 # Rounded to the case's type first, so that a run in float64 has the same values.
                 state[path] = fresh.to(self.stated).to(dtype) if fresh.is_floating_point() else fresh
-        arguments = tuple(tensor for name, tensor in inputs.items() if name not in self.paths)
-        return [state, arguments, _with_dtypes(self.args, widened)], {}
+        arguments = {name: tensor for name, tensor in inputs.items() if name not in self.paths}
+        positional, keywords = super().arrange(arguments, dtype, widened)
+        return [state, tuple(positional), keywords], {}
 
     def _call(self, state: dict[str, Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         return torch.func.functional_call(self.module, state, arguments, keywords)
@@ -101,10 +99,30 @@ def open_target(spec: SubjectSpec, case: Case, device: torch.device) -> Target:
         return ModuleTarget(module, keywords_for(spec, case, module.forward, case.args), case, device)
     if isinstance(found, torch.nn.Module):
         return ModuleTarget(_private_copy(found), keywords_for(spec, case, found.forward, case.args), case, device)
-    owner = getattr(found, "__self__", None) if getattr(found, "__name__", None) == "apply" else found
-    if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
+    if owner := _autograd_function(found):
         return AutogradTarget(owner, keywords_for(spec, case, owner.forward, case.args))
     return Target(found, keywords_for(spec, case, found, case.args))
+
+
+def signature_of(target: Any) -> Signature:
+    """The parameters that a caller fills: of a module or its class, of an `autograd.Function`, or of a function."""
+    if isinstance(target, torch.nn.Module):
+        return Signature.of(target.forward)
+    if isinstance(target, type) and issubclass(target, torch.nn.Module):
+        return Signature.of(target.forward, skip=1)
+    if owner := _autograd_function(target):
+        return Signature.of(owner.forward, skip=_takes_context(owner))
+    return Signature.of(target)
+
+
+def _autograd_function(target: Any) -> type[torch.autograd.Function] | None:
+    """The class, given either itself or its `apply`."""
+    owner = getattr(target, "__self__", None) if getattr(target, "__name__", None) == "apply" else target
+    return owner if isinstance(owner, type) and issubclass(owner, torch.autograd.Function) else None
+
+
+def _takes_context(owner: type[torch.autograd.Function]) -> bool:
+    return owner.setup_context is torch.autograd.Function.setup_context
 
 
 def _private_copy(module: torch.nn.Module) -> torch.nn.Module:

@@ -1,7 +1,7 @@
 """Arrays into PyTorch tensors with real strides, and back."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -33,8 +33,18 @@ def to_array(tensor: torch.Tensor) -> Array:
     if tensor.is_complex():
         raise GauditError("the subject gave complex numbers", hint="return torch.view_as_real(result)")
     dense = tensor.detach() if tensor.layout is torch.strided else tensor.detach().to_dense()
-    wide = torch.float64 if dense.is_floating_point() else torch.bool if dense.dtype is torch.bool else torch.int64
+    exact = torch.bool if dense.dtype is torch.bool else torch.int64
+    wide = torch.float64 if dense.is_floating_point() else exact
     return dense.to("cpu", wide, copy=True, memory_format=torch.contiguous_format).numpy()
+
+
+def to_arrays(tensors: Sequence[torch.Tensor | None]) -> list[Array | None]:
+    return [None if tensor is None else to_array(tensor) for tensor in tensors]
+
+
+class Loan(NamedTuple):
+    tensor: torch.Tensor  # What the subject gets.
+    original: torch.Tensor  # The same values, in a copy that the subject never sees.
 
 
 class Lender:
@@ -44,20 +54,17 @@ class Lender:
         self.device = device
         self.lent: list[tuple[str, torch.Tensor, int, torch.Tensor]] = []
 
-    def lend(self, name: str, given: Given, like: torch.Tensor | None = None) -> tuple[torch.Tensor, torch.Tensor]:
-        """Return a tensor, and its values in a copy that the subject never sees."""
+    def lend(self, name: str, given: Given, like: torch.Tensor | None = None) -> Loan:
         dtype, device = (torch_dtype(given.dtype), self.device) if like is None else (like.dtype, like.device)
         tensor = to_tensor(given, dtype, device)
         original = tensor.clone(memory_format=torch.contiguous_format)
         self.lent.append((name, tensor.detach(), tensor._version, original))
-        return tensor, original
+        return Loan(tensor, original)
 
-    def lend_tracked(
-        self, name: str, given: Given, like: torch.Tensor | None = None
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Return a tensor that requires a gradient, and the leaf at which that gradient arrives."""
+    def lend_tracked(self, name: str, given: Given, like: torch.Tensor | None = None) -> Loan:
+        """Lend a tensor that requires a gradient. That gradient arrives at the original."""
         tensor, leaf = self.lend(name, given, like)
-        return _StandsFor.apply(leaf.requires_grad_(), lambda: tensor), leaf  # type: ignore[no-untyped-call]
+        return Loan(_StandsFor.apply(leaf.requires_grad_(), lambda: tensor), leaf)  # type: ignore[no-untyped-call]
 
     def mutated(self) -> list[str]:
         # The version misses a write through a raw pointer, and the values miss one that changed nothing.

@@ -86,6 +86,68 @@ def test_inputs_named_as_the_parameters_may_come_in_any_order():
     assert_gradients(lambda a, b: a - b, inputs={"b": x, "a": x + 1}, graph="a - b")
 
 
+def numpy_gain(x, shift=0.0, *, weight, slip=1):
+    return (x + shift) * weight, lambda upstream: (upstream * weight, slip * upstream * (x + shift))
+
+
+def torch_gain(x, shift=0.0, *, weight, slip=1):
+    return (x + shift) * (slip * weight - (slip - 1) * weight.detach())
+
+
+def jax_gain(x, shift=0.0, *, weight, slip=1):
+    return (x + shift) * (slip * weight - (slip - 1) * jax.lax.stop_gradient(weight))
+
+
+class KeywordGain(torch.nn.Module):
+    forward = staticmethod(torch_gain)
+
+
+@pytest.mark.parametrize(
+    ("function", "tensor"),
+    [(numpy_gain, np.array), (torch_gain, torch.tensor), (KeywordGain(), torch.tensor), (jax_gain, jnp.asarray)],
+)
+def test_a_tensor_may_be_keyword_only(function, tensor):
+    x, weight = tensor(VALUES), tensor(VALUES + 1)
+    assert_gradients(function, inputs={"weight": weight, "x": x}, graph="x * weight")
+    assert_gradients(function, x, 0.5, weight=weight, reference=torch_gain)
+    with pytest.raises(AssertionError, match="the gradient of weight is 2 times"):
+        assert_gradients(function, x, weight=weight, slip=2, graph="x * weight")
+
+
+def test_a_tensor_in_args_is_audited_if_it_requires_grad():
+    x, weight = torch.tensor(VALUES), torch.tensor(VALUES + 1)
+    assert_gradients(torch_gain, x, args={"weight": weight, "slip": 2}, graph="x * weight")
+    with pytest.raises(AssertionError, match="the gradient of weight is 2 times"):
+        assert_gradients(torch_gain, x, args={"weight": weight.requires_grad_(), "slip": 2})
+
+
+def test_a_named_input_passes_over_an_optional_parameter():
+    def shifted(x, scale=2.0, bias=None):
+        return scale * x + bias
+
+    x = torch.tensor(VALUES)
+    assert_gradients(shifted, x, inputs={"bias": x + 1}, graph="2 * x + bias")
+
+
+def test_expressions_read_plain_arguments():
+    def scaled_sum(x, factor, axis, /, slip=1):
+        return factor * x.sum(axis), lambda upstream: slip * factor * np.expand_dims(upstream, axis) + 0 * x
+
+    graph = "factor * sum(x, axis)"
+    assert_gradients(scaled_sum, VALUES, 0.3, 1, graph=graph, expect={"grad": {"x": "factor"}})
+    with pytest.raises(AssertionError, match=r"(?s)scaled_sum\[factor=0.3,axis=1\].*2 times the true one"):
+        assert_gradients(scaled_sum, VALUES, 0.3, 1, 2, graph=graph)
+    layer_norm, x = torch.nn.functional.layer_norm, torch.tensor(VALUES)
+    assert_gradients(layer_norm, x, (4,), args={"eps": 0.1}, graph="layer_norm(input, normalized_shape, eps=eps)")
+
+
+def test_a_reference_may_call_a_setting_otherwise_or_do_without_it():
+    x = torch.tensor(VALUES)
+    assert_gradients(lambda x, power: x**power, x, 3, reference=lambda a, n: a**n)
+    assert_gradients(lambda x, block, y: x * y, x, 64, x + 1, reference=lambda a, b: a * b)
+    assert_gradients(lambda x, *rest: x ** rest[0], x, 3, graph="x ** 3")
+
+
 def test_a_partial_is_named_after_its_function():
     with pytest.raises(AssertionError, match="::numpy_cube"):
         assert_gradients(functools.partial(numpy_cube, factor=1), VALUES)

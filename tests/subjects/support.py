@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from gaudit.build.recording import Recording
+from gaudit.engine import Graph
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.subjects import open_subject
 from gaudit.subjects.protocol import Given, Request
@@ -9,6 +11,18 @@ from gaudit.subjects.protocol import Given, Request
 
 def opened(spec, calls=None, forward=None, **keys):
     return open_subject(spec, Case(file="a.yaml", name="a case", allow_code=True, **keys), calls, forward)
+
+
+def forward_of(function):
+    """The forward pass of a case whose outputs are the list `function(x)`."""
+
+    def forward(values):
+        graph = Graph()
+        inputs = {name: graph.input(name, each) for name, each in values.items()}
+        outputs = {str(position): output for position, output in enumerate(function(inputs["x"]))}
+        return Recording(graph, inputs, outputs, outputs, None)
+
+    return forward
 
 
 def numpy_subject(function, **keys):

@@ -3,7 +3,8 @@ import pytest
 
 from gaudit.records.case import Source, SubjectSpec
 from gaudit.records.errors import GauditError, Unsupported
-from tests.subjects.support import given, opened, request
+from tests.checks.support import audited, codes
+from tests.subjects.support import forward_of, given, opened, request
 
 X, UPSTREAM = given([1, 2, 3]), given([1, 10, 100])
 
@@ -24,7 +25,7 @@ def formula(forward=None, params=(), **texts):
     ],
 )
 def test_a_formula_reads_inputs_variables_upstream_and_output(text, expected):
-    subject = formula(lambda inputs: [inputs["x"] ** 2], {"k": 2}, x=text)
+    subject = formula(forward_of(lambda x: [x**2]), {"k": 2}, x=text)
     response = subject.run(request(UPSTREAM, x=X))
     np.testing.assert_array_equal(response.gradients["x"], np.array(expected, float), strict=True)
     assert not subject.has_forward
@@ -32,7 +33,7 @@ def test_a_formula_reads_inputs_variables_upstream_and_output(text, expected):
 
 
 def test_several_outputs_and_upstreams_are_tuples_of_the_audited_ones():
-    subject = formula(lambda inputs: [inputs["x"], -inputs["x"]], x="upstream[0] + upstream[1] * output[1]")
+    subject = formula(forward_of(lambda x: [x, -x]), x="upstream[0] + upstream[1] * output[1]")
     assert subject.run(request([UPSTREAM, None, X], x=X)).gradients["x"].tolist() == [0, 6, 91]
 
 
@@ -60,7 +61,30 @@ def test_a_formula_can_be_differentiated_again():
     assert response.second_upstream_gradients[0].tolist() == [3, 12, 54]
 
 
-@pytest.mark.parametrize("texts", [{"x": "output * upstream"}, {}])
-def test_second_order_is_skipped_where_a_part_of_it_would_be_lost(texts):
-    with pytest.raises(Unsupported):
-        formula(**texts).run(request(UPSTREAM, x=X)._replace(second_upstream={"x": X}))
+def test_second_order_follows_the_output_back_to_the_inputs():
+    asked = request(UPSTREAM, x=X)._replace(second_upstream={"x": given([1, 1, 2])})
+    response = formula(forward_of(lambda x: [x * x * x]), x="3 * output / x * upstream").run(asked)
+    np.testing.assert_allclose(response.second_gradients["x"], [6, 120, 3600])
+    np.testing.assert_allclose(response.second_upstream_gradients[0], [3, 12, 54])
+
+
+@pytest.mark.parametrize("dtype", ["float64", "bfloat16"])
+@pytest.mark.parametrize(
+    ("graph", "rule"),
+    [
+        ("softmax(x, -1)", "output * (upstream - sum(upstream * {output}, -1, keepdims=True))"),
+        ("exp(x), x > 0, tanh(x)", "upstream[0] * output[0] + upstream[1] * (1 - {output[1]} ** 2)"),
+    ],
+)
+def test_a_rule_that_reads_the_output_is_audited_at_second_order(graph, rule, dtype):
+    def result(text, order):
+        return audited(graph, "x: {shape: [3, 4]}", subject={"formula": {"x": text}}, order=order, dtype=dtype)
+
+    right, detached = (rule.replace("{", opening).replace("}", ")") for opening in ("(", "stop_gradient("))
+    assert result(right, 2).verdict == result(detached, 1).verdict == "pass"
+    assert codes(result(detached, 2))
+
+
+def test_second_order_is_skipped_where_a_gradient_is_not_stated():
+    with pytest.raises(Unsupported, match="states no gradient of x"):
+        formula().run(request(UPSTREAM, x=X)._replace(second_upstream={"x": X}))

@@ -3,7 +3,7 @@ import pytest
 
 from gaudit.records.case import SubjectSpec
 from gaudit.records.errors import GauditError
-from tests.subjects.support import given, opened, request
+from tests.subjects.support import forward_of, given, opened, request
 
 X, UPSTREAM = given([1, 2, 3]), given([1, 10, 100])
 OF_SQUARE = """(double[n] x, double[n] upstream) => (double[n] x_grad) <double two = {2}> {
@@ -36,7 +36,7 @@ def test_the_cases_weights_replace_its_own(gradient_graph):
 
 def test_several_upstreams_and_outputs_are_numbered(gradient_graph):
     text = "(double[3] upstream_1, double[3] output_0) => (double[3] x_grad) { x_grad = Mul(upstream_1, output_0) }"
-    subject = gradient_graph(text, lambda inputs: [-inputs["x"], inputs["x"]])
+    subject = gradient_graph(text, forward_of(lambda x: [-x, x]))
     assert subject.run(request([X, UPSTREAM], x=X)).gradients["x"].tolist() == [-1, -20, -300]
 
 

@@ -1,0 +1,144 @@
+"""The user's code with the case's `loss` after it. The code gets the loss's gradient as its upstream."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from gaudit.build.problem import Problem
+from gaudit.build.recording import Recording
+from gaudit.engine import Tensor, as_tensor
+from gaudit.expressions import names_read
+from gaudit.records.case import Case
+from gaudit.records.dtypes import Array, Shape, round_to
+from gaudit.subjects.loss import Loss
+from gaudit.subjects.protocol import Given, Request, Response, Subject, check_outputs, default_names
+
+
+class WithLoss(Subject):
+    """`shapes` names the outputs that the code must give, and `reads` the inputs that the case's graph reads."""
+
+    def __init__(
+        self,
+        inner: Subject,
+        case: Case,
+        shapes: Mapping[str, Shape] | None = None,
+        reads: Collection[str] | None = None,
+    ) -> None:
+        self.inner = inner
+        self.case = case
+        self.shapes = shapes
+        self.labels = _labels(inner, case, reads)
+
+    def record(self, problem: Problem) -> Recording:
+        """Record the loss alone, which shows the inputs that it uses as indices or conditions."""
+        inputs: dict[str, Given | None] = dict.fromkeys(problem.order)
+        inputs |= {name: Given(each.values, each.dtype, each.layout) for name, each in problem.inputs.items()}
+        return _Run(self, Request(inputs, problem.wrt)).loss.recording
+
+    def run(self, request: Request) -> Response:
+        return _Run(self, request).response()
+
+
+class _Run:
+    """One request: a forward pass of the code, and then one backward pass, or two for second order."""
+
+    def __init__(self, subject: WithLoss, request: Request) -> None:
+        self.inner, self.request = subject.inner, request
+        inputs = {name: given for name, given in request.inputs.items() if name not in subject.labels}
+        wrt = [name for name in request.wrt if name in inputs]
+        self.forward = request._replace(inputs=inputs, wrt=wrt, upstream=None, second_upstream=None)
+        self.mutated: list[str] = []
+
+        outputs = self._ask(self.forward._replace(disturbance=None)).outputs
+        self.loss = Loss(subject.case, request.inputs, _named(outputs, subject.shapes))
+        if request.disturbance:
+            self.loss.disturb(request.disturbance, self._ask(self.forward).outputs)
+
+    def response(self) -> Response:
+        values = list(self.loss.values(self.loss.results).values())
+        backward = Response(()) if self.request.upstream is None else self._backward(self.request.upstream)
+        return backward._replace(outputs=values, mutated=list(dict.fromkeys(self.mutated)))
+
+    def _backward(self, stated: Sequence[Given | None]) -> Response:
+        loss, weights = self.loss, self.request.second_upstream
+        upstreams = [given and loss.graph.input("upstream", given.values) for given in stated]
+        seeds = [
+            (result, seed) for result, seed in zip(loss.results.values(), upstreams, strict=True) if seed is not None
+        ]
+        leaves = [*loss.outputs.values(), *(loss.inputs[name] for name in self.request.wrt)]
+        first = loss.pull_back(seeds, leaves)
+        response = self._chain(loss.values(first), weights)
+        if weights is None:
+            return response
+
+        # The gradient depends on the inputs within the code's backward pass, which `response` covers, and through
+        # the loss's own gradients: the direct ones, and those that the code got as its upstream.
+        by_leaf: dict[Tensor, Array | None] = {loss.inputs[name]: given.values for name, given in weights.items()}
+        by_leaf |= zip(loss.outputs.values(), response.second_upstream_gradients, strict=False)
+        seeds = [
+            (first[leaf], as_tensor(weight)) for leaf, weight in by_leaf.items() if leaf in first and weight is not None
+        ]
+        second = loss.values(loss.pull_back(seeds, [*leaves, *(seed for seed in upstreams if seed is not None)]))
+        through_loss = self._chain(second).gradients
+        return response._replace(
+            second_gradients={
+                name: _total(response.second_gradients.get(name), through_loss[name]) for name in self.request.wrt
+            },
+            second_upstream_gradients=[None if seed is None else second.get(seed) for seed in upstreams],
+        )
+
+    def _chain(self, gradients: Mapping[Tensor, Array], weights: Mapping[str, Given] | None = None) -> Response:
+        """Pull the gradients of the outputs back through the code, and add the direct ones of the inputs."""
+        upstream = [self._as_upstream(gradients.get(output)) for output in self.loss.outputs.values()]
+        response = Response(())
+        if self.forward.wrt and any(upstream):
+            own_weights = weights and {name: given for name, given in weights.items() if name in self.forward.wrt}
+            response = self._ask(self.forward._replace(upstream=upstream, second_upstream=own_weights))
+        totals = {
+            name: _total(response.gradients.get(name), gradients.get(self.loss.inputs[name]))
+            for name in self.request.wrt
+        }
+        return response._replace(gradients=totals)
+
+    def _as_upstream(self, gradient: Array | None) -> Given | None:
+        like = next(filter(None, self.request.upstream or ()), None)
+        if gradient is None or like is None:
+            return None
+        return like._replace(values=np.asarray(round_to(gradient, like.dtype)))
+
+    def _ask(self, request: Request) -> Response:
+        response = self.inner.run(request)
+        self.mutated += response.mutated
+        return response
+
+
+def _labels(inner: Subject, case: Case, graph_reads: Collection[str] | None) -> set[str]:
+    """Return the inputs that are for the loss alone, and so do not go to the code."""
+    signature, parameters = inner.signature, inner.parameters()
+    inputs = [name for name in case.inputs if name not in parameters]
+    read = names_read(case.loss)
+    unnamed = [name for name in inputs if name in read and not (signature and name in signature.names)]
+    if graph_reads is not None:
+        return set(unnamed).difference(graph_reads)
+    if signature is None:  # A program picks its inputs by name, so one too many does no harm.
+        return set()
+    # A function may call its inputs by other names: the first of these fill the places that would stay empty.
+    required = [name for name in signature.required if name not in case.args]
+    placed = [name for name in inputs if name not in unnamed and name not in signature.keyword_only]
+    vacancies = (len(required) if signature.names else 1) - len(placed)
+    return set(unnamed[max(vacancies, 0) :])
+
+
+def _named(outputs: Sequence[Array], shapes: Mapping[str, Shape] | None) -> dict[str, Array]:
+    """Name the outputs. Their shapes are checked here, as the loss might hide a wrong one by broadcasting."""
+    if shapes is None:
+        return dict(zip(default_names(len(outputs)), outputs, strict=True))
+    check_outputs(outputs, list(shapes), shapes)
+    return dict(zip(shapes, outputs, strict=True))
+
+
+def _total(own: Array | None, direct: Array | None) -> Array | None:
+    """A gradient of the wrong shape stays as it is, for the audit to report."""
+    if own is None or direct is None:
+        return direct if own is None else own
+    return np.asarray(own + direct) if own.shape == direct.shape else own

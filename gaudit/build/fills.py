@@ -20,8 +20,9 @@ _DEFAULT_INTEGERS = (0, 9)
 
 def random_kind(spec: TensorSpec) -> str | None:
     """Return `normal` or `uniform` where the spec leaves the values to chance."""
-    text = spec.fill.text.strip() if spec.fill else "uniform" if spec.range else "normal"
-    return text if text in ("normal", "uniform") else None
+    if spec.fill is None:
+        return "uniform" if spec.range else "normal"
+    return text if (text := spec.fill.text.strip()) in ("normal", "uniform") else None
 
 
 def generate(
@@ -45,7 +46,9 @@ def generate(
     low, high = spec.range
     if math.isinf(low) or math.isinf(high):
         normal = generator.standard_normal(shape)
-        return np.asarray(normal if low == -high else high - abs(normal) if math.isinf(low) else low + abs(normal))
+        if low == -high:
+            return normal
+        return np.asarray(high - abs(normal) if math.isinf(low) else low + abs(normal))
     share = generator.random(shape)
     uniform = np.asarray(low * (1 - share) + high * share)  # Where high - low would overflow, this does not.
     if kind == "uniform":

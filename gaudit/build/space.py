@@ -21,7 +21,8 @@ class Space:
     def __init__(self, shapes: Mapping[str, Shape], structures: Mapping[str, Structure] | None = None) -> None:
         self.shapes = dict(shapes)
         self.structures = structures or {}
-        ends = [0, *accumulate(map(math.prod, shapes.values()))]
+        self.sizes = {name: math.prod(shape) for name, shape in shapes.items()}
+        ends = [0, *accumulate(self.sizes.values())]
         self.slices = {name: slice(*limits) for name, limits in zip(shapes, pairwise(ends), strict=True)}
         self.size = ends[-1]
 

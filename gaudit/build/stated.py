@@ -28,7 +28,7 @@ def stated_values(problem: Problem, stated: Stated, name: str, shape: Shape, **f
     """
     case = problem.case
     if not isinstance(stated, Source):
-        if stated.value is not None and stated.value.size == 1 and not stated.value.ndim and stated.shape is None:
+        if stated.value is not None and not stated.value.ndim and stated.shape is None:
             return np.broadcast_to(widen(stated.value), shape)
         is_exact = stated.value is not None and stated.value.dtype.kind in "ib" and stated.dtype is None
         dtype = stated.dtype or ("int64" if is_exact else "float64")

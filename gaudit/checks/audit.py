@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable
 
+from gaudit.build.problem import Problem
+from gaudit.build.recording import Recording
 from gaudit.checks.examination import Examination, precision_of
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.preparation import build, prepared, working_on
@@ -14,6 +16,7 @@ from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult, Check, Depth
 
 Inspector = Callable[[Examination, Witness], None]
+_DOUBTS_SHOWN = 3
 
 
 def audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
@@ -37,41 +40,59 @@ def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
     ledger = Ledger(case.allow)
     with prepared(case) as (problem, recording, parties):
         if case.test_data and recording:
-            from gaudit.checks.model_data import check_test_data
-
-            own_types, own_recording = build(case._replace(dtype=None), {}) if case.dtype else (problem, recording)
-            assert own_recording
-            check_test_data(ledger, own_types, own_recording, precision_of(own_types, None))
+            _check_test_data(ledger, problem, recording)
         examination = Examination(ledger, problem, recording, parties)
         witness = examination.run()
-        if problem.space.size and not witness.judged.any() and ledger.verdict == "pass":
-            ledger.add(
-                Check("numeric", "inconclusive"), doubt="no component of any gradient could be judged at these inputs"
-            )
-        elif not problem.wrt and not any(check.kind != "behaviour" for check in ledger.checks):
-            ledger.add(Check("numeric", "inconclusive"), doubt="there is nothing to check: no input is differentiated")
-        profile: tuple[Depth, ...] = ()
+        _refuse_an_empty_pass(ledger, witness)
         if problem.model and isinstance(witness.function, GraphFunction):
-            from gaudit.checks.flow import profile_of
+            from gaudit.checks.kinks.branches import note_tied_conditions
 
-            profile = profile_of(witness.function)
+            note_tied_conditions(ledger, witness.function)
+        profile = _profile(witness)
         if inspect:
             inspect(examination, witness)
         if case.edges and ledger.verdict != "fail":
             from gaudit.checks.hunting.hunt import hunt
 
             hunt(ledger, witness, recording, parties)
-    reason = "; ".join(ledger.doubts[:3]) if ledger.verdict == "inconclusive" else None
-    findings = tuple(_located(case, finding) for finding in ledger.most_telling_first())
     return CaseResult.of(
         case,
         ledger.verdict,
         checks=tuple(ledger.checks),
-        findings=findings,
-        reason=reason,
+        findings=tuple(_located(case, finding) for finding in ledger.most_telling_first()),
+        reason="; ".join(ledger.doubts[:_DOUBTS_SHOWN]) if ledger.verdict == "inconclusive" else None,
         chosen=problem.chosen,
         profile=profile,
     )
+
+
+def _check_test_data(ledger: Ledger, problem: Problem, recording: Recording) -> None:
+    """Test data were computed in the model's own types, whatever dtype the case audits."""
+    from gaudit.checks.stated.model_data import check_test_data
+
+    if problem.case.dtype:
+        problem, in_own_types = build(problem.case._replace(dtype=None), {})
+        assert in_own_types
+        recording = in_own_types
+    check_test_data(ledger, problem, recording, precision_of(problem, None))
+
+
+def _refuse_an_empty_pass(ledger: Ledger, witness: Witness) -> None:
+    if witness.problem.space.size and not witness.judged.any() and ledger.verdict == "pass":
+        doubt = "no component of any gradient could be judged at these inputs"
+    elif not witness.problem.wrt and all(check.kind == "behaviour" for check in ledger.checks):
+        doubt = "there is nothing to check: no input is differentiated"
+    else:
+        return
+    ledger.add(Check("numeric", "inconclusive"), doubt=doubt)
+
+
+def _profile(witness: Witness) -> tuple[Depth, ...]:
+    if not (witness.problem.model and isinstance(witness.function, GraphFunction)):
+        return ()
+    from gaudit.checks.flow import profile_of
+
+    return profile_of(witness.function)
 
 
 def _located(case: Case, finding: Finding) -> Finding:

@@ -1,14 +1,13 @@
-"""How a subject behaves, apart from its values: writes, repeatability, threads, layout and dtype."""
+"""How a subject behaves, apart from its values: writes, repeatability, layout and dtype."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from gaudit.build.space import Space
 from gaudit.checks.comparison import Comparison
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.upstreams import Upstreams
-from gaudit.checks.views.subject_function import Answer, SubjectFunction
+from gaudit.checks.views.subject_function import SubjectFunction
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
@@ -27,11 +26,8 @@ class Runs:
         self.computed = np.array([answer.computed for answer in self.answers])
         self.absent = self.answers[-1].absent
         self.misshapen = {name: shape for answer in self.answers for name, shape in answer.misshapen.items()}
-        self.stated = [
-            name
-            for name, part in function.domain.slices.items()
-            if self.computed[:, part].any() or part.start == part.stop
-        ]
+        by_input = function.domain.unpack(self.computed)
+        self.stated = [name for name, computed in by_input.items() if computed.any() or not computed.size]
         self._reruns: dict[str, Array | None] = {}
 
     def check_conduct(self, ledger: Ledger) -> None:
@@ -54,50 +50,24 @@ class Runs:
         for name, part in self.function.domain.slices.items():
             if not (own := twice.part(part)).error.any():
                 continue
-            message = f"the gradient of {name} differs between two equal calls"
+            finding = _unrepeatable(name)
             if own.wrong.any():
                 hint = "usually memory that is read before it is written, state kept between calls, or a race"
-                finding = Finding(
-                    "nondeterministic",
-                    "error",
-                    message,
-                    name,
-                    hint=hint,
-                    worst=own.worst(self.function.domain.shapes[name]),
-                )
-                ledger.add(Check("behaviour", "fail", name), finding)
+                worst = own.worst(self.function.domain.shapes[name])
+                ledger.add(Check("behaviour", "fail", name), finding._replace(hint=hint, worst=worst))
             elif self.function.problem.case.threads:
-                ledger.add(
-                    Check("threads", "fail", name),
-                    Finding("nondeterministic", "error", f"{message}, by rounding", name),
-                )
+                ledger.add(Check("threads", "fail", name), finding._replace(message=f"{finding.message}, by rounding"))
             else:
-                ledger.note(Finding("nondeterministic", "warning", f"{message}, but only by rounding", name))
-
-    def check_threads(self, ledger: Ledger) -> None:
-        function = self.function
-        answers: dict[int, Answer] = {
-            count: function.with_setting(threads=count).ask(function.point, self.upstreams.rows[-1])
-            for count in function.problem.case.threads
-        }
-        results = {count: (answer.value, answer.gradient) for count, answer in answers.items()}
-        settle_threads(ledger, results, function.codomain, function.domain)
+                ledger.note(finding._replace(severity="warning", message=f"{finding.message}, but only by rounding"))
 
     def causes(self, name: str, comparison: Comparison) -> Sequence[Finding]:
         """Run a wrong gradient again under kinder conditions, to see what makes it right."""
         function, part = self.function, self.function.domain.slices[name]
         if Comparison.of(self.again.gradient[part], self.gradients[-1, part], 2 * comparison.bound[-1]).wrong.any():
-            return [
-                Finding("nondeterministic", "error", f"the gradient of {name} differs between two equal calls", name)
-            ]
+            return [_unrepeatable(name)]
 
         def is_right_with(key: str, value: str) -> bool:
-            if key not in self._reruns:
-                try:
-                    self._reruns[key] = function.with_setting(**{key: value}).gradients(self.upstreams.rows)
-                except (SubjectError, Unsupported):
-                    self._reruns[key] = None
-            gradients = self._reruns[key]
+            gradients = self._rerun(key, value)
             return gradients is not None and not comparison._replace(actual=gradients[:, part]).wrong.any()
 
         layouts = {other: each.layout for other, each in function.problem.inputs.items()}
@@ -114,25 +84,15 @@ class Runs:
             return [Finding("precision-loss", "error", message, name, hint=hint)]
         return []
 
+    def _rerun(self, key: str, value: str) -> Array | None:
+        """The gradients with one setting changed, or None if the subject refuses that."""
+        if key not in self._reruns:
+            try:
+                self._reruns[key] = self.function.with_setting(**{key: value}).gradients(self.upstreams.rows)
+            except (SubjectError, Unsupported):
+                self._reruns[key] = None
+        return self._reruns[key]
 
-def settle_threads(ledger: Ledger, results: Mapping[int, tuple[Array, Array]], codomain: Space, domain: Space) -> None:
-    """`results` holds the value and the gradient at each thread count. Every bit must agree."""
-    (first, expected), *others = results.items()
-    findings = {}
-    for count, found in others:
-        for space, noun, old, new in zip((codomain, domain), ("output", "gradient of"), expected, found, strict=True):
-            for name, part in space.slices.items():
-                differs = (old[part].view(np.int64) != new[part].view(np.int64)) & ~(
-                    np.isnan(old[part]) & np.isnan(new[part])
-                )
-                if differs.any() and (noun, name) not in findings:
-                    label = "output" if name == noun else f"{noun} {name}"
-                    share = f"{differs.sum():,} of {differs.size:,} components"
-                    message = f"the {label} differs between {first} and {count} threads, at {share}"
-                    hint = "split the work by output, not by input, so that each sum keeps its order"
-                    worst = Comparison.of(new[part], old[part], 0.0).worst(space.shapes[name])
-                    findings[noun, name] = Finding(
-                        "nondeterministic", "error", message, name if space is domain else None, hint=hint, worst=worst
-                    )
-    method = f"{', '.join(map(str, results))} threads"
-    ledger.add(Check("threads", "fail" if findings else "pass", method=method), *findings.values())
+
+def _unrepeatable(name: str) -> Finding:
+    return Finding("nondeterministic", "error", f"the gradient of {name} differs between two equal calls", name)

@@ -94,6 +94,16 @@ class Comparison(NamedTuple):
     def part(self, components: slice | Array, rows: slice = slice(None)) -> "Comparison":
         return Comparison(*(array[rows, components] for array in self))
 
+    def widened(self, allowance: Array) -> "Comparison":
+        return self._replace(bound=self.bound + allowance)
+
+    def without(self, left_out: Array) -> "Comparison":
+        return self._replace(judged=self.judged & ~left_out)
+
+    def wrong_tensors(self, space: Space) -> list[str]:
+        wrong = self.wrong
+        return [name for name, part in space.slices.items() if wrong[:, part].any()]
+
     def detectable(self) -> tuple[float, float]:
         """The negative control of a pass: the smallest relative error, and the absolute one, that would have failed."""
         magnitudes = np.where(self.judged & np.isfinite(self.reference), np.abs(self.reference), 0.0)
@@ -114,11 +124,10 @@ class Comparison(NamedTuple):
         )
 
     def picture(self, shape: Shape) -> Picture:
+        """Each cell shows its worst component. One that was not judged ranks at -1, and padding at -2."""
         row, width = self.worst_row(), shape[-1] if shape else 1
         excess = np.where(self.judged[row], self.excess[row], -1.0).reshape(-1, width)
-        cells = [
-            -(-size // _PICTURE_SIDE) for size in excess.shape
-        ]  # Components that one cell covers, down and across.
+        cells = [math.ceil(size / _PICTURE_SIDE) for size in excess.shape]  # What one cell covers, down and across.
         padding = [(0, -size % cell) for size, cell in zip(excess.shape, cells, strict=True)]
 
         def by_cell(matrix: Array) -> Array:

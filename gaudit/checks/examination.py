@@ -8,28 +8,24 @@ import numpy as np
 from gaudit.build.problem import Problem
 from gaudit.build.recording import Recording, audited_outputs
 from gaudit.build.space import Space
-from gaudit.checks import graph_audit, opaque_audit
-from gaudit.checks.behaviour import Runs, settle_threads
+from gaudit.checks import graph_audit
+from gaudit.checks.behaviour import Runs
 from gaudit.checks.comparison import MEANINGFUL, rounding_bound, typical_sizes
-from gaudit.checks.expectations import check_expected_gradients, check_expected_outputs
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.precision import warn_of_precision_loss
-from gaudit.checks.same_as import check_same_as
+from gaudit.checks.stated.expectations import check_expected_gradients, check_expected_outputs
 from gaudit.checks.subject_audit import audit_subject
 from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_layout, stated_upstream
 from gaudit.checks.views.differentiable import Differentiable
 from gaudit.checks.views.graph_function import GraphFunction
-from gaudit.checks.views.opaque import BlackBox, Reference
-from gaudit.checks.views.subject_function import SubjectFunction, WrongOutputs
-from gaudit.checks.witness import Witness
-from gaudit.engine import threads
-from gaudit.engine.replay import Replay
+from gaudit.checks.views.subject_function import SubjectFunction
+from gaudit.checks.witness import BEYOND_DOUBT, Witness
 from gaudit.records.case import Layout
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array, Precision
 from gaudit.records.errors import Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
-from gaudit.subjects.protocol import Subject
+from gaudit.subjects.protocol import Subject, WrongOutputs, default_names
 
 Function = TypeVar("Function", bound=SubjectFunction)
 
@@ -57,30 +53,28 @@ class Examination:
         self.ledger, self.problem, self.recording, self.at_edge = ledger, problem, recording, bool(edge_of)
         self.case, self.parties, self.edge_of = problem.case, parties, edge_of
         self.precision = precision_of(problem, recording)
-        upstream_layout = upstream_layout or stated_layout(self.case)
+        self.upstream_layout = upstream_layout or stated_layout(self.case)
         self.outputs = _true_outputs(problem, recording, parties)
         audited = audited_outputs(self.case, {name: each.dtype.kind == "f" for name, each in self.outputs.items()})
-        codomain = Space({name: self.outputs[name].shape for name in audited})
-
-        def function_of(kind: type[Function], party: Subject) -> Function:
-            return kind(party, problem, list(self.outputs), codomain).with_setting(upstream_layout=upstream_layout)
-
-        self.subject = function_of(SubjectFunction, parties.subject) if parties.subject else None
-        self.truth: Differentiable
-        if recording:
-            tensors = {name: recording.outputs[name] for name in audited}
-            self.truth = GraphFunction(recording.graph, recording.inputs, tensors, problem.space, problem.point)
-        elif parties.reference:
-            reference = function_of(Reference, parties.reference)
-            self.truth = reference.with_setting(dtype="float64", layout="contiguous", threads=None).at(problem.point)
-        else:
-            assert parties.subject
-            self.truth = function_of(BlackBox, parties.subject).finest(edge_of.function if edge_of else None)
-
+        self.codomain = codomain = Space({name: self.outputs[name].shape for name in audited})
+        self.subject = self._view(SubjectFunction, parties.subject) if parties.subject else None
+        self.truth: Differentiable = GraphFunction.of(problem, recording) if recording else self._truth_without_graph()
         stated = None if edge_of else stated_upstream(problem, codomain, self.truth.value, list(self.outputs))
-        self.upstreams = draw_upstreams(
-            codomain, problem.space.size, problem.dtype, self.case.seed, stated, exact=bool(self.case.tolerance)
-        )
+        size, exact = problem.space.size, bool(self.case.tolerance)
+        self.upstreams = draw_upstreams(codomain, size, problem.dtype, self.case.seed, stated, exact=exact)
+
+    def _view(self, kind: type[Function], party: Subject) -> Function:
+        function = kind(party, self.problem, list(self.outputs), self.codomain)
+        return function.with_setting(upstream_layout=self.upstream_layout)
+
+    def _truth_without_graph(self) -> SubjectFunction:
+        from gaudit.checks.views.opaque import BlackBox, Reference
+
+        if self.parties.reference:
+            reference = self._view(Reference, self.parties.reference)
+            return reference.with_setting(dtype="float64", layout="contiguous", threads=None).at(self.problem.point)
+        assert self.parties.subject
+        return self._view(BlackBox, self.parties.subject).finest(self.edge_of.function if self.edge_of else None)
 
     def run(self) -> Witness:
         ledger, case = self.ledger, self.case
@@ -99,17 +93,23 @@ class Examination:
         if isinstance(truth, GraphFunction):
             return self._audit_with_graph(ledger, truth, subject, upstreams)
         assert isinstance(truth, SubjectFunction)
-        is_subject = isinstance(truth, BlackBox)
+        return self._audit_without_graph(ledger, truth, subject, upstreams)
+
+    def _audit_without_graph(
+        self, ledger: Ledger, truth: SubjectFunction, subject: SubjectFunction | None, upstreams: Upstreams
+    ) -> tuple[Witness, Runs | None]:
+        from gaudit.checks import opaque_audit
+
+        is_subject = not self.parties.reference
         witness, own_runs = opaque_audit.opaque_witness(
             ledger, truth, upstreams, self.precision, is_subject=is_subject, at_edge=self.at_edge
         )
         runs = None
-        if subject and is_subject and (truth.setting.dtype or self.problem.dtype) == self.problem.dtype:
+        if subject and is_subject and truth.setting.dtype in (None, self.problem.dtype):
             runs = own_runs  # The witness is the subject itself, so only its conduct is left.
             runs.check_conduct(ledger)
-            runs.check_repeatable(
-                ledger, 16 * rounding_bound(typical_sizes(truth.domain, runs.gradients[-1]), 0.0, truth.precision)
-            )
+            rounding = rounding_bound(typical_sizes(truth.domain, runs.gradients[-1]), 0.0, truth.precision)
+            runs.check_repeatable(ledger, BEYOND_DOUBT * rounding)
         elif subject:
             runs = self._compare(ledger, witness, subject)
         if is_subject or not self._agrees_at_edge(ledger, runs):
@@ -161,12 +161,13 @@ class Examination:
         elif case.expect.grad:
             check_expected_gradients(ledger, witness, witness.stated_gradients)
         if case.same_as and self.recording:
+            from gaudit.checks.stated.same_as import check_same_as
+
             check_same_as(ledger, witness, self.recording, case.same_as)
-        if case.threads and runs and runs.function.subject.has_forward:
-            runs.check_threads(ledger)
-        elif case.threads and isinstance(truth, GraphFunction):
-            results = {count: _on_threads(truth, count) for count in case.threads}
-            settle_threads(ledger, results, truth.codomain, truth.domain)
+        if case.threads:
+            from gaudit.checks.stated.thread_counts import check_threads
+
+            check_threads(ledger, witness, runs)
 
     def _other_modes(self, witness: Witness, subject: SubjectFunction) -> None:
         for mode in self.case.modes:
@@ -219,11 +220,4 @@ def _true_outputs(problem: Problem, recording: Recording | None, parties: Partie
     assert source
     function = SubjectFunction(source, problem, [], Space({}))
     outputs = (function.with_setting(dtype="float64") if parties.reference else function).forward()
-    return dict(zip(["output"] if len(outputs) == 1 else map(str, range(len(outputs))), outputs, strict=True))
-
-
-def _on_threads(function: GraphFunction, count: int) -> tuple[Array, Array]:
-    with threads.exactly(count):
-        results = Replay.of_everything(function.graph, [*function.outputs, *function.gradient_nodes], hold=())({})
-    outputs = len(function.outputs)
-    return function.codomain.pack(results[:outputs])[0], np.ravel(function.pack_gradients(results[outputs:]))
+    return dict(zip(default_names(len(outputs)), outputs, strict=True))

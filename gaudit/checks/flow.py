@@ -8,7 +8,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gaudit.build.recording import audited_outputs
 from gaudit.checks import graph_audit
 from gaudit.checks.comparison import length
 from gaudit.checks.examination import precision_of
@@ -38,9 +37,7 @@ def flow(case: Case) -> Flow:
     has_parameters = case.subject and case.subject.kind == "torch" and case.subject.target
     with working_on(case), prepared(case if has_parameters else case._replace(subject=None)) as (problem, recording, _):
         assert recording
-        audited = audited_outputs(case, {name: each.is_float for name, each in recording.outputs.items()})
-        outputs = {name: recording.outputs[name] for name in audited}
-        function = GraphFunction(recording.graph, recording.inputs, outputs, problem.space, problem.point)
+        function = GraphFunction.of(problem, recording)
         stated = stated_upstream(problem, function.codomain, function.value, list(recording.outputs))
         upstreams = draw_upstreams(function.codomain, problem.space.size, problem.dtype, case.seed, stated)
         if case.upstream or function.codomain.size == 1:

@@ -6,6 +6,7 @@ from gaudit.records.findings import GRADIENT_CODES, Finding
 from gaudit.records.results import Check, CheckVerdict
 
 _SEVERITIES = ("error", "warning", "note")
+_WORST_FIRST: tuple[CheckVerdict, ...] = ("fail", "inconclusive")
 
 
 class Ledger:
@@ -21,7 +22,7 @@ class Ledger:
         if errors and all(finding.code in self.allow for finding in errors):
             check = check._replace(verdict="pass")
         self.checks.append(check)
-        self.note(*findings)
+        self.note(*(finding._replace(check=check.kind) for finding in findings))
         if doubt and doubt not in self.doubts:
             self.doubts.append(doubt)
 
@@ -38,9 +39,11 @@ class Ledger:
     @property
     def verdict(self) -> CheckVerdict:
         verdicts = {check.verdict for check in self.checks}
-        return "fail" if "fail" in verdicts else "inconclusive" if "inconclusive" in verdicts else "pass"
+        return next((verdict for verdict in _WORST_FIRST if verdict in verdicts), "pass")
 
     def most_telling_first(self) -> tuple[Finding, ...]:
         rank = {code: position for position, code in enumerate(GRADIENT_CODES)}
-        order = sorted(self.findings, key=lambda each: (_SEVERITIES.index(each.severity), rank.get(each.code, 0)))
-        return tuple({(each.code, each.input, each.message): each for each in reversed(order)}.values())[::-1]
+        distinct: dict[tuple[str | None, ...], Finding] = {}
+        for each in sorted(self.findings, key=lambda each: (_SEVERITIES.index(each.severity), rank.get(each.code, 0))):
+            distinct.setdefault((each.code, each.input, each.message), each)
+        return tuple(distinct.values())

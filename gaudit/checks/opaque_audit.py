@@ -1,18 +1,15 @@
 """Is the gradient of a function with no graph right? Finite differences of its own forward pass are the witness."""
 
-from dataclasses import replace
-from functools import partial
-
 import numpy as np
 
 from gaudit.checks.behaviour import Runs
 from gaudit.checks.comparison import Comparison, slack_for_constants, stated_bound, typical_sizes
 from gaudit.checks.finite_differences.numeric import Verification
-from gaudit.checks.kinks import has_jumped, with_a_finite_answer
+from gaudit.checks.kinks.jumps import FARTHER, has_jumped, with_a_finite_answer
+from gaudit.checks.kinks.own_choices import check_opaque_choices
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.pieces import can_sample, find_invalid
 from gaudit.checks.upstreams import Upstreams
-from gaudit.checks.verdicts import settle_gradients, settle_verification
+from gaudit.checks.verdicts import settle_gradients, settle_verification, unchecked
 from gaudit.checks.views.differentiable import NEARBY
 from gaudit.checks.views.subject_function import SubjectFunction
 from gaudit.checks.witness import Witness
@@ -37,8 +34,8 @@ def opaque_witness(
     upstreams = upstreams.only_at(is_finite)
     runs = Runs(function, upstreams)
     judged = runs.computed.all(0) & np.isfinite(function.point)
-    witness = Witness(function.problem, function, upstreams, runs.gradients, precision, judged, at_edge)
-    witness.is_rigorous = not is_subject
+    kind = {"at_edge": at_edge, "is_rigorous": not is_subject}
+    witness = Witness(function.problem, function, upstreams, runs.gradients, precision, judged, **kind)
     _check_finite(ledger, witness, runs, bool(is_finite.all()))
     if function.precision is FLOAT64 and witness.judged.any():
         if _value_jumps(function):
@@ -46,7 +43,7 @@ def opaque_witness(
             ledger.note(Finding("unchecked", "note", "the output jumps here, so the gradient was checked nearby"))
         elif _gradient_jumps(witness, function):
             witness.may_have_kinks = True
-            _check_kinks(ledger, witness, function)
+            check_opaque_choices(ledger, witness, _slack(witness, function))
     return witness, runs
 
 
@@ -56,8 +53,7 @@ def verify(ledger: Ledger, witness: Witness, runs: Runs) -> None:
     is_flat = not np.nan_to_num(witness.gradients).any()
     if witness.may_have_kinks:
         runs = Runs(_nudged(runs.function, witness.problem.case.seed), witness.upstreams)
-        judged = witness.judged & np.isfinite(runs.gradients).all(0)
-        witness = replace(witness, function=runs.function, gradients=runs.gradients, judged=judged)
+        witness = witness.elsewhere(runs.function, runs.gradients)
     verification = _verification(witness, _slack(witness, runs.function))
     settle_verification(own, witness, verification, absent=runs.absent, causes=runs.causes)
     if not is_subject:
@@ -82,15 +78,11 @@ def _slack(witness: Witness, function: SubjectFunction) -> Array | None:
 
 def _verification(witness: Witness, slack: Array | None) -> Verification:
     """Slack blunts a random direction far more than one component, so it is granted only once it is needed."""
-    case = witness.problem.case
-    attempt = partial(
-        Verification, witness.function, witness.upstreams.rows, witness.gradients, witness.judged, hurry=witness.at_edge
-    )
-    verification = attempt(seed=case.seed, step=case.step)
+    verification = Verification(witness)
     if slack is None:
         return verification
     if verification.refutation and not verification.forgive(slack):
-        verification = attempt(seed=case.seed, step=case.step, slack=slack)
+        verification = Verification(witness, slack)
     verification.admit(slack)
     return verification
 
@@ -104,33 +96,27 @@ def _check_finite(ledger: Ledger, witness: Witness, runs: Runs, has_finite_outpu
     for name, part in function.domain.slices.items():
         if blamed[part].any():
             blamed[part] = broken[part]  # Only a sample was tried for poles.
-            true = np.where(blamed, 0.0, witness.gradients)
-            alone = Ledger(ledger.allow)
-            settle_gradients(
-                alone, "finite", witness, Comparison.of(witness.gradients, true, 0.0), names=[name], causes=runs.causes
-            )
-            alone.findings = [
-                each._replace(worst=tuple(one._replace(reference=np.nan) for one in each.worst))
-                for each in alone.findings
-            ]
-            ledger.merge(alone)
-        elif count := np.count_nonzero(broken[part] | ~np.isfinite(function.point[part])):
+            _blame_for_non_finite(ledger, witness, runs, name, blamed)
+        elif count := int((broken[part] | ~np.isfinite(function.point[part])).sum()):
             why = "an input or the output is not finite, or has a pole there"
-            ledger.note(
-                Finding(
-                    "unchecked",
-                    "note",
-                    f"the gradient of {name} is unchecked at {count:,} of {part.stop - part.start:,} components: {why}",
-                    name,
-                )
-            )
+            ledger.note(unchecked(name, count, function.domain.sizes[name], why))
     witness.judged &= ~broken
 
 
+def _blame_for_non_finite(ledger: Ledger, witness: Witness, runs: Runs, name: str, blamed: Array) -> None:
+    """No true value is known there. A zero stands in for it, and is taken out of the findings again."""
+    own = Ledger(ledger.allow)
+    comparison = Comparison.of(witness.gradients, np.where(blamed, 0.0, witness.gradients), 0.0)
+    settle_gradients(own, "finite", witness, comparison, names=[name], causes=runs.causes)
+    for position, finding in enumerate(own.findings):
+        own.findings[position] = finding._replace(worst=tuple(one._replace(reference=np.nan) for one in finding.worst))
+    ledger.merge(own)
+
+
 def _either_side(function: SubjectFunction) -> tuple[Array, Array]:
-    """Two nearby points, and two that are 16 times as far."""
+    """Two nearby points, and two that are farther in the same directions."""
     directions = np.random.default_rng(0).uniform(-1, 1, function.domain.size) * np.array([[1], [-1]])
-    return function.nearby(directions), function.nearby(16 * directions)
+    return function.nearby(directions), function.nearby(FARTHER * directions)
 
 
 def _value_jumps(function: SubjectFunction) -> bool:
@@ -144,32 +130,10 @@ def _gradient_jumps(witness: Witness, function: SubjectFunction) -> bool:
     return bool((witness.judged & (near > far / 2) & (near > NEARBY * typical_sizes(function.domain, gradient))).any())
 
 
-def _check_kinks(ledger: Ledger, witness: Witness, function: SubjectFunction) -> None:
-    if not can_sample(function):
-        ledger.note(Finding("unchecked", "note", "the inputs sit on a kink, so the gradient was checked nearby"))
-        return
-    gradients, upstreams, slack = witness.gradients, witness.upstreams, _slack(witness, function)
-    reference, at_kink = gradients.copy(), np.zeros(function.domain.size, bool)
-    bound = 1e-9 * typical_sizes(function.domain, gradients) + (0 if slack is None else slack)
-    for row in (upstreams.ones, len(gradients) - 1):
-        seed, hurry = witness.problem.case.seed, witness.at_edge
-        pieces, invalid = find_invalid(
-            function, upstreams.rows[row], gradients[row], witness.judged, bound[row], seed=seed, hurry=hurry
-        )
-        reference[row, invalid] = pieces.centre[invalid]
-        at_kink |= pieces.varies
-    comparison = Comparison.of(gradients, reference, bound, witness.judged)
-    wrong = [name for name, part in function.domain.slices.items() if comparison.part(part).wrong.any()]
-    settle_gradients(ledger, "kink", witness, comparison, at_kink, names=wrong)
-    if not wrong:
-        ledger.add(Check("kink", "pass", components=int(at_kink.sum())))
-
-
 def _nudged(function: SubjectFunction, seed: int) -> SubjectFunction:
     """The function at a point off every kink, and on whichever side keeps it within its domain."""
     step = _NUDGE * function.scale * np.random.default_rng([seed, 5]).uniform(-1, 1, function.domain.size)
-    points = function.domain.project(
-        function.point + np.array([step, np.abs(step), np.where(function.point > 0, -1, 1) * np.abs(step)])
-    )
+    upwards, towards_zero = np.abs(step), np.where(function.point > 0, -1, 1) * np.abs(step)
+    points = function.domain.project(function.point + np.array([step, upwards, towards_zero]))
     finite = np.isfinite(function.values(points)).sum(1)
     return function.at(points[finite.argmax()])

@@ -33,7 +33,8 @@ def warn_of_precision_loss(
     announce(f"a run in {witness.precision.name}")
     names = {*names, *_above_dust(witness)}
     # The case's own upstream may cancel to zero, so under it only an overflow counts.
-    for row, with_digits in [(-1, names), (0, ())][: 2 if function.affords(1, _ELEMENTS_FOR_TWO_RUNS) else 1]:
+    rows = {-1: names, 0: set()} if function.affords(1, _ELEMENTS_FOR_TWO_RUNS) else {-1: names}
+    for row, with_digits in rows.items():
         if not (spoilt := list(_spoilt(witness, function, row, with_digits))):
             continue
         damage, causes = Damage(function, witness.upstreams.rows[row], witness.precision), []

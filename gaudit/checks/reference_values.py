@@ -1,5 +1,7 @@
 """The verified values of a case, for other projects' tests."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from gaudit.checks.audit import audit
@@ -13,25 +15,20 @@ from gaudit.records.results import CaseResult
 def reference_values(case: Case) -> tuple[CaseResult, dict[str, Array] | None]:
     """Return the case's result and, if it passes, its values: inputs in their own dtypes, results in float64."""
     values: dict[str, Array] = {}
-
-    def collect(examination: Examination, witness: Witness) -> None:
-        problem, function, upstream = witness.problem, witness.function, witness.upstreams.stated
-        for name, each in problem.inputs.items():
-            if not (each.is_weight and problem.model) or name in case.inputs:
-                values[f"input.{name}"] = each.values.astype(numpy_dtype(each.dtype))
-        upstreams = function.codomain.unpack(upstream.astype(numpy_dtype(problem.dtype)))
-        is_single = len(examination.outputs) == 1
-        outputs = {
-            name: each for name, each in examination.outputs.items() if name in upstreams or each.dtype.kind != "f"
-        }
-        for prefix, tensors in (
-            ("upstream", upstreams),
-            ("output", outputs | function.codomain.unpack(function.value)),
-        ):
-            values.update(
-                {prefix if is_single else f"{prefix}.{name}": np.array(each) for name, each in tensors.items()}
-            )
-        values.update({f"grad.{name}": np.array(each + 0.0) for name, each in witness.stated_gradients.items()})
-
-    result = audit(case._replace(require=None), collect)
+    result = audit(case._replace(require=None), lambda *finished: values.update(_values(*finished)))
     return result, values if result.verdict == "pass" and values else None
+
+
+def _values(examination: Examination, witness: Witness) -> Iterator[tuple[str, Array]]:
+    problem, codomain = witness.problem, witness.function.codomain
+    for name, each in problem.inputs.items():
+        if not (each.is_weight and problem.model) or name in problem.case.inputs:  # The model holds its own weights.
+            yield f"input.{name}", each.values.astype(numpy_dtype(each.dtype))
+    upstreams = codomain.unpack(witness.upstreams.stated.astype(numpy_dtype(problem.dtype)))
+    outputs = {name: each for name, each in examination.outputs.items() if name in upstreams or each.dtype.kind != "f"}
+    outputs |= codomain.unpack(witness.function.value)
+    for prefix, tensors in (("upstream", upstreams), ("output", outputs)):
+        for name, tensor in tensors.items():
+            yield prefix if len(examination.outputs) == 1 else f"{prefix}.{name}", np.array(tensor)
+    for name, gradient in witness.stated_gradients.items():
+        yield f"grad.{name}", np.array(gradient + 0.0)  # Adding zero turns -0 into 0.

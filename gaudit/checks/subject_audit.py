@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from gaudit.checks.agreement import compare_gradients, compare_values
 from gaudit.checks.behaviour import Runs
 from gaudit.checks.comparison import Comparison, length, rms, safety, slack_for_constants
 from gaudit.checks.ledger import Ledger
@@ -21,9 +22,9 @@ def audit_subject(ledger: Ledger, witness: Witness, runs: Runs) -> None:
     function = runs.function
     runs.check_conduct(ledger)
     _warn_of_nan_at_infinity(ledger, witness, runs)
-    gradients, at_kink = witness.compare_gradients(runs.gradients, runs.computed)
+    gradients, at_kink = compare_gradients(witness, runs.gradients, runs.computed)
     checks_forward = function.subject.has_forward and function.codomain is function.audited
-    values = witness.compare_values(runs.value) if checks_forward else Comparison.of(runs.value, runs.value, 0.0)
+    values = compare_values(witness, runs.value) if checks_forward else Comparison.of(runs.value, runs.value, 0.0)
     if witness.precision is not FLOAT64:
         values, gradients = _excuse_the_dtype(ledger, witness, values, gradients)
     doubtful: list[str] = []
@@ -31,13 +32,8 @@ def audit_subject(ledger: Ledger, witness: Witness, runs: Runs) -> None:
         values, gradients, doubtful = _only_beyond_doubt(witness, values, gradients)
     runs.check_repeatable(ledger, gradients.bound[-1])
 
-    for name, part in function.codomain.slices.items() if checks_forward else ():
-        label = "the output" if len(function.outputs) == 1 else f"the output {name}"
-        hint = _forward_hint(witness, values.part(part))
-        shape = function.codomain.shapes[name]
-        settle_output(
-            ledger, "forward", name, shape, values.part(part), f"{label} differs from the true one", hint=hint
-        )
+    if checks_forward:
+        _settle_outputs(ledger, witness, runs, values)
 
     def causes(name: str, comparison: Comparison) -> Sequence[Finding]:
         belongs = Finding("forward-mismatch", "error", f"the gradient of {name} belongs to that wrong output", name)
@@ -48,25 +44,35 @@ def audit_subject(ledger: Ledger, witness: Witness, runs: Runs) -> None:
     is_right = not (values.wrong.any() or gradients.wrong.any() or runs.misshapen)
     if is_right and checks_forward and witness.is_rigorous and not witness.at_edge:
         _check_in_float32(ledger, witness, runs, gradients.judged & ~at_kink)
+    is_compared = bool(gradients.judged.any() or at_kink.any() or runs.misshapen)
+    _state_gaps(ledger, witness, runs, doubtful, is_compared=is_compared)
+
+
+def _settle_outputs(ledger: Ledger, witness: Witness, runs: Runs, values: Comparison) -> None:
+    codomain = runs.function.codomain
+    for name, part in codomain.slices.items():
+        label = "the output" if len(runs.function.outputs) == 1 else f"the output {name}"
+        own, message = values.part(part), f"{label} differs from the true one"
+        settle_output(ledger, "forward", name, codomain.shapes[name], own, message, hint=_forward_hint(witness, own))
+
+
+def _state_gaps(ledger: Ledger, witness: Witness, runs: Runs, doubtful: Sequence[str], *, is_compared: bool) -> None:
+    """Say what the comparison left open, so that no pass claims more than it has shown."""
     for name in doubtful:
         doubt = (
             f"in {witness.precision.name} the gradient of {name} is further from the wider run's than is usual, but "
             "with no graph that may be rounding: add a 'graph' or a 'reference'"
         )
         ledger.add(Check("subject", "inconclusive", name), doubt=doubt)
-    for name in function.domain.shapes:
+    for name in runs.function.domain.shapes:
         if name not in runs.stated and name not in runs.misshapen:
             ledger.note(Finding("unchecked", "note", f"the subject states no gradient of {name}", name))
     if witness.has_untested_choices:
-        message = (
-            "at so many kinks, the subject's choices were tested one by one and in total, but not in every combination"
-        )
+        message = "at so many kinks, the subject's choices were tested one by one and in total, not in all combinations"
         ledger.note(Finding("unchecked", "note", message))
-    is_compared = gradients.judged.any() or at_kink.any() or runs.misshapen
     if witness.judged.any() and not is_compared:
-        doubt = (
-            f"the subject gives no gradient that is within the range of {witness.precision.name} and can be compared"
-        )
+        dtype = witness.precision.name
+        doubt = f"the subject gives no gradient that is within the range of {dtype} and can be compared"
         ledger.add(Check("subject", "inconclusive"), doubt=doubt)
 
 
@@ -100,8 +106,7 @@ def _check_in_float32(ledger: Ledger, witness: Witness, runs: Runs, judged: Arra
         return  # It rounds to half precision inside, whatever it is given.
     bound = slack_for_constants(function.domain, np.nan_to_num(witness.gradients), precision) + witness.noise / 2
     comparison = Comparison.of(wide.gradients, witness.gradients, bound + precision.underflow, judged & wide.computed)
-    if comparison.wrong.any():
-        wrong = [name for name, part in function.domain.slices.items() if comparison.part(part).wrong.any()]
+    if wrong := comparison.wrong_tensors(function.domain):
         own = Ledger(ledger.allow)
         settle_gradients(own, "subject", witness, comparison, names=wrong, absent=wide.absent)
         ledger.merge(own, "in-float32")
@@ -114,22 +119,20 @@ def _excuse_the_dtype(
     function = witness.function
     overflows = np.isfinite(function.value) & (np.abs(function.value) > witness.precision.largest)
     if not isinstance(function, GraphFunction):
-        return values, gradients._replace(judged=gradients.judged & (np.isfinite(gradients.actual) | ~overflows.any()))
-    is_out_of_range = (
-        overflows.any() or (witness.judged & (np.abs(witness.gradients) > witness.precision.largest)).any()
-    )
+        return values, gradients.without(~np.isfinite(gradients.actual) & overflows.any())
+    is_too_steep = witness.judged & (np.abs(witness.gradients) > witness.precision.largest)
+    is_out_of_range = overflows.any() or is_too_steep.any()
     if not (values.wrong.any() or gradients.wrong.any() or is_out_of_range):
         return values, gradients
     runs = [narrow_run(function, upstream) for upstream in witness.upstreams.rows]
     value = function.codomain.pack(runs[0][0])
     narrow = np.concatenate([function.pack_gradients(each) for _, each in runs])
     lost_values = values._replace(actual=value).wrong | overflows
-    lost: Array = gradients._replace(actual=narrow).wrong | function.sources_of_outputs(
-        (lost_values & ~np.isfinite(value))[0]
-    )
+    feeds_an_overflow = function.sources_of_outputs((lost_values & ~np.isfinite(value))[0])
+    lost = gradients._replace(actual=narrow).wrong | feeds_an_overflow
     if lost.any() or lost_values.any() or is_out_of_range:
         warn_of_precision_loss(ledger, witness, function, function.domain.shapes)
-    return values._replace(judged=values.judged & ~lost_values), gradients._replace(judged=gradients.judged & ~lost)
+    return values.without(lost_values), gradients.without(lost)
 
 
 def _only_beyond_doubt(
@@ -146,14 +149,13 @@ def _only_beyond_doubt(
         if rms(witness.gradients[:, part]) < precision.roundoff * rms(witness.gradients):
             usual.bound[:, part] += factor * floor * np.abs(np.nan_to_num(witness.gradients)).max()
     # What cancels inside may be as large as the largest gradient, or as the largest product of input and output.
-    largest = [
-        np.abs(each).max(initial=1.0, where=np.isfinite(each))
-        for each in (witness.gradients, value, witness.function.point)
-    ]
-    wide = gradients._replace(bound=BEYOND_DOUBT * (gradients.bound + floor * max(largest[0], largest[1] * largest[2])))
-    doubtful = [
-        name
-        for name, part in witness.function.domain.slices.items()
-        if usual.part(part).wrong.any() and not wide.part(part).wrong.any()
-    ]
+    largest = max(_at_least_one(witness.gradients), _at_least_one(value) * _at_least_one(witness.function.point))
+    wide = gradients._replace(bound=BEYOND_DOUBT * (gradients.bound + floor * largest))
+    certain = wide.wrong_tensors(witness.function.domain)
+    doubtful = [name for name in usual.wrong_tensors(witness.function.domain) if name not in certain]
     return values._replace(bound=BEYOND_DOUBT * (values.bound + floor)), usual, doubtful
+
+
+def _at_least_one(values: Array) -> float:
+    """The largest finite magnitude, or 1 if that is larger."""
+    return float(np.abs(values).max(initial=1.0, where=np.isfinite(values)))

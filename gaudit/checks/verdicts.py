@@ -8,7 +8,8 @@ from gaudit.checks.comparison import MEANINGFUL, Comparison, length, rounding_bo
 from gaudit.checks.finite_differences.numeric import Verification
 from gaudit.checks.finite_differences.refutation import error_by_step
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.naming.diagnosis import TRUE, diagnose
+from gaudit.checks.naming.diagnosis import diagnose
+from gaudit.checks.naming.hypotheses import TRUE
 from gaudit.checks.witness import Witness
 from gaudit.records.dtypes import FLOAT64, Array, Shape
 from gaudit.records.errors import Location
@@ -38,18 +39,13 @@ def settle_gradients(
     for name in names:
         part = witness.function.domain.slices[name]
         own = comparison.part(part)
-        check = Check(kind, "pass", name, components=part.stop - part.start, unchecked=_count(~witness.judged[part]))
+        check = _passing(kind, witness, name)
         if own.wrong.any():
             evidence = witness.evidence(name, comparison, at_kink, is_absent=name in absent)._replace(versus=versus)
-            failure = _failure(check, own, evidence.shape)
+            failed = failure(check, own, evidence.shape)
             if sum(bool(earlier.error_by_step) for earlier in ledger.checks) < _MOST_CURVES:
-                row = own.worst_row()
-                worst = int(own.excess[row].argmax())
-                curve = error_by_step(
-                    witness.function, witness.upstreams.rows[row], part.start + worst, own.actual[row, worst]
-                )
-                failure = failure._replace(error_by_step=curve)
-            ledger.add(failure, *diagnose(evidence, causes(name, own)))
+                failed = failed._replace(error_by_step=_curve(witness, own, part))
+            ledger.add(failed, *diagnose(evidence, causes(name, own)))
         elif _differs_too_much(witness, own):
             doubt = (
                 f"the gradient of {name} is off by more than a quarter, but in {witness.precision.name} the bound is "
@@ -74,12 +70,10 @@ def settle_output(
     if not comparison.wrong.any():
         ledger.add(check)
         return
-    failure = _failure(check, comparison, shape)
-    place = f", at {failure.wrong:,} of {check.components:,} components" if comparison.actual.size > 1 else ""
-    finding = Finding(
-        "forward-mismatch", "error", message + place, location=location, hint=hint, worst=comparison.worst(shape)
-    )
-    ledger.add(failure, finding)
+    failed = failure(check, comparison, shape)
+    place = f", at {failed.wrong:,} of {check.components:,} components" if comparison.actual.size > 1 else ""
+    finding = Finding("forward-mismatch", "error", message + place, location=location, hint=hint)
+    ledger.add(failed, finding._replace(worst=comparison.worst(shape)))
 
 
 def settle_verification(
@@ -97,9 +91,7 @@ def settle_verification(
             settle_gradients(ledger, "numeric", witness, refutation, names=[name], absent=absent, causes=causes)
             continue
         relative, absolute, step, is_directional = verification.resolutions[name]
-        check = Check(
-            "numeric", "pass", name, components=part.stop - part.start, unchecked=_count(~verification.included[part])
-        )
+        check = _passing("numeric", witness, name)
         if step:
             check = check._replace(method="random directions" if is_directional else "each component", step=step)
         is_proven_zero = name in absent and function.holds_choices
@@ -126,12 +118,26 @@ def _with_control(check: Check, relative: float, absolute: float) -> Check:
     return check._replace(detectable_absolute_error=absolute)
 
 
-def _failure(check: Check, comparison: Comparison, shape: Shape) -> Check:
+def _passing(kind: str, witness: Witness, name: str) -> Check:
+    judged = witness.judged[witness.function.domain.slices[name]]
+    return Check(kind, "pass", name, components=judged.size, unchecked=int(np.count_nonzero(~judged)) or None)
+
+
+def failure(check: Check, comparison: Comparison, shape: Shape) -> Check:
     return check._replace(verdict="fail", wrong=int(comparison.wrong.any(0).sum()), picture=comparison.picture(shape))
 
 
-def _count(mask: Array) -> int | None:
-    return int(np.count_nonzero(mask)) or None
+def unchecked(name: str, count: int, size: int, why: str) -> Finding:
+    message = f"the gradient of {name} is unchecked at {count:,} of {size:,} components: {why}"
+    return Finding("unchecked", "note", message, name)
+
+
+def _curve(witness: Witness, comparison: Comparison, part: slice) -> tuple[tuple[float, float], ...]:
+    """The error against the step, at the worst component of one input."""
+    row = comparison.worst_row()
+    worst = int(comparison.excess[row].argmax())
+    upstream, claimed = witness.upstreams.rows[row], comparison.actual[row, worst]
+    return error_by_step(witness.function, upstream, part.start + worst, claimed)
 
 
 def _differs_too_much(witness: Witness, comparison: Comparison) -> bool:

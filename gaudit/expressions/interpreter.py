@@ -1,4 +1,4 @@
-"""Walks a parsed graph, records it on the engine, and lists its calls for the frameworks that will run it."""
+"""Walking a parsed graph, and recording it on the engine."""
 
 import ast
 import math
@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 from gaudit.engine import Graph, Origin, Tensor
 from gaudit.expressions import arguments, constants, idioms
+from gaudit.expressions.listing import Listing
 from gaudit.expressions.parser import locate, parse
 from gaudit.functions.registry import all_functions, find, working_dtype
-from gaudit.records.calls import Call, CallList, Ref
+from gaudit.records.calls import CallList
 from gaudit.records.case import Source
 from gaudit.records.dtypes import DTYPES, dtype_named
 from gaudit.records.errors import GauditError, Refusal, did_you_mean
@@ -38,6 +39,7 @@ _CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan, "newaxis": None, 
 _PYTHON_DTYPES = {"float": "float64", "int": "int64"}
 _LIBRARY_CONSTANTS = _CONSTANTS | {"e": math.e}
 _LIBRARIES = ("np", "numpy", "torch", "F", "nn", "jnp", "jax", "math", "linalg")
+_ATTRIBUTES = ("T", "mT", "shape", "ndim", "size", "dtype")
 _VALUES_ONLY = "max, min, sort, topk, cummax and cummin give the values alone, with no indices"
 
 
@@ -58,9 +60,8 @@ class Interpreter:
         self.source = source
         self.graph = graph
         self.dtype = dtype
-        self.calls: list[Call] = []
-        self.names: dict[Tensor, str] = {}
-        self.given = {name: self._adopt(value, name) for name, value in scope.items()}
+        self.listing = Listing()
+        self.given = {name: self.listing.given(value, name) for name, value in scope.items()}
         self.scope = dict(self.given)
 
     def run(self) -> Evaluation:
@@ -74,8 +75,7 @@ class Interpreter:
         values = list(result) if several else [result]
         tensors = [self._output(value, statements[-1]) for value in values]
         names = _output_names(spelt, len(tensors), several)
-        calls = CallList(tuple(self.calls), tuple(self.names[tensor] for tensor in tensors))
-        return Evaluation(dict(zip(names, tensors, strict=True)), calls)
+        return Evaluation(dict(zip(names, tensors, strict=True)), self.listing.ending_in(tensors))
 
     def run_next(self, source: Source, results: Mapping[str, Any]) -> Evaluation:
         """Run another source over the first one's inputs and `results`, continuing its list of calls."""
@@ -110,9 +110,8 @@ class Interpreter:
                 self.scope[name] = value
                 return value
             case ast.Subscript(value=whole, slice=key):
-                return self._assign(
-                    whole, self._call("setitem", [self._value(whole), self._value(key), value], {}, target)
-                )
+                changed = self._call("setitem", [self._value(whole), self._value(key), value], {}, target)
+                return self._assign(whole, changed)
             case ast.Tuple(elts=parts) | ast.List(elts=parts):
                 if isinstance(value, list | tuple) and len(value) == len(parts):
                     return tuple(self._assign(part, item) for part, item in zip(parts, value, strict=True))
@@ -204,10 +203,8 @@ class Interpreter:
                 return None
             case "values" | "indices":
                 raise GauditError(f"unknown attribute '{node.attr}'", hint=_VALUES_ONLY)
-        hint = did_you_mean(node.attr, ("T", "mT", "shape", "ndim", "size", "dtype"))
-        raise GauditError(
-            f"unknown attribute '{node.attr}'", hint=f"call it: .{node.attr}()" if find(node.attr) else hint
-        )
+        hint = f"call it: .{node.attr}()" if find(node.attr) else did_you_mean(node.attr, _ATTRIBUTES)
+        raise GauditError(f"unknown attribute '{node.attr}'", hint=hint)
 
     def _subscript(self, whole: Any, key: Any, node: ast.expr) -> Any:
         if not (isinstance(whole, list | tuple) and isinstance(key, int | slice)):
@@ -252,10 +249,8 @@ class Interpreter:
         if (function := find(name)) is None:
             raise GauditError(f"unknown function '{name}'", place, did_you_mean(name, all_functions()))
         try:
-            given = arguments.bind(function, args, keywords)
-            given = arguments.regroup(
-                function, given, lambda helper, *operands: self._call(helper, [*operands], {}, node)
-            )
+            bound = arguments.bind(function, args, keywords)
+            given = arguments.regroup(function, bound, lambda helper, *more: self._call(helper, [*more], {}, node))
             if self.graph:
                 self.graph.origin = Origin(function.name, location=place)
             converted = arguments.convert(function, given)
@@ -268,33 +263,12 @@ class Interpreter:
         if isinstance(result, Tensor) and not (result.ndim or keep_tensor or arguments.holds_tensor([*given.values()])):
             return result.value.item()  # `sqrt(64)` is a plain number, which may stand for a setting.
 
-        results = [result] if isinstance(result, Tensor) else result
-        names = [f"%{len(self.names) + position}" for position in range(len(results))]
-        spelt = {
-            key: self._spell(given[key] if arguments.holds_tensor(value) else value) for key, value in converted.items()
-        }
-        self.calls.append(Call(function.name, spelt, tuple(names), place))
-        named = tuple(map(self._named, results, names))
-        for tensor in named:
+        spelt = {key: given[key] if arguments.holds_tensor(value) else value for key, value in converted.items()}
+        results = self.listing.add(function.name, spelt, [result] if isinstance(result, Tensor) else result, place)
+        for tensor in results:
             if tensor.graph:
                 tensor.graph.store(tensor, self.dtype)
-        return named[0] if isinstance(result, Tensor) else named
-
-    def _named(self, tensor: Tensor, name: str) -> Tensor:
-        """Return a handle of its own, since a function may return its argument."""
-        handle = Tensor(tensor.batched, tensor.graph, tensor.index)
-        self.names[handle] = name
-        return handle
-
-    def _adopt(self, value: Any, name: str) -> Any:
-        if isinstance(value, tuple) and arguments.holds_tensor(value):
-            return tuple(self._adopt(item, f"{name}[{position}]") for position, item in enumerate(value))
-        return self._named(value, name) if isinstance(value, Tensor) else value
-
-    def _spell(self, value: Any) -> Any:
-        if isinstance(value, list | tuple):
-            return type(value)(map(self._spell, value))
-        return Ref(self.names[value]) if isinstance(value, Tensor) else value
+        return results[0] if isinstance(result, Tensor) else results
 
 
 def _slice_bound(value: Any) -> int | None:

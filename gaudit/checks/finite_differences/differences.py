@@ -62,14 +62,39 @@ def careful_slopes(
     """
     is_fine = function.precision is FLOAT64
     ratio = 4.0 if is_fine and not fixed else 2.0
-    smallest = 2.0**-44 if is_fine else 2 * function.precision.roundoff
-    steps = (
-        fixed * ratio ** np.arange(2)
-        if fixed
-        else smallest * ratio ** np.arange(np.log(0.5 / smallest) / np.log(ratio) + 0.5)
-    )
+    steps = fixed * ratio ** np.arange(2) if fixed else _ladder(function, ratio)
+    central, bends, spread = _climb(function, probes, upstreams, steps, noise, wary=wary)
+    rounding = SAFETY * (spread + function.precision.roundoff * weights) / steps[:, None, None]
+    if wary or not is_fine:  # A kink cannot be told from a curve, so any slope between the two sides' will do.
+        rounding += bends / (2 * steps[:, None, None])
+    if fixed:
+        error = 2 * np.abs(central[1] - central[0]) + rounding[0]
+        is_settled = error <= 1e-2 * np.abs(central[0]) + 4 * rounding[0]
+        return Slopes(central[0], error, np.full_like(error, fixed), is_settled)
+
+    extrapolated = central[:-1] + (central[:-1] - central[1:]) / (ratio**2 - 1)
+    truncation = 2 * np.abs(np.diff(extrapolated, axis=0))
+    value, error, rung, is_settled = _best_rung(extrapolated[:-1], truncation, rounding[:-2], is_fine)
+    if is_fine:
+        is_settled &= ~_is_on_a_spike(function, upstreams, bends, rung)
+    return Slopes(value, error, steps[rung], is_settled, list(zip(steps, central, strict=True)))
+
+
+def _ladder(function: Differentiable, ratio: float) -> Array:
+    """Relative steps, from the smallest that the function resolves up to about a half."""
+    smallest = 2.0**-44 if function.precision is FLOAT64 else 2 * function.precision.roundoff
+    steps: Array = smallest * ratio ** np.arange(np.log(0.5 / smallest) / np.log(ratio) + 0.5)
+    return steps
+
+
+def _climb(
+    function: Differentiable, probes: Probes, upstreams: Array, steps: Array, noise: Array, *, wary: bool
+) -> tuple[Array, Array, Array]:
+    """Return the central and the second differences at each step, and the rounding of what each probe reaches."""
     central, bends = np.zeros((2, len(steps), probes.total, len(upstreams)))
     spread = np.empty((probes.total, len(upstreams)))
+    rounding = _finite_outputs(function, noise + function.precision.roundoff * np.abs(function.value))
+    sizes = np.abs(upstreams * rounding).T
     for which in function.batches(probes.total, each=2 * len(steps)):
         announce("finite differences at more steps", which.start, probes.total)
         moved = np.zeros((which.stop - which.start, function.codomain.size), bool)
@@ -81,53 +106,41 @@ def careful_slopes(
             central[rungs, which] = _finite_outputs(function, ahead - behind) @ upstreams.T / span
             bends[rungs, which] = np.abs(_finite_outputs(function, ahead + behind)) @ np.abs(upstreams.T)
             moved |= ((ahead != 0) | (behind != 0)).any(0)
-        reached = function.reached(probes.members(which))
-        if reached is None:
+        if (reached := function.reached(probes.members(which))) is None:
             reached = moved | ~moved.any(1, keepdims=True)
-        sizes = np.abs(
-            upstreams * _finite_outputs(function, noise + function.precision.roundoff * np.abs(function.value))
-        ).T
         # Errors that share a cause add up in full under an upstream of one sign.
         spread[which] = np.where((upstreams >= 0).all(1), reached @ sizes, _length(reached, sizes))
+    return central, bends, spread
 
-    rounding = SAFETY * (spread + function.precision.roundoff * weights) / steps[:, None, None]
-    if wary or not is_fine:  # A kink cannot be told from a curve, so any slope between the two sides' will do.
-        rounding += bends / (2 * steps[:, None, None])
-    if fixed:
-        error = 2 * np.abs(central[1] - central[0]) + rounding[0]
-        return Slopes(
-            central[0], error, np.full_like(error, fixed), error <= 1e-2 * np.abs(central[0]) + 4 * rounding[0]
-        )
-    extrapolated = central[:-1] + (central[:-1] - central[1:]) / (ratio**2 - 1)
-    truncation = 2 * np.abs(np.diff(extrapolated, axis=0))
-    value, error, rung, is_settled = _best_rung(extrapolated[:-1], truncation, rounding[:-2], is_fine)
-    if is_fine:  # On a spike narrower than the step, the two sides agree with each other and not with the point.
-        near, far = (np.take_along_axis(bends, at[None], 0)[0] for at in (np.maximum(rung - 2, 0), np.maximum(rung, 2)))
-        is_settled &= ~(
-            (near > far / 4) & (near > 1e-3 * np.abs(upstreams) @ _finite_outputs(function, np.abs(function.value)))
-        )
-    return Slopes(value, error, steps[rung], is_settled, list(zip(steps, central, strict=True)))
+
+def _is_on_a_spike(function: Differentiable, upstreams: Array, bends: Array, rung: Array) -> Array:
+    """On a spike narrower than the step, the two sides agree with each other and not with the point."""
+    near, far = _at(bends, np.maximum(rung - 2, 0)), _at(bends, np.maximum(rung, 2))
+    noticeable = 1e-3 * np.abs(upstreams) @ _finite_outputs(function, np.abs(function.value))
+    is_spike: Array = (near > far / 4) & (near > noticeable)
+    return is_spike
 
 
 def _best_rung(
     estimates: Array, truncation: Array, rounding: Array, is_fine: bool
 ) -> tuple[Array, Array, Array, Array]:
+    """Return (value, error, rung, is_settled) from the run of rungs whose worst error is least."""
     errors = np.where(np.isfinite(estimates + truncation), truncation + rounding, np.inf)
     centres = np.where(np.isfinite(errors), estimates, 0.0)
     is_borne_out = np.maximum.accumulate(centres - errors) <= np.minimum.accumulate(centres + errors)
     run = _RUNGS_THAT_MUST_AGREE if is_fine else 2
     runs = np.lib.stride_tricks.sliding_window_view(errors, run, axis=0)
     candidates = np.where(is_borne_out[run - 1 :], runs.max(-1), np.inf)
-    first = candidates.argmin(0)[None]
-    rung = first + np.take_along_axis(runs.argmin(-1), first, 0)
+    first = candidates.argmin(0)
+    rung = first + _at(runs.argmin(-1), first)
+    value, error = _at(centres, rung), _at(candidates, first)
+    is_settled = _at(truncation, first) <= _at(rounding, first) + 1e-3 * np.abs(value)
+    return value, error, rung, is_settled & np.isfinite(error)
 
-    def at(array: Array, index: Array) -> Array:
-        picked: Array = np.take_along_axis(array, index, 0)[0]
-        return picked
 
-    value, error = at(centres, rung), at(candidates, first)
-    is_settled = at(truncation, first) <= at(rounding, first) + 1e-3 * np.abs(value)
-    return value, error, rung[0], is_settled & np.isfinite(error)
+def _at(by_rung: Array, rung: Array) -> Array:
+    picked: Array = np.take_along_axis(by_rung, rung[None], 0)[0]
+    return picked
 
 
 def _either_side(function: Differentiable, probes: Probes, which: slice, steps: Array) -> Array:

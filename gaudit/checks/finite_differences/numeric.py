@@ -18,13 +18,14 @@ from gaudit.checks.finite_differences.differences import (
 )
 from gaudit.checks.finite_differences.probes import Claims, Probes, plan_probes
 from gaudit.checks.finite_differences.refutation import ELEMENTS_FOR_EVIDENCE, Search
-from gaudit.checks.views.differentiable import Differentiable
+from gaudit.checks.witness import Witness
 from gaudit.records.dtypes import FLOAT64, Array
 
 _SHARP = 1e-7  # A quick agreement to within this share of the largest slope needs no closer look.
 _BLUNT = 2e-2  # An input that is resolved no better than this gets a closer look of its own.
 _NEGLIGIBLE = 2e-4  # A gradient that both witnesses put this close to zero, for upstreams near 1, is zero.
 _MOST_BISECTED = 8
+_EVALUATIONS_OF_A_CAREFUL_LOOK = 200  # Roughly. Where they cost too much, a second quick look comes first.
 
 
 class Resolution(NamedTuple):
@@ -36,49 +37,42 @@ class Resolution(NamedTuple):
     is_directional: bool = False
 
 
-class Verification:
-    """Compares `gradients`, one for each of `upstreams`, with finite differences at the `included` components.
+class _Look(NamedTuple):
+    """One pass of finite differences over the components that are still in question."""
 
-    `slack` is a further allowance for each component, and `step` a fixed step in place of the adaptive ones. In a
-    `hurry`, only a fault matters: fewer probes are used, and a blunt agreement is not sharpened.
+    scale: Array | None  # Of each component's steps. None follows each input's typical magnitude.
+    quick_step: float | None = None  # None for a careful look, on a ladder of steps.
+
+
+class Verification:
+    """Compares the witness's gradients with finite differences. `slack` is a further allowance for each component.
+
+    At an edge only a fault matters, so it hurries: fewer probes are used, and a blunt agreement is not sharpened.
     """
 
-    def __init__(
-        self,
-        function: Differentiable,
-        upstreams: Array,
-        gradients: Array,
-        included: Array,
-        *,
-        seed: int,
-        slack: Array | None = None,
-        step: float | None = None,
-        hurry: bool = False,
-    ) -> None:
-        self.function, self.upstreams, self.gradients, self.included = function, upstreams, gradients, included
-        self.seed, self.slack, self.step, self.hurry = seed, slack, step, hurry
-        self.resolutions = dict.fromkeys(function.domain.shapes, Resolution())
-        self.unresolved = included.copy()  # Components that no probe has borne out.
+    def __init__(self, witness: Witness, slack: Array | None = None) -> None:
+        self.function, self.upstreams, self.gradients = witness.function, witness.upstreams.rows, witness.gradients
+        self.included, self.slack, self.hurry = witness.judged, slack, witness.at_edge
+        self.seed, self.step = witness.problem.case.seed, witness.problem.case.step
+        self.resolutions = dict.fromkeys(self.function.domain.shapes, Resolution())
+        self.unresolved = self.included.copy()  # Components that no probe has borne out.
         self.refutation: Comparison | None = None
-        self._pending, self._is_wary = included, False
-        for scale, quick_step in self._attempts():
+        self._pending = self.included  # Components that the next look is to probe.
+        self._is_wary = self._knows_own_error = False
+        for look in self._looks():
             if self._pending.any() and self.refutation is None:
-                self._attempt(scale, quick_step)
+                self._take(look)
 
     def is_meaningful(self, name: str) -> bool:
         """Whether the agreement for this input rules out a gradient that is wrong by a quarter."""
-        is_empty = not self.included[self.function.domain.slices[name]].any()
-        return (
-            self.resolutions[name].relative < MEANINGFUL
-            or is_empty
-            or self._is_negligible(name)
-            or self._is_own_noise(name)
-        )
+        if self.resolutions[name].relative < MEANINGFUL or not self.included[self.function.domain.slices[name]].any():
+            return True
+        return self._is_negligible(name) or self._is_own_noise(name)
 
     def forgive(self, slack: Array) -> bool:
         """Widen the bounds of the refutation. Return whether it then still settles the matter, one way or the other."""
         assert self.refutation
-        self.refutation = self.refutation._replace(bound=self.refutation.bound + slack)
+        self.refutation = self.refutation.widened(slack)
         if self.refutation.wrong.any():
             return True
         if not self.refutation.judged.all(where=self.included):
@@ -97,67 +91,76 @@ class Verification:
             old = self.resolutions[name]
             self.resolutions[name] = old._replace(relative=max(old.relative, forgiven))
 
-    def _attempts(self) -> Iterator[tuple[Array | None, float | None]]:
-        """Yield (the scale of each component's steps, the step if a quick look is to be taken), cheapest first."""
+    def _looks(self) -> Iterator[_Look]:
+        """Yield the looks to take, cheapest first. Between them, this narrows what is pending."""
         function = self.function
         if self.step:
-            yield np.ones(function.domain.size), None
+            yield _Look(np.ones(function.domain.size))
             return
         if function.precision is FLOAT64:
-            yield None, QUICK_STEP
+            yield _Look(None, QUICK_STEP)
             if self.hurry:  # Edges have huge and tiny values, which steps of their own size suit.
-                yield function.scale, QUICK_STEP / 256
-            elif not function.affords(200, ELEMENTS_FOR_EVIDENCE):
-                yield None, QUICK_STEP / 32
+                yield _Look(function.scale, QUICK_STEP / 256)
+            elif not function.affords(_EVALUATIONS_OF_A_CAREFUL_LOOK, ELEMENTS_FOR_EVIDENCE):
+                yield _Look(None, QUICK_STEP / 32)
         if not self._pending.any():
             return
-        yield function.scale, None
+        yield _Look(function.scale)
         if self.hurry:
             return
         # Tiny values in a function of ordinary scale need larger steps, and zeros beside a tiny epsilon smaller ones.
         self._pending = self._pending & (function.scale < 1 / 16)
         self._is_wary = True
-        yield np.ones(function.domain.size), None
+        yield _Look(np.ones(function.domain.size))
         self._pending = self.unresolved & (function.point == 0)
-        yield function.scale * 2.0**-44, None
+        yield _Look(function.scale * 2.0**-44)
 
-    def _attempt(self, scale: Array | None, quick_step: float | None) -> None:
-        function = self.function
-        probes = plan_probes(function, self.gradients, self._pending, scale, self.seed, hurry=self.hurry)
+    def _take(self, look: _Look) -> None:
+        function, is_quick = self.function, look.quick_step is not None
+        probes = plan_probes(function, self.gradients, self._pending, look.scale, self.seed, hurry=self.hurry)
         claims = probes.claims(function, self.gradients)
-        slopes = (
-            quick_slopes(function, probes, self.upstreams, quick_step) if quick_step else self._careful(probes, claims)
-        )
-        error = np.maximum(slopes.error, COINCIDENCE * claims.weights)
-        if (is_still := (error == COINCIDENCE * claims.weights) & (slopes.value == 0)).any():
-            error = np.where(is_still, np.maximum(error, self._dust * claims.strides.max(0)[:, None]), error)
-        allowed = error + self._allowance(probes, self.slack)
-        if ((np.abs(claims.total - slopes.value) > allowed) & (is_still | (not quick_step))).any():
-            allowed = allowed + self._allowance(probes, self._own_error)
-        is_close = np.abs(claims.total - slopes.value) <= allowed
+        if look.quick_step:
+            slopes = quick_slopes(function, probes, self.upstreams, look.quick_step)
+        else:
+            slopes = self._careful(probes, claims)
+        error, allowed = self._margins(probes, claims, slopes, is_quick=is_quick)
+
+        misses = claims.total - slopes.value
+        is_close = np.abs(misses) <= allowed
+        if (is_refuted := (~is_close & slopes.is_settled).any(1)).any():
+            self.refutation = self._refute(probes, is_refuted, misses, look.scale)
         agrees = (is_close & np.isfinite(allowed)).all(1)
         is_sharp = agrees & (error.max(1) <= _SHARP * np.maximum(claims.weights.max(), claims.strides.max(0)))
-        if (is_refuted := (~is_close & slopes.is_settled).any(1)).any():
-            self.refutation = self._refute(probes, is_refuted, claims.total - slopes.value, scale)
-
-        accepted = is_sharp if quick_step else agrees
-        caught = 2 * (allowed + (error * CLOSER_LOOK if quick_step else 0))
+        accepted = is_sharp if is_quick else agrees
+        caught = 2 * (allowed + (error * CLOSER_LOOK if is_quick else 0))
         self._resolve(probes, claims, np.where(accepted[:, None], caught, np.nan), slopes.step)
         self.unresolved &= ~probes.mask(accepted)
         self._pending = probes.mask(~is_sharp)
-        for name, part in function.domain.slices.items():
-            if (
-                self.slack is None
-                and not self.hurry
-                and self.resolutions[name].relative > _BLUNT
-                and not self._is_negligible(name)
-            ):
+        if self.slack is None and not self.hurry:
+            self._reopen_blunt_inputs()
+
+    def _margins(self, probes: Probes, claims: Claims, slopes: Slopes, *, is_quick: bool) -> tuple[Array, Array]:
+        """Return the error of each slope, and how far its claim may be from it."""
+        coincidence = COINCIDENCE * claims.weights
+        error = np.maximum(slopes.error, coincidence)
+        if (is_still := (error == coincidence) & (slopes.value == 0)).any():  # The output did not move at all.
+            error = np.where(is_still, np.maximum(error, self._dust * claims.strides.max(0)[:, None]), error)
+        allowed = error + self._allowance(probes, self.slack)
+        # The gradient's own rounding is costly to find, so a miss that a careful look may explain does not ask for it.
+        is_missed = np.abs(claims.total - slopes.value) > allowed
+        if (is_missed & is_still if is_quick else is_missed).any():
+            allowed = allowed + self._allowance(probes, self._own_error)
+        return error, allowed
+
+    def _reopen_blunt_inputs(self) -> None:
+        for name, part in self.function.domain.slices.items():
+            if self.resolutions[name].relative > _BLUNT and not self._is_negligible(name):
                 self._pending[part] = self.included[part]
 
     def _is_negligible(self, name: str) -> bool:
         """Whether both witnesses put the gradient at zero, as when it cancels exactly."""
         absolute, part = self.resolutions[name].absolute, self.function.domain.slices[name]
-        if absolute <= _NEGLIGIBLE or ("_own_error" in vars(self) and self._is_own_noise(name)):
+        if absolute <= _NEGLIGIBLE or (self._knows_own_error and self._is_own_noise(name)):
             return True
         is_resolved = self.function.holds_choices and absolute * self.function.typical[name] <= _NEGLIGIBLE
         return is_resolved and bool((np.abs(self.gradients[:, part]) <= self._dust).all(where=self.included[part]))
@@ -170,10 +173,8 @@ class Verification:
     @cached_property
     def _dust(self) -> float:
         """What an exact cancellation may leave of the largest gradient."""
-        pieces = chunks(slice(0, self.function.domain.size))
-        sizes = (
-            np.abs(self.gradients[:, chunk]).max(0).max(initial=0.0, where=self.included[chunk]) for chunk in pieces
-        )
+        parts = chunks(slice(0, self.function.domain.size))
+        sizes = (np.abs(self.gradients[:, part]).max(initial=0.0, where=self.included[part]) for part in parts)
         return 2.0**-46 * float(max(sizes, default=0.0))
 
     def _resolve(self, probes: Probes, claims: Claims, caught: Array, steps: Array) -> None:
@@ -199,9 +200,8 @@ class Verification:
         allowance = self._own_error if self.slack is None else self._own_error + self.slack
         scale = self.function.scale if scale is None else scale
         search = Search(self.function, self.upstreams, self.gradients, allowance, scale, self._careful)
-        suspects = [
-            search.bisect(probes, probe, misses[probe]) for probe in np.flatnonzero(is_refuted)[:_MOST_BISECTED]
-        ]
+        refuted = np.flatnonzero(is_refuted)[:_MOST_BISECTED]
+        suspects = [search.bisect(probes, probe, misses[probe]) for probe in refuted]
         return search.confirm(suspects, self.included, is_quick=self.function.precision is FLOAT64 and not self.step)
 
     def _careful(self, probes: Probes, claims: Claims) -> Slopes:
@@ -214,9 +214,8 @@ class Verification:
         if slack is None:
             return 0.0
         claims = probes._replace(direction=np.abs(probes.direction)).claims(self.function, slack)
-        allowance: Array = np.fmin(
-            claims.total, 4 * np.sqrt(claims.squares.sum(0)) + claims.total * (claims.total < 1e-140)
-        )
+        walk, squares_underflow = 4 * np.sqrt(claims.squares.sum(0)), claims.total < 1e-140
+        allowance: Array = np.fmin(claims.total, walk + claims.total * squares_underflow)
         return allowance
 
     @cached_property
@@ -226,6 +225,6 @@ class Verification:
     @cached_property
     def _own_error(self) -> Array:
         """The rounding error of the gradients themselves."""
-        precision = self.function.precision
+        self._knows_own_error = True
         noise = np.array([self.function.own_noise(upstream) for upstream in self.upstreams])
-        return rounding_bound(self.gradients, noise, precision)
+        return rounding_bound(self.gradients, noise, self.function.precision)

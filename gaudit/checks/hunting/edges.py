@@ -1,7 +1,8 @@
 """Awkward inputs, made from a case's own: the places where gradient bugs hide."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ _EXTREMES = {
 
 
 class Edge(NamedTuple):
-    words: str
+    words: str  # `{}` stands for the inputs that are changed.
     changes: Mapping[str, Input] = {}
     upstream_layout: Layout | None = None
     masks_upstream: bool = False
@@ -39,107 +40,92 @@ class Knowledge(NamedTuple):
 def edges_of(problem: Problem, knowledge: Knowledge, *, with_layouts: bool) -> Iterator[Edge]:
     """Yield each edge that differs from the case and from all before it."""
     data = {name: each for name, each in problem.inputs.items() if each.values.size and not each.is_weight}
-    floats = {
-        name: each for name, each in data.items() if each.is_float and (each.grad or knowledge.landmarks is not None)
-    }
-    candidates = [_value_edges(floats, knowledge, problem.dtype), _index_edges(data, knowledge)]
+    has_graph = knowledge.landmarks is not None  # A black box's constants may be masks or settings, and so stay.
+    floats = {name: each for name, each in data.items() if each.is_float and (each.grad or has_graph)}
+    candidates = chain(
+        _zero_edges(floats),
+        _tie_edges(floats),
+        _kink_edges(floats, knowledge.landmarks),
+        _extreme_edges(floats, problem.dtype),
+        _index_edges(data, knowledge.index_limits),
+        _layout_edges(data) if with_layouts else (),
+    )
     seen = {_fingerprint(Edge(""))}
-    for group in [*candidates, _layout_edges(data)] if with_layouts else candidates:
-        for edge in group:
-            changes = {name: each for name, each in edge.changes.items() if _differs(each, data[name])}
-            edge = edge._replace(changes=changes, words=edge.words.replace("{}", _listed(list(changes))))
-            if (fingerprint := _fingerprint(edge)) not in seen:
-                seen.add(fingerprint)
-                yield edge
+    for edge in candidates:
+        changes = {name: each for name, each in edge.changes.items() if _differs(each, data[name])}
+        edge = edge._replace(changes=changes, words=edge.words.replace("{}", _listed(list(changes))))
+        if (fingerprint := _fingerprint(edge)) not in seen:
+            seen.add(fingerprint)
+            yield edge
 
 
-def _value_edges(floats: Mapping[str, Input], knowledge: Knowledge, dtype: str) -> Iterator[Edge]:
-    def edge(words: str, change: Callable[[Array], object], names: Sequence[str] | None = None) -> Edge:
-        chosen = {name: floats[name] for name in (floats if names is None else names)}
-        return Edge(words, {name: made for name, each in chosen.items() if (made := _altered(each, change))})
+def _zero_edges(floats: Mapping[str, Input]) -> Iterator[Edge]:
+    for alone in _one_by_one(floats):
+        yield _edge("a single zero in {}", alone, lambda x: _put(x, x.size // 2, [0]))
+    yield _edge("zeros at both ends of {}", floats, lambda x: _put(x, slice(None, None, max(x.size - 1, 1)), [0]))
+    yield _edge("a row of zeros in {}", floats, lambda x: _rows(x)[len(_rows(x)) // 2].fill(0))
+    yield _edge("a column of zeros in {}", floats, lambda x: _rows(x)[:, 0].fill(0))
+    yield _edge("all zeros in {}", floats, lambda x: x.fill(0))
 
-    def put(where: Callable[[int], int | slice], *values: float) -> Callable[[Array], None]:
-        def change(x: Array) -> None:
-            flat = x.reshape(-1)
-            flat[where(x.size)] = np.resize(values, np.shape(flat[where(x.size)]))
 
-        return change
-
-    def middle(size: int) -> int:
-        return size // 2
-
-    def most(size: int) -> slice:
-        return slice(1 if size > 2 else 0, None)
-
-    few = [[name] for name in floats][:_ONE_BY_ONE]
-    for names in few:
-        yield edge("a single zero in {}", put(middle, 0), names)
-    yield edge("zeros at both ends of {}", put(lambda size: slice(None, None, max(size - 1, 1)), 0))
-    yield edge("a row of zeros in {}", lambda x: _rows(x)[len(_rows(x)) // 2].fill(0))
-    yield edge("a column of zeros in {}", lambda x: _rows(x)[:, 0].fill(0))
-    yield edge("all zeros in {}", lambda x: x.fill(0))
-    yield edge("tied extremes in each row of {}", _tie_extremes)
-    yield edge("equal values throughout {}", lambda x: x.fill(x.flat[0]))
+def _tie_edges(floats: Mapping[str, Input]) -> Iterator[Edge]:
+    yield _edge("tied extremes in each row of {}", floats, _tie_extremes)
+    yield _edge("equal values throughout {}", floats, lambda x: x.fill(x.flat[0]))
     yield Edge("ties with another input in {}", _tied_between(floats))
 
-    for (name,) in few if knowledge.landmarks is not None else ():
-        if points := [point for point in (knowledge.landmarks or {}).get(name, ()) if _allows(floats[name], point)]:
-            size = floats[name].values.size
-            for start in range(0, len(points), size)[:2]:
-                some = points[start : start + size]
-                words = _listed([f"{point:g}" for point in some])
-                yield edge(f"{{}} at {words}", partial(np.put, ind=range(len(some)), v=some), [name])
-    yield edge("{} rounded to halves", lambda x: np.divide(np.rint(2 * x), 2, out=x))  # Differences meet kinks too.
-    if knowledge.landmarks is None:
-        yield edge("small whole numbers and halves in {}", put(most, *_COMMON_LANDMARKS))
-    bounded = {name: each for name, each in floats.items() if each.range}
+
+def _kink_edges(floats: Mapping[str, Input], landmarks: Mapping[str, Sequence[float]] | None) -> Iterator[Edge]:
+    for name, each in list(floats.items())[:_ONE_BY_ONE]:
+        points, size = [point for point in (landmarks or {}).get(name, ()) if _allows(each, point)], each.values.size
+        for some in filter(None, (points[:size], points[size : 2 * size])):
+            words = "{} at " + _listed([f"{point:g}" for point in some])
+            yield _edge(words, {name: each}, partial(_put, where=slice(len(some)), values=some))
+    # Differences meet kinks too.
+    yield _edge("{} rounded to halves", floats, lambda x: np.divide(np.rint(2 * x), 2, out=x))
+    if landmarks is None:
+        yield _edge("small whole numbers and halves in {}", floats, _fill_with_common_landmarks)
     ends = {
-        name: _altered(each, put(lambda _: slice(None), *(each.range or ())), clip=True)
-        for name, each in bounded.items()
+        name: _altered(each, partial(_put, where=slice(None), values=each.range), clip=True)
+        for name, each in floats.items()
+        if each.range
     }
     yield Edge("the ends of the range of {}", {name: each for name, each in ends.items() if each})
 
-    large, tiny = _EXTREMES[dtype]
-    for names in few[:2]:
-        yield edge(f"values of ±{large:g} in {{}}", put(lambda _: slice(None, None, 2), large, -large), names)
-    yield edge(f"{{}} shifted by {large:g}", lambda x: np.add(x, large, out=x), few[0] if few else [])
-    yield edge(f"{{}} shifted by {-large:g}", lambda x: np.add(x, -large, out=x), few[0] if few else [])
-    yield edge(f"{{}} scaled by {tiny:.2g}", lambda x: np.multiply(x, tiny, out=x))
+
+def _extreme_edges(floats: Mapping[str, Input], dtype: str) -> Iterator[Edge]:
+    (large, tiny), singles = _EXTREMES[dtype], _one_by_one(floats)
+    for alone in singles[:2]:
+        yield _edge(f"values of ±{large:g} in {{}}", alone, lambda x: _put(x, slice(None, None, 2), [large, -large]))
+    for first in singles[:1]:
+        yield _edge(f"{{}} shifted by {large:g}", first, lambda x: np.add(x, large, out=x))
+        yield _edge(f"{{}} shifted by {-large:g}", first, lambda x: np.add(x, -large, out=x))
+    yield _edge(f"{{}} scaled by {tiny:.2g}", floats, lambda x: np.multiply(x, tiny, out=x))
 
 
-def _index_edges(data: Mapping[str, Input], knowledge: Knowledge) -> Iterator[Edge]:
-    limits = knowledge.index_limits
-    indices = {
-        name: each
-        for name, each in data.items()
-        if each.values.dtype.kind == "i" and (limits is None or name in limits)
-    }
+def _index_edges(data: Mapping[str, Input], limits: Mapping[str, int] | None) -> Iterator[Edge]:
+    integers = {name: each for name, each in data.items() if each.values.dtype.kind == "i"}
+    indices = {name: each for name, each in integers.items() if limits is None or name in limits}
 
-    def edge(words: str, change: Callable[[str, Array], Array]) -> Edge:
-        changed = {name: each._replace(values=change(name, each.values)) for name, each in indices.items()}
-        return Edge(
-            words, {name: each for name, each in changed.items() if _allows(each, each.values.min(), each.values.max())}
-        )
+    def repeating(words: str, pattern: Callable[[str], Sequence[int]]) -> Edge:
+        changes = {
+            name: each._replace(values=np.resize(pattern(name), each.values.shape)) for name, each in indices.items()
+        }
+        return Edge(words, {name: each for name, each in changes.items() if _allows(each, *np.unique(each.values))})
 
-    yield edge("one repeated index throughout {}", lambda _, ids: np.full_like(ids, ids.flat[0]))
+    yield repeating("one repeated index throughout {}", lambda name: [indices[name].values.flat[0]])
     if limits is not None:
-        yield edge(
-            "the first and last index, repeated, in {}", lambda name, ids: np.resize([limits[name] - 1, 0], ids.shape)
-        )
+        yield repeating("the first and last index, repeated, in {}", lambda name: [limits[name] - 1, 0])
 
 
 def _layout_edges(data: Mapping[str, Input]) -> Iterator[Edge]:
+    def laid_out(words: str, layout: Layout, names: Iterable[str]) -> Edge:
+        return Edge(words, {name: data[name]._replace(layout=layout) for name in names})
+
     matrices = [name for name, each in data.items() if sum(size > 1 for size in each.values.shape) > 1]
     for names in [*([name] for name in matrices[:_ONE_BY_ONE]), matrices[_ONE_BY_ONE:]]:
-        yield Edge("{} transposed in memory", {name: data[name]._replace(layout="transposed") for name in names})
-    yield Edge(
-        "{} with channels last",
-        {name: data[name]._replace(layout="channels-last") for name in matrices if data[name].values.ndim > 3},
-    )
-    yield Edge(
-        "{} with gaps between elements",
-        {name: each._replace(layout="strided") for name, each in data.items() if each.values.ndim},
-    )
+        yield laid_out("{} transposed in memory", "transposed", names)
+    yield laid_out("{} with channels last", "channels-last", (name for name in matrices if data[name].values.ndim > 3))
+    yield laid_out("{} with gaps between elements", "strided", (name for name in data if data[name].values.ndim))
     repeated = {
         name: each._replace(values=np.repeat(each.values[:1], len(each.values), 0), layout="broadcast")
         for name, each in data.items()
@@ -150,6 +136,14 @@ def _layout_edges(data: Mapping[str, Input]) -> Iterator[Edge]:
     yield Edge("the upstream transposed in memory", upstream_layout="transposed")
     yield Edge("the upstream with gaps between elements", upstream_layout="strided")
     yield Edge("the upstream with zero strides, as the gradient of a sum has", upstream_layout="broadcast")
+
+
+def _one_by_one(floats: Mapping[str, Input]) -> list[dict[str, Input]]:
+    return [{name: each} for name, each in floats.items()][:_ONE_BY_ONE]
+
+
+def _edge(words: str, inputs: Mapping[str, Input], change: Callable[[Array], object]) -> Edge:
+    return Edge(words, {name: made for name, each in inputs.items() if (made := _altered(each, change))})
 
 
 def _altered(original: Input, change: Callable[[Array], object], *, clip: bool = False) -> Input | None:
@@ -175,6 +169,16 @@ def _allows(each: Input, *values: float) -> bool:
     return each.range is None or all(each.range[0] <= value <= each.range[1] for value in values)
 
 
+def _put(x: Array, where: int | slice, values: Sequence[float] | Array) -> None:
+    """Write the values, over and over, at these flat positions."""
+    flat = x.reshape(-1)
+    flat[where] = np.resize(values, np.shape(flat[where]))
+
+
+def _fill_with_common_landmarks(x: Array) -> None:
+    _put(x, slice(1 if x.size > 2 else 0, None), _COMMON_LANDMARKS)
+
+
 def _rows(x: Array) -> Array:
     return x.reshape(-1, x.shape[-1] if x.ndim else 1)
 
@@ -185,7 +189,8 @@ def _tie_extremes(x: Array) -> None:
     each, width = np.arange(len(rows)), rows.shape[1]
     for extreme in (np.argmax, np.argmin)[: 1 + (width > 3)]:
         at = extreme(rows, 1)
-        rows[each, np.minimum(at ^ 1, width - 1) - (at == width - 1) * (width % 2) * (width > 1)] = rows[each, at]
+        partner = np.where((at ^ 1) < width, at ^ 1, max(width - 2, 0))  # The other of its pair, if it has one.
+        rows[each, partner] = rows[each, at]
 
 
 def _tied_between(floats: Mapping[str, Input]) -> dict[str, Input]:
@@ -200,7 +205,7 @@ def _tied_between(floats: Mapping[str, Input]) -> dict[str, Input]:
                 values = np.broadcast_to(source.values, each.values.shape).reshape(-1)
             except ValueError:
                 continue
-            if made := _altered(each, partial(np.put, ind=np.arange(0, len(values), 2), v=values[::2])):
+            if made := _altered(each, partial(_put, where=slice(None, None, 2), values=values[::2])):
                 changes[name] = made
                 break
     return changes

@@ -25,23 +25,16 @@ _OVERWRITING = ("scatter", "setitem")
 
 
 def hunt(ledger: Ledger, witness: Witness, recording: Recording | None, parties: Parties) -> None:
-    problem, edges, audited = witness.problem, list(edges_for(witness, recording, parties)), 0
+    edges, audited = list(edges_for(witness, recording, parties)), 0
     for done, edge in enumerate(edges):
         announce("edges", done, len(edges))
-        own, moved = Ledger(ledger.allow), problem.changed(edge.changes)
+        own = Ledger(ledger.allow)
         try:
-            again = recording and record(moved)
-            if again and _is_ill_conditioned(again.graph, witness.precision):
-                continue
-            examination = Examination(own, moved, again, parties, edge_of=witness, upstream_layout=edge.upstream_layout)
-            if edge.masks_upstream:
-                examination.upstreams.rows[-1, : max(examination.upstreams.rows.shape[1] // 2, 1)] = 0
-            examination.run()
+            _audit_at(edge, own, witness, parties, has_graph=recording is not None)
         except SubjectError as error:
             if not edge.upstream_layout:  # A refusal of inputs is no wrong gradient, but worth knowing of.
-                ledger.note(
-                    Finding("unchecked", "note", f"the subject refuses an edge: {error.message}", edge=edge.words)
-                )
+                message = f"the subject refuses an edge: {error.message}"
+                ledger.note(Finding("unchecked", "note", message, edge=edge.words))
                 continue
             message = f"a caller cannot choose the upstream's layout, and here {error.message}"
             own.add(Check("behaviour", "fail"), Finding("layout-dependent", "error", message, hint=error.hint))
@@ -54,6 +47,18 @@ def hunt(ledger: Ledger, witness: Witness, recording: Recording | None, parties:
             ledger.merge(own, edge=edge.words)
             return
     ledger.add(Check("edges", "pass", method=f"{audited} awkward inputs"))
+
+
+def _audit_at(edge: Edge, ledger: Ledger, usual: Witness, parties: Parties, *, has_graph: bool) -> None:
+    problem = usual.problem.changed(edge.changes)
+    recording = record(problem) if has_graph else None
+    if recording and _is_ill_conditioned(recording.graph, usual.precision):
+        raise Refusal("a matrix is singular to within rounding")
+    examination = Examination(ledger, problem, recording, parties, edge_of=usual, upstream_layout=edge.upstream_layout)
+    if edge.masks_upstream:
+        random = examination.upstreams.rows[-1]
+        random[: max(len(random) // 2, 1)] = 0
+    examination.run()
 
 
 def edges_for(witness: Witness, recording: Recording | None, parties: Parties) -> Iterator[Edge]:

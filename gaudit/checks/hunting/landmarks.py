@@ -21,7 +21,7 @@ _MOST = 8
 def landmarks(function: GraphFunction, name: str) -> list[float]:
     """Solve for the value that, in all of this input, puts an operand that is affine in it on a special value."""
     graph = function.graph
-    index = function.inputs[list(function.domain.shapes).index(name)]
+    index = function.inputs[function.position_of(name)]
     targets: list[tuple[int, int | None, tuple[float, ...]]] = []
     for at in sorted(function.forward_nodes):
         primitive, args, _, _ = graph.nodes[at]

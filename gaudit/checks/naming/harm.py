@@ -53,15 +53,12 @@ def narrow_values(
     graph, changes = function.graph, function.fed(upstream[None])
     for index in graph.inputs.keys() & graph.stored.keys():  # A model's weights may lie outside the dtype's range.
         values = graph.values[index]
-        if values.size == 1 or max(values.max(initial=0), -values.min(initial=0)) > _largest(graph.stored[index]):
+        largest = max(values.max(initial=0), -values.min(initial=0))
+        if values.size == 1 or largest > PRECISIONS[graph.stored[index]].largest:
             changes[index] = round_to(values, graph.stored[index])
             if watch:
                 watch(index, changes[index])
     return Replay.of_everything(graph, wanted, _HELD)(changes, rounded(graph, watch))
-
-
-def _largest(dtype: str) -> float:
-    return PRECISIONS[dtype].largest
 
 
 class Cause(NamedTuple):

@@ -105,7 +105,7 @@ def _spell(primitive: Primitive, numbers: list[float]) -> str:
 
 def birth_of_gradient(function: GraphFunction, name: str, upstream: Array, marked: Array) -> Birth:
     """Trace the marked components of an input's gradient, under this upstream."""
-    index = function.gradient_nodes[list(function.domain.shapes).index(name)]
+    index = function.gradient_nodes[function.position_of(name)]
     seen = function.fed(upstream[None])
 
     def keep(at: int, primitive: Primitive, args: list[Array]) -> Array:
@@ -175,7 +175,7 @@ def _edges_backwards(graph: Graph) -> Iterator[tuple[int, int, bool]]:
 
 
 def blocked(function: GraphFunction, name: str) -> Finding:
-    index = function.inputs[list(function.domain.shapes).index(name)]
+    index = function.inputs[function.position_of(name)]
     if (stop := stopping_node(function, index)) is None:
         message = f"no gradient reaches {name}: the audited outputs do not depend on it"
         return Finding("blocked", "warning", message, name)

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from gaudit.build.problem import Problem
+from gaudit.build.recording import Recording
 from gaudit.build.space import Space, chunks
 from gaudit.checks.views.differentiable import NEARBY, Differentiable, second_order_domain
 from gaudit.engine import Graph, Origin, Tensor, as_tensor, reach
@@ -17,6 +19,8 @@ _ELEMENTS_FOR_ALL_SAMPLES = 20_000_000  # Above this cost, noise is estimated fr
 
 
 class GraphFunction(Differentiable):
+    """`inputs`, `outputs`, and once it is differentiated `upstreams` and `gradient_nodes`, are lists of nodes."""
+
     holds_choices = True
 
     def __init__(
@@ -32,6 +36,15 @@ class GraphFunction(Differentiable):
         sizes = [domain.size, self.codomain.size, *(graph.values[index].size for index in self.forward_nodes)]
         self.cost, self.widest = sum(sizes), max(sizes)
         self._smooth = Replay(graph, self.inputs, self.outputs)
+
+    @classmethod
+    def of(cls, problem: Problem, recording: Recording) -> "GraphFunction":
+        """The function from a problem's differentiated inputs to its audited outputs."""
+        return cls(recording.graph, recording.inputs, recording.audited(problem.case), problem.space, problem.point)
+
+    def position_of(self, name: str) -> int:
+        """Where an input stands in `inputs` and `gradient_nodes`."""
+        return list(self.domain.shapes).index(name)
 
     def differentiate(self, upstream: Array) -> None:
         """Record the backward pass, once. Other upstreams replay it."""

@@ -12,7 +12,7 @@ from gaudit.checks.views.differentiable import Differentiable, second_order_doma
 from gaudit.records.case import Layout, Mode
 from gaudit.records.dtypes import Array, Shape, round_to
 from gaudit.records.errors import SubjectError
-from gaudit.subjects.protocol import Disturbance, Given, Request, Response, Subject
+from gaudit.subjects.protocol import Disturbance, Given, Request, Response, Subject, check_outputs
 
 _ELEMENTS_PER_CALL = 6_000  # What the call itself costs.
 
@@ -37,10 +37,6 @@ class Answer(NamedTuple):
     absent: Sequence[str]
     misshapen: Mapping[str, Shape]
     mutated: Sequence[str]
-
-
-class WrongOutputs(SubjectError):
-    """The subject's outputs are not those of the graph, in number or in shape."""
 
 
 class SubjectFunction(Differentiable):
@@ -126,13 +122,8 @@ class SubjectFunction(Differentiable):
     def _value(self, outputs: Sequence[Array]) -> Array:
         if not self.subject.has_forward:
             return np.full(self.codomain.size, np.nan)
-        if len(outputs) != len(self.outputs):
-            raise WrongOutputs(f"the subject gives {len(outputs)} outputs, and there should be {len(self.outputs)}")
+        check_outputs(outputs, self.outputs, self.codomain.shapes)
         by_name = dict(zip(self.outputs, outputs, strict=True))
-        for name, shape in self.codomain.shapes.items():
-            if by_name[name].shape != shape:
-                label = "output" if len(outputs) == 1 else f"output {name}"
-                raise WrongOutputs(f"the {label} has shape {list(by_name[name].shape)}, and should have {list(shape)}")
         value: Array = self.codomain.pack(by_name[name] for name in self.codomain.shapes)[0]
         return value
 

@@ -35,9 +35,7 @@ def check_test_data(ledger: Ledger, problem: Problem, recording: Recording, prec
         comparison = Comparison.of(actual.ravel(), true, bound if is_float else 0.0)
         if comparison.wrong.any() and is_float and not tolerance:
             (noise,) = Disturbed(graph, precision, 1).noise([index], {})
-            comparison = comparison._replace(
-                bound=np.fmax(comparison.bound, rounding_bound(true, noise.ravel(), precision))
-            )
-        settle_output(
-            ledger, "test-data", name, actual.shape, comparison, f"the output {name} differs from the test data"
-        )
+            derived = rounding_bound(true, noise.ravel(), precision)
+            comparison = comparison._replace(bound=np.fmax(comparison.bound, derived))
+        message = f"the output {name} differs from the test data"
+        settle_output(ledger, "test-data", name, actual.shape, comparison, message)

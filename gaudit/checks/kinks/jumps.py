@@ -1,4 +1,4 @@
-"""Whether a point lies on a kink, a jump or a pole."""
+"""Telling jumps and poles, at which no gradient is right, from kinks."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,7 +9,9 @@ from gaudit.checks.views.differentiable import NEARBY, Differentiable
 from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.records.dtypes import Array
 
+FARTHER = 16  # How many times as far as a nearby point the second one lies, by which a jump is told from a slope.
 _POLES_TRIED = 16
+_WELL_AWAY = 2.0**-3  # A relative step that leaves the neighbourhood of a pole.
 
 
 class Jumps(NamedTuple):
@@ -23,7 +25,7 @@ def find_jumps(function: GraphFunction) -> Jumps | None:
     ties, step = function.ties, function.tipping_step()
     jumped = np.zeros(function.codomain.size, bool)
     for side in (1, -1):
-        near, far = (function.point + side * distance * step[None] for distance in (1, 16))
+        near, far = (function.point + side * distance * step[None] for distance in (1, FARTHER))
         jumped |= has_jumped(function, *(function.free_values(at) - function.values(at) for at in (near, far)))[0]
     if not jumped.any():
         return None
@@ -33,7 +35,7 @@ def find_jumps(function: GraphFunction) -> Jumps | None:
 
 
 def has_jumped(function: Differentiable, near: Array, far: Array) -> Array:
-    """Whether a change in value, seen at a nearby point and at one 16 times as far, fails to shrink with the step."""
+    """Whether a change in value, seen at a nearby point and at a farther one, fails to shrink with the step."""
     jumped: Array = (np.abs(near) > np.abs(far) / 2) & (np.abs(near) > NEARBY * np.abs(function.value))
     return jumped
 
@@ -52,8 +54,8 @@ def with_a_finite_answer(function: Differentiable, values: Callable[[Array], Arr
 
     kept = np.zeros_like(marked)
     for component in components[np.linspace(0, len(components) - 1, min(len(components), _POLES_TRIED)).astype(int)]:
-        near, far = rise(component, closest), rise(component, 2.0**-3)
+        near, far = rise(component, closest), rise(component, _WELL_AWAY)
         rounding = 4 * roundoff * np.abs(function.value[is_finite])
         is_representable = far / function.scale[component] < function.precision.largest / 2**20
-        kept[component] = (is_representable & (near <= 2 * far * closest / 2.0**-3 + rounding)).all()
+        kept[component] = (is_representable & (near <= 2 * far * closest / _WELL_AWAY + rounding)).all()
     return kept

@@ -7,8 +7,9 @@ import numpy as np
 from gaudit.build.stated import by_output, place_of, stated_values
 from gaudit.checks.comparison import Comparison, rounding_bound, stated_bound
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.naming.diagnosis import EXPECTED, Evidence, diagnose
-from gaudit.checks.verdicts import settle_output
+from gaudit.checks.naming.diagnosis import diagnose
+from gaudit.checks.naming.hypotheses import EXPECTED, Evidence
+from gaudit.checks.verdicts import failure, settle_output
 from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.checks.witness import Witness
 from gaudit.records.case import Stated, TensorSpec
@@ -21,24 +22,20 @@ from gaudit.records.results import Check
 def check_expected_outputs(ledger: Ledger, witness: Witness, outputs: Mapping[str, Array]) -> None:
     """`outputs` are those of the implementation under audit."""
     case, codomain = witness.problem.case, witness.function.codomain
-    expected_by_name = by_output(
-        case.expect.output, list(outputs), list(codomain.shapes), case.places.get("expect.output")
-    )
-    for name, stated in expected_by_name.items():
+    key_place = case.places.get("expect.output")
+    for name, stated in by_output(case.expect.output, list(outputs), list(codomain.shapes), key_place).items():
         actual, place = outputs[name], place_of(stated)
         label = "the output" if len(outputs) == 1 else f"the output {name}"
         expected = _values_of(witness, stated, "expect.output", actual, outputs)
         if not _same_shape(actual, expected):
             message = f"{label} has shape {list(actual.shape)}, and {list(expected.shape)} is expected"
-            ledger.add(
-                Check("expect", "fail", output=name), Finding("forward-mismatch", "error", message, location=place)
-            )
+            finding = Finding("forward-mismatch", "error", message, location=place)
+            ledger.add(Check("expect", "fail", output=name), finding)
             continue
         comparison = _compare(witness, actual, expected, stated, 0.0)
         if comparison.wrong.any() and name in codomain.slices:
-            comparison = _compare(
-                witness, actual, expected, stated, _noise(witness, of_gradient=False)[codomain.slices[name]]
-            )
+            noise = _noise(witness, of_gradient=False)[codomain.slices[name]]
+            comparison = _compare(witness, actual, expected, stated, noise)
         settle_output(ledger, "expect", name, actual.shape, comparison, f"{label} differs from the expected one", place)
 
 
@@ -58,9 +55,8 @@ def check_expected_gradients(ledger: Ledger, witness: Witness, gradients: Mappin
             message = f"a gradient of {name} is expected, but {name} is a constant"
             ledger.add(Check("expect", "fail", name), Finding("missing", "error", message, name, location=place))
         elif problem.case.subject is None or name not in problem.wrt:
-            ledger.note(
-                Finding("unchecked", "note", f"a gradient of {name} is expected, but 'wrt' leaves it out", name)
-            )
+            message = f"a gradient of {name} is expected, but 'wrt' leaves it out"
+            ledger.note(Finding("unchecked", "note", message, name))
 
 
 def _check_gradient(
@@ -68,10 +64,8 @@ def _check_gradient(
 ) -> None:
     expected = _values_of(witness, stated, f"expect.grad.{name}", actual, {}) if stated else np.zeros(actual.shape)
     if not _same_shape(actual, expected):
-        message = (
-            f"the expected gradient of {name} has shape {list(expected.shape)}, and {name} has {list(actual.shape)}"
-        )
-        raise GauditError(message, place)
+        shapes = f"{list(expected.shape)}, and {name} has {list(actual.shape)}"
+        raise GauditError(f"the expected gradient of {name} has shape {shapes}", place)
     comparison = _compare(witness, actual, expected, stated, 0.0)
     if comparison.wrong.any() and stated:
         noise = _noise(witness, of_gradient=True)[witness.function.domain.slices[name]]
@@ -81,16 +75,9 @@ def _check_gradient(
         ledger.add(check)
         return
     inputs = {other: each.values for other, each in witness.problem.inputs.items()}
-    evidence = Evidence(
-        name,
-        comparison,
-        witness.function,
-        witness.upstreams._replace(rows=witness.upstreams.rows[:1], ones=0),
-        inputs,
-        versus=EXPECTED,
-    )
-    check = check._replace(verdict="fail", wrong=int(comparison.wrong.sum()), picture=comparison.picture(actual.shape))
-    ledger.add(check, *(finding._replace(location=place) for finding in diagnose(evidence)))
+    own_upstream = witness.upstreams._replace(rows=witness.upstreams.rows[:1], ones=0)
+    findings = diagnose(Evidence(name, comparison, witness.function, own_upstream, inputs, versus=EXPECTED))
+    ledger.add(failure(check, comparison, actual.shape), *(each._replace(location=place) for each in findings))
 
 
 def _values_of(witness: Witness, stated: Stated, key: str, like: Array, outputs: Mapping[str, Array]) -> Array:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gaudit.build.recording import Recording, record
+from gaudit.checks.agreement import compare_gradients, compare_values
 from gaudit.checks.comparison import Comparison
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.verdicts import settle_gradients, settle_output
@@ -38,9 +39,9 @@ def check_same_as(ledger: Ledger, witness: Witness, recording: Recording, source
 
 
 def _compare_values(ledger: Ledger, witness: Witness, second: GraphFunction) -> None:
-    values = witness.compare_values(second.value)
+    values = compare_values(witness, second.value)
     if values.wrong.any():
-        values = witness.compare_values(second.value, second.value_noise(witness.precision))
+        values = compare_values(witness, second.value, second.value_noise(witness.precision))
     for name, part in second.codomain.slices.items():
         settle_output(ledger, "same_as", name, second.codomain.shapes[name], values.part(part), _DIFFERS)
 
@@ -50,11 +51,11 @@ def _compare_gradients(ledger: Ledger, witness: Witness, second: GraphFunction) 
     second.differentiate(rows[-1])
     actual = second.gradients(rows)
     if np.array_equal(actual, witness.gradients):
-        for name, part in second.domain.slices.items():
-            ledger.add(Check("same_as", "pass", name, components=part.stop - part.start, method="identical"))
+        for name, size in second.domain.sizes.items():
+            ledger.add(Check("same_as", "pass", name, components=size, method="identical"))
         return
     noise = np.array([second.gradient_noise(row, witness.precision) for row in rows])
-    comparison, at_kink = witness.compare_gradients(actual, further_noise=noise)
+    comparison, at_kink = compare_gradients(witness, actual, further_noise=noise)
     names = second.domain.shapes
     settle_gradients(
         ledger, "same_as", witness, comparison, at_kink, names=names, absent=second.absent, versus="the graph's"

@@ -20,7 +20,6 @@ from gaudit.records.dtypes import INTEGERS, PRECISIONS, Array, Shape, round_to, 
 from gaudit.records.errors import GauditError, LimitExceeded, Location, Refusal, did_you_mean
 
 _POSITIVE = (0.1, 0.9)
-_CONSTANTS_NAMED = 4
 
 Recorded: TypeAlias = tuple[Problem, Recording]
 Guesses: TypeAlias = dict[str, Guess]
@@ -127,9 +126,15 @@ class _Inputs:
     def _input(self, name: str, guess: Guess | None) -> Input:
         if guess is None:
             return self.fixed.get(name) or self._made(name, self.specs[name], self.shapes.get(name))
-        stated = self.specs.get(name, TensorSpec(grad=name not in self.masks or bool(self.case.wrt)))
+        stated = self.specs.get(name, TensorSpec())
         spec = stated._replace(value=guess.spec.value, fill=guess.spec.fill, range=guess.spec.range)
-        return self._made(name, spec, self.shapes.get(name))
+        made = self._made(name, spec, self.shapes.get(name))
+        return self._as_literal(name, made) if name in self.masks else made
+
+    def _as_literal(self, name: str, plain: Input) -> Input:
+        """One that the user asks about is an input like any other."""
+        is_asked_for = bool(self.case.wrt) or name in self.case.expect.grad
+        return plain if is_asked_for or not plain.is_float else plain._replace(grad=False, is_literal=True)
 
     def _made(self, name: str, spec: TensorSpec, shape: Shape | None) -> Input:
         dtype = self.dtype_of(name)
@@ -142,9 +147,8 @@ class _Inputs:
         dtype = self.dtype_of(name)
         if dtype in PRECISIONS and dtype != values.dtype.name:
             values = _rounded_within_range(widen(values), dtype)
-        is_asked_for = bool(self.case.wrt) or name in self.case.expect.grad
-        grad = is_asked_for or name not in self.model.literals
-        return Input(values, dtype, grad=grad, is_weight=name in self.model.initializers)
+        stored = Input(values, dtype, is_weight=name in self.model.initializers)
+        return self._as_literal(name, stored) if name in self.model.literals else stored
 
     def _learn_sizes(self, name: str) -> None:
         dims = self.known[name].shape if name in self.known else None
@@ -155,10 +159,6 @@ class _Inputs:
         chosen = {axis: str(size) for axis, size in self.axes.chosen.items()}
         for name, guess in guessed.items():
             chosen[name] = f"{problem.inputs[name].dtype} {list(problem.inputs[name].values.shape)}, {guess.words}"
-        held = [name for name, each in problem.inputs.items() if each.is_float and not each.grad]
-        if constants := [name for name in held if name not in self.specs]:
-            more = f" and {len(constants) - _CONSTANTS_NAMED} more" if constants[_CONSTANTS_NAMED:] else ""
-            chosen["not differentiated"] = f"the constants {', '.join(constants[:_CONSTANTS_NAMED])}{more}"
         return chosen
 
 

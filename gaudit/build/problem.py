@@ -21,6 +21,7 @@ class Input(NamedTuple):
     range: tuple[float, float] | None = None
     structure: Structure | None = None
     is_weight: bool = False  # A model's initializer or a module's parameter.
+    is_literal: bool = False  # A model's mask, exponent or setting, whose gradient is audited apart from the others.
 
     @property
     def is_float(self) -> bool:

@@ -43,6 +43,10 @@ def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
             _check_test_data(ledger, problem, recording)
         examination = Examination(ledger, problem, recording, parties)
         witness = examination.run()
+        if not parties.subject and any(each.is_literal for each in problem.inputs.values()):
+            from gaudit.checks.literals import check_literals
+
+            witness.of_literals = check_literals(ledger, witness)
         _refuse_an_empty_pass(ledger, witness)
         if problem.model and isinstance(witness.function, GraphFunction):
             from gaudit.checks.kinks.branches import note_tied_conditions

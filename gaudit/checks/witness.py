@@ -45,6 +45,7 @@ class Witness:
         self.invalid: Array | None = None  # Where its own gradient is no valid choice at a kink.
         self.non_finite: Array | None = None  # Where its own gradient is not finite, though it should be.
         self.tainted: Array | None = None  # Those that also feed an output that is not finite, and may catch its NaN.
+        self.of_literals: dict[str, Array] = {}  # A model's verified gradients beside these, for the case's upstream.
 
     def elsewhere(self, function: Differentiable, gradients: Array) -> "Witness":
         """A witness of the same kind for the same function around another point."""
@@ -66,7 +67,7 @@ class Witness:
         function, gradients = self.function, self.gradients
         if isinstance(function, GraphFunction) and (function.domain.structures or self.tainted is not None):
             gradients = function.gradients(self.upstreams.stated[None], projected=False)
-        return function.domain.unpack(gradients[0])
+        return function.domain.unpack(gradients[0]) | self.of_literals
 
     @cached_property
     def noise(self) -> Array:

@@ -36,9 +36,12 @@ def test_the_older_exporter(tmp_path, kind, opset):
 
 @pytest.mark.parametrize(("kind", "opset"), [(zoo.GptWithInfinity, 18), (zoo.Bert, 23), (zoo.UNet, 20)])
 def test_the_dynamo_exporter_whose_constants_are_initializers(tmp_path, kind, opset):
-    result = checked(zoo.export(fresh(kind), tmp_path / "model.onnx", dynamo=True, opset=opset))
+    path = zoo.export(fresh(kind), tmp_path / "model.onnx", dynamo=True, opset=opset)
+    result = checked(path)
     assert_quiet_pass(result)
-    assert "not differentiated" in result.chosen
+    floats = {each.name for each in onnx.load(path).graph.initializer if each.data_type == onnx.TensorProto.FLOAT}
+    left_out = floats - {check.input for check in result.checks}
+    assert all(name in result.findings[0].message for name in left_out)
 
 
 @pytest.mark.parametrize("kind", [zoo.ResNet, zoo.Gpt, zoo.Llama, zoo.Bert, zoo.Tagger, zoo.Losses])

@@ -8,7 +8,7 @@ from gaudit.onnx_import import recorder
 from gaudit.onnx_import.ops import control
 from gaudit.records import dtypes
 from gaudit.records.options import Options
-from gaudit.run import relay
+from gaudit.run.workers import relay
 from gaudit.spec import case_keys, composer, files, nodes, sweeps
 from gaudit.subjects import command_process
 

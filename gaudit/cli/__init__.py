@@ -75,7 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 
 def _leave(status: int) -> NoReturn:
     """Taking every module apart, as Python would next, costs as much as a few small cases."""
-    if family := sys.modules.get("gaudit.run.family"):
+    if family := sys.modules.get("gaudit.run.workers.family"):
         family.end_descendants()  # The pool's resource trackers would outlive the command by a moment.
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, ValueError, AttributeError):

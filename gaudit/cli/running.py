@@ -2,30 +2,30 @@
 
 import gc
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from gaudit.cli import terminal
 from gaudit.cli.progress import progress_for
-from gaudit.records.case import Case
 from gaudit.records.errors import GauditError
 from gaudit.records.options import Options
 from gaudit.records.results import Report
 from gaudit.report import render
-from gaudit.run.repeat import repeat_words
 from gaudit.run.session import run_job
-from gaudit.run.task import Outcome
+from gaudit.run.task import Job, Outcome
+
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # The default, 700, would search the imports that are still to come many times.
 
 
 def run_with_progress(
-    job: Callable[[Case], Outcome], paths: Sequence[Path], options: Options, verbosity: int
+    job: Job, paths: Sequence[Path], options: Options, verbosity: int
 ) -> tuple[Report, list[Outcome]]:
-    if not gc.isenabled():
+    if not gc.isenabled():  # `program` has switched it off for start-up.
         gc.freeze()
-        gc.set_threshold(20_000)  # The default, 700, would search the imports that are still to come many times.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         gc.enable()
     with progress_for(verbosity) as progress:
-        return run_job(job, paths, options, progress=progress, repeat_options=repeat_words(options))
+        return run_job(job, paths, options, progress=progress)
 
 
 def tell_report(report: Report, verbosity: int) -> None:
@@ -36,9 +36,8 @@ def require_cases(report: Report, options: Options) -> None:
     if report.cases or not report.complete:
         return
     if options.keyword:
-        raise GauditError(
-            f"no case has an id that holds '{options.keyword}'", hint="an id is FILE::NAME; -v lists them"
-        )
+        hint = "an id is FILE::NAME; to list them, run with -v in place of -k"
+        raise GauditError(f"no case has an id that holds '{options.keyword}'", hint=hint)
     if options.shard:
         raise GauditError("no case falls to this shard", hint="use no more shards than there are cases")
     raise GauditError("no case was found", hint="specs end in .yaml or .yml, and models in .onnx")

@@ -13,6 +13,7 @@ from gaudit.run.task import SECONDS_PER_CHUNK, Outcome, Runner
 Work: TypeAlias = Callable[[Runner, Sequence[Case]], list[Outcome]]
 _TICK = 0.1
 _LARGEST_CHUNK = 500
+_FASTEST_GROWTH = 8  # From one chunk to the next.
 # While the caller computes, a helper waits this long for the GIL after each system call, and its worker idles.
 _SWITCH_INTERVAL = 1e-4
 
@@ -85,9 +86,10 @@ class Crew:
             per_case = (time.perf_counter() - started) / len(outcomes)
             self._backlog.deliver(chunk, outcomes)
             if largest > 1:
-                size = self._fair_share(min(largest, 8 * len(outcomes), int(SECONDS_PER_CHUNK / 2 / per_case)))
+                well_in_time = int(SECONDS_PER_CHUNK / 2 / per_case)
+                size = self._fair_share(min(largest, _FASTEST_GROWTH * len(outcomes), well_in_time))
 
     def _fair_share(self, size: int) -> int:
         """Chunks shrink as the backlog runs out, so that all runners finish together."""
-        shares = 2 + len(self._helpers)
+        shares = 2 + len(self._helpers)  # One more than there are runners.
         return max(1, min(size, self._backlog.look_ahead(size * shares) // shares))

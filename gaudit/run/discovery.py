@@ -46,7 +46,9 @@ def discover(paths: Sequence[Path]) -> Found:
             _require(path)
             named.add(os.path.realpath(path))
             files.setdefault(os.path.realpath(path), path)
-    return Found(tuple(files.values()), 0) if files.keys() == named else _sift(files, named)
+    if files.keys() == named:
+        return Found(tuple(files.values()), passed_over=0)
+    return _sift(files, named)
 
 
 def _sift(files: Mapping[str, Path], named: set[str]) -> Found:

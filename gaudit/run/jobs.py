@@ -14,7 +14,7 @@ def audit_case(case: Case) -> Outcome:
 
 
 def shrink_case(failure: CaseResult, folder: Path, case: Case) -> Outcome:
-    from gaudit.run.shrink import write_repro
+    from gaudit.run.shrinking.shrinker import write_repro
 
     return Outcome(write_repro(case, failure, folder))
 

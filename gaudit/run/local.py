@@ -34,7 +34,7 @@ class LocalRunner:
         if not foreign_kinds(cases[0]):
             return run_watched(task, cases, self._watchdog)
         if self._worker is None:
-            from gaudit.run.worker import Worker
+            from gaudit.run.workers.worker import Worker
 
             self._worker = Worker(self._echo)
         return self._worker.run(task, cases)

@@ -8,15 +8,16 @@ from pathlib import Path
 from gaudit.records.case import Case
 from gaudit.records.findings import Finding
 from gaudit.records.options import Options
-from gaudit.records.results import CaseResult, Report
+from gaudit.records.results import CaseResult, Report, SweepPattern
 from gaudit.run import jobs
 from gaudit.run.backlog import Backlog
 from gaudit.run.crew import Crew, Work
 from gaudit.run.discovery import discover
 from gaudit.run.local import LocalRunner, one_blas_thread, to_standard_error
+from gaudit.run.repeat import repeat_words
 from gaudit.run.selection import select_cases
 from gaudit.run.staffing import AsManyAsPay, as_asked
-from gaudit.run.task import Outcome, Runner, Task
+from gaudit.run.task import Job, Outcome, Runner, Task
 
 
 class Interrupted(KeyboardInterrupt):
@@ -41,21 +42,16 @@ class Progress:
         to_standard_error(text)
 
 
-def run(
-    paths: Sequence[Path], options: Options, *, progress: Progress | None = None, repeat_options: Sequence[str] = ()
-) -> Report:
+def run(paths: Sequence[Path], options: Options) -> Report:
     """Audit the cases under `paths`. Raises `GauditError` for a wrong call, and `Interrupted` for Ctrl-C."""
-    return run_job(jobs.audit_case, paths, options, progress=progress, repeat_options=repeat_options)[0]
+    report, _ = run_job(jobs.audit_case, paths, options)
+    return report
 
 
 def run_job(
-    job: Callable[[Case], Outcome],
-    paths: Sequence[Path],
-    options: Options,
-    *,
-    progress: Progress | None = None,
-    repeat_options: Sequence[str] = (),
+    job: Job, paths: Sequence[Path], options: Options, *, progress: Progress | None = None
 ) -> tuple[Report, list[Outcome]]:
+    """Do a job to the cases under `paths`, and return the report with the outcome of each of its cases."""
     started = time.perf_counter()
     progress = progress or Progress()
     try:
@@ -64,9 +60,10 @@ def run_job(
         raise Interrupted(Report(cases=(), complete=False)) from None
     backlog = Backlog(select_cases(found.files, options), options.fail_fast, progress.finished)
     progress.begin(lambda: sum(1 for _ in select_cases(found.files, options)))
+    work_off = _work_here if options.scheduler is None else _work_on_cluster
     complete = True
     try:
-        _work_off(backlog, partial(perform, job, options), options, progress.echo)
+        work_off(backlog, partial(perform, job, options), options, progress.echo)
     except KeyboardInterrupt:
         complete = False
 
@@ -75,21 +72,18 @@ def run_job(
     report = Report(
         cases=results,
         seconds=time.perf_counter() - started,
+        patterns=_patterns(results),
         complete=complete,
         passed_over=found.passed_over,
         allow_inconclusive=options.allow_inconclusive,
-        repeat_options=tuple(repeat_options),
+        repeat_options=repeat_words(options),
     )
-    if any(result.params and result.verdict == "fail" for result in results):
-        from gaudit.run.patterns import sweep_patterns
-
-        report = report._replace(patterns=sweep_patterns(results))
     if not complete:
         raise Interrupted(report)
     return report, outcomes
 
 
-def perform(job: Callable[[Case], Outcome], options: Options, runner: Runner, cases: Sequence[Case]) -> list[Outcome]:
+def perform(job: Job, options: Options, runner: Runner, cases: Sequence[Case]) -> list[Outcome]:
     """Do the job to the first few cases, and under `--repro` shrink those that fail."""
     task = Task(job, options.timeout, options.tracebacks)
     outcomes = runner.run(task, cases)
@@ -108,20 +102,32 @@ def _not_shrunk(failure: CaseResult, trouble: CaseResult) -> Outcome:
     return Outcome(failure._replace(findings=(*failure.findings, warning)))
 
 
-def _work_off(backlog: Backlog, work: Work, options: Options, echo: Callable[[str], None]) -> None:
-    if options.scheduler is not None:
-        from gaudit.run.cluster import Cluster
+def _patterns(results: Sequence[CaseResult]) -> tuple[SweepPattern, ...]:
+    if not any(result.params and result.verdict == "fail" for result in results):
+        return ()
+    from gaudit.run.patterns.rules import sweep_patterns
 
-        with Cluster(options.scheduler, echo) as cluster:
-            wanted = lambda size: as_asked(backlog, options.jobs or cluster.threads(), size)  # noqa: E731
-            Crew(backlog, work, lambda: cluster).run(cluster, wanted, in_chunks=True)
-        return
+    return sweep_patterns(results)
 
+
+def _work_here(backlog: Backlog, work: Work, options: Options, echo: Callable[[str], None]) -> None:
     def hire() -> Runner:
-        from gaudit.run.worker import Worker
+        from gaudit.run.workers.worker import Worker
 
         return Worker(echo)
 
-    staffing = AsManyAsPay(backlog) if options.jobs is None else partial(as_asked, backlog, options.jobs)
+    wanted = AsManyAsPay(backlog) if options.jobs is None else partial(as_asked, backlog, options.jobs)
     with one_blas_thread():
-        Crew(backlog, work, hire).run(LocalRunner(echo), None if options.jobs == 1 else staffing)
+        Crew(backlog, work, hire).run(LocalRunner(echo), None if options.jobs == 1 else wanted)
+
+
+def _work_on_cluster(backlog: Backlog, work: Work, options: Options, echo: Callable[[str], None]) -> None:
+    from gaudit.run.cluster.client import Cluster
+
+    assert options.scheduler is not None
+    with Cluster(options.scheduler, echo) as cluster:
+
+        def wanted(size: int) -> int:
+            return as_asked(backlog, options.jobs or cluster.threads(), size)
+
+        Crew(backlog, work, lambda: cluster).run(cluster, wanted, in_chunks=True)

@@ -6,12 +6,15 @@ import shlex
 from gaudit.records.case import SubjectSpec
 from gaudit.records.errors import GauditError
 
+_YES = ("1", "true", "yes", "on")
+_NO = ("", "0", "false", "no", "off")
+
 
 def code_is_allowed_by_environment() -> bool:
     setting = os.environ.get("GAUDIT_ALLOW_CODE", "").strip().lower()
-    if setting not in ("1", "true", "yes", "on", "", "0", "false", "no", "off"):
+    if setting not in (*_YES, *_NO):
         raise GauditError(f"GAUDIT_ALLOW_CODE is '{setting}'", hint="set it to 1 or 0")
-    return setting in ("1", "true", "yes", "on")
+    return setting in _YES
 
 
 def subject_named(text: str) -> SubjectSpec:

@@ -4,22 +4,26 @@ from functools import cache
 from time import monotonic
 
 from gaudit.run.backlog import Backlog
-from gaudit.run.task import FRAMEWORKS, foreign_kinds
+from gaudit.run.task import frameworks_of
 
 # Roughly what a worker spends before its first case.
 _SECONDS_TO_START = 1.0
 _SECONDS_TO_LOAD_A_FRAMEWORK = 3.0
+_PAYBACK = 2  # A worker must get work worth this many of its start-ups.
+_PATIENCE = 3  # For this many start-ups, a first case that is still running may only be paying for imports.
 _FURTHEST_LOOK_AHEAD = 20_000
 _LEAST_BYTES_PER_WORKER = 1 << 30
 
 
 def as_asked(backlog: Backlog, jobs: int, size: int) -> int:
     """`-j N`: but no more than there are cases to work on."""
-    return size if size >= jobs else min(jobs, backlog.look_ahead(jobs) + backlog.chunks_out)
+    if size >= jobs:
+        return size
+    return min(jobs, backlog.look_ahead(jobs) + backlog.chunks_out)
 
 
 class AsManyAsPay:
-    """The default: start alone, and add workers while each would get work worth twice its start-up."""
+    """The default: start alone, and add workers while each would get work that repays its start-up."""
 
     def __init__(self, backlog: Backlog) -> None:
         self._backlog = backlog
@@ -30,15 +34,18 @@ class AsManyAsPay:
         elapsed = monotonic() - self._since
         if elapsed < _SECONDS_TO_START or (case := self._backlog.peek()) is None:
             return size
-        start_up = _SECONDS_TO_START + _SECONDS_TO_LOAD_A_FRAMEWORK * bool(foreign_kinds(case) & FRAMEWORKS)
-        delivered = self._backlog.delivered - self._delivered
-        if not delivered and elapsed < 3 * start_up:  # The first case pays for imports, and tells little.
-            return size
-        self._since, self._delivered = self._since + elapsed, self._delivered + delivered
-
-        cases_worth_a_worker = max(1, int(2 * start_up * delivered / (elapsed * size)))
         if case.device:  # A GPU's memory is not ours to share out.
             return size
+        start_up = _SECONDS_TO_START + (_SECONDS_TO_LOAD_A_FRAMEWORK if frameworks_of(case) else 0)
+        delivered = self._backlog.delivered - self._delivered
+        if not delivered and elapsed < _PATIENCE * start_up:
+            return size
+        self._since += elapsed
+        self._delivered += delivered
+        cases_per_second = delivered / (elapsed * size)  # Of one runner.
+        return self._size_for(max(1, int(_PAYBACK * start_up * cases_per_second)), size)
+
+    def _size_for(self, cases_worth_a_worker: int, size: int) -> int:
         if self._backlog.look_ahead(cases_worth_a_worker) < cases_worth_a_worker or size >= (most := _most_workers()):
             return size
         horizon = min(cases_worth_a_worker * most, _FURTHEST_LOOK_AHEAD)

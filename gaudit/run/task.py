@@ -1,14 +1,14 @@
 """What is to be done to each case, and how whatever goes wrong on the way becomes that case's result."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from gaudit.records.case import Case
 from gaudit.records.errors import GauditError, LimitExceeded, Location
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult
+from gaudit.spec.subjects import FRAMEWORKS
 
-FRAMEWORKS = {"torch", "jax"}  # The kinds of subject that take seconds to import.
 SECONDS_PER_CHUNK = 1.0  # Once a chunk has taken this long, its other cases are handed back.
 
 
@@ -17,8 +17,11 @@ class Outcome(NamedTuple):
     product: Any = None  # What `gaudit grad` or `gaudit flow` wants of the case.
 
 
+Job: TypeAlias = Callable[[Case], Outcome]  # It may be sent to another process.
+
+
 class Task(NamedTuple):
-    job: Callable[[Case], Outcome]  # It may be sent to another process.
+    job: Job
     timeout: float
     tracebacks: bool = False
 
@@ -43,6 +46,11 @@ def foreign_kinds(case: Case) -> set[str]:
     return kinds - {"formula", "onnx"}
 
 
+def frameworks_of(case: Case) -> set[str]:
+    """The frameworks that the case would import, which takes seconds."""
+    return foreign_kinds(case).intersection(FRAMEWORKS)
+
+
 def attempt(task: Task, case: Case) -> Outcome:
     try:
         return task.job(case)
@@ -53,7 +61,8 @@ def attempt(task: Task, case: Case) -> Outcome:
 def lost(case: Case, finding: Finding, seconds: float = 0.0) -> Outcome:
     """The outcome of a case that gave no result of its own."""
     if finding.location is None:
-        finding = finding._replace(location=case.places.get("subject") or Location(case.file))
+        subjects_place = case.subject.location if case.subject else None
+        finding = finding._replace(location=subjects_place or Location(case.file))
     return Outcome(CaseResult.of(case, "error", findings=(finding,), seconds=seconds))
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from gaudit.checks.audit import audit
-from gaudit.run.shrink import write_repro
+from gaudit.run.shrinking.shrinker import write_repro
 from tests.checks.support import CORPUS, cases_in, codes
 
 EXPECTED_CODES = json.loads((CORPUS / "bugs" / "findings.json").read_text())

@@ -63,7 +63,7 @@ def test_a_cluster_gives_the_serial_report_though_a_worker_is_killed_midway(suit
 
 def test_a_scheduler_that_is_not_there_is_a_clear_error(suite, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("gaudit.run.cluster._SECONDS_TO_CONNECT", 0.2)
+    monkeypatch.setattr("gaudit.run.cluster.client._SECONDS_TO_CONNECT", 0.2)
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         with pytest.raises(GauditError, match="cannot reach a Dask scheduler"):

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from gaudit.records.results import CaseResult, SweepPattern
-from gaudit.run.patterns import sweep_patterns
+from gaudit.run.patterns.rules import sweep_patterns
 
 CUBE = {"m": range(1, 9), "k": range(1, 9), "n": range(1, 9)}
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from gaudit.checks.audit import audit
-from gaudit.run.shrink import write_repro
+from gaudit.run.shrinking.shrinker import write_repro
 from tests.checks.support import cases_in
 from tests.run.support import write
 

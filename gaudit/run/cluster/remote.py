@@ -6,16 +6,22 @@ from collections.abc import Sequence
 
 from gaudit.records.case import Case
 from gaudit.run.task import SECONDS_PER_CHUNK, Outcome, Task
-from gaudit.run.worker import Worker
+from gaudit.run.workers.worker import Worker
 
 _SECONDS_IDLE = 60.0  # A client that was killed never says that its run is over.
 
 
 class _Post:
+    """The worker process of one thread in one run."""
+
     def __init__(self, folder: str) -> None:
         self.printed: list[str] = []
         self.worker = Worker(self.printed.append, folder)
         self.expiry: threading.Timer | None = None
+
+    def cancel_expiry(self) -> None:
+        if self.expiry is not None:
+            self.expiry.cancel()
 
 
 _lock = threading.Lock()
@@ -27,8 +33,7 @@ def run_chunk(run: str, task: Task, cases: Sequence[Case], folder: str) -> tuple
     key = (run, threading.get_ident())
     with _lock:
         post = _posts[key] = _posts.get(key) or _Post(folder)
-        if post.expiry is not None:
-            post.expiry.cancel()
+        post.cancel_expiry()
     outcomes: list[Outcome] = []
     end = time.monotonic() + SECONDS_PER_CHUNK
     while not outcomes or (len(outcomes) < len(cases) and time.monotonic() < end):
@@ -45,8 +50,7 @@ def release_workers(run: str) -> None:
     with _lock:
         posts = [_posts.pop(key) for key in list(_posts) if key[0] == run]
     for post in posts:
-        if post.expiry is not None:
-            post.expiry.cancel()
+        post.cancel_expiry()
         post.worker.close()
 
 

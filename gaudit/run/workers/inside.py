@@ -14,10 +14,10 @@ import loky.process_executor
 
 from gaudit.records.case import Case
 from gaudit.records.findings import Finding
-from gaudit.run.family import found_family
 from gaudit.run.local import run_watched
 from gaudit.run.task import Outcome, Task, attempt, foreign_kinds, lost
 from gaudit.run.watchdog import Watchdog
+from gaudit.run.workers.family import found_family
 
 END_OF_CALL = b"\0gaudit: end of call\0"  # Written to the output, so that the reader knows when it has it all.
 _LIBC = ctypes.CDLL(None)
@@ -26,6 +26,7 @@ _watchdog = cache(Watchdog)
 
 
 def settle_in(output: Connection, lifeline: Connection, safe_path: str | None) -> None:
+    """Set up a new process: it prints to `output`, ends when `lifeline` closes, and gets the user's PYTHONSAFEPATH."""
     global _output
     _output = os.dup(output.fileno())
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -54,7 +55,9 @@ def run_cases(task: Task, cases: Sequence[Case], folder: str) -> list[Outcome]:
     with suppress(OSError):
         os.chdir(folder)  # Paths start there, wherever the last subject went.
     try:
-        return [_run_foreign(task, cases[0])] if foreign_kinds(cases[0]) else run_watched(task, cases, _watchdog())
+        if foreign_kinds(cases[0]):
+            return [_run_foreign(task, cases[0])]
+        return run_watched(task, cases, _watchdog())
     finally:
         _end_call()
 
@@ -62,7 +65,8 @@ def run_cases(task: Task, cases: Sequence[Case], folder: str) -> list[Outcome]:
 def _attach_streams() -> None:
     for descriptor in (1, 2):
         os.dup2(_output, descriptor)
-    sys.stdout = sys.stderr = open(2, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+    stream = open(2, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)  # noqa: SIM115
+    sys.stdout = sys.stderr = stream
 
 
 def _run_foreign(task: Task, case: Case) -> Outcome:

@@ -13,13 +13,15 @@ from gaudit.records.dtypes import Array
 Statement: TypeAlias = tuple[str, Array, int]  # Its words, where it holds, and its oddness.
 _DIVISORS = (*range(3, 17), *(2**power for power in range(5, 13)))
 _MOST_VALUES = 32  # Of one variable, that a predicate may name.
-_MOST_PAIRED = 8
+_MOST_PAIRED = 8  # Variables that are compared with one another.
+_TILE_SIZES = (4, 8, 16, 32, 64)
+_LARGEST_EXACT = 2**53
 
 
 class Predicate(NamedTuple):
     text: str
     holds: int  # One bit for each case.
-    oddness: int  # Of two rules that are equally long, the one with the less is told.
+    oddness: int  # Of two rules that are equally long, the less odd is told.
     place: int  # In the sentence.
 
 
@@ -40,7 +42,7 @@ def predicates(points: Sequence[Mapping[str, Any]], failing: Sequence[bool]) -> 
 def _statements(points: Sequence[Mapping[str, Any]], failing: Array) -> Iterator[Statement]:
     numbers: dict[str, Array] = {}
     for name, values in _variables(points):
-        if all(type(value) in (int, float) and abs(value) < 2**53 for value in values):
+        if all(type(value) in (int, float) and abs(value) < _LARGEST_EXACT for value in values):
             numbers[name] = np.asarray(values)
             yield from _about_a_number(name, numbers[name], failing)
         else:
@@ -72,8 +74,9 @@ def _telling_values(values: Array, failing: Array) -> list[Any]:
     failures = np.bincount(codes, weights=failing)
     fate = np.sign(failures) + (failures == np.bincount(codes))  # None fails, some do, or all do.
     changes = np.flatnonzero(np.diff(fate))
-    beside = distinct[np.union1d(changes, changes + 1)].tolist()
-    return list(beside if len(beside) <= _MOST_VALUES else beside[: _MOST_VALUES // 2] + beside[-_MOST_VALUES // 2 :])
+    beside: list[Any] = distinct[np.union1d(changes, changes + 1)].tolist()
+    half = _MOST_VALUES // 2
+    return beside if len(beside) <= _MOST_VALUES else beside[:half] + beside[-half:]
 
 
 def _about_a_number(name: str, values: Array, failing: Array) -> Iterator[Statement]:
@@ -89,7 +92,7 @@ def _about_a_number(name: str, values: Array, failing: Array) -> Iterator[Statem
     for divisor in _DIVISORS:
         yield from _and_its_opposite(name, f"a multiple of {divisor}", values % divisor == 0, 3)
     yield from _and_its_opposite(name, "a power of two", (values > 0) & (values & (values - 1) == 0), 3)
-    for divisor in (4, 8, 16, 32, 64):  # One element past a whole number of vectors or tiles.
+    for divisor in _TILE_SIZES:  # One element past a whole number of vectors or tiles.
         yield f"{name} % {divisor} == 1", values % divisor == 1, 5
 
 

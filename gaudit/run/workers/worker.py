@@ -10,10 +10,10 @@ from itertools import takewhile
 from gaudit.records.case import Case
 from gaudit.records.errors import GauditError
 from gaudit.records.findings import Finding
-from gaudit.run import inside_worker
-from gaudit.run.process import WorkerLost, WorkerProcess
-from gaudit.run.relay import FLOOD_BYTES
-from gaudit.run.task import FRAMEWORKS, SECONDS_PER_CHUNK, Outcome, Task, explain, foreign_kinds, lost, timed_out
+from gaudit.run.task import SECONDS_PER_CHUNK, Outcome, Task, explain, foreign_kinds, frameworks_of, lost, timed_out
+from gaudit.run.workers import inside
+from gaudit.run.workers.process import WorkerLost, WorkerProcess
+from gaudit.run.workers.relay import FLOOD_BYTES
 
 _SECONDS_TO_LOAD = 600.0
 _GRACE = 5.0  # The worker's own watchdog gets this long to end a case before the process is killed.
@@ -46,7 +46,7 @@ class Worker:
         try:
             process = self._ready_for(first)
             started = time.monotonic()
-            outcomes = process.call(seconds, inside_worker.run_cases, task, chunk, self._folder or os.getcwd())
+            outcomes = process.call(seconds, inside.run_cases, task, chunk, self._folder or os.getcwd())
         except WorkerLost as loss:
             if len(chunk) > 1:
                 return self.run(task, [first])
@@ -68,10 +68,10 @@ class Worker:
     def _ready_for(self, case: Case) -> WorkerProcess:
         """Loading PyTorch can take longer than --timeout allows, and is no fault of the case that comes first."""
         process = self._running_process()
-        needed = {"gaudit.checks.audit", *(foreign_kinds(case) & FRAMEWORKS)} - process.modules
+        needed = {"gaudit.checks.audit", *frameworks_of(case)} - process.modules
         if needed:
             try:
-                process.call(_SECONDS_TO_LOAD, inside_worker.load, sorted(needed))
+                process.call(_SECONDS_TO_LOAD, inside.load, sorted(needed))
             except WorkerLost:
                 message = f"a worker {_manner_of_death(process.exit_code)} while loading {' and '.join(sorted(needed))}"
                 raise GauditError(message, hint=process.relay.last_words()) from None

@@ -5,17 +5,17 @@ A set of cases is an integer with one bit for each, so that trying a rule on 100
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, islice
 from typing import TypeAlias
 
 from gaudit.records.results import CaseResult, SweepPattern
-from gaudit.run.predicates import Predicate, bits, predicates
+from gaudit.run.patterns.predicates import Predicate, bits, predicates
 
 Conjunction: TypeAlias = tuple[Predicate, ...]
-_LONGEST = 4
-_LONGEST_ALTERNATIVE = 2
+_LONGEST = 4  # Predicates in a rule that has no "or".
+_LONGEST_ALTERNATIVE = 2  # On each side of an "or".
 _MOST_TRIALS = 50_000  # For each search. Failures that follow no rule must not hold up the report.
-_FIRST_ALTERNATIVES = 20
+_FIRST_ALTERNATIVES = 20  # How many are tried.
 
 
 def sweep_patterns(results: Sequence[CaseResult]) -> tuple[SweepPattern, ...]:
@@ -23,11 +23,11 @@ def sweep_patterns(results: Sequence[CaseResult]) -> tuple[SweepPattern, ...]:
     for result in results:
         if result.params:
             sweeps[result.file, result.name].append(result)
-    return tuple(
-        SweepPattern(file, name, failed, len(cases), _rule(cases))
-        for (file, name), cases in sweeps.items()
-        if (failed := sum(case.verdict == "fail" for case in cases))
-    )
+    patterns = []
+    for (file, name), cases in sweeps.items():
+        if failed := sum(case.verdict == "fail" for case in cases):
+            patterns.append(SweepPattern(file, name, failed, len(cases), _rule(cases)))
+    return tuple(patterns)
 
 
 def _rule(cases: Sequence[CaseResult]) -> str | None:
@@ -37,12 +37,13 @@ def _rule(cases: Sequence[CaseResult]) -> str | None:
     if failures.bit_count() < 2 or not others:
         return None
     pool = predicates([case.params for case in cases], failing)
-    rules = [[conjunction]] if (conjunction := _conjunction(pool, failures, others, _LONGEST)) else []
+    conjunction = _conjunction(pool, failures, others, _LONGEST)
+    rules = [[conjunction]] if conjunction else []  # Each is a list of alternatives.
     if conjunction is None or len(conjunction) > _LONGEST_ALTERNATIVE:
         rules += _disjunctions(pool, failures, others)
     if not rules:
         return None
-    return _words(min(rules, key=lambda rule: _cost([predicate for part in rule for predicate in part])))
+    return _words(min(rules, key=lambda rule: _cost(sum(rule, ()))))
 
 
 def _conjunction(pool: Sequence[Predicate], wanted: int, unwanted: int, longest: int) -> Conjunction | None:
@@ -54,7 +55,7 @@ def _conjunction(pool: Sequence[Predicate], wanted: int, unwanted: int, longest:
         if not left:
             yield chosen
         elif room:
-            first = left & -left  # Some predicate has to rule this case out.
+            first = _first_of(left)  # Some predicate has to rule this case out.
             for predicate in usable:
                 if not predicate.holds & first and next(trials, None) is not None:
                     yield from extend((*chosen, predicate), left & predicate.holds, room - 1)
@@ -72,12 +73,12 @@ def _conjunction(pool: Sequence[Predicate], wanted: int, unwanted: int, longest:
 
 def _disjunctions(pool: Sequence[Predicate], failures: int, others: int) -> Iterator[list[Conjunction]]:
     """One alternative holds for the first failure, and the other for all the failures that it leaves."""
-    first = failures & -failures
+    first = _first_of(failures)
     usable = [predicate for predicate in pool if predicate.holds & first]
     alone = [predicate for predicate in usable if not predicate.holds & others]
     pairs = combinations([predicate for predicate in usable if predicate.holds & others], 2)
     starts: list[tuple[int, Conjunction]] = [(predicate.holds, (predicate,)) for predicate in alone]
-    for (a, b), _ in zip(pairs, range(_MOST_TRIALS), strict=False):
+    for a, b in islice(pairs, _MOST_TRIALS):
         if not (both := a.holds & b.holds) & others:
             starts.append((both, (a, b)))
 
@@ -88,6 +89,11 @@ def _disjunctions(pool: Sequence[Predicate], failures: int, others: int) -> Iter
     for holds, start in simplest.items():
         if rest := _conjunction(pool, failures ^ holds, others, _LONGEST_ALTERNATIVE):
             yield [start, rest]
+
+
+def _first_of(cases: int) -> int:
+    """The set that holds only the first of these cases: the lowest bit."""
+    return cases & -cases
 
 
 def _cost(rule: Sequence[Predicate]) -> tuple[int, int, int]:

@@ -11,11 +11,14 @@ import numpy as np
 
 from gaudit.records.case import Case, PerOutput, Source, Stated, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import PRECISIONS, Array, widen
-from gaudit.run.simplifications import COUNTING, counting, shortest_digits
+from gaudit.run.shrinking.simplifications import COUNTING, counting, shortest_digits
 from gaudit.spec.dump import dump_spec
 
 _LARGEST_PATTERN_SPELT_OUT = 6
 _LARGEST_SPELT_OUT = 400  # Larger tensors go into a file beside the spec.
+# Keys that are written just as the case holds them.
+_KEYS_OF_THE_CALL = ("args", "init", "allow", "device", "modes", "outputs", "loss", "wrt")
+_KEYS_OF_THE_CHECKS = ("same_as", "step", "edges", "threads", "seed", "xfail")
 
 
 def write_spec(case: Case, path: Path, comment: str) -> None:
@@ -35,49 +38,37 @@ class _Writer:
         self.arrays: dict[str, Array] = {}
 
     def mapping(self) -> dict[str, Any]:
-        case, expect = self.case, self.case.expect
-        inputs = {name: spec and self._tensor(spec) for name, spec in case.inputs.items()}
-        grads = {name: "none" if each is None else self._stated(each) for name, each in expect.grad.items()}
-        expected = {
-            "output": self._per_output(expect.output or self._test_outputs()),
-            "grad": grads,
-            "error": expect.error,
-        }
-        point = {name: value for name, value in case.params.items() if name in self._expressions()}
+        case = self.case
         keys = {
             "name": case.name,
             "onnx": case.onnx and self._relative(case.onnx),
             "dims": case.dims,
             "dtype": case.dtype,
-            "inputs": inputs,
+            "inputs": {name: spec and self._tensor(spec) for name, spec in case.inputs.items()},
             "graph": case.graph,
             "reference": case.reference and self._subject(case.reference),
             "subject": case.subject and self._subject(case.subject),
-            **{
-                key: getattr(case, key)
-                for key in ("args", "init", "allow", "device", "modes", "outputs", "loss", "wrt")
-            },
+            **{key: getattr(case, key) for key in _KEYS_OF_THE_CALL},
             "upstream": self._per_output(case.upstream),
-            "expect": _without_empty(expected),
+            "expect": self._expect(),
             "tolerance": case.tolerance and case.tolerance._asdict(),
-            **{key: getattr(case, key) or None for key in ("same_as", "step", "edges", "threads", "seed", "xfail")},
+            **{key: getattr(case, key) or None for key in _KEYS_OF_THE_CHECKS},
             "order": None if case.order == 1 else case.order,
-            "sweep": point and [point],
+            "sweep": self._sweep(),
         }
         return _without_empty(keys)
 
-    def _expressions(self) -> set[str]:
-        """The words of all the case's expressions: the sweep variables among them are still needed."""
-        case = self.case
-        stated = [
-            *case.upstream.values(),
-            *case.expect.output.values(),
-            *case.expect.grad.values(),
-            *case.inputs.values(),
-        ]
-        sources = [case.graph, case.loss, case.same_as, *(case.subject.formulas.values() if case.subject else ())]
-        sources += [each.fill if isinstance(each, TensorSpec) else each for each in stated]
-        return {word for source in sources if source for word in re.findall(r"\w+", source.text)}
+    def _expect(self) -> dict[str, Any]:
+        expect = self.case.expect
+        output = self._per_output(expect.output or self._test_outputs())
+        grad = {name: "none" if each is None else self._stated(each) for name, each in expect.grad.items()}
+        return _without_empty({"output": output, "grad": grad, "error": expect.error})
+
+    def _sweep(self) -> list[dict[str, Any]] | None:
+        """A sweep of one point, for the variables that the case's expressions still name."""
+        words = {word for source in _expressions(self.case) for word in re.findall(r"\w+", source.text)}
+        point = {name: value for name, value in self.case.params.items() if name in words}
+        return [point] if point else None
 
     def _test_outputs(self) -> PerOutput:
         if not (self.case.test_data and self.case.onnx):
@@ -88,9 +79,9 @@ class _Writer:
         return {name: TensorSpec(widen(values)) for name, values in outputs.items()}
 
     def _per_output(self, stated: PerOutput) -> Any:
-        return (
-            self._stated(stated[None]) if None in stated else {key: self._stated(each) for key, each in stated.items()}
-        )
+        if None in stated:
+            return self._stated(stated[None])
+        return {key: self._stated(each) for key, each in stated.items()}
 
     def _stated(self, stated: Stated) -> Any:
         return stated if isinstance(stated, Source) else self._tensor(stated)
@@ -152,6 +143,14 @@ class _Writer:
         is_in_project = all(each.is_relative_to(Path.cwd()) for each in (target, folder))
         is_near = is_in_project or target.is_relative_to(folder)
         return Path(os.path.relpath(target, folder)).as_posix() if is_near else str(target)
+
+
+def _expressions(case: Case) -> list[Source]:
+    formulas = case.subject.formulas.values() if case.subject else ()
+    sources = [case.graph, case.loss, case.same_as, *formulas]
+    for tensors in (case.inputs, case.upstream, case.expect.output, case.expect.grad):
+        sources += [each.fill if isinstance(each, TensorSpec) else each for each in tensors.values()]
+    return [source for source in sources if source]
 
 
 def _without_empty(keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -24,6 +24,8 @@ _ELEMENTS_TRIED_ALONE = 24
 _LINES_TRIED_ALONE = 32
 _AXES_TRIED_IN_PAIRS = 4
 _ELEMENTS_SAMPLED = 256
+_MOST_DECIMALS = 3
+_DIGITS_OF_FLOAT32 = 9  # Enough for every narrower dtype too.
 
 Axis: TypeAlias = tuple[str, int]  # An input's name, and one of its axes.
 
@@ -52,23 +54,32 @@ def _fewer_lines(case: Case) -> Iterator[Case]:
     for candidate in shorter:
         yield case._replace(graph=Source("\n".join(candidate)))
     sources = [source for source in (case.graph, case.loss, case.same_as) if source]
-    used = {
-        node.id for source in sources for line in parse(source) for node in ast.walk(line) if isinstance(node, ast.Name)
-    }
+    used = {name for source in sources for name in _names_in(source)}
     if not used.issuperset(case.inputs):
         yield case._replace(inputs={name: spec for name, spec in case.inputs.items() if name in used})
 
 
+def _names_in(source: Source) -> set[str]:
+    return {node.id for line in parse(source) for node in ast.walk(line) if isinstance(node, ast.Name)}
+
+
 def _smaller_shapes(case: Case) -> Iterator[Case]:
     values = _values(case)
-    for size in sorted({size for array in values.values() for size in array.shape if size > 1}, reverse=True):
-        for axes, count in itertools.product(_axes_to_cut(values, size), _sizes_below(size)):
-            for start in dict.fromkeys((0, size - count, (size - count + 1) // 2)):
-                for cut in _cuts(values, axes, range(start, start + count), size):
-                    smaller = _with_values(case, cut)
-                    if (restated := _with_size_restated(smaller, size, count)) is not None:
-                        yield restated
-                    yield smaller
+    sizes = {size for array in values.values() for size in array.shape if size > 1}
+    for size in sorted(sizes, reverse=True):
+        for axes, kept in itertools.product(_axes_to_cut(values, size), _ranges_to_keep(size)):
+            for cut in _cuts(values, axes, kept, size):
+                smaller = _with_values(case, cut)
+                if (restated := _with_size_restated(smaller, size, len(kept))) is not None:
+                    yield restated
+                yield smaller
+
+
+def _ranges_to_keep(size: int) -> Iterator[range]:
+    """The start, the end and the middle of an axis, the shortest first."""
+    for count in _sizes_below(size):
+        for start in dict.fromkeys((0, size - count, (size - count + 1) // 2)):
+            yield range(start, start + count)
 
 
 def _axes_to_cut(values: Mapping[str, Array], size: int) -> Iterator[Sequence[Axis]]:
@@ -128,10 +139,13 @@ def _plainer(array: Array) -> Iterator[Array]:
         yield pattern
         if is_special.any():
             yield np.where(is_special, array, pattern)
-    for digits in range(4):
+    for digits in range(_MOST_DECIMALS + 1):
         yield array.round(digits)
-    for at in range(array.size) if array.size <= _ELEMENTS_TRIED_ALONE else ():
-        for value in dict.fromkeys((1.0, *(round(float(array.flat[at]), digits) for digits in range(3)))):
+    if array.size > _ELEMENTS_TRIED_ALONE:
+        return
+    for at, element in enumerate(array.ravel().tolist()):
+        rounded = (round(element, digits) for digits in range(_MOST_DECIMALS))
+        for value in dict.fromkeys((1.0, *rounded)):
             changed = array.copy()
             changed.flat[at] = value
             yield changed
@@ -145,7 +159,9 @@ def counting(shape: Shape) -> Array:
 def shortest_digits(values: Array, dtype: str) -> Array:
     """Return the numbers with the fewest digits that round to the same values in a dtype."""
     stored, shortest = round_to(values, dtype), np.array(values, float)
-    for digits in range(9, 0, -1) if dtype != "float64" else ():
+    if dtype == "float64":
+        return shortest
+    for digits in range(_DIGITS_OF_FLOAT32, 0, -1):
         typed = np.array([float(f"{value:.{digits}g}") for value in values.flat]).reshape(values.shape)
         shortest = np.where(round_to(typed, dtype) == stored, typed, shortest)
     return shortest

@@ -1,9 +1,6 @@
-"""Running cases on a Dask cluster whose machines have gaudit, and see the files under the same paths.
+"""This end of a run on a Dask cluster."""
 
-Each thread of a Dask worker hands its cases to a worker process of ours, so that crashes, timeouts and the evidence
-are just as in a local run, and no subject can take the cluster down.
-"""
-
+import math
 import os
 import threading
 import time
@@ -16,7 +13,7 @@ from typing import Any, Self
 from gaudit.records.case import Case
 from gaudit.records.errors import GauditError
 from gaudit.records.findings import Finding
-from gaudit.run.on_cluster import release_workers, run_chunk
+from gaudit.run.cluster.remote import release_workers, run_chunk
 from gaudit.run.task import Outcome, Task, lost
 
 _SECONDS_TO_CONNECT = 10
@@ -40,7 +37,8 @@ class Cluster:
         self._echo = echo
         self._run = uuid.uuid4().hex
         self._last_staffed = time.monotonic()
-        self._threads = (-_TICK, 0)  # When they were last counted, and how many there were.
+        self._last_counted = -math.inf
+        self._threads = 0
         self._closed = threading.Event()
 
     def __enter__(self) -> Self:
@@ -55,14 +53,12 @@ class Cluster:
     def threads(self) -> int:
         """How many cases the cluster can run at once. It may grow and shrink."""
         now = time.monotonic()
-        if now > self._threads[0] + _TICK:
-            count = 0
-            with suppress(Exception):
-                count = sum(self._client.nthreads(callback_timeout=_SECONDS_TO_CONNECT).values())
-            self._threads = (now, count)
-            if count:
+        if now > self._last_counted + _TICK:
+            self._threads = self._count_threads()
+            self._last_counted = now
+            if self._threads:
                 self._last_staffed = now
-        return self._threads[1]
+        return self._threads
 
     def prepare(self, case: Case) -> bool:
         return True
@@ -84,6 +80,12 @@ class Cluster:
 
     def close(self) -> None:
         pass  # The connection outlives its runners.
+
+    def _count_threads(self) -> int:
+        try:
+            return int(sum(self._client.nthreads(callback_timeout=_SECONDS_TO_CONNECT).values()))
+        except Exception:  # A scheduler that does not answer has none to offer.
+            return 0
 
     def _compute(self, task: Task, cases: Sequence[Case]) -> tuple[list[Outcome], str]:
         self._require_workers()

@@ -1,4 +1,4 @@
-"""`--repro`: a failure as the smallest spec that still gives the same finding."""
+"""The search for a simpler case that fails alike."""
 
 import hashlib
 import re
@@ -17,10 +17,12 @@ from gaudit.checks.witness import Witness
 from gaudit.records.case import Case, Expect, PerOutput, TensorSpec
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult
-from gaudit.run.repro_spec import write_spec
-from gaudit.run.simplifications import SIMPLIFICATIONS
+from gaudit.run.shrinking.simplifications import SIMPLIFICATIONS
+from gaudit.run.shrinking.spec_writer import write_spec
 
-_MOST_AUDITS, _MOST_SECONDS = 600, 60
+_MOST_AUDITS = 600
+_MOST_SECONDS = 60
+_LONGEST_STEM = 60
 
 
 def write_repro(case: Case, result: CaseResult, folder: Path) -> CaseResult:
@@ -78,7 +80,7 @@ class Shrinker:
 def _smallest(case: Case, shrinker: Shrinker, path: Path) -> Case:
     case = next(filter(shrinker.still_fails, _with_values_spelt_out(case, shrinker.finding.edge)), case)
     if case.onnx:
-        from gaudit.run.shrink_model import cut_down
+        from gaudit.run.shrinking.models import cut_down
 
         case = cut_down(case, shrinker.finding, shrinker.still_fails, path.with_suffix(".onnx"))
     return shrinker.shrink(case)
@@ -87,16 +89,16 @@ def _smallest(case: Case, shrinker: Shrinker, path: Path) -> Case:
 def _with_values_spelt_out(case: Case, edge_words: str | None) -> list[Case]:
     """Return the case with its inputs as plain values: first those of the edge that broke it, then its own."""
     found: list[Case] = []
+    needs_edges = bool(edge_words)
 
     def collect(examination: Examination, witness: Witness) -> None:
         problem = examination.problem
-        edges = edges_for(witness, examination.recording, examination.parties) if edge_words else ()
-        found.extend(
-            _at_edge(case, problem, edge) for edge in edges if edge.words == edge_words and _can_be_stated(edge)
-        )
-        found.append(
-            case._replace(inputs=_as_specs(case, problem, with_ranges=bool(edge_words)), edges=bool(edge_words))
-        )
+        edges = edges_for(witness, examination.recording, examination.parties) if needs_edges else ()
+        for edge in edges:
+            if edge.words == edge_words and _can_be_stated(edge):
+                found.append(_at_edge(case, problem, edge))
+        inputs = _as_specs(case, problem, with_ranges=needs_edges)
+        found.append(case._replace(inputs=inputs, edges=needs_edges))
 
     audit(case._replace(edges=False), collect)
     return found
@@ -133,5 +135,7 @@ def _as_specs(case: Case, problem: Problem, *, with_ranges: bool) -> dict[str, T
 
 def _file_stem(case: Case) -> str:
     """A readable name that stays inside the folder and differs between cases, whatever they are called."""
-    words = re.sub(r"[^A-Za-z0-9_=]+", "-", f"{Path(case.file).stem} {case.id[len(case.file) :]}").strip("-")
-    return f"{words[:60] or 'case'}-{hashlib.sha256(case.id.encode(errors='replace')).hexdigest()[:6]}"
+    title = f"{Path(case.file).stem} {case.id.removeprefix(case.file)}"
+    words = re.sub(r"[^A-Za-z0-9_=]+", "-", title).strip("-")
+    digest = hashlib.sha256(case.id.encode(errors="replace")).hexdigest()
+    return f"{words[:_LONGEST_STEM] or 'case'}-{digest[:6]}"

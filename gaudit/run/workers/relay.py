@@ -9,13 +9,17 @@ from collections.abc import Callable
 from itertools import takewhile
 from multiprocessing.connection import Connection
 
-from gaudit.run.inside_worker import END_OF_CALL
+import gaudit
+from gaudit.run.workers.inside import END_OF_CALL
 
 SHOWN_BYTES = 64 << 10
 FLOOD_BYTES = 64 << 20
 _TAIL_BYTES = 4 << 10
+_READ_BYTES = 1 << 20  # More than a pipe holds. A pipe never splits a short write, so `END_OF_CALL` arrives whole.
+_LONGEST_LAST_LINE = 200
+_FRAMES_SHOWN = 3
 _START_OF_DUMP = b"Fatal Python error: "  # Of `faulthandler`'s stack, which is mostly gaudit's and so is held back.
-_GAUDIT = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_GAUDIT = os.path.dirname(gaudit.__file__) + os.sep
 _LIBRARIES = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
 
 
@@ -40,13 +44,9 @@ class Relay:
     def last_words(self) -> str | None:
         """What the worker printed last, and the lines of the user's Python that it was at when it crashed."""
         printed, dump = (text.decode(errors="backslashreplace") for text in (self._tail, self._dump))
-        lines = [f"it last printed: {line[:200]}" for line in printed.strip().splitlines()[-1:]]
-        stack = dump.partition("Current thread")[2].partition("\n\n")[0]
-        frames = re.findall(r'File "(.+)", line (\d+) in (\S+)', stack)
-        foreign = list(takewhile(lambda frame: not frame[0].startswith(_GAUDIT), frames))
-        own = [frame for frame in foreign if not frame[0].startswith(_LIBRARIES)]
-        lines += [f"at {file}:{line} in {function}" for file, line, function in (own or foreign)[:3]]
-        return "\n".join(lines) or None
+        last_line = printed.strip().splitlines()[-1:]
+        lines = [f"it last printed: {line[:_LONGEST_LAST_LINE]}" for line in last_line]
+        return "\n".join([*lines, *_users_frames(dump)]) or None
 
     def begin_call(self) -> None:
         self._size, self._tail, self._dump = 0, b"", b""
@@ -60,8 +60,7 @@ class Relay:
 
     def _read(self) -> None:
         with self._output:
-            # Larger than a pipe, which never splits a short write: so the mark always arrives whole.
-            while data := os.read(self._output.fileno(), 1 << 20):
+            while data := os.read(self._output.fileno(), _READ_BYTES):
                 self._pass_on(data.replace(END_OF_CALL, b""))
                 if END_OF_CALL in data:
                     self._caught_up.set()
@@ -79,3 +78,13 @@ class Relay:
             self._echo(self._decoder.decode(data[:room]))
         if 0 <= room < len(data):
             self._echo(f"\ngaudit: the subject has printed {SHOWN_BYTES >> 10} KiB in this case; the rest is dropped\n")
+
+
+def _users_frames(dump: str) -> list[str]:
+    """Describe the innermost frames of a crash: the user's own, or failing those the libraries'."""
+    stack = dump.partition("Current thread")[2].partition("\n\n")[0]
+    frames = re.findall(r'File "(.+)", line (\d+) in (\S+)', stack)
+    foreign = list(takewhile(lambda frame: not frame[0].startswith(_GAUDIT), frames))
+    own = [frame for frame in foreign if not frame[0].startswith(_LIBRARIES)]
+    lines = [f"{file}:{line} in {function}" for file, line, function in (own or foreign)[:_FRAMES_SHOWN]]
+    return [f"{'called from' if depth else 'it was at'} {line}" for depth, line in enumerate(lines)]

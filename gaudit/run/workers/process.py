@@ -16,9 +16,9 @@ from loky import BrokenProcessPool, ProcessPoolExecutor
 from loky.process_executor import ShutdownExecutorError
 
 from gaudit.records.blas import ONE_BLAS_THREAD
-from gaudit.run import inside_worker
-from gaudit.run.family import end_family
-from gaudit.run.relay import Relay
+from gaudit.run.workers import inside
+from gaudit.run.workers.family import end_family
+from gaudit.run.workers.relay import Relay
 
 T = TypeVar("T")
 _TICK = 0.05
@@ -40,7 +40,7 @@ class WorkerProcess:
         threads = {**ONE_BLAS_THREAD, "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or "1"}
         with workers_output, workers_lifeline, _safe_to_spawn() as safe_path:
             arguments = (workers_output, workers_lifeline, safe_path)
-            self._pool = ProcessPoolExecutor(1, initializer=inside_worker.settle_in, initargs=arguments, env=threads)
+            self._pool = ProcessPoolExecutor(1, initializer=inside.settle_in, initargs=arguments, env=threads)
             resource_tracker.ensure_running()  # Now, since starting it would undo the mask below.
             # Until it has a session of its own, the worker must not see the terminal's Ctrl-C.
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})

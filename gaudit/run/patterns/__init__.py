@@ -1,0 +1,1 @@
+"""How the failures of a sweep are spread: a search for `rules` that are made of `predicates`."""

@@ -48,6 +48,7 @@ class Finding(NamedTuple):
     hint: str | None = None  # The usual cause, or what to do. May have several lines.
     worst: tuple[Component, ...] = ()
     edge: str | None = None  # The awkward input that brought it out, in words.
+    check: str | None = None  # The kind of the check that made it, which tells what `worst` compares.
 
     @classmethod
     def of(cls, error: GauditError) -> "Finding":

@@ -2,19 +2,21 @@
 
 import re
 import sys
+import textwrap
 from collections.abc import Mapping, Sequence
 
 from gaudit.records.errors import GauditError, Location
 from gaudit.records.findings import Finding
 from gaudit.report.escaping import visible
 from gaudit.report.page import Page, Span, columns
-from gaudit.report.wording import component_rows, count
+from gaudit.report.wording import count, label, worst_table
 
 _FINDINGS_SHOWN = 5
 _HINT_LINES_SHOWN = 16
 _CHOICES_SHOWN = 6
 _LONGEST_SENTENCE = 1000  # Characters. A subject's exception can hold a whole tensor.
 LONGEST_SOURCE = 120
+_CUT = "..."
 
 
 def error_text(error: GauditError, colour: bool) -> str:
@@ -41,9 +43,9 @@ def draw_findings(page: Page, findings: Sequence[Finding], verbose: bool) -> Non
 
 
 def draw_sentence(page: Page, finding: Finding, verbose: bool) -> None:
-    label = Span(f"  {finding.severity}[{finding.code}]: ", finding.severity)
+    opening = Span(f"  {label(finding)}: ", finding.severity)
     role = "strong" if finding.severity == "error" else None
-    page.paragraph(label, _abridge(finding.message, verbose), hang=4, role=role)
+    page.paragraph(opening, _abridge(finding.message, verbose), hang=4, role=role)
 
 
 def draw_chosen(page: Page, chosen: Mapping[str, str], verbose: bool) -> None:
@@ -59,11 +61,11 @@ def draw_field(page: Page, name: str, text: str) -> None:
 
 
 def _news(finding: Finding, previous: Finding) -> Finding:
+    """Return the finding without the place, hint and table that the previous one has just shown."""
     return finding._replace(
         location=None if finding.location == previous.location else finding.location,
         hint=None if finding.hint == previous.hint else finding.hint,
-        # By their spelling, since NaN does not equal itself.
-        worst=() if repr((finding.input, finding.worst)) == repr((previous.input, previous.worst)) else finding.worst,
+        worst=() if (finding.input, worst_table(finding)) == (previous.input, worst_table(previous)) else finding.worst,
     )
 
 
@@ -76,7 +78,7 @@ def _draw_finding(page: Page, finding: Finding, verbose: bool) -> None:
     if finding.edge:
         draw_field(page, "edge", finding.edge)
     if finding.worst:
-        page.table("    ", ("worst at", "actual", "true", "bound"), component_rows(finding))
+        page.table("    ", *worst_table(finding))
     if finding.hint:
         _draw_hint(page, finding.hint, verbose)
 
@@ -103,22 +105,25 @@ def excerpt(location: Location, room: int) -> tuple[str, str]:
     before, after = visible(source[:offset]), visible(source[offset:])
     room_before = max(room // 2, room - len(after))
     if len(before) > room_before:
-        before = "..." + before[3 - room_before :]
+        before = _CUT + before[len(_CUT) - room_before :]
     if len(before) + len(after) > room:
-        after = after[: room - len(before) - 3] + "..."
+        after = after[: room - len(before) - len(_CUT)] + _CUT
     return before, after
 
 
+def hint_lines(hint: str) -> list[str]:
+    return textwrap.dedent(hint).rstrip().split("\n")
+
+
 def _draw_hint(page: Page, hint: str, verbose: bool) -> None:
-    lines = hint.rstrip().split("\n")
+    lines = hint_lines(hint)
     shown = lines if verbose else lines[:_HINT_LINES_SHOWN]
-    draw_field(page, "hint", _abridge(shown[0], verbose))
-    margin = " " * len("  hint: ")
-    for line in shown[1:]:
-        if line.startswith(" "):  # Code, as in a traceback, which wrapping would garble.
-            page.line(margin, _abridge(line, verbose))
-        else:
-            page.paragraph(margin, _abridge(line, verbose))
+    opening = Span("  hint: ", "frame")
+    margin = " " * len(opening.text)
+    for number, line in enumerate(shown):
+        is_code = hint.startswith(" ") or line.startswith(" ")  # As in a traceback, which wrapping would garble.
+        write = page.line if is_code else page.paragraph
+        write(margin if number else opening, _abridge(line, verbose))
     if len(shown) < len(lines):
         page.omitted(margin, count(len(lines) - len(shown), "more line"))
 

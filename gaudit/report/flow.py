@@ -1,6 +1,7 @@
 """`gaudit flow` for a terminal: a row for each node, with long uneventful runs folded."""
 
 import math
+import sys
 from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -15,7 +16,9 @@ from gaudit.report.wording import count, shape_text, size
 _ALL_SHOWN = 60  # A graph of up to this many nodes is never folded.
 _LANDMARKS = 12  # Evenly spaced nodes that stay, so that a trend along the depth shows.
 _OF_AN_EVENT = 25  # How many nodes stay for an event that thousands share.
-_BAR = 8
+_BAR = 8  # Columns.
+_NARROWEST_NAME = 8
+_HEADINGS = ("node", "operator", "shape")
 _FEWEST_DECADES = 4  # The bar's least span, so that gradients of much the same size look alike.
 
 
@@ -41,7 +44,7 @@ def flows_text(flows: Sequence[Flow], verbosity: int, colour: bool, width: int) 
 def _draw_nodes(page: Page, nodes: Sequence[FlowNode], verbose: bool) -> None:
     kept = set(range(len(nodes))) if verbose or len(nodes) <= _ALL_SHOWN else _worth_a_row(nodes)
     layout = _lay_out(nodes, [nodes[index] for index in kept], page.width)
-    page.line(Span(_row(layout, ("node", "operator", "shape"), "value", "gradient", "zeros"), "faint"))
+    page.line(Span(_row(layout, _HEADINGS, "value", "gradient", "zeros"), "faint"))
     for is_kept, run in groupby(enumerate(nodes), key=lambda pair: pair[0] in kept):
         members = [node for _, node in run]
         if is_kept:
@@ -76,13 +79,14 @@ def _gradient_sizes(nodes: Sequence[FlowNode]) -> list[float]:
 
 
 def _lay_out(nodes: Sequence[FlowNode], kept: Sequence[FlowNode], width: int) -> _Layout:
-    names, operators, shapes = zip(("node", "operator", "shape"), *map(_labels, kept), strict=True)
-    room = width - len(_row(_Layout((0, 0, 0), 0, 0), ("", "", ""), "", "", "")) - 1 - _BAR
+    names, operators, shapes = zip(_HEADINGS, *map(_labels, kept), strict=True)
+    unlabelled_row = _row(_Layout((0, 0, 0), 0, 0), ("", "", ""), "", "", "")
+    room = width - len(unlabelled_row) - 1 - _BAR
     operator_width = min(max(map(columns, operators)), max(room // 4, len("operator")))
     shape_width = min(max(map(columns, shapes)), max(room // 3, len("shape")))
-    name_width = min(max(map(columns, names)), max(room - operator_width - shape_width, 8))
+    name_width = min(max(map(columns, names)), max(room - operator_width - shape_width, _NARROWEST_NAME))
     sizes = _gradient_sizes(nodes) or [1.0]
-    highest = min(math.ceil(math.log10(max(sizes))), 308)
+    highest = min(math.ceil(math.log10(max(sizes))), sys.float_info.max_10_exp)
     lowest = min(math.floor(math.log10(min(sizes))), highest - _FEWEST_DECADES)
     return _Layout((name_width, operator_width, shape_width), lowest, highest)
 
@@ -148,14 +152,16 @@ def _bar(rms: float, layout: _Layout) -> str:
     return "#" * min(1 + round(share * (_BAR - 1)), _BAR)
 
 
+def _is_not_finite(node: FlowNode) -> bool:
+    return any(statistics.non_finite for statistics in (node.value, node.gradient) if statistics)
+
+
 def _draw_fold(page: Page, nodes: Sequence[FlowNode]) -> None:
     sizes = [node.gradient.rms for node in nodes if node.gradient and not node.gradient.non_finite]
     parts = [f"gradient {size(min(sizes))} to {size(max(sizes))}"] if sizes else []
     tallies = {
         "without a gradient": sum(node.gradient is None for node in nodes),
-        "not finite": sum(
-            bool(node.value.non_finite or (node.gradient and node.gradient.non_finite)) for node in nodes
-        ),
+        "not finite": sum(map(_is_not_finite, nodes)),
         "with events": sum(bool(node.events) for node in nodes),
     }
     parts += [f"{number:,} {what}" for what, number in tallies.items() if number]

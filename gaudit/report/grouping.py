@@ -8,17 +8,29 @@ _BLAMING_A_NODE = ("blocked", "non-finite", "precision-loss", "unchecked")
 _NAMED = 3
 
 
-def grouped(findings: Sequence[Finding]) -> list[Finding]:
-    """Merge findings of one kind about one node into the first of them, which then names the others' inputs."""
-    groups: dict[Hashable, list[Finding]] = {}
+def groups(findings: Sequence[Finding]) -> list[tuple[Finding, list[str]]]:
+    """Return the first finding of each kind about each node, with the other inputs that it holds for."""
+    alike: dict[Hashable, list[Finding]] = {}
     for position, each in enumerate(findings):
-        key = (each.code, each.severity, each.node, each.location, each.edge)
-        groups.setdefault(key if each.node and each.code in _BLAMING_A_NODE else position, []).append(each)
-    return [_merged(*group) for group in groups.values()]
+        blames_a_node = each.node and each.code in _BLAMING_A_NODE
+        key = (each.code, each.severity, each.node, each.location, each.edge) if blames_a_node else position
+        alike.setdefault(key, []).append(each)
+    return [(first, _other_inputs(first, rest)) for first, *rest in alike.values()]
 
 
-def _merged(first: Finding, *rest: Finding) -> Finding:
-    if not (names := list(dict.fromkeys(each.input for each in rest if each.input and each.input != first.input))):
-        return first
-    more = f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else ""
-    return first._replace(message=f"{first.message}; likewise for {', '.join(names[:_NAMED])}{more}")
+def grouped(findings: Sequence[Finding]) -> list[Finding]:
+    """Return a finding for each group, whose sentence names a few of the other inputs."""
+    return [_likewise(first, others) if others else first for first, others in groups(findings)]
+
+
+def _other_inputs(first: Finding, rest: Sequence[Finding]) -> list[str]:
+    return list(dict.fromkeys(each.input for each in rest if each.input and each.input != first.input))
+
+
+def _likewise(finding: Finding, inputs: Sequence[str]) -> Finding:
+    names = ", ".join(inputs[:_NAMED])
+    if len(inputs) > _NAMED:
+        names += f" and {len(inputs) - _NAMED:,} more"
+    if finding.input is None:  # Its own sentence is about an output.
+        names = f"the gradient of {names}"
+    return finding._replace(message=f"{finding.message}; likewise for {names}")

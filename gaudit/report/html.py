@@ -5,24 +5,29 @@ import hashlib
 import html
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from string import Template
 from typing import Any
 
 from gaudit import __version__
 from gaudit.records.findings import Finding
-from gaudit.records.results import CaseResult, Check, Report
+from gaudit.records.results import CaseResult, Check, Picture, Report
 from gaudit.report import wording
-from gaudit.report.diagnostics import LONGEST_SOURCE, excerpt
+from gaudit.report.diagnostics import LONGEST_SOURCE, excerpt, hint_lines
 from gaudit.report.escaping import visible
 from gaudit.report.grids import sweep_grids
+from gaudit.report.grouping import groups
 from gaudit.report.json import plain
 from gaudit.report.text import report_text
 
 _SCRIPTS = ("elements.js", "heat_maps.js", "charts.js", "sweeps.js", "cases.js", "report.js")
 _FIGURES_OF_A_CASE = 3
 _MOST_MARKS = 300_000  # Cells and points in all figures together, which keeps the file small enough to open.
+_MAPS_OF_A_PICTURE = 3
+_DIGITS_OF_A_VALUE = 9
+_DIGITS_OF_A_SIZE = 3
+_WIDTH_OF_TEXT = 100
 
 
 def report_html(report: Report) -> str:
@@ -37,7 +42,7 @@ def report_html(report: Report) -> str:
         style=style,
         script=script,
         data=data.replace("<", "\\u003c").replace(">", "\\u003e"),
-        text=html.escape(report_text(report, verbosity=0, colour=False, width=100)),
+        text=html.escape(report_text(report, verbosity=0, colour=False, width=_WIDTH_OF_TEXT)),
     )
     return page.encode("ascii", "xmlcharrefreplace").decode()
 
@@ -51,18 +56,8 @@ def _digest(text: str) -> str:
 
 
 def _data(report: Report) -> dict[str, Any]:
-    cases = [_case(case, report) for case in report.cases]
-    remaining = _MOST_MARKS
-    for position in sorted(range(len(cases)), key=lambda each: report.cases[each].verdict not in wording.PROBLEMS):
-        case = report.cases[position]
-        figures = _figured(case)
-        marks = len(case.profile) + sum(map(_marks, figures))
-        if marks > remaining:
-            cases[position]["undrawn"] = True
-        elif marks:
-            remaining -= marks
-            profile = [(depth.node, _rounded(depth.rms, 3)) for depth in case.profile]
-            cases[position] |= {"figures": list(map(_figure, figures)), "profile": profile}
+    drawings = _drawings(report.cases)
+    cases = [_case(case, report) | drawings.get(position, {}) for position, case in enumerate(report.cases)]
     facts = [f"{wording.count(len(cases), 'case')} in {wording.duration(report.seconds)}", wording.sensitivity(report)]
     return {
         "ok": report.ok,
@@ -74,6 +69,22 @@ def _data(report: Report) -> dict[str, Any]:
         "sweeps": list(_sweeps(report)),
         "cases": cases,
     }
+
+
+def _drawings(cases: Sequence[CaseResult]) -> dict[int, dict[str, Any]]:
+    """Return the figures of each case by its position. Problems have the first call on the room for them."""
+    drawings: dict[int, dict[str, Any]] = {}
+    remaining = _MOST_MARKS
+    for position, case in sorted(enumerate(cases), key=lambda pair: pair[1].verdict not in wording.PROBLEMS):
+        checks = _figured(case)
+        marks = len(case.profile) + sum(map(_marks, checks))
+        if marks > remaining:
+            drawings[position] = {"undrawn": True}
+        elif marks:
+            remaining -= marks
+            profile = [(depth.node, _rounded(depth.rms, _DIGITS_OF_A_SIZE)) for depth in case.profile]
+            drawings[position] = {"figures": list(map(_figure, checks)), "profile": profile}
+    return drawings
 
 
 def _sweeps(report: Report) -> Iterator[dict[str, Any]]:
@@ -95,7 +106,7 @@ def _case(case: CaseResult, report: Report) -> dict[str, Any]:
         "time": wording.duration(case.seconds),
         "reason": case.reason,
         "chosen": list(case.chosen.items()),
-        "findings": list(map(_finding, case.findings)),
+        "findings": [_finding(*group) for group in groups(case.findings)],
         "checks": [
             (check.verdict, check.kind, wording.check_target(check), wording.check_evidence(check))
             for check in case.checks
@@ -103,18 +114,28 @@ def _case(case: CaseResult, report: Report) -> dict[str, Any]:
         "repro": case.repro,
         "repeat": wording.repeat_command(case, report),
     }
-    return {key: value for key, value in fields.items() if value}
+    return _without_empty(fields)
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
-    fields = finding._asdict() | {
+def _finding(finding: Finding, other_inputs: Sequence[str]) -> dict[str, Any]:
+    fields = {
+        "code": finding.code,
+        "severity": finding.severity,
+        "message": finding.message,
+        "likewise": other_inputs,
         "location": finding.location and str(finding.location),
-        "hint": finding.hint and finding.hint.rstrip().split("\n"),
-        "worst": wording.component_rows(finding),
+        "node": finding.node,
+        "edge": finding.edge,
+        "worst": finding.worst and wording.worst_table(finding),
+        "hint": finding.hint and hint_lines(finding.hint),
     }
     if (place := finding.location) and place.source.strip():
         before, after = excerpt(place, LONGEST_SOURCE)
-        fields["source"] = (before, after[:1], after[1:])
+        fields["source"] = (before.lstrip(), after[:1], after[1:])
+    return _without_empty(fields)
+
+
+def _without_empty(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value}
 
 
@@ -128,24 +149,36 @@ def _figured(case: CaseResult) -> list[Check]:
 
 
 def _marks(check: Check) -> int:
-    return len(check.error_by_step) + (3 * sum(map(len, check.picture.excess)) if check.picture else 0)
+    cells = sum(map(len, check.picture.excess)) if check.picture else 0
+    return len(check.error_by_step) + _MAPS_OF_A_PICTURE * cells
 
 
 def _figure(check: Check) -> dict[str, Any]:
-    figure = {"kind": check.kind, "target": wording.check_target(check), "edge": check.edge}
-    picture = check.picture and {
-        "shape": check.picture.shape,
-        "actual": [[_rounded(value, 9) for value in row] for row in check.picture.actual],
-        "reference": [[_rounded(value, 9) for value in row] for row in check.picture.reference],
-        "excess": [[_rounded_up(value) for value in row] for row in check.picture.excess],
+    return {
+        "kind": check.kind,
+        "input": check.input,
+        "output": check.output,
+        "edge": check.edge,
+        "sides": wording.sides(check.kind),
+        "picture": check.picture and _picture(check.picture),
+        "curve": check.error_by_step,
     }
-    return {**figure, "picture": picture, "curve": check.error_by_step}
+
+
+def _picture(picture: Picture) -> dict[str, Any]:
+    return {
+        "shape": picture.shape,
+        "actual": [[_rounded(value, _DIGITS_OF_A_VALUE) for value in row] for row in picture.actual],
+        "reference": [[_rounded(value, _DIGITS_OF_A_VALUE) for value in row] for row in picture.reference],
+        "excess": [[_rounded_excess(value) for value in row] for row in picture.excess],
+    }
 
 
 def _rounded(value: float, digits: int) -> float:
     return float(f"{value:.{digits}g}")
 
 
-def _rounded_up(excess: float) -> float:
+def _rounded_excess(excess: float) -> float:
     """Shorten an error over its bound, and keep it above 1 if it was."""
-    return max(_rounded(excess, 3), math.nextafter(1, 2)) if excess > 1 else _rounded(excess, 3)
+    short = _rounded(excess, _DIGITS_OF_A_SIZE)
+    return max(short, math.nextafter(1, 2)) if excess > 1 else short

@@ -12,6 +12,7 @@ from gaudit.report.text import draw_case
 
 _OUTCOMES = {"fail": "failure", "inconclusive": "failure", "error": "error", "xfail": "skipped", "skip": "skipped"}
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
+_WIDTH = 120
 
 
 def report_junit(report: Report) -> str:
@@ -44,8 +45,8 @@ def _test(case: CaseResult, report: Report) -> Element:
     name = visible(case.id.removeprefix(f"{case.file}::")) or file
     line = str(case.line or 1)
     test = Element("testcase", classname=file, name=name, file=file, line=line, time=f"{case.seconds:.3f}")
-    outcome = None if case.verdict == "inconclusive" and report.allow_inconclusive else _OUTCOMES.get(case.verdict)
-    if outcome:
+    is_allowed = case.verdict == "inconclusive" and report.allow_inconclusive
+    if (outcome := _OUTCOMES.get(case.verdict)) and not is_allowed:
         codes = () if outcome == "skipped" else wording.error_codes(case)
         kind = visible(codes[0]) if codes else case.verdict
         SubElement(test, outcome, type=kind, message=visible(wording.headline(case))).text = _details(case, report)
@@ -55,6 +56,6 @@ def _test(case: CaseResult, report: Report) -> Element:
 
 
 def _details(case: CaseResult, report: Report) -> str:
-    page = Page(width=120)
+    page = Page(width=_WIDTH)
     draw_case(page, case, report, verbose=False)
     return str(page)

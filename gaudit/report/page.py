@@ -47,14 +47,15 @@ class Page:
         """Write a label and wrapped text, whose later lines are indented by `hang` or else as far as the first."""
         taken = columns(label if isinstance(label, str) else label.text)
         indent = " " * (taken if hang is None else hang)
-        first, *rest = textwrap.wrap(
+        wrapped = textwrap.wrap(
             visible(text),
             self.width,
             initial_indent=" " * taken,
             subsequent_indent=indent,
             break_long_words=False,  # Paths and ids must survive a copy.
             break_on_hyphens=False,
-        ) or [""]
+        )
+        first, *rest = wrapped or [""]
         self.line(label, Span(first[taken:], role))
         for later in rest:
             self.line(Span(later, role))
@@ -64,7 +65,8 @@ class Page:
         widths = [max(map(columns, cells)) for cells in zip(heading, *rows, strict=True)]
         for row in (heading, *rows):
             numbers = (cell.rjust(width) for cell, width in zip(row[1:], widths[1:], strict=True))
-            self.line(indent, Span("  ".join([pad(row[0], widths[0]), *numbers]), "faint" if row is heading else None))
+            text = "  ".join([pad(row[0], widths[0]), *numbers])
+            self.line(indent, Span(text, "faint" if row is heading else None))
 
     def omitted(self, indent: str, what: str) -> None:
         self.paragraph(indent, f"... and {what} (-v shows all)", role="faint")
@@ -74,7 +76,9 @@ class Page:
         text = visible(text)
         if not (self.colour and role and text):
             return text
-        return click.style(text, dim=True) if role == "faint" else click.style(text, fg=_COLOURS.get(role), bold=True)
+        if role == "faint":
+            return click.style(text, dim=True)
+        return click.style(text, fg=_COLOURS.get(role), bold=True)
 
 
 def columns(text: str) -> int:

@@ -22,10 +22,8 @@ def report_text(report: Report, verbosity: int, colour: bool, width: int) -> str
     if verbosity > 0:
         _draw_everything(page, report)
     elif verbosity == 0:
-        others = [case for case in report.cases if case.verdict not in PROBLEMS]
-        _draw_choices(page, others)
-        _draw_skips(page, others)
-        _draw_remarks(page, others)
+        _draw_skips(page, [case for case in report.cases if case.verdict == "skip"])
+        _draw_remarkable(page, [case for case in report.cases if case.verdict in ("pass", "xfail")])
         _draw_problems(page, report)
     page.gap()
     _draw_summary(page, report, quiet=verbosity < 0)
@@ -54,12 +52,16 @@ def _draw_title(page: Page, case: CaseResult, *more: str) -> None:
     page.line(Span(case.verdict.upper(), case.verdict), " ", Span(case.id, "strong"), *more)
 
 
+def _and_more(alike: Sequence[CaseResult]) -> str:
+    return f" and {len(alike):,} more" if alike else ""
+
+
 def _draw_checks(page: Page, case: CaseResult) -> None:
     names = [f"{check.kind} {wording.check_target(check)}".rstrip() for check in case.checks]
     widest = min(max(map(columns, names), default=0), page.width // 3)
     for check, name in zip(case.checks, names, strict=True):
-        label = Span(f"  {check.verdict} ", check.verdict)
-        page.paragraph(label, f"{pad(name, widest)}  {wording.check_evidence(check)}", hang=widest + len("  pass   "))
+        label, column = Span(f"  {check.verdict} ", check.verdict), f"{pad(name, widest)}  "
+        page.paragraph(label, column + wording.check_evidence(check), hang=widest + len("  pass   "))
 
 
 def _draw_everything(page: Page, report: Report) -> None:
@@ -73,47 +75,56 @@ def _draw_everything(page: Page, report: Report) -> None:
     _draw_patterns(page, report)
 
 
-def _draw_choices(page: Page, cases: Sequence[CaseResult]) -> None:
-    models = [case for case in cases if case.chosen]
-    for case in models[:_OF_A_KIND]:
-        _draw_title(page, case)
-        draw_chosen(page, case.chosen, verbose=False)
-    if rest := models[_OF_A_KIND:]:
-        page.omitted("", f"the choices for {count(len(rest), 'more case')}")
-
-
-def _draw_skips(page: Page, cases: Sequence[CaseResult]) -> None:
+def _draw_skips(page: Page, skips: Sequence[CaseResult]) -> None:
     by_reason = defaultdict(list)
-    for case in cases:
-        if case.verdict == "skip":
-            by_reason[wording.headline(case)].append(case)
+    for case in skips:
+        by_reason[wording.headline(case)].append(case)
     for reason, (first, *alike) in list(by_reason.items())[:_OF_A_KIND]:
-        _draw_title(page, first, f" and {len(alike):,} more" if alike else "")
+        _draw_title(page, first, _and_more(alike))
         draw_field(page, "reason", reason)
     if len(by_reason) > _OF_A_KIND:
         page.omitted("", f"{count(len(by_reason) - _OF_A_KIND, 'more reason')} to skip")
 
 
-def _draw_remarks(page: Page, cases: Sequence[CaseResult]) -> None:
-    """Draw the first few warnings and notes of each kind under their cases, and count the rest."""
-    kinds: dict[tuple[str, str], list[tuple[CaseResult, Finding]]] = defaultdict(list)
+def _draw_remarkable(page: Page, cases: Sequence[CaseResult]) -> None:
+    """Draw the first few models' choices, and warnings and notes of each code, under their cases. Count the rest."""
+    models = 0
+    cases_by_label: dict[str, list[str]] = defaultdict(list)  # An id for each remark.
     for case in cases:
-        for finding in grouped(case.findings):
-            if finding.severity != "error" and case.verdict == "pass":
-                kinds[finding.severity, finding.code].append((case, finding))
-    for (severity, code), remarks in sorted(kinds.items(), key=lambda kind: kind[0][0] == "warning"):
-        page.gap()
-        titled = None
-        for case, finding in remarks[:_OF_A_KIND]:
-            if case is not titled:
-                _draw_title(page, titled := case)
-            if severity == "warning":
-                draw_findings(page, [finding._replace(worst=())], verbose=False)
-            else:
-                draw_sentence(page, finding, verbose=False)
-        if rest := remarks[_OF_A_KIND:]:
-            where = count(len({case.id for case, _ in rest}), "case")
-            page.omitted("", f"{len(rest):,} more of {severity}[{code}], in {where}")
+        models += bool(case.chosen)
+        chosen = case.chosen if models <= _OF_A_KIND else {}
+        remarks = []
+        for finding in _remarks(case):
+            ids = cases_by_label[wording.label(finding)]
+            ids.append(case.id)
+            if len(ids) <= _OF_A_KIND:
+                remarks.append(finding)
+        if chosen or remarks:
+            _draw_remarks(page, case._replace(chosen=chosen), remarks)
+
+    page.gap()
+    if models > _OF_A_KIND:
+        page.omitted("", f"the choices for {count(models - _OF_A_KIND, 'more case')}")
+    for label, ids in cases_by_label.items():
+        if rest := ids[_OF_A_KIND:]:
+            page.omitted("", f"{len(rest):,} more of {label}, in {count(len(set(rest)), 'case')}")
+
+
+def _remarks(case: CaseResult) -> list[Finding]:
+    if case.verdict != "pass" or not case.findings:
+        return []
+    return [finding for finding in grouped(case.findings) if finding.severity != "error"]
+
+
+def _draw_remarks(page: Page, case: CaseResult, remarks: Sequence[Finding]) -> None:
+    page.gap()
+    _draw_title(page, case)
+    draw_chosen(page, case.chosen, verbose=False)
+    for finding in remarks:
+        if finding.severity == "warning":
+            draw_findings(page, [finding._replace(worst=())], verbose=False)
+        else:
+            draw_sentence(page, finding, verbose=False)
 
 
 def _draw_problems(page: Page, report: Report) -> None:
@@ -128,7 +139,7 @@ def _draw_problems(page: Page, report: Report) -> None:
         page.gap()
         for first, *alike in rest[:_IN_BRIEF]:
             codes = ", ".join(wording.error_codes(first))
-            _draw_title(page, first, f" and {len(alike):,} more" if alike else "", f": {codes}" if codes else "")
+            _draw_title(page, first, _and_more(alike), f": {codes}" if codes else "")
         unnamed = sum(map(len, rest[_IN_BRIEF:]))
         page.omitted("", count(unnamed, "more case") if unnamed else "their details")
     _draw_patterns(page, report)
@@ -138,7 +149,8 @@ def _family(case: CaseResult) -> Hashable:
     """Return what a case shares with those that need not all be shown: the same remedy, or the same sweep."""
     if case.verdict == "error" and case.findings:
         first = case.findings[0]
-        return (case.file, first.code, case.name if case.params else first.hint or first.message)
+        remedy = first.hint or first.message
+        return (case.file, first.code, case.name if case.params else remedy)
     return (case.file, case.name, case.verdict) if case.params else None
 
 
@@ -168,16 +180,23 @@ def _draw_patterns(page: Page, report: Report) -> None:
 
 
 def _draw_summary(page: Page, report: Report, quiet: bool) -> None:
-    for caveat in [] if quiet and report.complete else wording.caveats(report):
-        page.paragraph("", caveat, role="faint" if report.complete else "warning")
+    if not (quiet and report.complete):
+        for caveat in wording.caveats(report):
+            page.paragraph("", caveat, role="faint" if report.complete else "warning")
+    spans = [*_tally(report), Span(f" in {wording.duration(report.seconds)}")]
+    if sensitivity := wording.sensitivity(report):
+        extended = [*spans, Span(f"; {sensitivity}")]
+        if sum(len(span.text) for span in extended) <= page.width:
+            spans = extended
+        elif not quiet:
+            page.paragraph("", sensitivity)
+    page.line(*spans)
+
+
+def _tally(report: Report) -> list[Span]:
+    """Scripts search for these counts, so they have no separator of thousands."""
     spans: list[Span] = []
     for verdict, number in report.summary.items():
         if number:
             spans += [Span(", "), Span(f"{number} {verdict}", verdict)]
-    spans = [*(spans[1:] or [Span("no cases", "error")]), Span(f" in {wording.duration(report.seconds)}")]
-    sensitivity = wording.sensitivity(report)
-    if sensitivity and sum(len(span.text) for span in spans) + len(sensitivity) + 2 <= page.width:
-        spans.append(Span(f"; {sensitivity}"))
-    elif sensitivity and not quiet:
-        page.paragraph("", sensitivity)
-    page.line(*spans)
+    return spans[1:] or [Span("no cases", "error")]

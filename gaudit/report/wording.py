@@ -9,6 +9,17 @@ from gaudit.report.escaping import shell_word
 
 PROBLEMS: tuple[Verdict, ...] = ("fail", "error", "inconclusive")
 
+_USUAL_DIGITS = 6
+_DIGITS_OF_FLOAT64 = 17
+_SIDES = {  # For the kinds of check that do not compare with the true values.
+    "expect": ("actual", "expected"),
+    "test-data": ("actual", "expected"),
+    "same_as": ("same_as", "graph"),
+    "threads": ("second count", "first count"),
+    "behaviour": ("second call", "first call"),
+    "finite": ("actual",),
+}
+
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
@@ -20,21 +31,30 @@ def size(value: float) -> str:
 
 
 def distinguish(actual: float, reference: float) -> tuple[str, str]:
-    """Return two numbers with six digits, or as many more as it takes to show how they differ."""
-    digits = 6
+    """Return two numbers with the usual digits, or as many more as it takes to show how they differ."""
+    digits = _USUAL_DIGITS
     difference = abs(actual - reference)
     if 0 < difference < math.inf:
         shared = math.log10(max(abs(actual), abs(reference))) - math.log10(difference)
-        digits = min(max(digits, math.ceil(shared) + 2), 17)
+        digits = min(max(digits, math.ceil(shared) + 2), _DIGITS_OF_FLOAT64)
     return f"{actual:z.{digits}g}", f"{reference:z.{digits}g}"
 
 
-def component_rows(finding: Finding) -> list[tuple[str, str, str, str]]:
-    """Return the worst components as the position, the actual value, the true value and the bound."""
-    return [
-        (str([*map(int, each.position)]), *distinguish(each.actual, each.reference), size(each.bound))
-        for each in finding.worst
-    ]
+def sides(kind: str | None) -> tuple[str, ...]:
+    """Name the values that a kind of check has judged, and then those that it held them against, if any."""
+    question, _, _variant = (kind or "").partition(":")
+    return _SIDES.get(question, ("actual", "true"))
+
+
+def worst_table(finding: Finding) -> tuple[tuple[str, ...], list[tuple[str, ...]]]:
+    """Return the heading and the rows of a finding's worst components."""
+    names = sides(finding.check)
+    heading = ("worst at", *names, "bound") if len(names) > 1 else ("worst at", *names)
+    rows = []
+    for position, actual, reference, bound in finding.worst:
+        cells = (str(list(map(int, position))), *distinguish(actual, reference), size(bound))
+        rows.append(cells[: len(heading)])
+    return heading, rows
 
 
 def shape_text(shape: Iterable[int]) -> str:
@@ -45,6 +65,10 @@ def headline(case: CaseResult) -> str:
     """Return the one sentence that best explains a verdict."""
     errors = (finding.message for finding in case.findings if finding.severity == "error")
     return case.reason or next(errors, case.verdict)
+
+
+def label(finding: Finding) -> str:
+    return f"{finding.severity}[{finding.code}]"
 
 
 def error_codes(case: CaseResult) -> tuple[str, ...]:
@@ -90,14 +114,13 @@ def check_evidence(check: Check) -> str:
 
 
 def tally(report: Report) -> str:
-    return ", ".join(f"{number} {verdict}" for verdict, number in report.summary.items() if number) or "no cases"
+    return ", ".join(f"{number:,} {verdict}" for verdict, number in report.summary.items() if number) or "no cases"
 
 
 def sensitivity(report: Report) -> str | None:
     """Say how large an error the weakest pass could have let through."""
-    passes = [
-        check for case in report.cases if case.verdict == "pass" for check in case.checks if check.verdict == "pass"
-    ]
+    checks = (check for case in report.cases if case.verdict == "pass" for check in case.checks)
+    passes = [check for check in checks if check.verdict == "pass"]
     if relative := [check.detectable_error for check in passes if check.detectable_error is not None]:
         return f"the weakest pass detects a relative error of {size(max(relative))}"
     if absolute := [check.detectable_absolute_error for check in passes if check.detectable_absolute_error is not None]:

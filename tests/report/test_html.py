@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from gaudit.records.errors import Location
+from gaudit.records.findings import Finding
 from gaudit.report import render
 from tests.report.support import ACTIVE, SCALED, awkward_everywhere, every_kind, pictured, report_of, result, sweep
 
@@ -59,7 +60,7 @@ def test_the_cases_can_be_filtered(show):
 
 def test_a_failure_has_its_maps_and_curve_and_a_model_its_depth(show):
     page = show(every_kind())
-    assert page.locator(".map h5").all_text_contents() == ["Actual", "True", "Error over bound"]
+    assert page.locator(".map h5").all_text_contents() == ["actual", "true", "error / bound"]
     wrong = [title.split("\n")[0] for title in page.locator(".map .wrong title").all_text_contents()]
     assert wrong == ["[0,0]", "[0,5]", "[1,5]", "[2,5]", "[3,5]"]
     assert page.locator(".chart .dot").count() == 14
@@ -67,6 +68,29 @@ def test_a_failure_has_its_maps_and_curve_and_a_model_its_depth(show):
     page.fill("input", "net.onnx")
     page.locator(".chart .dot.off").first.hover(force=True)
     assert page.inner_text(".readout") == "/layer0/MatMul: 0"
+
+
+@pytest.mark.parametrize(
+    ("kind", "maps", "columns"),
+    [
+        ("expect", ["actual", "expected", "error / bound"], ["actual", "expected", "bound"]),
+        ("finite:compiled", ["actual"], ["actual"]),
+    ],
+)
+def test_maps_and_tables_name_what_was_compared(show, kind, maps, columns):
+    case = pictured("a")
+    checks, findings = (case.checks[0]._replace(kind=kind),), (SCALED._replace(check=kind),)
+    page = show(report_of(case._replace(checks=checks, findings=findings)))
+    assert page.locator(".map h5").all_text_contents() == maps
+    assert page.locator(".numbers th").all_text_contents() == ["worst at", *columns]
+
+
+def test_one_nodes_trouble_is_told_once_with_every_input(show):
+    findings = tuple(Finding("blocked", "warning", f"w{n} is cut off", f"w{n}", "Round") for n in range(30))
+    page = show(report_of(result("net", findings=findings), result("other")))
+    page.fill("input", "w29")
+    assert page.locator(".finding").count() == 1
+    assert page.inner_text(".names code").split(", ") == [f"w{n}" for n in range(1, 30)]
 
 
 def test_a_sweeps_grid_needs_no_colour_and_leads_to_its_cases(show):
@@ -89,9 +113,10 @@ def test_it_follows_the_systems_theme_until_told_otherwise(show):
     assert brightness() > 200
 
 
-def test_ten_thousand_cases_are_drawn_a_page_at_a_time(show):
-    page = show(report_of(*sweep("s", lambda a, b, c, d: a == d, **dict.fromkeys("abcd", range(10)))))
-    assert page.locator("*").count() < 10_000
+def test_ten_thousand_cases_are_drawn_a_page_at_a_time_with_the_failures_first(show):
+    page = show(report_of(*sweep("s", lambda a, b, c, d: c == 9 and a == d, **dict.fromkeys("abcd", range(10)))))
+    assert page.locator("*").count() < 5_000
+    assert page.locator(".grid td.fail").count() == 100
     page.click("#cases .card + .more")
     assert len(listed(page)) == 200
     page.fill("input", "a=9,b=8,c=7,d=6")

@@ -168,6 +168,38 @@ def test_remarks_on_passes_are_shown_and_grouped():
     assert "PASS a.yaml::w\n  warning[blocked]: no gradient reaches y\n  node: floor" in shown
 
 
+def test_a_pass_has_one_title_whatever_there_is_to_say_of_it():
+    remarks = (Finding("blocked", "warning", "no gradient reaches y"), Finding("unchecked", "note", "a jump"))
+    assert text(passing("net", chosen={"batch": "2"}, findings=remarks)).splitlines()[:5] == [
+        "PASS a.yaml::net",
+        "  chosen: batch: 2",
+        "  warning[blocked]: no gradient reaches y",
+        "  note[unchecked]: a jump",
+        "",
+    ]
+
+
+def test_the_choices_of_many_models_stop_but_hide_no_warning():
+    warning = Finding("blocked", "warning", "no gradient reaches y")
+    shown = text(*(passing(f"m{n}", chosen={"batch": "2"}, findings=(warning,) * (n == 4)) for n in range(5)))
+    assert shown.count("chosen:") == 3
+    assert "PASS a.yaml::m4\n  warning[blocked]" in shown
+    assert "the choices for 2 more cases" in shown
+
+
+def test_gradients_that_share_an_outputs_trouble_are_called_gradients():
+    overflow = Finding("precision-loss", "warning", "the output overflows", node="exp")
+    shown = text(passing("a", findings=(overflow, overflow._replace(input="x"))))
+    assert "the output overflows; likewise for the gradient of x" in " ".join(shown.split())
+
+
+def test_a_traceback_in_a_hint_keeps_its_lines():
+    frames = f'  File "{"long/" * 20}k.py", line 3, in f\n    return x'
+    lines = text(failing("a", SCALED._replace(hint=frames))).splitlines()
+    first, second = frames.splitlines()
+    assert lines[lines.index(f"  hint: {first.strip()}") + 1] == f"      {second}"
+
+
 def test_choices_skips_and_caveats_are_shown():
     shown = render(every_kind(), "text")
     for phrase in ("batch: 1, as the axis is dynamic", "no such device", "the output is flat", "passed over 2 YAML"):

@@ -2,12 +2,16 @@
 
 const MARGIN = { left: 64, right: 20, top: 12, bottom: 44 };
 const STRIP = 20; // Above and below the axis, for values that a logarithm cannot place.
+const MOST_INTERVALS = 7; // Between the ticks of an axis.
+const MOST_DOTS = 80;
 
 function logAxis(title, values, fewestDecades) {
   const [least, most] = values.length ? extent(values.map(Math.log10)) : [0, 0];
   const padding = Math.max(0, fewestDecades - (most - least)) / 2;
-  const [low, high] = [Math.floor(least - padding), Math.ceil(most + padding)];
-  const stride = Math.ceil((high - low) / 7);
+  const low = Math.floor(least - padding);
+  const decades = Math.ceil(most + padding) - low;
+  const stride = Math.ceil(decades / MOST_INTERVALS);
+  const high = low + stride * Math.ceil(decades / stride); // So that both ends have a tick.
   const ticks = [];
   for (let power = low; power <= high; power += stride) {
     ticks.push({ share: (power - low) / (high - low), label: power ? `1e${power}` : "1" });
@@ -33,7 +37,8 @@ function lineChart({ width, height, across, up, points, caption }) {
   const [top, bottom] = [MARGIN.top + hasSpecial * STRIP, base - hasZero * STRIP];
   const toX = (share) => left + share * (right - left);
   const toY = (share) => bottom - share * (bottom - top);
-  const place = ({ x, y }) => [toX(across.share(x)), isPlaceable(y) ? toY(up.share(y)) : y === 0 ? base : MARGIN.top];
+  const offTheAxis = (y) => (y === 0 ? base : MARGIN.top);
+  const place = ({ x, y }) => [toX(across.share(x)), isPlaceable(y) ? toY(up.share(y)) : offTheAxis(y)];
   const level = (y, label) => [
     svg("line", { class: "rule", x1: left, x2: right, y1: y, y2: y }),
     svg("text", { x: left - 8, y: y + 4, "text-anchor": "end" }, label),
@@ -42,7 +47,7 @@ function lineChart({ width, height, across, up, points, caption }) {
     if (!isPlaceable(point.y)) return "";
     return `${isPlaceable(points[index - 1]?.y) ? "L" : "M"}${place(point).map((each) => each.toFixed(1))}h0`;
   });
-  const dots = points.filter(({ y }) => points.length <= 80 || !isPlaceable(y)).map((point) => {
+  const dots = points.filter(({ y }) => points.length <= MOST_DOTS || !isPlaceable(y)).map((point) => {
     const [cx, cy] = place(point);
     return svg("circle", { cx, cy, r: 3, class: isPlaceable(point.y) ? "dot" : "dot off" });
   });
@@ -79,9 +84,9 @@ function stepChart(curve) {
     .sort((one, other) => one.x - other.x);
   return points.length > 0 && lineChart({
     width: 560,
-    height: 240,
+    height: 190,
     across: logAxis("finite-difference step", points.map(({ x }) => x), 1),
-    up: logAxis("Distance from the finite difference", points.map(({ y }) => y).filter(isPlaceable), 4),
+    up: logAxis("distance from the finite difference", points.map(({ y }) => y).filter(isPlaceable), 4),
     points,
     caption: "A flat line is a real defect: the gap stays, whatever the step. A right gradient gives a V, "
       + "with cancellation to the left of its lowest point and curvature to the right.",
@@ -94,7 +99,7 @@ function depthChart(profile) {
     width: 1000,
     height: 260,
     across: countAxis("node, from the inputs to the outputs", points.length),
-    up: logAxis("Root mean square of the gradient", points.map(({ y }) => y).filter(isPlaceable), 2),
+    up: logAxis("root mean square of the gradient", points.map(({ y }) => y).filter(isPlaceable), 2),
     points,
     caption: "The gradient travels from right to left. A steady fall is a vanishing gradient, and a rise an exploding one.",
   });

@@ -2,7 +2,9 @@
 
 const MAP_WIDTH = 320;
 const MAP_HEIGHT = 300;
-const NUMBER_WIDTH = 40; // The least that a cell needs to hold its number.
+const [CELL_WIDTH, CELL_HEIGHT] = [64, 36]; // The most that a cell takes.
+const [NUMBER_WIDTH, NUMBER_HEIGHT] = [40, 14]; // The least that it needs to hold its number.
+const MARK_SIDE = 8; // And to hold a symbol.
 
 // Sizes are judged against the same value in both maps. The square root keeps small ones visible.
 function valueCell(value, largest) {
@@ -28,12 +30,15 @@ function largestFinite(...matrices) {
 
 function heatMap(title, matrix, toCell, describe) {
   const [rows, columns] = [matrix.length, matrix[0].length];
-  const width = Math.min(MAP_WIDTH / columns, 64);
-  const height = Math.min(MAP_HEIGHT / rows, rows === 1 ? 36 : Math.max(Math.min(width, 36), 8));
-  const gap = Math.min(width, height) >= 8 ? 1.5 : 0;
+  const width = Math.min(MAP_WIDTH / columns, CELL_WIDTH);
+  const wantedHeight = rows === 1 ? CELL_HEIGHT : Math.max(width, MARK_SIDE);
+  const height = Math.min(wantedHeight, CELL_HEIGHT, MAP_HEIGHT / rows);
+  const holdsNumbers = width >= NUMBER_WIDTH && height >= NUMBER_HEIGHT;
+  const holdsMarks = Math.min(width, height) >= MARK_SIDE;
+  const gap = holdsMarks ? 1.5 : 0;
   const cells = matrix.map((values, row) => values.map((value, column) => {
     const { tone, strength, label, mark } = toCell(value);
-    const text = width >= NUMBER_WIDTH && height >= 14 ? label : Math.min(width, height) >= 8 && mark;
+    const text = holdsNumbers ? label : holdsMarks && mark;
     const [x, y] = [column * width, row * height];
     const box = { x, y, width: width - gap, height: height - gap, rx: gap * 1.5 };
     const centre = { x: x + box.width / 2, y: y + box.height / 2, "font-size": Math.min(11, height - 1) };
@@ -58,29 +63,43 @@ function indexAt(flat, shape) {
   return `[${index}]`;
 }
 
-function heatMaps({ shape, actual, reference, excess }) {
+// The key to the tones that these cells have.
+function keysOf(cells, largest) {
+  const meanings = {
+    negative: `\u2212 negative, to ${digits(-largest, 2)}`,
+    positive: `positive, to ${digits(largest, 2)}`,
+    special: "! not finite",
+    right: "within its bound",
+    wrong: `${SYMBOLS.fail} beyond its bound`,
+    unjudged: "? not judged",
+  };
+  const tones = new Set(cells.filter(({ strength }) => strength > 0).map(({ tone }) => tone));
+  const keys = Object.entries(meanings).filter(([tone]) => tones.has(tone));
+  return html("p", { class: "keys" }, keys.map(([tone, text]) => html("span", { class: `key ${tone}` }, text)));
+}
+
+// `sides` names the actual values and then the reference, unless there is none.
+function heatMaps({ shape, actual, reference, excess }, sides) {
   if (!excess[0]?.length) return null;
+  const [largest, worst] = [largestFinite(actual, reference), largestFinite(excess)];
+  const ofValue = (value) => valueCell(value, largest);
+  const maps = [{ title: sides[0], matrix: actual, toCell: ofValue }];
+  if (sides.length > 1) {
+    maps.push({ title: sides[1], matrix: reference, toCell: ofValue });
+    maps.push({ title: "error / bound", matrix: excess, toCell: (value) => excessCell(value, worst) });
+  }
+
   const columns = excess[0].length;
   const isWhole = excess.length * columns === shape.reduce((product, size) => product * size, 1);
   const describe = (row, column) => [
     isWhole ? indexAt(row * columns + column, shape) : `row ${row}, column ${column} of the map`,
-    `actual ${actual[row][column]}`,
-    `true ${reference[row][column]}`,
-    `error / bound ${digits(excess[row][column], 3)}`,
+    ...maps.map(({ title, matrix }) => `${title}: ${digits(matrix[row][column], 9)}`),
   ].join("\n");
-  const largest = largestFinite(actual, reference);
-  const worst = largestFinite(excess);
-  const key = (tone, text) => html("span", { class: `key ${tone}` }, text);
   return html("figure", { class: "heat" },
-    html("div", { class: "maps" },
-      heatMap("Actual", actual, (value) => valueCell(value, largest), describe),
-      heatMap("True", reference, (value) => valueCell(value, largest), describe),
-      heatMap("Error over bound", excess, (value) => excessCell(value, worst), describe)),
-    html("p", { class: "keys" },
-      key("negative", `\u2212 negative, to ${digits(-largest, 2)}`), key("positive", `positive, to ${digits(largest, 2)}`),
-      key("special", "! not finite"), key("wrong", `${SYMBOLS.fail} beyond its bound`), key("unjudged", "? not judged")),
+    html("div", { class: "maps" }, maps.map(({ title, matrix, toCell }) => heatMap(title, matrix, toCell, describe))),
+    keysOf(maps.flatMap(({ matrix, toCell }) => matrix.flat().map(toCell)), largest),
     html("figcaption", {},
-      `Shape [${shape}]: the last axis runs across, and the others down. `,
+      shape.length > 1 ? `Shape [${shape}]: the last axis runs across, and the others down. ` : `Shape [${shape}]. `,
       !isWhole && "Each cell shows the worst component that it covers. ",
       "Point at a cell for its values."));
 }

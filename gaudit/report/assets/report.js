@@ -4,7 +4,11 @@ const CASES_OF_A_PAGE = 100;
 const report = JSON.parse(document.getElementById("data").textContent);
 
 // Problems come first, then cases with something to say, each in the order of the run.
-const rank = ({ verdict, findings }) => (report.problems.includes(verdict) ? 0 : findings ? 1 : 2);
+function rank({ verdict, findings }) {
+  if (report.problems.includes(verdict)) return 0;
+  return findings ? 1 : 2;
+}
+
 const entries = report.cases.toSorted((one, other) => rank(one) - rank(other))
   .map((result) => ({ result, text: searchText(result) }));
 

@@ -14,6 +14,7 @@ from gaudit.records.errors import GauditError
 
 if TYPE_CHECKING:
     from gaudit.records.dtypes import Array
+    from gaudit.records.results import CaseResult
     from gaudit.run.task import Outcome
 
 _FORMATS = {".npz": "npz", ".safetensors": "safetensors", ".json": "json", ".txt": "text"}
@@ -37,7 +38,6 @@ def grad(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], *
     is written for a case that does not pass, and standard error says why.
     """
     from gaudit.cli.running import require_cases, run_with_progress, tell_report
-    from gaudit.report.escaping import visible
     from gaudit.report.values import encode_values
     from gaudit.run.jobs import compute_reference
 
@@ -49,29 +49,46 @@ def grad(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], *
     left_out = [outcome.result for outcome in outcomes if outcome.product is None]
     if left_out or verbosity > 0:
         tell_report(report, verbosity)
-    for result in left_out[:_MOST_NAMED]:
-        reason = f" ({result.reason})" if result.reason else ""
-        terminal.tell(visible(f"nothing is written for {result.id}: its verdict is {result.verdict}{reason}") + "\n")
-    if len(left_out) > _MOST_NAMED:
-        terminal.tell(f"nor for {len(left_out) - _MOST_NAMED} more cases\n")
+    _tell_left_out(left_out)
 
     if values := _keyed(outcomes):
         for output in outputs:
             output.write(encode_values(values, output.format))
             if output.path is not None and verbosity >= 0:
-                terminal.tell(visible(f"wrote {len(values)} tensors to {output.path}") + "\n")
+                _tell_line(f"wrote {len(values)} tensors to {output.path}")
     return report.exit_status
 
 
+def _tell_left_out(results: Sequence["CaseResult"]) -> None:
+    for result in results[:_MOST_NAMED]:
+        reason = f" ({result.reason})" if result.reason else ""
+        _tell_line(f"nothing is written for {result.id}: its verdict is {result.verdict}{reason}")
+    if len(results) > _MOST_NAMED:
+        _tell_line(f"nor for {len(results) - _MOST_NAMED} more cases")
+
+
+def _tell_line(text: str) -> None:
+    from gaudit.report.escaping import visible
+
+    terminal.tell(f"{visible(text)}\n")
+
+
 def _keyed(outcomes: Sequence["Outcome"]) -> dict[str, "Array"]:
-    """Prefixes depend on all the cases, so that a key stays the same when a neighbour starts to fail."""
-    ids = [outcome.result.id for outcome in outcomes]
-    names = [outcome.result.id.removeprefix(f"{outcome.result.file}::") for outcome in outcomes]
-    if len(set(ids)) < len(ids):
-        raise GauditError("two cases have the same id, so their values would overwrite each other")
-    prefixes = [f"{name}/" for name in (names if len(set(names)) == len(names) else ids)] if len(ids) > 1 else [""]
+    prefixes = _prefixes([outcome.result for outcome in outcomes])
     return {
         prefix + key: array
         for prefix, outcome in zip(prefixes, outcomes, strict=True)
         for key, array in (outcome.product or {}).items()
     }
+
+
+def _prefixes(results: Sequence["CaseResult"]) -> list[str]:
+    """Prefixes depend on all the cases, so that a key stays the same when a neighbour starts to fail."""
+    if len(results) == 1:
+        return [""]
+    ids = [result.id for result in results]
+    names = [result.id.removeprefix(f"{result.file}::") for result in results]
+    for labels in (names, ids):
+        if len(set(labels)) == len(labels):
+            return [f"{label}/" for label in labels]
+    raise GauditError("two cases have the same id, so their values would overwrite each other")

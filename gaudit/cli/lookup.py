@@ -1,5 +1,7 @@
 """`gaudit ops` and `gaudit schema`."""
 
+import sys
+
 import click
 
 from gaudit.cli import terminal
@@ -27,7 +29,8 @@ def ops(name: str | None) -> None:
     """List the functions that a spec can call and the ONNX operators that a model can use, or describe one."""
     from gaudit.report.functions import describe_operation, list_operations
 
-    terminal.show(list_operations() if name is None else describe_operation(name))
+    style = terminal.style(sys.stdout)
+    terminal.show(list_operations(**style) if name is None else describe_operation(name, **style))
 
 
 @click.command(

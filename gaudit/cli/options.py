@@ -41,10 +41,7 @@ CHANGING_CASES = [
     _valued("--dim dims", "NAME=N", values.dimension, "Size a model's dynamic axis. May repeat.", multiple=True),
     _valued("--input inputs", "NAME=FILE", values.input_file, "Read an input from a file. May repeat.", multiple=True),
     _valued("--wrt", "GLOB", str, "Differentiate only these inputs and initializers. May repeat.", multiple=True),
-    _flag(
-        "--allow-code",
-        "Let specs run their own Python files and programs. GAUDIT_ALLOW_CODE=1 does the same.",
-    ),
+    _flag("--allow-code", "Let specs run their own Python files and programs. GAUDIT_ALLOW_CODE=1 does the same."),
 ]
 TOLERANCES = [
     _valued("--rtol", "X", values.tolerance, "A relative tolerance, in place of the derived bound."),

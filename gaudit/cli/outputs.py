@@ -27,11 +27,10 @@ class Output(NamedTuple):
 
 def output_options(formats: Mapping[str, str], what: str) -> list[click.Option]:
     """`--format` and `-o`, for formats given by extension."""
-    names = list(dict.fromkeys(formats.values()))
     return [
         click.Option(
             ["--format"],
-            type=click.Choice(names, case_sensitive=False),
+            type=click.Choice(list(formats.values()), case_sensitive=False),
             help="Default: what the extension of -o says, or text.",
         ),
         click.Option(
@@ -77,8 +76,10 @@ def _format_of(file: Path, formats: Mapping[str, str]) -> str:
 def publish(render: Callable[..., str], outputs: Sequence[Output]) -> None:
     """Write `render(format)` to each output, and the text to the terminal if none of them goes there."""
     on_screen = Output(None, "text")
+    if all(output.path is not None for output in outputs):
+        outputs = [*outputs, on_screen]
     unwritten = []  # One full disk must not cost the other copies.
-    for output in outputs if any(output.path is None for output in outputs) else [*outputs, on_screen]:
+    for output in outputs:
         try:
             if output == on_screen:
                 terminal.show(render("text", **terminal.style(sys.stdout)))

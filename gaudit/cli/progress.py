@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from gaudit.cli import terminal
 from gaudit.records.results import CaseResult
+from gaudit.report.escaping import visible
 from gaudit.run.session import Progress
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 _SECONDS_BEFORE_SHOWING = 0.7
 _SECONDS_BETWEEN_FRAMES = 0.15
+_LONGEST_LABEL = 40
 
 
 @contextmanager
@@ -73,18 +75,22 @@ class _Bar(Progress):
             if self._display is not None:
                 self._display.stop()
 
+    def _count(self, count_cases: Callable[[], int]) -> None:
+        self._total = count_cases()
+
     def _draw(self, count_cases: Callable[[], int]) -> None:
         if self._closed.wait(_SECONDS_BEFORE_SHOWING):
             return
-        threading.Thread(target=lambda: setattr(self, "_total", count_cases()), daemon=True).start()
+        threading.Thread(target=self._count, args=(count_cases,), daemon=True).start()
         display = _display()
         cases, step = display.add_task("", total=None), display.add_task("", visible=False)
         while not self._closed.wait(_SECONDS_BETWEEN_FRAMES):
             label = f"cases ({self._failed} failing)" if self._failed else "cases"
             display.update(cases, description=label, completed=self._done, total=self._total)
             text, done, total = self._step or ("", 0, 0)
-            printable = "".join(character for character in text if character.isprintable())
-            display.update(step, description=printable[:40], completed=done, total=total, visible=total > 0)
+            display.update(
+                step, description=visible(text)[:_LONGEST_LABEL], completed=done, total=total, visible=total > 0
+            )
             with self._drawing:
                 if not self._closed.is_set():
                     self._display = display

@@ -12,6 +12,7 @@ from typing import Any, TextIO
 
 from gaudit.records.errors import GauditError
 
+_USUAL_WIDTH = 80
 _SECONDS_TO_WIND_UP = 5.0
 _deaf_until = 0.0
 
@@ -34,7 +35,7 @@ def has_colour(stream: TextIO | None) -> bool:
 def style(stream: TextIO | None) -> dict[str, Any]:
     """The keywords with which text is rendered for a stream."""
     columns = os.get_terminal_size(stream.fileno()).columns if stream is not None and is_terminal(stream) else 0
-    return {"colour": has_colour(stream), "width": max(columns or 80, 40)}
+    return {"colour": has_colour(stream), "width": columns or _USUAL_WIDTH}
 
 
 def show(content: str | bytes) -> None:

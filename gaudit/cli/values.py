@@ -1,4 +1,4 @@
-"""Reading the values of options. Each reader raises `ValueError` or `GauditError` with a sentence for the user."""
+"""Reading the values of options. Each reader raises `ValueError`, whose sentence click puts after the option's name."""
 
 import math
 import os
@@ -6,17 +6,25 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gaudit.records.errors import GauditError
+
 if TYPE_CHECKING:
     from gaudit.records.case import SubjectSpec
 
 _LONGEST_TIMEOUT = 1e9  # What 0 and `inf` stand for.
+_BYTES = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
 
 
 def dtype(text: str) -> str:
     from gaudit.records.dtypes import PRECISIONS, dtype_named
 
-    if (name := dtype_named(text)) not in PRECISIONS:
-        raise ValueError(f"'{text}' is not one of {', '.join(PRECISIONS)}")
+    wrong = f"'{text}' is not one of {', '.join(PRECISIONS)}"
+    try:
+        name = dtype_named(text)
+    except GauditError as error:
+        raise ValueError(f"{wrong}; {error.hint}" if error.hint else wrong) from None
+    if name not in PRECISIONS:
+        raise ValueError(wrong)
     return name
 
 
@@ -33,8 +41,8 @@ def seconds(text: str) -> float:
 
 
 def size(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,20}\.?\d*|\.\d+) ?(?:([kmgt])i?)?b?", text.strip().lower())
-    count = int(float(match[1]) * 1024 ** " kmgt".index(match[2] or " ")) if match else 0
+    match = re.fullmatch(r"(?P<number>\d{1,20}\.?\d*|\.\d+) ?(?:(?P<unit>[kmgt])i?)?b?", text.strip().lower())
+    count = int(float(match["number"]) * _BYTES.get(match["unit"], 1)) if match else 0
     if count < 1:
         raise ValueError(f"'{text}' is not a size such as 512M or 4GiB")
     return count
@@ -74,7 +82,10 @@ def input_file(text: str) -> tuple[str, Path]:
 def subject(text: str) -> "SubjectSpec":
     from gaudit.run.settings import subject_named
 
-    return subject_named(text)
+    try:
+        return subject_named(text)
+    except GauditError as error:
+        raise ValueError(error.message) from None
 
 
 def _number(text: str) -> float:

@@ -20,9 +20,10 @@ _TOLERANCE_KEYS = {
 
 def _read_tolerance(node: Node) -> Tolerance:
     wanted = "a mapping such as {rtol: 1e-5, atol: 1e-8}"
-    if not (given := keys.read_keys(keys.known_keys(node, _TOLERANCE_KEYS, wanted), _TOLERANCE_KEYS, ())):
+    given = keys.known_keys(node, _TOLERANCE_KEYS, wanted)
+    if not (fields := keys.read_keys(given, _TOLERANCE_KEYS, ())):
         raise node.expected(wanted)
-    return Tolerance(given.get("rtol", 0.0), given.get("atol", 0.0))
+    return Tolerance(fields.get("rtol", 0.0), fields.get("atol", 0.0))
 
 
 def _read_outputs(node: Node) -> tuple[OutputKey, ...]:
@@ -158,3 +159,4 @@ CASE_KEYS = {
     "skip": Key(fixed(values.reason), _REASON, "Why the case is not run."),
     "seed": Key(swept(values.integer), keys.SIZE, "For generated values. Default 0."),
 }
+FILE_KEYS = (*CASE_KEYS, "cases")

@@ -1,6 +1,6 @@
 """From the keys of one case, and its file's defaults, to a case at each point of its sweep."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -34,12 +34,11 @@ def expand_case(node: Node, defaults: Node | None, label: Case, options: Options
         yield Mistake(label, error)
         return
     for point in sweep.points():
-        identity: dict[str, Any] = {"file": label.file, "name": label.name, "line": label.line}
-        identity["params"] = {name: value.plain() for name, value in point.items()}
+        params = {name: value.plain() for name, value in point.items()}
         try:
-            case = Case(**identity, **_at(template, point))
+            case = Case(file=label.file, name=label.name, line=label.line, params=params, **_at(template, point))
         except GauditError as error:
-            yield Mistake(Case(**identity), error)
+            yield Mistake(label._replace(params=params), error)
         else:
             yield case
 
@@ -58,9 +57,8 @@ def _read_case(node: Node, defaults: Node | None, options: Options) -> tuple[Swe
         fields.pop(name, None)
     fields["places"] = places
 
-    for name in given["inputs"].value if "inputs" in given else ():
-        if name in sweep.variables:
-            raise sweep.variables[name].error(f"{quote(name)} names both an input and a sweep variable", "rename one")
+    if "inputs" in given:
+        _check_names_differ(given["inputs"].value, sweep)
     _check_what_is_audited(fields, node, options)
     _check_keys_are_used([name for name in own if name in fields and own[name].value], fields, options)
 
@@ -79,9 +77,7 @@ def _with_defaults(node: Node, defaults: Node | None) -> tuple[dict[str, Node], 
     given: dict[str, Node] = {}
     places: dict[str, Location] = {}
     if defaults:
-        replaced = {"cases", *(name for name in own if name != "inputs" or not keys.is_given(own[name]))}
-        if any(name in own and keys.is_given(own[name]) for name in _DEFINITIONS):
-            replaced.update(_DEFINITIONS)
+        replaced = _replaced_defaults(own)
         given = {name: item for name, item in defaults.value.items() if name not in replaced and keys.is_given(item)}
         _add_places(places, defaults, given)
     _add_places(places, node, own)
@@ -94,6 +90,16 @@ def _with_defaults(node: Node, defaults: Node | None) -> tuple[dict[str, Node], 
     return given, places
 
 
+def _replaced_defaults(own: Mapping[str, Node]) -> set[str]:
+    stated = {name for name, item in own.items() if keys.is_given(item)}
+    replaced = {"cases", *own}
+    if "inputs" in stated:  # They merge by name.
+        replaced.remove("inputs")
+    if stated.intersection(_DEFINITIONS):
+        replaced.update(_DEFINITIONS)
+    return replaced
+
+
 def _add_places(places: dict[str, Location], node: Node, items: Mapping[str, Node], path: tuple[str, ...] = ()) -> None:
     """Point at a short value itself, and at the key of a mapping or of something that the user named."""
     for name, item in items.items():
@@ -102,6 +108,12 @@ def _add_places(places: dict[str, Location], node: Node, items: Mapping[str, Nod
             places[".".join((*path, name))] = location
         if is_mapping and len(path) + 1 < _PLACE_DEPTH:
             _add_places(places, item, item.value, (*path, name))
+
+
+def _check_names_differ(inputs: Iterable[str], sweep: Sweep) -> None:
+    for name in inputs:
+        if name in sweep.variables:
+            raise sweep.variables[name].error(f"{quote(name)} names both an input and a sweep variable", "rename one")
 
 
 def _check_what_is_audited(fields: Mapping[str, Any], node: Node, options: Options) -> None:
@@ -114,10 +126,9 @@ def _check_what_is_audited(fields: Mapping[str, Any], node: Node, options: Optio
         if not definitions and not (options.subject and options.subject.runs_users_code):
             raise node.error("the case has nothing to audit", "add 'graph', 'onnx', 'reference' or 'subject'")
     elif subject.kind in FRAMEWORKS and subject.target is None and "graph" not in fields:
+        message = f"the subject '{subject.kind}' runs the case's graph, but there is none"
         hint = f"add 'graph', or name a function: {{{subject.kind}: FILE.py:NAME}}"
-        raise GauditError(
-            f"the subject '{subject.kind}' runs the case's graph, but there is none", subject.location, hint
-        )
+        raise GauditError(message, subject.location, hint)
     elif not definitions and not subject.runs_users_code:
         message = f"the '{subject.kind}' subject states only a backward pass, and the case has no forward one"
         raise GauditError(message, subject.location, "add 'graph' or 'onnx'")

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from gaudit.spec.scalars import resolve
 MAX_VALUES = 3_000_000  # In one file, with every alias expanded.
 _CHARACTERS_PER_VALUE = 32  # Long text counts as several values.
 _LARGEST_CACHED_TEXT = 100_000
+_LONGEST_LINE_SEARCHED = 1000
 
 _STANDARD_TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = ("!", f"{_STANDARD_TAG}str")
@@ -28,12 +30,21 @@ _SYNTAX_HINTS = (
     (r"^[^:]*\w:[^\s/\\]", SPACE_AFTER_COLON),
     (r"^[^{]*: .*: ", "put text that holds ': ' in quotes, and each key on a line of its own"),
 )
+_ADVICE_BY_CONTEXT = (
+    ("flow sequence", "the [ on line {line} is still open: look for a missing ] or comma"),
+    ("flow mapping", "the {{ on line {line} is still open: look for a missing }} or comma"),
+    ("quoted scalar", "the quote on line {line} is still open"),
+    ("simple key", "line {line} needs a colon and a space after its key"),
+)
+_USUAL_ADVICE = "check the indentation, brackets and quotes from line {line} to here"
 
 
 class _Built(NamedTuple):
+    """What an anchor stands for."""
+
     node: Node
-    size: int
-    height: int
+    size: int  # In values.
+    height: int  # In levels of nesting.
 
 
 class _Open:
@@ -47,7 +58,9 @@ class _Open:
 
 def compose(path: Path, text: str) -> list[Node]:
     """Return the root of each document that is not empty."""
-    return (_compose_cached if len(text) <= _LARGEST_CACHED_TEXT else _compose)(path, text)
+    if len(text) <= _LARGEST_CACHED_TEXT:  # A search of a directory and then the loader ask for the same file.
+        return _compose_cached(path, text)
+    return _compose(path, text)
 
 
 def _compose(path: Path, text: str) -> list[Node]:
@@ -137,19 +150,16 @@ class _Composer:
 
 
 def _fill_mapping(node: Node, children: list[Node], is_flow: bool) -> None:
-    flaws = [node.flaw, _split_expression(children) if is_flow else None]
+    entries = list(zip(children[::2], children[1::2], strict=True))
+    flaws = [node.flaw, _split_expression(entries) if is_flow else None]
     keys: dict[str, Node] = {}
     merged_keys: dict[str, Node] = {}
-    for key, value in zip(children[::2], children[1::2], strict=True):
+    for key, value in entries:
         if key.text is None or key.flaw:
             flaws.append(key.expected("a name as the key", "a spec is not a template: fill in any {{ }} first"))
         elif key.text == "<<":
-            for base in value.value if isinstance(value.value, list) else [value]:
-                if base.flaw or base.keys is None:
-                    flaws.append(base.expected("a mapping to merge"))
-                    continue
-                for name in (name for name in base.value if name not in node.value):
-                    node.value[name], merged_keys[name] = base.value[name], base.keys[name]
+            bases = value.value if isinstance(value.value, list) else [value]
+            flaws += [_merge(base, node, merged_keys) for base in bases]
         elif key.text in keys:
             hint = f"it is first given on line {keys[key.text].row + 1}; keep one of them"
             flaws.append(key.error(f"the key {quote(key.text)} is repeated", hint))
@@ -160,16 +170,32 @@ def _fill_mapping(node: Node, children: list[Node], is_flow: bool) -> None:
     node.flaw = next(filter(None, flaws), None)
 
 
-def _split_expression(children: list[Node]) -> GauditError | None:
-    """Notice `{graph: sum(x, axis=0)}`, which YAML reads as `graph: sum(x` and a key with no colon."""
-    for owner, value, key, missing in zip(children[::2], children[1::2], children[2::2], children[3::2], strict=False):
-        if value.text and key.text and ":" not in key.text and missing.text == "" and missing.value is None:
-            assert key.document is not None
-            if ":" not in key.document.lines[key.row][key.column : missing.column if missing.row == key.row else None]:
-                is_expression = isinstance(value.value, str) and owner.text not in ("shape", "range", "value")
-                hint = _QUOTE_IT if is_expression else "write a list in [ ], and 2.5 for 2,5"
-                return value.error("inside { }, YAML ends this value at its comma", hint)
+def _merge(base: Node, node: Node, merged_keys: dict[str, Node]) -> GauditError | None:
+    """Give a mapping the entries of `<<: base` that it lacks, or return why it cannot have them."""
+    if base.flaw or base.keys is None:
+        return base.expected("a mapping to merge")
+    for name, value in base.value.items():
+        if name not in node.value:
+            node.value[name], merged_keys[name] = value, base.keys[name]
     return None
+
+
+def _split_expression(entries: list[tuple[Node, Node]]) -> GauditError | None:
+    """Notice `{graph: sum(x, axis=0)}`, which YAML reads as `graph: sum(x` and a key with no colon."""
+    for (key, value), following in pairwise(entries):
+        if value.text and _has_no_colon(*following):
+            is_expression = isinstance(value.value, str) and key.text not in ("shape", "range", "value")
+            hint = _QUOTE_IT if is_expression else "write a list in [ ], and 2.5 for 2,5"
+            return value.error("inside { }, YAML ends this value at its comma", hint)
+    return None
+
+
+def _has_no_colon(key: Node, value: Node) -> bool:
+    if not key.text or ":" in key.text or value.text != "" or value.value is not None:
+        return False
+    assert key.document is not None
+    end = value.column if value.row == key.row else None
+    return ":" not in key.document.lines[key.row][key.column : end]
 
 
 def _too_many_values(place: Location | None) -> LimitExceeded:
@@ -182,8 +208,14 @@ def _syntax_error(document: Document, error: yaml.MarkedYAMLError) -> GauditErro
     place = document.locate(mark.line, mark.column) if mark else document.locate(0, 0)
     if "nesting depth" in str(error.problem):  # Some builds of libyaml reach their own limit while looking ahead.
         return too_deep(place)
-    hint = next((hint for pattern, hint in _SYNTAX_HINTS if re.search(pattern, place.source[:1000])), None)
-    if error.context and error.context_mark and error.context_mark.line + 1 != place.line:
-        start = f"this was {error.context} that starts on line {error.context_mark.line + 1}"
-        hint = hint or f"{start}; check its brackets, quotes and indentation"
-    return GauditError(f"this is not valid YAML: {error.problem}", place, hint)
+    start_of_line = place.source[:_LONGEST_LINE_SEARCHED]
+    hint = next((hint for pattern, hint in _SYNTAX_HINTS if re.search(pattern, start_of_line)), None)
+    return GauditError(f"this is not valid YAML: {error.problem}", place, hint or _hint_at_start(error, place))
+
+
+def _hint_at_start(error: yaml.MarkedYAMLError, place: Location) -> str | None:
+    """The parser may stumble lines after the mistake, so point back at what it was reading."""
+    if not (error.context and error.context_mark) or (line := error.context_mark.line + 1) == place.line:
+        return None
+    advice = next((advice for jargon, advice in _ADVICE_BY_CONTEXT if jargon in error.context), _USUAL_ADVICE)
+    return advice.format(line=line)

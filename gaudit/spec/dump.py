@@ -34,8 +34,10 @@ def _plain(value: Any, key: object = None) -> Any:
         if isinstance(array := value.get("value"), np.ndarray) and not array.size:
             plain["shape"] = list(array.shape)  # Which an empty list cannot show.
         return plain
-    if isinstance(value, list | tuple | set | frozenset):
-        return [_plain(item) for item in (value if isinstance(value, list | tuple) else sorted(value))]
+    if isinstance(value, set | frozenset):
+        value = sorted(value)
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 

@@ -10,6 +10,7 @@ from gaudit.spec.scalars import printed_digits
 from gaudit.spec.shapes import check_rank
 
 _FEWEST_PRINTED_DECIMALS = 4
+_FURTHEST_PLACE = 300  # So that 10 to its power is a float64.
 
 
 def read_array(node: Node) -> Array:
@@ -36,7 +37,7 @@ def read_decimals(node: Node) -> Array | None:
     places, printed = np.zeros(len(leaves), np.int64), np.zeros(len(leaves), np.bool_)
     for position, leaf in enumerate(leaves):
         digits, exponent = printed_digits(leaf.text or "")
-        places[position] = min(max(digits - (exponent or 0), -300), 300)
+        places[position] = min(max(digits - (exponent or 0), -_FURTHEST_PLACE), _FURTHEST_PLACE)
         # Beside an exponent, 0.0000 is exactly zero and says nothing about the precision.
         printed[position] = digits >= _FEWEST_PRINTED_DECIMALS and (exponent is None or leaf.value != 0)
     if not printed.any():

@@ -1,6 +1,5 @@
 """The ways in: a spec file, a bare model, or Python values."""
 
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,15 +9,12 @@ from gaudit.records.errors import GauditError, Location
 from gaudit.records.options import Options
 from gaudit.records.results import CaseResult
 from gaudit.spec import keys
-from gaudit.spec.case_keys import CASE_KEYS, CLAIMS
+from gaudit.spec.case_keys import CASE_KEYS, CLAIMS, FILE_KEYS
 from gaudit.spec.cases import Mistake, expand_case
 from gaudit.spec.composer import compose
 from gaudit.spec.files import read_text
 from gaudit.spec.nodes import Node, node_of, quote
 from gaudit.spec.overrides import apply_options
-
-_FILE_KEYS = (*CASE_KEYS, "cases")
-_TEST_DATA = re.compile(r"test_data_set_([0-9]+)")
 
 
 def load_spec(path: Path, options: Options) -> Iterator[Case | CaseResult]:
@@ -55,14 +51,22 @@ def case_from_mapping(
 
 def load_model_cases(path: Path, options: Options) -> Iterator[Case]:
     """Yield a case for each `test_data_set_N` folder beside a model, or one case if there is none."""
-    numbered = ((_TEST_DATA.fullmatch(folder.name), folder) for folder in path.parent.glob("test_data_set_*"))
-    folders = [folder for _, folder in sorted((int(n[1]), folder) for n, folder in numbered if n and folder.is_dir())]
+    folders = _test_data_folders(path.parent)
     fields: dict[str, Any] = {"onnx": path}
     apply_options(fields, options)
     for folder in folders:
         yield Case(file=str(path), name=folder.name, test_data=folder, **fields)
     if not folders:
         yield Case(file=str(path), name=path.stem, **fields)
+
+
+def _test_data_folders(parent: Path) -> list[Path]:
+    numbered = []
+    for folder in parent.glob("test_data_set_*"):
+        number = folder.name.removeprefix("test_data_set_")
+        if number.isdecimal() and folder.is_dir():
+            numbered.append((int(number), folder))
+    return [folder for _, folder in sorted(numbered)]
 
 
 def _expand(roots: list[Node], file: str, stem: str, options: Options) -> Iterator[Case | Mistake]:
@@ -107,7 +111,7 @@ def _split(root: Node) -> tuple[list[Node], Node | None]:
         raise root.expected("a spec, which is a mapping with keys such as 'inputs' and 'graph'", hint)
     if "cases" not in root.value and all(name in CASE_KEYS for name in root.value):
         return [root], None
-    given = keys.known_keys(root, _FILE_KEYS)
+    given = keys.known_keys(root, FILE_KEYS)
     keys.read_keys({name: given[name] for name in ("version", "name") if name in given}, CASE_KEYS, ())
     keys.check_not_blank(root, CLAIMS)
     cases = given["cases"]

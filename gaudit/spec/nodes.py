@@ -18,8 +18,9 @@ _CRAMPED_KEY = re.compile(r"\w+:\S")
 _RECORDS = (SubjectSpec, DtypeArgument)  # Tuples that are not lists of values.
 _LONGEST_QUOTE = 60
 _LONGEST_GAP = 200  # Between two words of one scalar, in characters.
+_LONGEST_ESCAPE = len(r"\U0001f600")
 _WORD = re.compile(r"\S+")
-_SCALAR_OPENING = re.compile(r"""(?:[&!]\S*\s+)*(?:[|>].*\n|["'])?""")
+_SCALAR_OPENING = re.compile(r"""(?:[&!]\S*\s+)*(?:[|>].*\n|["'])?""")  # Anchors and tags, then | or > or a quote.
 
 
 class Document(NamedTuple):
@@ -101,7 +102,8 @@ class Node:
         starts: list[Location] = []
         folds: list[tuple[int, int, Location]] = []
         for number, line in enumerate(text.lstrip(" \t").split("\n"), 1):
-            (indent, first), *others = [(word.start(), word[0]) for word in _WORD.finditer(line)] or [(0, "")]
+            words = [(word.start(), word[0]) for word in _WORD.finditer(line)]
+            (indent, first), *others = words or [(0, "")]
             row, column = follow.find(first)
             starts.append(self.document.locate(row, max(column - indent, 0)))
             for offset, word in others:
@@ -126,12 +128,13 @@ class _Follower:
     def __init__(self, node: Node, document: Document) -> None:
         first, *others = document.lines[node.row : node.last_row + 1] or [""]
         # A whole file of JSON may be one line, so look no further than the scalar can reach.
-        reach = node.column + 10 * len(node.text or "") + _LONGEST_GAP
+        reach = node.column + _LONGEST_ESCAPE * len(node.text or "") + _LONGEST_GAP
         self.text = "\n".join([first[node.column : reach], *others])
         self.row = node.row
         self.row_start = -node.column  # Where the current row starts, as an index into `text`.
         self.cursor = 0
-        self._move_to(opening.end() if (opening := _SCALAR_OPENING.match(self.text)) else 0)
+        if opening := _SCALAR_OPENING.match(self.text):
+            self._move_to(opening.end())
 
     def find(self, word: str) -> tuple[int, int]:
         """Return the next word's row and column. One that an escape has changed gets those of the search's start."""

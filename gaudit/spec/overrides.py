@@ -9,7 +9,7 @@ from gaudit.records.case import SubjectSpec, TensorSpec, Tolerance
 from gaudit.records.errors import GauditError, did_you_mean
 from gaudit.records.options import Options
 from gaudit.spec.subjects import FRAMEWORKS
-from gaudit.spec.sweeps import combine
+from gaudit.spec.sweeps import transform
 
 
 def apply_options(fields: dict[str, Any], options: Options) -> None:
@@ -21,22 +21,24 @@ def apply_options(fields: dict[str, Any], options: Options) -> None:
             fields[name] = value
             fields.get("places", {}).pop(name, None)
     if options.dtype is not None:
-        if options.dtype != fields.get("dtype", None if "onnx" in fields else "float64"):
+        default = None if "onnx" in fields else "float64"
+        if options.dtype != fields.get("dtype", default):
             fields.setdefault("xfail_is_strict", False)
         fields["dtype"] = options.dtype
     if options.rtol is not None or options.atol is not None:
-        rtol, atol = fields.get("tolerance", (0.0, 0.0))
-        fields["tolerance"] = Tolerance(
-            rtol if options.rtol is None else options.rtol, atol if options.atol is None else options.atol
-        )
+        fields["tolerance"] = _tolerance(fields.get("tolerance", Tolerance(0.0, 0.0)), options)
     if options.dims and "onnx" in fields:
-        fields["dims"] = combine({"own": fields.get("dims", {})}, lambda found: {**found["own"], **options.dims})
+        fields["dims"] = transform(fields.get("dims", {}), lambda own: {**own, **options.dims})
     if options.inputs:
-        fields["inputs"] = combine(
-            {"own": fields.get("inputs", {})}, lambda found: _replace_inputs(found["own"], options.inputs, fields)
-        )
+        fields["inputs"] = transform(fields.get("inputs", {}), lambda own: _replace_inputs(own, options.inputs, fields))
     if options.subject is not None:
         _replace_subject(fields, options.subject)
+
+
+def _tolerance(own: Tolerance, options: Options) -> Tolerance:
+    rtol = own.rtol if options.rtol is None else options.rtol
+    atol = own.atol if options.atol is None else options.atol
+    return Tolerance(rtol, atol)
 
 
 def _replace_inputs(
@@ -61,11 +63,7 @@ def _may_take(fields: Mapping[str, Any], name: str) -> bool:
 
 def _replace_subject(fields: dict[str, Any], subject: SubjectSpec) -> None:
     own = fields.get("subject")
-    is_different = own is not None and (own.kind, own.target, own.command) != (
-        subject.kind,
-        subject.target,
-        subject.command,
-    )
+    is_different = own is not None and _what_runs(own) != _what_runs(subject)
     if is_different:
         for name in ("xfail", "args", "init", "allow"):  # These were written about the other one.
             fields.pop(name, None)
@@ -76,3 +74,7 @@ def _replace_subject(fields: dict[str, Any], subject: SubjectSpec) -> None:
         fields["skip"] = fields.get("skip") or f"--subject {subject.kind} needs a graph, and this case has none"
     fields["subject"] = subject
     fields.get("places", {}).pop("subject", None)
+
+
+def _what_runs(subject: SubjectSpec) -> tuple[object, ...]:
+    return subject.kind, subject.target, subject.command

@@ -7,14 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from gaudit.records.errors import GauditError
-from gaudit.spec.case_keys import CASE_KEYS
+from gaudit.spec.case_keys import FILE_KEYS
 from gaudit.spec.composer import compose
 from gaudit.spec.files import decode, read_start, read_text
 from gaudit.spec.nodes import Node
 from gaudit.spec.tensors import TENSOR_KEYS, read_path
 
 _SAMPLE_BYTES = 1 << 16
-_ALL_KEYS = (*CASE_KEYS, "cases")
+_LEAST_RESEMBLANCE = 0.75
 _TELLING_KEYS = ("graph", "onnx", "cases", "subject", "reference", "same_as", "expect", "wrt")
 _ANY_KEY = re.compile(r"""\b(\w+)["']? *:""")
 _TOP_KEY = re.compile(r"""^["']?([\w-]+)["']? *:""", re.MULTILINE)
@@ -27,32 +27,43 @@ def is_plainly_not_a_spec(path: Path) -> bool:
         sample = decode(read_start(path, _SAMPLE_BYTES), "replace")
     except GauditError:
         return False
-    top_keys = _TOP_KEY.findall(sample)
-    if all(key in _ALL_KEYS for key in top_keys) and {"inputs", "graph"} <= set(_ANY_KEY.findall(sample)) and top_keys:
+    top_keys, all_keys = _TOP_KEY.findall(sample), set(_ANY_KEY.findall(sample))
+    if top_keys and all(key in FILE_KEYS for key in top_keys) and {"inputs", "graph"} <= all_keys:
         return False  # Most specs end here, and are parsed only when they are loaded.
     try:
         return not any(map(_may_be_spec, compose(path, read_text(path))))
     except GauditError:
-        found = set(_ANY_KEY.findall(sample))
-        if _mostly_ours(top_keys) and _any_resembles(found, ("inputs", *_TELLING_KEYS)):
-            return False
-        if _any_resembles(found, ["inputs"]) and _any_resembles(found, ["graph"]):
-            return False
-        return bool(_TEMPLATE.search(sample)) or not _mostly_ours(top_keys)
+        return not _may_be_broken_spec(sample, top_keys, all_keys)
 
 
 def models_named_by(path: Path) -> set[Path]:
     """Return the resolved paths of the models and gradient graphs that a spec names, even if it has mistakes."""
-    models = set()
-    with suppress(GauditError):
+    try:
         text = read_text(path)
-        for root in compose(path, text) if "onnx" in text else ():
-            for case in _case_mappings(root):
-                subject = case["subject"].value if "subject" in case else None
-                for holder in (case, subject if isinstance(subject, dict) else {}):
-                    with suppress(GauditError, KeyError, OSError, RuntimeError, ValueError):
-                        models.add(read_path(holder["onnx"]).resolve())
+        roots = compose(path, text) if "onnx" in text else []
+    except GauditError:
+        return set()
+    models = set()
+    for node in _onnx_values(roots):
+        with suppress(GauditError, OSError, RuntimeError, ValueError):
+            models.add(read_path(node).resolve())
     return models
+
+
+def _onnx_values(roots: Iterable[Node]) -> Iterator[Node]:
+    for root in roots:
+        for case in _case_mappings(root):
+            subject = case["subject"].value if "subject" in case else None
+            yield from (holder["onnx"] for holder in (case, subject) if isinstance(holder, dict) and "onnx" in holder)
+
+
+def _may_be_broken_spec(sample: str, top_keys: Collection[str], all_keys: Collection[str]) -> bool:
+    """Judge a file that is not valid YAML by the words that stand before its colons."""
+    if _mostly_ours(top_keys) and _any_resembles(all_keys, ("inputs", *_TELLING_KEYS)):
+        return True
+    if _any_resembles(all_keys, ["inputs"]) and _any_resembles(all_keys, ["graph"]):
+        return True
+    return _mostly_ours(top_keys) and not _TEMPLATE.search(sample)
 
 
 def _may_be_spec(root: Node) -> bool:
@@ -61,7 +72,7 @@ def _may_be_spec(root: Node) -> bool:
     if isinstance(root.value, dict) and _mostly_ours(root.value):
         if _any_resembles(root.value, _TELLING_KEYS):
             return _resembles_cases(root.value)
-        if "inputs" in root.value and all(key in _ALL_KEYS for key in root.value):
+        if "inputs" in root.value and all(key in FILE_KEYS for key in root.value):
             return True
     return any(map(_has_tensor_inputs, _case_mappings(root)))
 
@@ -101,7 +112,9 @@ def _is_tensor(node: Node) -> bool:
 
 
 def _mostly_ours(found: Collection[str]) -> bool:
-    return len(found) <= 2 * len(_ALL_KEYS) and 2 * sum(_resembles(key, _ALL_KEYS) for key in found) >= len(found)
+    if len(found) > 2 * len(FILE_KEYS):  # Too many for half of them to be ours.
+        return False
+    return sum(_resembles(key, FILE_KEYS) for key in found) >= len(found) / 2
 
 
 def _any_resembles(found: Iterable[str], ours: Collection[str]) -> bool:
@@ -112,4 +125,4 @@ def _resembles(key: str, ours: Collection[str]) -> bool:
     if key in ours:
         return True
     as_long = [name for name in ours if abs(len(name) - len(key)) <= 2]
-    return bool(difflib.get_close_matches(key.strip().lower(), as_long, n=1, cutoff=0.75))
+    return bool(difflib.get_close_matches(key.strip().lower(), as_long, n=1, cutoff=_LEAST_RESEMBLANCE))

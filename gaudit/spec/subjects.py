@@ -84,18 +84,19 @@ def _read_kind(node: Node, table: dict[str, Key]) -> SubjectSpec:
     if isinstance(node.value, SubjectSpec):
         return node.value
     wanted = "a mapping with one key, such as {torch: FILE.py:NAME}"
-    given = list(keys.known_keys(node, table, wanted).items())
-    if not given:
+    kinds = list(keys.known_keys(node, table, wanted))
+    if not kinds:
         raise node.expected(wanted)
-    if len(given) > 1:
-        message = f"a subject cannot be both {quote(given[0][0])} and {quote(given[1][0])}"
-        raise node.key(given[1][0]).error(message, "write a case for each")
-    kind: Any = given[0][0]
-    detail = given[0][1]
+    if len(kinds) > 1:
+        message = f"a subject cannot be both {quote(kinds[0])} and {quote(kinds[1])}"
+        raise node.key(kinds[1]).error(message, "write a case for each")
+    kind: Any = kinds[0]
+    detail = node.value[kind]
     return SubjectSpec(kind, folder=node.folder, location=detail.location, **table[kind].read(detail, ()))
 
 
 def read_argument(node: Node, variables: Variables) -> Any:
+    """Read a value of `args` or `init`. A sweep variable or `{dtype: NAME}` may stand at any depth."""
     if node.flaw:
         raise node.flaw
     is_swept = any(item.text in variables for item in values.items(node))
@@ -105,7 +106,9 @@ def read_argument(node: Node, variables: Variables) -> Any:
         items = {position: read_argument(item, variables) for position, item in enumerate(node.value)}
         return combine(items, lambda found: list(found.values()))
     if not isinstance(node.value, dict):
-        return swept(lambda value: value.value if value is node else read_argument(value, ()))(node, variables)
+        if node.text in variables:
+            return swept(lambda value: read_argument(value, ()))(node, variables)
+        return node.value
     if list(node.value) == ["dtype"]:
         return swept(lambda name: DtypeArgument(values.dtype(name)))(node.value["dtype"], variables)
     return combine({name: read_argument(item, variables) for name, item in node.value.items()})

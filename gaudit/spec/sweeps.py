@@ -40,6 +40,13 @@ def combine(parts: Mapping[Any, Any], build: Callable[[dict[Any, Any]], Any] = d
     return Varying(at)
 
 
+def transform(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Change a value: now, or at each point if it varies."""
+    if isinstance(value, Varying):
+        return Varying(lambda point: change(value.at(point)))
+    return change(value)
+
+
 def fixed(read: Callable[[Node], Any]) -> Reader:
     return lambda node, _: read(node)
 
@@ -64,8 +71,8 @@ class _Span:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, choice: int) -> Point:
-        return {self.variable: self.node.beside(self.numbers[choice])}
+    def __iter__(self) -> Iterator[Point]:
+        return ({self.variable: self.node.beside(number)} for number in self.numbers)
 
 
 Axis: TypeAlias = Sequence[Point] | _Span
@@ -78,19 +85,7 @@ class Sweep(NamedTuple):
     axes: Sequence[Axis] = ()
 
     def points(self) -> Iterator[Point]:
-        choices = [0] * len(self.axes)
-        point: dict[str, Node] = {}
-        moved = 0  # As on an odometer, the last axis turns fastest, and those from `moved` on have just changed.
-        while moved >= 0:
-            for axis, choice in zip(self.axes[moved:], choices[moved:], strict=True):
-                point = {**point, **axis[choice]}
-            yield point
-            moved = len(choices) - 1
-            while moved >= 0 and choices[moved] == len(self.axes[moved]) - 1:
-                choices[moved] = 0
-                moved -= 1
-            if moved >= 0:
-                choices[moved] += 1
+        return _combinations({}, self.axes)
 
     def values_of(self, variable: str) -> list[Node]:
         listed = (point for axis in self.axes if not isinstance(axis, _Span) for point in axis)
@@ -99,11 +94,22 @@ class Sweep(NamedTuple):
     def holding(self, variable: str, value: str) -> "Sweep":
         """Return the sweep with a variable held at one value, and without the points that this makes equal."""
         held = {variable: self.variables[variable].beside(value)}
-        axes = [
-            axis if isinstance(axis, _Span) or variable not in axis[0] else _distinct([{**p, **held} for p in axis])
-            for axis in self.axes
-        ]
-        return self._replace(axes=axes)
+
+        def hold(axis: Axis) -> Axis:
+            if isinstance(axis, _Span) or variable not in axis[0]:
+                return axis
+            return _distinct([{**point, **held} for point in axis])
+
+        return self._replace(axes=list(map(hold, self.axes)))
+
+
+def _combinations(chosen: Point, axes: Sequence[Axis]) -> Iterator[Point]:
+    """Unlike `itertools.product`, this does not first make every value of a long span."""
+    if not axes:
+        yield chosen
+        return
+    for choice in axes[0]:
+        yield from _combinations({**chosen, **choice}, axes[1:])
 
 
 def read_sweep(node: Node) -> Sweep:
@@ -113,20 +119,20 @@ def read_sweep(node: Node) -> Sweep:
     variables, axes, count = _variables(node), [], 1
     for variable, choices in listed.items():
         axes.append(_read_axis(variable, choices))
-        _check_size(count := count * len(axes[-1]), node)
+        count *= len(axes[-1])
+        _check_size(count, node)
     return Sweep(variables, axes)
 
 
 def _read_points(nodes: list[Node]) -> Sweep:
     points = [node.mapping("a point, such as {m: 2, n: 3}") for node in nodes]
     variables = _variables(nodes[0])
+    hint = "give each point every variable"
     for node, point in zip(nodes, points, strict=True):
         if extra := [name for name in point if name not in variables]:
-            raise node.key(extra[0]).error(
-                f"the first point has no {quote(extra[0])}", "give each point every variable"
-            )
+            raise node.key(extra[0]).error(f"the first point has no {quote(extra[0])}", hint)
         if missing := [name for name in variables if name not in point]:
-            raise node.error(f"this point has no {quote(missing[0])}", "give each point every variable")
+            raise node.error(f"this point has no {quote(missing[0])}", hint)
     return Sweep(variables, [_distinct([{name: point[name] for name in variables} for point in points])])
 
 
@@ -151,7 +157,9 @@ def _read_axis(variable: str, node: Node) -> Axis:
 
 
 def _read_span(node: Node) -> range:
-    if not re.fullmatch(r"[-+0-9. ]*", typed := node.text or "") or ".." not in typed:
+    """Return the numbers of `2..8`, or none if the node is something else."""
+    typed = node.text or ""
+    if ".." not in typed or not re.fullmatch(r"[-+0-9. ]*", typed):
         return range(0)
     if not (match := _SPAN.fullmatch(typed)):
         raise node.error(f"{quote(typed)} is not a range of whole numbers", "write 2..8, or list the values")
@@ -161,7 +169,8 @@ def _read_span(node: Node) -> range:
 
 
 def _distinct(points: Sequence[Point]) -> list[Point]:
-    return list({repr([node.plain() for node in point.values()]): point for point in points}.values())
+    by_spelling = {repr([node.plain() for node in point.values()]): point for point in points}
+    return list(by_spelling.values())
 
 
 def _check_size(count: int, node: Node) -> None:

@@ -20,6 +20,7 @@ from gaudit.spec.sweeps import Point, Variables, Varying, combine, fixed, swept
 _LAYOUTS = ("contiguous", "transposed", "channels-last", "strided")
 _STRUCTURES = get_args(Structure)
 _ORIGINS = ("value", "file", "fill")
+_WORD_OR_PATH = r"\s*(?!inf|nan)[^\W\d]|.*/"  # The start of text that is not even a misspelt number.
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
@@ -101,12 +102,12 @@ def _build_tensor(fields: dict[str, Any], shape_node: Node) -> TensorSpec:
     shape = fields.get("shape")
     if shape is not None and "value" in fields and fields["value"].ndim:
         try:
-            fields |= {
-                name: reshaped(fields[name], shape) for name in ("value", "decimals") if fields.get(name) is not None
-            }
+            fields["value"] = reshaped(fields["value"], shape)
         except GauditError as error:
             raise shape_node.error(error.message) from None
         fields["shape"] = fields["value"].shape
+        if fields.get("decimals") is not None:
+            fields["decimals"] = fields["decimals"].reshape(fields["shape"])
     elif shape and -1 in shape and "file" not in fields:
         raise shape_node.error("a size of -1 needs a list of values or a file to work it out from")
     return TensorSpec(**fields)
@@ -119,7 +120,7 @@ def _is_none(node: Node) -> bool:
 def read_input(node: Node, variables: Variables) -> Any:
     if _is_none(node):
         return None
-    if isinstance(node.value, str) and re.match(r"\s*(?!inf|nan)[^\W\d]|.*/", node.value, re.IGNORECASE):
+    if isinstance(node.value, str) and re.match(_WORD_OR_PATH, node.value, re.IGNORECASE):
         is_path = node.value.lower().endswith((".npy", ".npz", ".pb", ".safetensors"))
         form = f"{{file: {node.value}}}" if is_path else "[1, 2, 3] or {shape: [2, 3], fill: EXPRESSION}"
         raise node.expected("a number, a nested list or a mapping", f"write {form}")

@@ -14,6 +14,8 @@ from gaudit.spec.scalars import parse_number, resolve
 T = TypeVar("T")
 
 _LARGEST_INTEGER = 2**64
+_MOST_BITS = 1000  # A longer integer is read as a float, since NumPy would overflow on it.
+_LONGEST_GUESSED = 100  # Characters of a misspelt name.
 
 
 def text(node: Node, wanted: str = "text") -> str:
@@ -41,7 +43,7 @@ def number(node: Node, wanted: str = "a number") -> int | float:
     value = node.value if type(node.value) in (int, float) else parse_number(typed.strip())
     if value is None:
         raise node.expected(wanted, _number_hint(typed))
-    return float(typed) if isinstance(value, int) and value.bit_length() > 1000 else value
+    return float(typed) if isinstance(value, int) and value.bit_length() > _MOST_BITS else value
 
 
 def _number_hint(typed: str) -> str | None:
@@ -96,8 +98,10 @@ def dtype(node: Node) -> str:
     spelling = node.text
     if spelling is None and not isinstance(node.value, list | dict):  # A framework's own dtype, from Python.
         spelling = getattr(node.value, "__name__", str(node.value))
+    if spelling is None or node.flaw:
+        raise node.expected("the name of a dtype")
     try:
-        return dtype_named(text(node, "the name of a dtype") if spelling is None or node.flaw else spelling)
+        return dtype_named(spelling)
     except GauditError as error:
         raise node.error(error.message, error.hint) from None
 
@@ -128,7 +132,7 @@ def reason(node: Node) -> str | None:
 
 
 def unknown(what: str, typed: str, valid: Iterable[str], place: Node) -> GauditError:
-    hint = did_you_mean(typed[:100], valid)
+    hint = did_you_mean(typed[:_LONGEST_GUESSED], valid)
     if ":" in typed and what == "key":
         hint = SPACE_AFTER_COLON
     elif not typed.isprintable():

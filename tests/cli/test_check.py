@@ -47,6 +47,7 @@ def test_a_right_gradient_passes_and_a_wrong_one_fails(gaudit):
         ("check . --shard 3/3", "no case falls to this shard"),
         ("check . --shard 0/3", "I from 1 to N"),
         ("check . --dtype flaot32", "did you mean 'float32'"),
+        ("check . --dtype f8", "'--dtype': 'f8' is not one of float64"),
         ("check . --dtype int32", "not one of float64"),
         ("check . --rtol nan", "finite number"),
         ("check . --timeout -1", "number of seconds"),

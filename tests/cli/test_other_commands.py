@@ -55,6 +55,13 @@ def test_flow_shows_the_nodes_and_reports_what_it_cannot_trace(gaudit):
     assert gaudit("flow", "right.yaml").status == 0
 
 
+def test_ops_has_colour_like_the_reports(gaudit, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    assert "\x1b[" in gaudit("ops", "conv2d").out
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert "\x1b[" not in gaudit("ops", "conv2d").out
+
+
 def test_ops_lists_describes_and_suggests(gaudit):
     assert "cumprod" in gaudit("ops").out
     assert "dilation" in gaudit("ops", "conv2d").out

@@ -92,8 +92,18 @@ def test_a_mistake_is_named_at_its_place(specs, marked, message, hint):
     assert finding.location == (str(specs.path), line, len(before[-1]) + 1, text.split("\n")[line - 1])
 
 
-def test_an_open_bracket_is_traced_to_its_line(specs):
-    assert "starts on line 1" in specs.mistake("inputs: {x: [1, 2]\ngraph: x").hint
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("inputs: {x: [1, 2]\ngraph: x", "the { on line 1 is still open: look for a missing }"),
+        ("inputs:\n  x: [1, 2\ngraph: x", "the [ on line 2 is still open"),
+        ("name: 'a\ngraph: x\n", "the quote on line 1 is still open"),
+        ("name: a\ninputs\ngraph: x", "line 2 needs a colon"),
+        ("inputs:\n    x: 1\n  y: 2", "check the indentation"),
+    ],
+)
+def test_a_syntax_error_is_traced_back_to_its_line(specs, text, advice):
+    assert advice in specs.mistake(text).hint
 
 
 def test_other_cases_still_load(specs):

@@ -66,6 +66,7 @@ _MASK = {"value": [[True, False, True, True], [False] * 4, [False, True, True, F
     sample("scaled_dot_product_attention(q, k, v, mask)", mask=_MASK, **_HEADS),
     sample("scaled_dot_product_attention(q, k, v, attn_mask=bias, scale=0.3)", bias=(2, 1, 4), **_HEADS),
     sample("scaled_dot_product_attention(q, k, v, enable_gqa=True)", q=(4, 2, 2), k=(2, 3, 2), v=(2, 3, 2)),
+    selectors=["attn_mask"],
 )
 def scaled_dot_product_attention(
     query: Tensor,

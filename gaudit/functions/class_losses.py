@@ -59,6 +59,7 @@ _WEIGHTS = {"value": [0.5, 1, 2], "grad": False}
     sample("nll_loss(x, t)", x=(4, 3), t=_TARGETS),
     sample("nll_loss(x, t, w, ignore_index=0)", x=(4, 3), t=_TARGETS, w=_WEIGHTS),
     sample("nll_loss(x, t, reduction='none')", x=(2, 3, 2), t=_PIXEL_TARGETS),
+    selectors=["target"],
 )
 def nll_loss(
     x: Tensor,
@@ -79,6 +80,7 @@ def nll_loss(
     sample("cross_entropy(x, t, w, ignore_index=0, label_smoothing=0.2)", x=(4, 3), t=_TARGETS, w=_WEIGHTS),
     sample("cross_entropy(x, t, reduction='none')", x=(2, 3, 2), t=_PIXEL_TARGETS),
     sample("cross_entropy(x, t, w, label_smoothing=0.1)", x=(2, 3), t={"shape": [2, 3], "range": [0, 1]}, w=_WEIGHTS),
+    selectors=["target"],
 )
 def cross_entropy(
     x: Tensor,

@@ -10,9 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 from gaudit.engine import Tensor
 from gaudit.engine.matrices import matmul
 from gaudit.functions.reductions import sum_
-from gaudit.functions.registry import function, sample
+from gaudit.functions.registry import Spelling, function, sample
 from gaudit.functions.shapes import diagonal
-from gaudit.functions.spellings import Spelling
 from gaudit.records.errors import Refusal
 
 Label: TypeAlias = str | int  # A letter, or the place of an axis within `...`, counted from the end.

@@ -8,7 +8,7 @@ from gaudit.engine.elementwise import coarse, where
 from gaudit.engine.movement import broadcast_to
 from gaudit.functions.axes import ravel
 from gaudit.functions.elementwise import mul
-from gaudit.functions.piecewise import as_float
+from gaudit.functions.piecewise import as_float, as_number
 from gaudit.functions.reductions import sum_
 from gaudit.functions.registry import function, sample
 from gaudit.functions.shapes import diagonal
@@ -71,7 +71,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weight.T + bias`."""
     if weight.ndim not in (1, 2) or x.shape[-1:] != weight.shape[-1:]:
         raise Refusal(f"a weight of shape {list(weight.shape)} does not fit an input of shape {list(x.shape)}")
-    product = matmul(x, weight.mT if weight.ndim == 2 else weight)
+    product = matmul(as_number(x), weight.mT if weight.ndim == 2 else weight)
     return product if bias is None else product + bias
 
 

@@ -9,9 +9,8 @@ from gaudit.engine.memory import reserve
 from gaudit.functions.axes import move_axis, take_along
 from gaudit.functions.piecewise import as_kind_of
 from gaudit.functions.reductions import max_, mean, min_
-from gaudit.functions.registry import function, sample
+from gaudit.functions.registry import Spelling, function, sample
 from gaudit.functions.scans import sort
-from gaudit.functions.spellings import Spelling
 from gaudit.records.errors import Refusal
 
 Mode: TypeAlias = Literal[

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from gaudit.records.dtypes import Shape
 
+# Each module of this package that registers functions, and the heading that they are listed under.
 FAMILIES = {
     "operators": "Operators",
     "elementwise": "Elementwise",
@@ -32,7 +33,8 @@ FAMILIES = {
     "losses": "Losses",
     "class_losses": "Losses",
 }
-_UNIVERSAL_ALIASES = {"dim": "axis", "keepdim": "keepdims"}
+_MODULES = [f"{__package__}.{module}" for module in FAMILIES]
+_UNIVERSAL_ALIASES = {"dim": "axis", "axis": "dim", "keepdim": "keepdims", "keepdims": "keepdim"}
 _ENTRIES: dict[str, "Function"] = {}
 _SYNONYMS: dict[str, str] = {}
 
@@ -40,8 +42,11 @@ _SYNONYMS: dict[str, str] = {}
 working_dtype: ContextVar[str] = ContextVar("working_dtype", default="float64")
 
 Implementation = TypeVar("Implementation", bound=Callable[..., Any])
-# Rewrites a call's (arguments, keywords) from another library's spelling to that of the function's own signature.
-Respell: TypeAlias = Callable[[list[Any], dict[str, Any]], tuple[list[Any], dict[str, Any]]]
+Spelling: TypeAlias = tuple[list[Any], dict[str, Any]]  # A call's arguments by position, and by keyword.
+# Rewrites a call from another library's spelling to that of the function's own signature.
+Respell: TypeAlias = Callable[[list[Any], dict[str, Any]], Spelling]
+# The same function on a framework's operators, by the name of the framework's module. None says that there is none.
+Twins: TypeAlias = Mapping[str, Callable[..., Any] | None]
 
 
 class Sample(NamedTuple):
@@ -60,13 +65,16 @@ class Function:
 
     def __init__(
         self,
-        name: str,
         implementation: Callable[..., Any],
+        *,
+        name: str,
         samples: tuple[Sample, ...],
         aliases: Mapping[str, str],
         synonyms: Sequence[str],
         respell: Respell | None,
         unsupported: Sequence[str],
+        selectors: Sequence[str],
+        twins: Twins,
     ) -> None:
         self.name = name
         self.implementation = implementation
@@ -75,6 +83,8 @@ class Function:
         self.synonyms = synonyms
         self.respell = respell
         self.unsupported = unsupported
+        self.selectors = selectors
+        self.twins = twins
 
     @property
     def family(self) -> str:
@@ -92,10 +102,10 @@ class Function:
     def keywords(self) -> dict[str, str]:
         """Each keyword that a call may use, and the parameter that it sets."""
         parameters = self.signature.parameters
-        both_ways = _UNIVERSAL_ALIASES | {name: alias for alias, name in _UNIVERSAL_ALIASES.items()}
-        first = dict.fromkeys(("x", "a", "input"), next(iter(parameters)))
-        known = {alias: name for alias, name in {**first, **both_ways, **self.aliases}.items() if name in parameters}
-        return known | {name: name for name in parameters}
+        for_first = dict.fromkeys(("x", "a", "input"), next(iter(parameters)))
+        own = {name: name for name in parameters}
+        known = {alias: name for alias, name in _UNIVERSAL_ALIASES.items() if name in parameters}
+        return {**for_first, **known, **self.aliases, **own}
 
 
 def function(
@@ -105,17 +115,32 @@ def function(
     synonyms: Sequence[str] = (),
     respell: Respell | None = None,
     unsupported: Sequence[str] = (),
+    selectors: Sequence[str] = (),
+    twins: Twins | None = None,
 ) -> Callable[[Implementation], Implementation]:
     """Register a function under its own name, less a trailing underscore.
 
     `aliases` maps further keywords to parameters. `synonyms` are further names for the function, and `respell`
     admits other forms of call, such as `x.reshape(2, 3)`. `unsupported` names the arguments that NumPy or PyTorch
     takes by position after its own. Subjects see only its own name and signature.
+
+    The last two are for PyTorch and JAX. `selectors` are tensor arguments that must keep their own dtype, such as
+    class labels. One of the `twins` takes the framework's module, and then the function's arguments.
     """
 
     def register(implementation: Implementation) -> Implementation:
         public = name or implementation.__name__.rstrip("_")
-        _ENTRIES[public] = Function(public, implementation, samples, aliases or {}, synonyms, respell, unsupported)
+        _ENTRIES[public] = Function(
+            implementation,
+            name=public,
+            samples=samples,
+            aliases=aliases or {},
+            synonyms=synonyms,
+            respell=respell,
+            unsupported=unsupported,
+            selectors=selectors,
+            twins=twins or {},
+        )
         _SYNONYMS.update(dict.fromkeys(synonyms, public))
         return implementation
 
@@ -124,17 +149,17 @@ def function(
 
 def find(name: str) -> Function | None:
     """Look a function up, importing no more families than that takes."""
-    for family in FAMILIES:
+    for module in _MODULES:
         if name in _ENTRIES or name in _SYNONYMS:
             break
-        importlib.import_module(f"gaudit.functions.{family}")
+        importlib.import_module(module)
     return _ENTRIES.get(_SYNONYMS.get(name, name))
 
 
 @cache
 def all_functions() -> dict[str, Function]:
     """Every function, family by family."""
-    for family in FAMILIES:
-        importlib.import_module(f"gaudit.functions.{family}")
-    order = [f"gaudit.functions.{family}" for family in FAMILIES]
-    return dict(sorted(_ENTRIES.items(), key=lambda item: order.index(item[1].implementation.__module__)))
+    for module in _MODULES:
+        importlib.import_module(module)
+    ordered = sorted(_ENTRIES.values(), key=lambda entry: _MODULES.index(entry.implementation.__module__))
+    return {entry.name: entry for entry in ordered}

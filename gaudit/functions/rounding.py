@@ -8,8 +8,7 @@ from gaudit.records.dtypes import FLOAT64, PRECISIONS
 
 def wide_rounding() -> float:
     """One rounding of what half-precision kernels keep in float32, such as positions, in roundings of the dtype."""
-    precision = PRECISIONS.get(working_dtype.get(), FLOAT64)
-    return precision.accumulator_roundoff / precision.roundoff
+    return PRECISIONS.get(working_dtype.get(), FLOAT64).accumulator_share
 
 
 def inexact(factor: Operand, size: Operand, of: Tensor) -> Tensor:

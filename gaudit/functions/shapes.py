@@ -24,8 +24,8 @@ from gaudit.functions.axes import (
     take_along,
 )
 from gaudit.functions.piecewise import as_kind_of
-from gaudit.functions.registry import function, sample
-from gaudit.functions.spellings import Spelling, spread_from
+from gaudit.functions.registry import Spelling, function, sample
+from gaudit.functions.spellings import spread_from
 from gaudit.records.errors import Refusal
 
 _ARRAYS = {"arrays": "tensors"}

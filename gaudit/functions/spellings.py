@@ -1,10 +1,8 @@
 """Other forms of call that NumPy's methods and PyTorch allow, rewritten to a function's own signature."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
-from gaudit.functions.registry import Respell
-
-Spelling: TypeAlias = tuple[list[Any], dict[str, Any]]
+from gaudit.functions.registry import Respell, Spelling
 
 # What NumPy and PyTorch call the operands that the library calls `a` and `b`.
 OPERANDS = {"x1": "a", "x2": "b", "y": "b", "other": "b"}

@@ -1,7 +1,12 @@
-"""Runs a list of calls on a framework's tensors, giving each call's arguments the types that the library means."""
+"""Runs a list of calls on a framework's tensors, giving each call's arguments the types that the library means.
 
-from collections.abc import Callable, Mapping
-from functools import reduce
+The library knows floating-point numbers, int64 and booleans, and mixes them as NumPy does. Frameworks each have rules
+of their own, so a call's operands are brought to one type first, and its results to the kind that the engine gave.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from inspect import Parameter
 from types import ModuleType
 from typing import Any, NamedTuple, get_args
 
@@ -14,31 +19,40 @@ from gaudit.records.dtypes import dtype_named
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.subjects.frameworks import names_in
 
+_CASE_DTYPE = "case"  # Stands for the floating-point type of a run, which is not known until then.
+_DTYPE_OF_KIND = {"f": _CASE_DTYPE, "i": "int64", "b": "bool"}
 # Arguments that select, and so keep a type of their own beside floating-point operands.
-_SELECTORS = {"index": "int64", "ids": "int64", "condition": "bool", "mask": "bool", "where": "bool", "attn_mask": None}
-_TAKE_CLASSES = ("cross_entropy", "nll_loss")
+_SELECTORS = {
+    **dict.fromkeys(("index", "indices", "ids"), "int64"),
+    **dict.fromkeys(("condition", "mask", "where"), "bool"),
+}
 _WRITE_INTO_FIRST = ("setitem", "masked_fill", "scatter")
 # Frameworks apply a plain number to these without first rounding it to the tensor's type.
 _TAKE_NUMBERS = names_in("""
     add add_scaled affine bitwise_and bitwise_or clip div equal floor_divide greater greater_equal less less_equal mul
     not_equal pow remainder scale sub
 """)
-_FAMILIES_FOR_INTEGERS = ("Operators", "Constants", "Shape", "Indexing")
-_FOR_INTEGERS = names_in("""
-    abs add add_scaled affine argmax argmin cast ceil clip cummax cummin cumprod cumsum div einsum floor linear matmul
-    max max_pool1d max_pool2d max_pool3d maximum min minimum mul neg outer pow prod relu round scale sign sort square
-    stop_gradient sub sum topk trace where
-""")
+_FAMILIES_WITHOUT_INTEGER_KERNELS = ("Activations", "Convolution", "Pooling", "Resampling", "Losses")
 
 
 class Framework(NamedTuple):
     name: str
-    function_named: Callable[[str], Callable[..., Any] | None]  # Each takes the library's arguments, in its order.
+    module: ModuleType
+    table: Mapping[str, Callable[..., Any]]
+    namespaces: Sequence[ModuleType]  # Where to look by name for what is not in the table.
     dtype_named: Callable[[str], Any]
     tensor_of: Callable[[Any, Any], Any]
     cast: Callable[[Any, Any], Any]
     is_float: Callable[[Any], bool]
     promote_types: Callable[[Any, Any], Any]
+
+    def twin_of(self, function: Function) -> Callable[..., Any] | None:
+        """The same function on the framework's operators. It takes the library's arguments, in their order."""
+        if (key := self.module.__name__) in function.twins:
+            twin = function.twins[key]
+            return None if twin is None else partial(twin, self.module)
+        namesakes = (getattr(namespace, function.name, None) for namespace in self.namespaces)
+        return self.table.get(function.name) or next(filter(callable, namesakes), None)
 
 
 def functions_of(*modules: ModuleType) -> dict[str, Callable[..., Any]]:
@@ -51,16 +65,16 @@ class _Literal(NamedTuple):
     """A number or a list that stands for a tensor."""
 
     values: Any
-    dtype: str | None  # None for the floating-point type of the call.
+    dtype: str
 
 
 class _Step(NamedTuple):
     call: Call
-    function: Callable[..., Any]
+    twin: Callable[..., Any]
     arguments: dict[str, Any]
     positional: list[str]
     operands: list[str]  # The arguments that are brought to one type.
-    is_float: bool  # Whether that type is floating-point, whatever the tensors hold.
+    fallback_dtype: str | None  # That type, if none of them is floating-point. None leaves them as they are.
 
 
 class GraphRunner:
@@ -69,97 +83,128 @@ class GraphRunner:
     def __init__(self, calls: CallList, framework: Framework) -> None:
         self.framework = framework
         self.outputs = calls.outputs
-        self.steps = [self._prepare(call) for call in calls.calls]
+        self.steps = [_prepare(call, framework) for call in calls.calls]
 
     def run(self, inputs: Mapping[str, Any], dtype: Any) -> list[Any]:
-        values = dict(inputs)
+        """Run the graph. The floating-point constants that it makes are of type `dtype`."""
+        run = _Run(self.framework, inputs, dtype)
         for step in self.steps:
             try:
-                result = self._apply(step, values, dtype)
+                run.take(step)
             except GauditError as error:
                 error.location = step.call.location
                 raise
             except Exception as error:
                 message = f"{self.framework.name} refused {step.call.function}: {error}"
                 raise SubjectError(message, step.call.location) from error
-            values.update(zip(step.call.results, result if type(result) in (tuple, list) else [result], strict=True))
-        return [values[name] for name in self.outputs]
+        return [run.values[name] for name in self.outputs]
 
-    def _prepare(self, call: Call) -> _Step:
-        entry, function = find(call.function), self.framework.function_named(call.function)
-        if entry is None or function is None:
-            raise Unsupported(f"{self.framework.name} has no {call.function}", call.location)
-        parameters = entry.signature.parameters
-        tensors = [name for name, value in call.arguments.items() if _is_tensor(parameters[name].annotation, value)]
-        selectors = {*_SELECTORS, "target"} if call.function in _TAKE_CLASSES else _SELECTORS
-        operands = [name for name in tensors if name not in selectors]
-        keeps_numbers = call.function in _TAKE_NUMBERS and any(_holds(Ref, call.arguments[name]) for name in operands)
 
-        arguments = dict(call.arguments)
-        for name in tensors:
-            value, annotation = arguments[name], parameters[name].annotation
-            if parameters[name].kind is parameters[name].VAR_POSITIONAL or _is_list_of_tensors(annotation):
-                arguments[name] = [_spelt(item) for item in value]
-            elif not (keeps_numbers and name in operands and isinstance(value, int | float)):
-                arguments[name] = _spelt(value)
-        if isinstance(arguments.get("dtype"), str):
-            arguments["dtype"] = self.framework.dtype_named(dtype_named(arguments["dtype"]))
-        positional = [name for name, each in parameters.items() if each.kind is not each.KEYWORD_ONLY]
-        return _Step(call, function, arguments, positional, operands, _is_float(entry, call, operands))
+class _Run:
+    """The tensors of one run, by name."""
 
-    def _apply(self, step: _Step, values: Mapping[str, Any], dtype: Any) -> Any:
-        framework = self.framework
-        held = [values[ref.name] for name in step.operands for ref in _refs(step.arguments[name])]
-        floats = [tensor.dtype for tensor in held if framework.is_float(tensor)]
-        common = reduce(framework.promote_types, floats) if floats else dtype if step.is_float else None
-        if step.call.function in _WRITE_INTO_FIRST and isinstance(first := step.arguments[step.operands[0]], Ref):
-            common = values[first.name].dtype
+    def __init__(self, framework: Framework, inputs: Mapping[str, Any], dtype: Any) -> None:
+        self.framework = framework
+        self.dtype = dtype
+        self.values = {name: self._widened(tensor) for name, tensor in inputs.items() if tensor is not None}
 
-        def resolve(value: Any, wanted: Any) -> Any:
-            if isinstance(value, Ref):
-                tensor = values[value.name]
-                return tensor if wanted is None or tensor.dtype == wanted else framework.cast(tensor, wanted)
-            if isinstance(value, _Literal):
-                own = framework.dtype_named(value.dtype) if value.dtype else dtype
-                return framework.tensor_of(value.values, own if wanted is None else wanted)
-            return type(value)([resolve(item, wanted) for item in value]) if type(value) in (list, tuple) else value
-
+    def take(self, step: _Step) -> None:
+        common = self._common_dtype(step)
         arguments = {}
         for name, value in step.arguments.items():
-            selects = _SELECTORS.get(name)
-            arguments[name] = resolve(
-                value, common if name in step.operands else selects and framework.dtype_named(selects)
-            )
-        if not step.operands and step.is_float and arguments.get("dtype", dtype) is None:
-            arguments["dtype"] = dtype
-        return step.function(*[arguments.pop(name) for name in step.positional], **arguments)
+            wanted = common if name in step.operands else self._dtype_named(_SELECTORS.get(name))
+            arguments[name] = self._resolved(value, wanted)
+        if "dtype" in arguments and not step.operands and step.fallback_dtype == _CASE_DTYPE:  # Such as `zeros(3)`.
+            arguments["dtype"] = self.dtype
+        returned = step.twin(*[arguments.pop(name) for name in step.positional], **arguments)
+        results = returned if isinstance(returned, tuple | list) else [returned]
+        for name, kind, result in zip(step.call.results, step.call.kinds, results, strict=True):
+            wanted = None if kind == "f" else self._dtype_named(_DTYPE_OF_KIND[kind])
+            self.values[name] = self._cast(result, wanted)
+
+    def _common_dtype(self, step: _Step) -> Any:
+        operands = [step.arguments[name] for name in step.operands]
+        if step.call.function in _WRITE_INTO_FIRST and isinstance(operands[0], Ref):
+            return self.values[operands[0].name].dtype
+        tensors = [self.values[ref.name] for operand in operands for ref in _refs(operand)]
+        if floats := [tensor.dtype for tensor in tensors if self.framework.is_float(tensor)]:
+            return reduce(self.framework.promote_types, floats)
+        return self._dtype_named(step.fallback_dtype)
+
+    def _resolved(self, value: Any, wanted: Any) -> Any:
+        """The argument with the framework's tensors in it, as the type `wanted` if there is one."""
+        if isinstance(value, Ref):
+            return self._cast(self.values[value.name], wanted)
+        if isinstance(value, _Literal):
+            return self.framework.tensor_of(value.values, self._dtype_named(value.dtype) if wanted is None else wanted)
+        if type(value) in (list, tuple):
+            return type(value)([self._resolved(item, wanted) for item in value])
+        return value
+
+    def _widened(self, tensor: Any) -> Any:
+        is_integer = not self.framework.is_float(tensor) and tensor.dtype != self._dtype_named("bool")
+        return self._cast(tensor, self._dtype_named("int64")) if is_integer else tensor
+
+    def _cast(self, tensor: Any, wanted: Any) -> Any:
+        return tensor if wanted is None or tensor.dtype == wanted else self.framework.cast(tensor, wanted)
+
+    def _dtype_named(self, name: str | None) -> Any:
+        if name is None:
+            return None
+        return self.dtype if name == _CASE_DTYPE else self.framework.dtype_named(name)
 
 
-def _is_list_of_tensors(annotation: Any) -> bool:
-    return get_args(annotation) == (Tensor,)
+def _prepare(call: Call, framework: Framework) -> _Step:
+    function = find(call.function)
+    if function is None or (twin := framework.twin_of(function)) is None:
+        raise Unsupported(f"{framework.name} has no function that matches {call.function}", call.location)
+    parameters = function.signature.parameters
+    tensors = [name for name, value in call.arguments.items() if _is_tensor(parameters[name], value)]
+    operands = [name for name in tensors if name not in _SELECTORS and name not in function.selectors]
+    keeps_numbers = call.function in _TAKE_NUMBERS and any(_holds(Ref, call.arguments[name]) for name in operands)
+
+    arguments = dict(call.arguments)
+    for name in tensors:
+        value = arguments[name]
+        if _takes_a_list(parameters[name]):
+            arguments[name] = [_as_tensor(item) for item in value]
+        elif keeps_numbers and name in operands and isinstance(value, int | float):
+            arguments[name] = int(value) if isinstance(value, bool) else value
+        else:
+            arguments[name] = _as_tensor(value)
+    if isinstance(arguments.get("dtype"), str):
+        arguments["dtype"] = framework.dtype_named(dtype_named(arguments["dtype"]))
+    positional = [name for name, parameter in parameters.items() if parameter.kind is not Parameter.KEYWORD_ONLY]
+    return _Step(call, twin, arguments, positional, operands, _fallback_dtype(function, call, operands))
 
 
-def _is_tensor(annotation: Any, value: Any) -> bool:
+def _fallback_dtype(function: Function, call: Call, operands: list[str]) -> str | None:
+    """The type in which to compute on integers and booleans. Where frameworks refuse them, float64 holds them."""
+    if "f" in call.kinds and call.arguments.get("dtype") is None:
+        return _CASE_DTYPE
+    has_fraction = _holds(float, [call.arguments[name] for name in operands])
+    if has_fraction or function.family in _FAMILIES_WITHOUT_INTEGER_KERNELS:
+        return "float64"
+    if "b" not in call.kinds:
+        return "int64"
+    return None if function.family == "Operators" else "float64"  # `~` means one thing for a mask, another for 0 and 1.
+
+
+def _takes_a_list(parameter: Parameter) -> bool:
+    return parameter.kind is Parameter.VAR_POSITIONAL or get_args(parameter.annotation) == (Tensor,)
+
+
+def _is_tensor(parameter: Parameter, value: Any) -> bool:
     """Whether an argument is a tensor or a list of them. A number is a setting wherever one may be."""
-    options = get_args(annotation) or (annotation,)
-    return Tensor in options and value is not None and (_holds(Ref, value) or not {int, float} & set(options))
+    options = get_args(parameter.annotation) or (parameter.annotation,)
+    may_be_setting = int in options or float in options
+    return Tensor in options and value is not None and (_holds(Ref, value) or not may_be_setting)
 
 
-def _is_float(entry: Function, call: Call, operands: list[str]) -> bool:
-    if call.function in ("zeros", "ones", "eye"):
-        return True
-    if call.function == "div" and call.arguments["rounding_mode"] is None:
-        return True
-    numbers = [call.arguments[name] for name in operands or call.arguments] + [call.arguments.get("alpha")]
-    takes_integers = entry.family in _FAMILIES_FOR_INTEGERS or call.function in _FOR_INTEGERS
-    return _holds(float, numbers) or not takes_integers
-
-
-def _spelt(value: Any) -> Any:
+def _as_tensor(value: Any) -> Ref | _Literal:
     if isinstance(value, Ref):
         return value
-    kind = np.asarray(value).dtype.kind
-    return _Literal(value, {"b": "bool", "i": "int64"}.get(kind))
+    return _Literal(value, _DTYPE_OF_KIND.get(np.asarray(value).dtype.kind, _CASE_DTYPE))
 
 
 def _holds(kind: type, value: Any) -> bool:
@@ -167,4 +212,5 @@ def _holds(kind: type, value: Any) -> bool:
 
 
 def _refs(value: Any) -> list[Ref]:
-    return [item for item in (value if type(value) is list else [value]) if isinstance(item, Ref)]
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if isinstance(item, Ref)]

@@ -113,7 +113,7 @@ def rounding_sizes(
         changes = (abs, lambda value: value * value, _one_unless_zero)
         magnitudes, squares, counts = (results_of(_call_on(change, func, args, kwargs)) for change in changes)
         for at in rounded:
-            drift = magnitudes[at] * counts[at].sqrt() / 4 * (precision.accumulator_roundoff / precision.roundoff)
+            drift = magnitudes[at] * counts[at].sqrt() / 4 * precision.accumulator_share
             yield results[at], results[at].abs() + squares[at].sqrt().minimum(magnitudes[at]) + drift
     elif name in _ADDS:
         scale = abs(args[2] if len(args) > 2 else kwargs.get("alpha", 1))

@@ -1,5 +1,8 @@
 """Opening a subject and building its requests, without a spec."""
 
+from contextlib import contextmanager
+
+import jax
 import numpy as np
 
 from gaudit.records.case import Case, SubjectSpec
@@ -26,6 +29,18 @@ def request(inputs, upstream=None, dtype="float64", **keys):
     tensors = {name: given(values, dtype) for name, values in inputs.items()}
     keys.setdefault("wrt", [name for name, tensor in tensors.items() if tensor and tensor.dtype in PRECISIONS])
     return Request(tensors, upstream=upstream and [given(values, dtype) for values in upstream], **keys)
+
+
+@contextmanager
+def quick_jax_compiler():
+    """Compiling is nearly all that a test of JAX on small tensors takes, and optimizing is much of that."""
+    setting = "jax_disable_most_optimizations"
+    before = jax.config.read(setting)
+    jax.config.update(setting, True)
+    try:
+        yield
+    finally:
+        jax.config.update(setting, before)
 
 
 def normal(*shape, seed=0):

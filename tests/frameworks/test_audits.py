@@ -1,5 +1,6 @@
 """Whole audits of the examples, of a deep model, and of the frameworks themselves."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from gaudit.records.case import SubjectSpec
 from gaudit.records.dtypes import PRECISIONS
 from gaudit.records.options import Options
 from gaudit.spec import load_spec
+from tests.frameworks.support import quick_jax_compiler
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
@@ -61,7 +63,8 @@ def test_the_frameworks_raise_no_false_alarm(kind, dtype):
     cases = cases_in(ROOT / "specs/functions", dtype=dtype, subject=SubjectSpec(kind, from_option=True))
     if kind == "jax":  # It compiles every operation at every shape, so each dtype takes a third of the cases.
         cases = list(cases)[int(dtype == "float32") :: 3]
-    verdicts = {name_of(case): audit(case).verdict for case in cases}
+    with quick_jax_compiler() if dtype == "float64" else nullcontext():  # float32 gets the code that users get.
+        verdicts = {name_of(case): audit(case).verdict for case in cases}
     alarms = {name for name, verdict in verdicts.items() if verdict not in ("pass", "skip")}
     assert not alarms
     assert list(verdicts.values()).count("skip") <= len(verdicts) / 10

@@ -1,5 +1,6 @@
 """Recording an expression on the engine, and running the same text on NumPy or PyTorch as Python code."""
 
+import re
 import zlib
 from types import SimpleNamespace
 
@@ -27,6 +28,11 @@ NUMPY = {
     **{name: getattr(np, name) for name in np.__all__ if callable(getattr(np, name))},
     **{name: getattr(np.linalg, name) for name in ("norm", "inv", "solve", "det", "cholesky")},
 } | {"sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative, "inf": np.inf, "pi": np.pi}
+PYTORCH_ONLY = re.compile(r"\b(dim|keepdim|alpha|rounding_mode|descending|p)=|\.permute\(")
+
+
+def is_numpy_code(graph):
+    return set(re.findall(r"(\w+)\(", graph)) <= NUMPY.keys() and not PYTORCH_ONLY.search(graph)
 
 
 def seeded(examples):
@@ -39,19 +45,26 @@ def normal(shape, seed=0):
     return np.random.default_rng(seed).normal(size=shape)
 
 
-def inputs_of(sample):
+def case_of(sample):
     stated = {name: {"shape": list(spec)} if isinstance(spec, tuple) else spec for name, spec in sample.inputs.items()}
     (case,) = case_from_mapping({"graph": sample.graph, "inputs": stated}, Options())
+    return case
+
+
+def inputs_of(sample):
     seed = zlib.crc32(sample.graph.encode())
     return {
         name: make_tensor(spec, name, dtype=spec.dtype or "float64", seed=seed, params={})
-        for name, spec in case.inputs.items()
+        for name, spec in case_of(sample).inputs.items()
     }
 
 
+def constants_of(sample):
+    return [name for name, spec in sample.inputs.items() if isinstance(spec, dict) and spec.get("grad") is False]
+
+
 def record(sample):
-    constants = [name for name, spec in sample.inputs.items() if isinstance(spec, dict) and spec.get("grad") is False]
-    return Recording(sample.graph, constants, **inputs_of(sample))
+    return Recording(sample.graph, constants_of(sample), **inputs_of(sample))
 
 
 class Recording:
@@ -143,12 +156,12 @@ def torch_side(recording, run):
     )
 
 
-def assert_same_as_torch(recording, run, tolerance=1e-10):
+def assert_same_as_torch(recording, run):
     theirs = torch_side(recording, run)
     for output, expected in zip(recording.outputs, theirs.outputs, strict=True):
-        assert_close(output.value, expected, tolerance)
+        assert_close(output.value, expected, 1e-10)
     for name, gradient in recording.gradients().items():
-        assert_close(gradient, theirs.gradients[name], tolerance)
+        assert_close(gradient, theirs.gradients[name], 1e-10)
 
 
 def as_torch_code(text):

@@ -1,6 +1,4 @@
-"""Every sample of every registered function, against PyTorch, NumPy and finite differences."""
-
-import re
+"""Every sample of every registered function, against NumPy and finite differences. tests/frameworks has the rest."""
 
 import numpy as np
 import pytest
@@ -8,23 +6,15 @@ import pytest
 from gaudit.engine.replay import Replay
 from gaudit.functions.registry import all_functions, find
 from tests.functions.support import (
-    NUMPY,
     SAMPLES,
     assert_close,
     assert_derivatives_match_differences,
     assert_same_as_numpy,
-    assert_same_as_torch,
+    is_numpy_code,
     normal,
     record,
     run_numpy,
 )
-
-NUMPY_ONLY = re.compile(r"^pad\(.*'(maximum|minimum|mean|median|linear_ramp|odd)'")
-PYTORCH_ONLY = re.compile(r"\b(dim|keepdim|alpha|rounding_mode|descending|p)=|\.permute\(")
-
-
-def is_numpy_code(graph):
-    return set(re.findall(r"(\w+)\(", graph)) <= NUMPY.keys() and not PYTORCH_ONLY.search(graph)
 
 
 @pytest.mark.parametrize("name", all_functions())
@@ -42,17 +32,6 @@ def test_synonyms_and_aliases_name_one_thing_each():
     for function in all_functions().values():
         assert all(find(synonym) is function for synonym in function.synonyms)
         assert set(function.aliases.values()) <= set(function.signature.parameters), function.name
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("sample", [each for each in SAMPLES if not NUMPY_ONLY.search(each.values[0].graph)])
-def test_output_and_gradient_are_pytorchs(sample):
-    from gaudit.subjects.torch_functions import run_calls
-
-    recording = record(sample)
-    # Even in float64, the slope that PyTorch gives hardsigmoid is the float32 nearest to 1/6.
-    tolerance = 1e-7 if "hardsigmoid" in sample.graph else 1e-10
-    assert_same_as_torch(recording, lambda tensors: run_calls(recording.calls, tensors, "float64"), tolerance)
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")

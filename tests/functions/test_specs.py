@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from gaudit.checks.audit import audit
-from gaudit.functions.registry import all_functions
+from gaudit.functions.registry import all_functions, find
 from gaudit.records.options import Options
 from gaudit.spec import case_from_mapping, load_spec
+from tests.functions.support import case_of
 
 SPECS = sorted((Path(__file__).parents[2] / "specs" / "functions").glob("*.yaml"))
 
@@ -19,10 +20,15 @@ def test_the_specs_pass(path):
     assert verdicts == dict.fromkeys(verdicts, "pass")
 
 
-def test_every_function_has_a_spec():
+def functions_without_a_spec():
     text = "".join(path.read_text() for path in SPECS)
     named = {*re.findall(r"name: (\w+)", text), *re.findall(r"(\w+)\(", text)}
-    assert all_functions().keys() - named == {"getitem", "setitem"}  # They are written as subscripts.
+    return [name for name in all_functions() if name not in named]
+
+
+@pytest.mark.parametrize("name", functions_without_a_spec())
+def test_a_function_without_a_spec_passes_an_audit_of_its_first_sample(name):
+    assert audit(case_of(find(name).samples[0])).verdict == "pass"
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

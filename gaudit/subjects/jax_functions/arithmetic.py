@@ -12,16 +12,8 @@ from jax import Array, lax
 from gaudit.subjects.call_settings import as_tuple, axes_of, softmax_axes
 
 mul, scale, pow_ = jnp.multiply, jnp.multiply, operator.pow
-cast, neg, logsigmoid = jnp.astype, jnp.negative, jax.nn.log_sigmoid
-
-
-def _counted(x: Any) -> Any:
-    """Booleans as 0 and 1, for the operators that refuse them."""
-    return jnp.astype(x, int) if jnp.result_type(x) == jnp.bool_ else x
-
-
-def sign(x: Array) -> Array:
-    return jnp.sign(_counted(x))
+cast, neg = jnp.astype, jnp.negative
+logsigmoid, hardsigmoid, hardswish = jax.nn.log_sigmoid, jax.nn.hard_sigmoid, jax.nn.hard_swish
 
 
 def add(a: Any, b: Any, *, alpha: float) -> Array:
@@ -29,7 +21,7 @@ def add(a: Any, b: Any, *, alpha: float) -> Array:
 
 
 def sub(a: Any, b: Any, *, alpha: float) -> Array:
-    return jnp.subtract(_counted(a), _counted(b) if alpha == 1 else b * alpha)
+    return jnp.subtract(a, b if alpha == 1 else b * alpha)
 
 
 def div(a: Any, b: Any, *, rounding_mode: str | None) -> Array:
@@ -61,9 +53,6 @@ def softplus(x: Array, beta: float, threshold: float) -> Array:
 
 def hardtanh(x: Array, min_val: float, max_val: float) -> Array:
     return jax.nn.hard_tanh(x) if (min_val, max_val) == (-1, 1) else jnp.clip(x, min_val, max_val)
-
-
-hardsigmoid, hardswish = jax.nn.hard_sigmoid, jax.nn.hard_swish
 
 
 def _softmax(function: Callable[..., Array], x: Array, axis: Any, dtype: Any) -> Array:
@@ -105,7 +94,8 @@ def sort(x: Array, axis: int | None, kind: object, *, stable: object, descending
 
 def topk(x: Array, k: int, axis: int, largest: bool, sorted: bool) -> Array:
     rows = jnp.moveaxis(x, axis, -1)
-    return jnp.moveaxis(lax.top_k(rows, k)[0] if largest else -lax.top_k(-rows, k)[0], -1, axis)
+    best = lax.top_k(rows, k)[0] if largest else -lax.top_k(-rows, k)[0]
+    return jnp.moveaxis(best, -1, axis)
 
 
 def einsum(equation: str, operands: list[Array], *, optimize: object) -> Array:

@@ -1,10 +1,9 @@
 """The library's functions on PyTorch's own operators.
 
 A function whose signature is PyTorch's is found by its name. The modules here hold the others, which take NumPy's
-arguments or which PyTorch lacks.
+arguments or which PyTorch lacks. A function's own entry may give its twin instead.
 """
 
-from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
@@ -13,21 +12,15 @@ import torch.nn.functional as F
 
 from gaudit.records.calls import CallList
 from gaudit.subjects.graph_runner import Framework, GraphRunner, functions_of
-from gaudit.subjects.torch_functions import arithmetic, networks, reductions, shapes
+from gaudit.subjects.torch_functions import arithmetic, constants, indexing, networks, padding, reductions, shapes
 from gaudit.subjects.torch_targets import Target, Tensors
 from gaudit.subjects.torch_tensors import torch_dtype
 
-_TABLE = functions_of(arithmetic, networks, reductions, shapes)
-
-
-def _function_named(name: str) -> Callable[..., Any] | None:
-    found = (getattr(namespace, name, None) for namespace in (F, torch.linalg, torch, torch.special))
-    return _TABLE.get(name) or next(filter(callable, found), None)
-
-
-_PYTORCH = Framework(
+PYTORCH = Framework(
     name="PyTorch",
-    function_named=_function_named,
+    module=torch,
+    table=functions_of(arithmetic, constants, indexing, networks, padding, reductions, shapes),
+    namespaces=(F, torch.linalg, torch, torch.special),
     dtype_named=torch_dtype,
     tensor_of=lambda values, dtype: torch.tensor(values, dtype=dtype),
     cast=arithmetic.cast,
@@ -36,15 +29,10 @@ _PYTORCH = Framework(
 )
 
 
-def run_calls(calls: CallList, inputs: Mapping[str, torch.Tensor], dtype: torch.dtype | str) -> list[torch.Tensor]:
-    """Run a graph. Constants that it makes are of type `dtype`."""
-    return GraphRunner(calls, _PYTORCH).run(inputs, torch_dtype(dtype) if isinstance(dtype, str) else dtype)
-
-
 class GraphTarget(Target):
     def __init__(self, calls: CallList, device: torch.device) -> None:
         super().__init__(self._call, {})
-        self.runner = GraphRunner(calls, _PYTORCH)
+        self.runner = GraphRunner(calls, PYTORCH)
         self.device = device
 
     def arrange(self, inputs: Tensors, dtype: torch.dtype, widened: bool) -> tuple[list[Any], dict[str, Any]]:

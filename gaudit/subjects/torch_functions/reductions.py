@@ -61,7 +61,8 @@ def _extreme(largest: bool, x: Tensor, axis: Any, out: None, keepdims: bool, ini
         return _reduce(function, x, axis, keepdims)
     if not x.numel():
         return _reduce(torch.sum, x, axis, keepdims) + initial
-    beaten = (-math.inf if largest else math.inf) if x.is_floating_point() else int(initial)
+    infinity = -math.inf if largest else math.inf
+    beaten = infinity if x.is_floating_point() else int(initial)
     return pair(_reduce(function, _masked(x, where, beaten), axis, keepdims), x.new_tensor(initial))
 
 
@@ -69,18 +70,20 @@ max_, min_ = partial(_extreme, True), partial(_extreme, False)
 
 
 def argmax(x: Tensor, axis: int | None, out: None, *, keepdims: bool) -> Tensor:
-    return (x if x.is_floating_point() else x.long()).argmax(axis, keepdims)
+    return x.argmax(axis, keepdims)
 
 
 def argmin(x: Tensor, axis: int | None, out: None, *, keepdims: bool) -> Tensor:
-    return (x if x.is_floating_point() else x.long()).argmin(axis, keepdims)
+    return x.argmin(axis, keepdims)
 
 
 def var(x: Tensor, axis: Any, dtype: Dtype, out: None, ddof: float, keepdims: bool, *, where: Any, mean: Any) -> Tensor:
     x = x.to(dtype)
     if where is None and mean is None:
         return _reduce(partial(torch.var, correction=ddof), x, axis, keepdims)
-    centred = _masked(x - (_mean(x, axis, None, None, True, where=where) if mean is None else mean), where, 0)
+    if mean is None:
+        mean = _mean(x, axis, None, None, keepdims=True, where=where)
+    centred = _masked(x - mean, where, 0)
     count = _reduce(torch.sum, _masked(torch.ones_like(x), where, 0), axis, keepdims)
     return _reduce(torch.sum, centred.square(), axis, keepdims) / (count - ddof).clamp(min=0)
 
@@ -89,7 +92,8 @@ def std(x: Tensor, axis: Any, dtype: Dtype, out: None, ddof: float, keepdims: bo
     if where is None and mean is None:
         return _reduce(partial(torch.std, correction=ddof), x.to(dtype), axis, keepdims)
     variance = var(x, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
-    return torch.where(variance == 0, 0, torch.where(variance == 0, 1, variance).sqrt())
+    is_flat = variance == 0  # There `torch.std` has slope 0, and a bare root NaN.
+    return torch.where(is_flat, 0, torch.where(is_flat, 1, variance).sqrt())
 
 
 def logsumexp(x: Tensor, axis: Any, keepdims: bool) -> Tensor:
@@ -110,7 +114,8 @@ def _softmax(function: Callable[..., Tensor], x: Tensor, axis: Any, dtype: Dtype
     if not axes:
         return function(x[..., None], -1, dtype)[..., 0]
     last = tuple(range(-len(axes), 0))
-    return function(_merged(x, axes), -1, dtype).unflatten(-1, [x.shape[each] for each in axes]).movedim(last, axes)
+    rows = function(_merged(x, axes), -1, dtype)
+    return rows.unflatten(-1, [x.shape[each] for each in axes]).movedim(last, axes)
 
 
 softmax, log_softmax = partial(_softmax, torch.softmax), partial(_softmax, torch.log_softmax)

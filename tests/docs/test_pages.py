@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a toolchain, a cluster or a download, and are run by the tests of the adapters, of Dask and of the models.
 RUN_ELSEWHERE = re.compile(r"command:|--scheduler|cases/|huggingface|MiniLM")
+WHOLE_SWEEP = "gaudit check examples/sweep_pattern --allow-code"  # Run by tests/run/test_sweep_example.py.
 
 
 def blocks(language):
@@ -27,7 +28,7 @@ def blocks(language):
 @pytest.fixture
 def shell(tmp_path):
     """Runs a command in a folder that looks like the repository, with this environment's programs on the path."""
-    for name in ("examples", "specs"):
+    for name in ("examples", "specs/reference"):  # The other specs take long, and have tests of their own.
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("node_modules", "target"))
     environment = {
         **os.environ,
@@ -44,7 +45,7 @@ def test_commands_run(shell, page):
     scripts = re.findall(r"^```sh\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
     runnable = "".join(script for script in scripts if not RUN_ELSEWHERE.search(script))
     for line in runnable.replace("\\\n", "").splitlines():
-        if re.match(r"(\w+=1 )?(gaudit |pytest --gaudit|python examples)", line):
+        if re.match(r"(\w+=1 )?(gaudit |pytest --gaudit|python examples)", line) and line != WHOLE_SWEEP:
             done = shell(line)
             assert done.returncode in (0, 1), done.stdout + done.stderr  # Many examples show a failure.
             assert "Traceback" not in done.stderr

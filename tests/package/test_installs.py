@@ -16,15 +16,31 @@ def run(*words, cwd):
     return done.stdout
 
 
+def audit_the_specs(venv):
+    folder = venv.parent
+    summary = run(venv / "bin" / "gaudit", "check", "specs/reference", "-o", "report.html", cwd=folder)
+    assert "67 pass, 2 xfail" in summary
+    assert "<script" in (folder / "report.html").read_text(encoding="utf-8")
+    assert (venv / "share" / "man" / "man1" / "gaudit.1").is_file()
+    (folder / "report.html").unlink()
+
+
 @pytest.mark.slow
-def test_a_wheel_audits_the_specs(tmp_path):
-    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", ROOT, cwd=tmp_path)
-    run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
-    programs = tmp_path / "venv" / "bin"
-    run(programs / "pip", "install", "--quiet", "--no-compile", *tmp_path.glob("*.whl"), cwd=tmp_path)
+def test_a_wheel_and_then_a_git_url_audit_the_specs(tmp_path):
+    """One test, so that the dependencies are installed once however the tests are shared out."""
+    venv = tmp_path / "venv"
+    pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python", "--quiet"]
+    run(sys.executable, "-m", "venv", "--without-pip", venv, cwd=tmp_path)
     shutil.copytree(ROOT / "specs", tmp_path / "specs")
 
-    assert "67 pass, 2 xfail" in run(programs / "gaudit", "check", "specs/reference", "-o", "report.html", cwd=tmp_path)
-    assert "skip" in run(programs / "gaudit", "check", "specs/frameworks", cwd=tmp_path)
-    assert "<script" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert (tmp_path / "venv" / "share" / "man" / "man1" / "gaudit.1").is_file()
+    run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", ROOT, cwd=tmp_path)
+    run(*pip, "install", "--no-compile", *tmp_path.glob("*.whl"), cwd=tmp_path)
+    audit_the_specs(venv)
+    assert "skip" in run(venv / "bin" / "gaudit", "check", "specs/frameworks", cwd=tmp_path)
+
+    if not (ROOT / ".git").exists():
+        pytest.skip("the wheel works, but this copy of the source has no git URL")
+    run(*pip, "uninstall", "--yes", "gradient-audit", cwd=tmp_path)
+    assert not (venv / "bin" / "gaudit").exists()
+    run(*pip, "install", "--no-compile", f"git+{ROOT.as_uri()}", cwd=tmp_path)  # What is committed, and no more.
+    audit_the_specs(venv)

@@ -4,6 +4,7 @@ from gaudit.onnx_import.catalogue import OperatorInfo, operators
 from gaudit.onnx_import.cutting import cut_model
 from gaudit.onnx_import.datasets import TestData, read_test_data
 from gaudit.onnx_import.model import Model, ModelInput, load_model
+from gaudit.onnx_import.ops.control import steer
 from gaudit.onnx_import.recorder import record_model
 from gaudit.onnx_import.tensors import read_tensor
 
@@ -18,4 +19,5 @@ __all__ = [
     "read_tensor",
     "read_test_data",
     "record_model",
+    "steer",
 ]

@@ -7,6 +7,8 @@ from gaudit.engine import Tensor
 from gaudit.functions.axes import checked_axis
 from gaudit.records.errors import Refusal
 
+_SLICED_DIRECTLY = 4
+
 
 def aligned(vector: Tensor, axis: int, rank: int) -> Tensor:
     """Shape a vector so that it broadcasts along one axis of a tensor of this rank."""
@@ -26,7 +28,7 @@ def axes_from(axis: int, rank: int) -> tuple[int, ...]:
 def unstacked(x: Tensor) -> list[Tensor]:
     """Split along the first axis. It halves, since the gradient of each slice is as large as what it was cut from."""
     count = x.shape[0]
-    if count <= 4:
+    if count <= _SLICED_DIRECTLY:
         return [x[position] for position in range(count)]
     return unstacked(x[: count // 2]) + unstacked(x[count // 2 :])
 

@@ -14,7 +14,7 @@ from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError
 
 _FIRST_IR_WITH_PRIVATE_WEIGHTS = 4  # Before it, every initializer had to be listed as an input too.
-_LARGEST_SHAPE_CONSTANT = 64
+_LARGEST_SHAPE_CONSTANT = 64  # Shape inference needs the values of initializers up to this many elements.
 
 
 def cut_model(path: Path, outputs: Sequence[str], inputs: Mapping[str, Array]) -> ModelProto:
@@ -29,9 +29,7 @@ def cut_model(path: Path, outputs: Sequence[str], inputs: Mapping[str, Array]) -
         positions, sources = _between(body, outputs, inputs)
         by_outputs = {tuple(node.output): node for node in whole.graph.node}
         nodes = [by_outputs[body.nodes[position].outputs] for position in positions]
-        for tensor in _tensors_in([*whole.graph.node, *(node for found in whole.functions for node in found.node)]):
-            if tensor.data_location == TensorProto.EXTERNAL:
-                tensor.CopyFrom(numpy_helper.from_array(decode(tensor, path), tensor.name))
+        _embed_external_data(whole, path)
 
     declared = _declared_types(whole, body)
     new_inputs = [_input(name, inputs[name], declared) for name in inputs if name in sources]
@@ -53,6 +51,14 @@ def _between(body: Body, outputs: Sequence[str], inputs: Mapping[str, Array]) ->
     if unknown := needed.difference(inputs, body.inputs, body.initializers):
         raise GauditError(f"the model has no value '{min(unknown)}'")
     return positions[::-1], needed
+
+
+def _embed_external_data(whole: ModelProto, path: Path) -> None:
+    """Read in the tensors that nodes hold. The main graph's initializers are copied from the parsed model."""
+    in_functions = (node for function in whole.functions for node in function.node)
+    for tensor in _tensors_in([*whole.graph.node, *in_functions]):
+        if tensor.data_location == TensorProto.EXTERNAL:
+            tensor.CopyFrom(numpy_helper.from_array(decode(tensor, path), tensor.name))
 
 
 def _tensors_in(nodes: Iterable[NodeProto]) -> Iterator[TensorProto]:
@@ -77,9 +83,8 @@ def _declared_types(whole: ModelProto, body: Body) -> dict[str, ValueInfoProto]:
         for name, values in body.initializers.items()
         if values.size <= _LARGEST_SHAPE_CONSTANT
     ]
-    graph = helper.make_graph(
-        whole.graph.node, "types", inputs, whole.graph.output, small, None, whole.graph.value_info
-    )
+    own = whole.graph
+    graph = helper.make_graph(own.node, "types", inputs, own.output, small, value_info=own.value_info)
     graph = onnx.shape_inference.infer_shapes(_model_like(whole, graph)).graph
     return {value.name: value for value in (*graph.value_info, *graph.output, *graph.input)}
 

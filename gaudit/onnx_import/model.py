@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from onnx import ModelProto, ValueInfoProto
+from onnx import ModelProto, TensorShapeProto, ValueInfoProto
 
 from gaudit.onnx_import.files import blaming, read_proto
 from gaudit.onnx_import.literals import literals
@@ -27,7 +27,6 @@ class ModelInput(NamedTuple):
 class Model:
     path: Path
     inputs: list[ModelInput]  # Those that have no initializer.
-    output_dtypes: dict[str, str]  # Of the outputs that are declared as tensors.
     main: Function
     functions: Mapping[FunctionKey, Function]
     literals: frozenset[str]  # The initializers that are constants of the source, not weights.
@@ -78,9 +77,7 @@ def parse_model(proto: ModelProto, path: Path) -> Model:
     functions = {key: found._replace(opsets={**main.opsets, **found.opsets}) for key, found in functions.items()}
     validate(main, functions)
     inputs = {value.name: _model_input(value) for value in proto.graph.input if value.name in main.body.inputs}
-    declared = zip(main.body.outputs, main.body.output_types, strict=True)
-    output_dtypes = {name: dtype_of(code, f"the output '{name}'") for name, (code, _) in declared if code}
-    return Model(path, list(inputs.values()), output_dtypes, main, functions, literals(proto.graph, main))
+    return Model(path, list(inputs.values()), main, functions, literals(proto.graph, main))
 
 
 def _model_input(value: ValueInfoProto) -> ModelInput:
@@ -89,11 +86,11 @@ def _model_input(value: ValueInfoProto) -> ModelInput:
         raise GauditError(f"the input '{value.name}' is not a tensor, and only tensors can be given to a model")
     tensor = declared.tensor_type
     dtype = dtype_of(tensor.elem_type, f"the input '{value.name}'")
-    if not tensor.HasField("shape"):
-        return ModelInput(value.name, dtype, None)
-    # Some converters write -1 for a dynamic axis.
-    dims = (
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else str(dim.dim_param) or None
-        for dim in tensor.shape.dim
-    )
-    return ModelInput(value.name, dtype, tuple(dims))
+    dims = tuple(map(_size_or_name, tensor.shape.dim)) if tensor.HasField("shape") else None
+    return ModelInput(value.name, dtype, dims)
+
+
+def _size_or_name(dim: TensorShapeProto.Dimension) -> int | str | None:
+    if dim.HasField("dim_value") and dim.dim_value >= 0:  # Some converters write -1 for a dynamic axis.
+        return dim.dim_value
+    return str(dim.dim_param) or None

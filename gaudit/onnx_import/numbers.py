@@ -1,5 +1,6 @@
 """ONNX's element types on an engine that has only float64, int64 and bool."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 
@@ -8,8 +9,8 @@ import numpy as np
 
 from gaudit.engine import Tensor
 from gaudit.engine.choices import choice, to_bool, to_int
-from gaudit.engine.elementwise import to_float
 from gaudit.engine.graph import Primitive
+from gaudit.functions.piecewise import as_float
 from gaudit.onnx_import.tensors import kind_of, numpy_type
 from gaudit.records.dtypes import PRECISIONS, Array, round_to
 
@@ -31,7 +32,7 @@ def as_kind(x: Tensor, dtype: str) -> Tensor:
     """Convert to the engine's type for `dtype`, unless the tensor has it already."""
     match kind_of(dtype):
         case "float":
-            return x if x.is_float else to_float(x)
+            return as_float(x)
         case "int":
             return to_int(x) if x.is_float or x.is_bool else x
     return x if x.is_bool else to_bool(x)
@@ -45,6 +46,17 @@ def limits(dtype: str) -> tuple[float, float]:
         return int(integers.min), int(integers.max)
     floats = ml_dtypes.finfo(numpy_type(dtype))  # type: ignore[no-untyped-call]
     return float(floats.min), float(floats.max)
+
+
+def neutral_for(dtype: str, *, largest: bool) -> float:
+    """Return the value that never wins a maximum, or else a minimum."""
+    match kind_of(dtype):
+        case "float":
+            return -math.inf if largest else math.inf
+        case "int":
+            lowest, highest = limits(dtype)
+            return lowest if largest else min(highest, limits("int64")[1])  # The engine holds a uint64 as int64.
+    return not largest
 
 
 _wrap = choice("wrap_between", lambda x, low, high: (x - low) % (high - low + 1) + low)

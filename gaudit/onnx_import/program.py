@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, helper
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, ValueInfoProto, helper
 
 from gaudit.onnx_import.tensors import decode, decode_sparse
 from gaudit.records.dtypes import Array
@@ -22,6 +22,13 @@ class Reference(NamedTuple):
     """An attribute inside a function that takes its value from the call's attribute of this name."""
 
     name: str
+
+
+class OutputType(NamedTuple):
+    """What a graph declares of an output. Whatever it leaves open is 0."""
+
+    code: int  # ONNX's number for the element type.
+    sizes: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +67,7 @@ class Body:
     initializers: dict[str, Array]
     nodes: tuple[Node, ...]
     outputs: tuple[str, ...]
-    output_types: tuple[tuple[int, tuple[int, ...]], ...] = ()  # Element type and fixed sizes, as far as declared.
+    output_types: tuple[OutputType, ...] = ()
 
     @cached_property
     def captured(self) -> set[str]:
@@ -77,9 +84,11 @@ class Body:
 
 
 class Function(NamedTuple):
+    """What can be called: the main graph, a function of the model, or the standard's definition of an operator."""
+
     body: Body
     opsets: Opsets
-    defaults: dict[str, Any]
+    defaults: dict[str, Any]  # Of its attributes.
 
 
 def parse_opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
@@ -91,9 +100,13 @@ def parse_graph(graph: GraphProto, owner: Path) -> Body:
     initializers |= {_text(tensor.values.name): decode_sparse(tensor, owner) for tensor in graph.sparse_initializer}
     inputs = tuple(_text(value.name) for value in graph.input if value.name not in initializers)
     nodes = _in_order([parse_node(node, owner) for node in graph.node], {*inputs, *initializers})
-    declared = (value.type.tensor_type for value in graph.output)
-    output_types = tuple((kind.elem_type, tuple(dim.dim_value for dim in kind.shape.dim)) for kind in declared)
-    return Body(inputs, initializers, nodes, tuple(_text(value.name) for value in graph.output), output_types)
+    outputs = tuple(_text(value.name) for value in graph.output)
+    return Body(inputs, initializers, nodes, outputs, tuple(map(_output_type, graph.output)))
+
+
+def _output_type(value: ValueInfoProto) -> OutputType:
+    declared = value.type.tensor_type
+    return OutputType(declared.elem_type, tuple(dim.dim_value for dim in declared.shape.dim))
 
 
 def parse_function(function: FunctionProto, owner: Path) -> Function:
@@ -152,12 +165,7 @@ def _domain(name: str) -> str:
 
 def _in_order(nodes: Sequence[Node], given: set[str]) -> tuple[Node, ...]:
     """Sort nodes after what they read, and otherwise keep their order. Converters often leave them unsorted."""
-    producers: dict[str, int] = {}
-    for position, node in enumerate(nodes):
-        for name in filter(None, node.outputs):
-            if name in producers or name in given:
-                raise GauditError(f"{node} defines the value '{name}', which already exists")
-            producers[name] = position
+    producers = _producers(nodes, given)
     awaited = [{producers[name] for name in node.reads if name in producers} for node in nodes]
     readers = defaultdict(list)
     for position, sources in enumerate(awaited):
@@ -177,3 +185,14 @@ def _in_order(nodes: Sequence[Node], given: set[str]) -> tuple[Node, ...]:
         stuck = next(node for node, sources in zip(nodes, awaited, strict=True) if sources)
         raise GauditError(f"the graph has a cycle, on which {stuck} depends")
     return tuple(ordered)
+
+
+def _producers(nodes: Sequence[Node], given: set[str]) -> dict[str, int]:
+    """Return the position of the node that defines each value."""
+    producers: dict[str, int] = {}
+    for position, node in enumerate(nodes):
+        for name in filter(None, node.outputs):
+            if name in producers or name in given:
+                raise GauditError(f"{node} defines the value '{name}', which already exists")
+            producers[name] = position
+    return producers

@@ -17,7 +17,7 @@ from gaudit.onnx_import.program import Body, Function, Node, Opsets, Reference
 from gaudit.onnx_import.registry import FIRST_OPSET, find
 from gaudit.onnx_import.schemas import schema_of
 from gaudit.onnx_import.values import Typed, Value, constant
-from gaudit.records.dtypes import PRECISIONS, round_to
+from gaudit.records.dtypes import PRECISIONS, Array, round_to
 from gaudit.records.errors import GauditError, LimitExceeded, Location, Refusal
 
 MAX_NODES_RUN = 250_000  # With every loop unrolled and every function expanded.
@@ -51,6 +51,14 @@ class Call:
     def outputs(self) -> int:
         return len(self.node.outputs)
 
+    def attributes(self) -> dict[str, Any]:
+        """Return the node's attributes, with each reference replaced by what the function's caller gave."""
+        resolved = {
+            name: self.scope.attributes.get(value.name) if isinstance(value, Reference) else value
+            for name, value in self.node.attributes.items()
+        }
+        return {name: value for name, value in resolved.items() if value is not None}
+
     def random(self) -> np.random.Generator:
         name = f"{self.scope.path}{self.node.name} {self.node.outputs}"
         return np.random.default_rng([self.recorder.seed % 2**64, zlib.crc32(name.encode())])
@@ -82,6 +90,8 @@ class Call:
 
 
 class Recorder:
+    """One run of a model. With no `graph`, its values are only computed."""
+
     def __init__(self, model: Model, graph: Graph | None, seed: int, dtype: str | None, watch: Watch | None) -> None:
         self.model = model
         self.graph = graph
@@ -116,6 +126,7 @@ class Recorder:
             self.graph.origin = origin
 
     def _naming(self, origin: Origin, error: GauditError) -> GauditError:
+        """Put the node in front of an error's message, unless a node inside it has been named already."""
         if error.location is None:
             error.message = f"node '{origin.name}' ({origin.operator}): {error.message}"
             error.args, error.location = (error.message,), Location(str(self.model.path))
@@ -137,12 +148,9 @@ class Recorder:
         return results
 
     def _apply(self, call: Call, inputs: list[Value]) -> list[Value]:
+        """Run a node as the model's own function, else as a registered operator, else as the standard's body."""
         node, scope = call.node, call.scope
-        resolved = {
-            name: scope.attributes.get(value.name) if isinstance(value, Reference) else value
-            for name, value in node.attributes.items()
-        }
-        attributes = {name: value for name, value in resolved.items() if value is not None}
+        attributes = call.attributes()
         if function := self.model.functions.get(node.key):
             return call.run_function(function, inputs, attributes, scope.fused)
 
@@ -150,8 +158,8 @@ class Recorder:
         schema = schema_of(node.domain, node.op_type, opset)
         dtypes = schema.output_dtypes(inputs) if schema else [None]
         if found := find(node.domain, node.op_type, opset):
-            given = max((position + 1 for position, name in enumerate(node.inputs) if name), default=0)
-            results = found(inputs[:given], attributes, call)[: call.outputs]
+            last_given = max((position for position, name in enumerate(node.inputs) if name), default=-1)
+            results = found(inputs[: last_given + 1], attributes, call)[: call.outputs]
             dtypes += dtypes[-1:] * len(results)  # The last formal output may stand for many.
             return [_typed(result, dtype, inputs) for result, dtype in zip(results, dtypes, strict=False)]
         if schema and schema.has_body:
@@ -173,11 +181,14 @@ class Recorder:
         if tensor.graph or value.dtype not in PRECISIONS:
             return value
         if tensor not in self._joined:
-            distinct = tensor.batched[tuple(slice(None if stride else 1) for stride in tensor.batched.strides)]
-            exact = np.array_equal(round_to(distinct, dtype), distinct, equal_nan=True)
-            self._joined[tensor] = tensor if exact else to_float(graph.adopt(tensor))
+            self._joined[tensor] = tensor if _is_exact_in(tensor.batched, dtype) else to_float(graph.adopt(tensor))
             graph.store(self._joined[tensor], dtype)
         return Typed(self._joined[tensor], value.dtype)
+
+
+def _is_exact_in(values: Array, dtype: str) -> bool:
+    without_repeats = values[tuple(slice(None if stride else 1) for stride in values.strides)]  # Of a broadcast.
+    return np.array_equal(round_to(without_repeats, dtype), without_repeats, equal_nan=True)
 
 
 def _typed(result: Tensor | Value, dtype: str | None, inputs: Sequence[Value]) -> Value:

@@ -9,8 +9,11 @@ An operator is a plain function: inputs by position, attributes by keyword. An i
     int, float      the one recorded number, for what decides a shape and cannot be replayed
     Ints, Floats    the same for a list of numbers
 
-So a setting that one opset has as an attribute and a later one as an input needs only one function. A result is a
-`Value`, or a `Tensor` where the operator's schema gives its type, or a tuple of them.
+So a setting that one opset has as an attribute and a later one as an input needs only one function. An attribute that
+is annotated with a `Literal` must be one of its values, and a keyword `context` gets the node's `Context`.
+
+A result is a `Value`, or a tuple of them. A bare `Tensor` gets the type that the operator's schema gives it, or else
+that of the first input.
 """
 
 import importlib
@@ -19,7 +22,7 @@ import pkgutil
 import typing
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, cached_property
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from gaudit.engine import Tensor
 from gaudit.engine.choices import stop_gradient
@@ -36,6 +39,8 @@ _OPERATORS: dict[tuple[str, str], list["Operator"]] = {}
 
 
 class Operator:
+    """One version of an operator. It calls the function with what its annotations ask for."""
+
     def __init__(self, implementation: Callable[..., Any], since: int) -> None:
         self.implementation = implementation
         self.since = since
@@ -45,9 +50,13 @@ class Operator:
         return inspect.signature(self.implementation, eval_str=True).parameters
 
     @cached_property
-    def _inputs(self) -> list[tuple[inspect.Parameter, Any]]:
+    def _inputs(self) -> list[inspect.Parameter]:
         positional = (found for found in self._parameters.values() if found.kind < found.KEYWORD_ONLY)
-        return [(parameter, _without_none(parameter.annotation)) for parameter in positional]
+        return [parameter.replace(annotation=_without_none(parameter.annotation)) for parameter in positional]
+
+    @cached_property
+    def _attributes(self) -> list[inspect.Parameter]:
+        return [parameter for parameter in self._parameters.values() if parameter.kind is parameter.KEYWORD_ONLY]
 
     def unknown(self, attributes: Collection[str]) -> list[str]:
         """Return the attributes that it does not take. One with `**settings` leaves that to its schema."""
@@ -57,22 +66,36 @@ class Operator:
 
     def reads_once(self, position: int) -> bool:
         """Whether it takes this input as plain numbers, which get no gradient."""
-        return position < len(self._inputs) and self._inputs[position][1] in (int, float, bool, Ints, Floats)
+        return position < len(self._inputs) and self._inputs[position].annotation in (int, float, Ints, Floats)
 
     def __call__(self, inputs: Sequence[Value], attributes: Mapping[str, Any], context: Context) -> tuple[Any, ...]:
-        arguments = []
-        for position, value in enumerate(inputs):
-            parameter, wanted = self._inputs[min(position, len(self._inputs) - 1)] if self._inputs else (None, None)
-            if parameter is None or (position >= len(self._inputs) and parameter.kind is not parameter.VAR_POSITIONAL):
-                raise Refusal(f"it has {len(inputs)} inputs, and at most {len(self._inputs)} are supported")
-            if value is None and parameter.default is not parameter.empty:
-                arguments.append(parameter.default)
-            else:
-                arguments.append(_convert(value, wanted, parameter.name))
+        arguments = [_argument(*pair) for pair in zip(inputs, self._parameters_for(len(inputs)), strict=False)]
         if "context" in self._parameters:
             attributes = {**attributes, "context": context}
+        self._check(len(inputs), attributes)
         results = self.implementation(*arguments, **attributes)
         return results if isinstance(results, tuple) else (results,)
+
+    def _check(self, inputs_given: int, attributes: Mapping[str, Any]) -> None:
+        """Refuse a node that leaves out what has no default, or names an option that there is not."""
+        for parameter in [*self._inputs[inputs_given:], *self._attributes]:
+            name = parameter.name
+            if name in attributes and typing.get_origin(parameter.annotation) is Literal:
+                check_option(name, attributes[name], typing.get_args(parameter.annotation))
+            elif name not in attributes and _is_required(parameter):
+                kind = "attribute" if parameter.kind is parameter.KEYWORD_ONLY else "input"
+                raise Refusal(f"its {kind} '{name}' is missing")
+
+    def _parameters_for(self, count: int) -> list[inspect.Parameter]:
+        """Return a parameter for each of so many inputs. A last one such as `*operands` takes all that are left."""
+        surplus = count - len(self._inputs)
+        if surplus > 0 and not any(parameter.kind is parameter.VAR_POSITIONAL for parameter in self._inputs):
+            raise Refusal(f"it has {count} inputs, and at most {len(self._inputs)} are supported")
+        return self._inputs + self._inputs[-1:] * surplus
+
+
+def _is_required(parameter: inspect.Parameter) -> bool:
+    return parameter.default is parameter.empty and parameter.kind is not parameter.VAR_POSITIONAL
 
 
 def _without_none(annotation: Any) -> Any:
@@ -80,7 +103,11 @@ def _without_none(annotation: Any) -> Any:
     return members[0] if annotation != Value and type(None) in members else annotation
 
 
-def _convert(value: Value, wanted: Any, name: str) -> Any:
+def _argument(value: Value, parameter: inspect.Parameter) -> Any:
+    """Convert an input to what its parameter's annotation asks for."""
+    name, wanted = parameter.name, parameter.annotation
+    if value is None and parameter.default is not parameter.empty:
+        return parameter.default
     if wanted == Value:
         return value
     if value is None:
@@ -89,14 +116,17 @@ def _convert(value: Value, wanted: Any, name: str) -> Any:
         raise Refusal(f"its input '{name}' must be {'a tensor' if isinstance(value, list) else 'a sequence'}")
     if isinstance(value, list) or wanted is Typed:
         return value
-    if wanted is Tensor:
-        return value.tensor
-    # The node marks where the gradient of a float ends, so that a report can name it.
-    numbers = (stop_gradient(value.tensor) if value.tensor.is_float else value.tensor).value.reshape(-1).tolist()
+    return value.tensor if wanted is Tensor else _plain_numbers(value.tensor, wanted, name)
+
+
+def _plain_numbers(tensor: Tensor, wanted: Any, name: str) -> Any:
+    if tensor.is_float:
+        tensor = stop_gradient(tensor)  # A node that marks where the gradient ends, so that a report can name it.
+    numbers = tensor.value.reshape(-1).tolist()
     if wanted in (Ints, Floats):
         return list(map(int if wanted == Ints else float, numbers))
     if len(numbers) != 1:
-        raise Refusal(f"its input '{name}' must be one number, not of shape {list(value.tensor.shape)}")
+        raise Refusal(f"its input '{name}' must be one number, not of shape {list(tensor.shape)}")
     return wanted(numbers[0])
 
 
@@ -106,11 +136,29 @@ def operator(*names: str, since: int = 1, domain: str = "") -> Callable[[Impleme
     def register(implementation: Implementation) -> Implementation:
         for name in names:
             versions = _OPERATORS.setdefault((domain, name), [])
+            if any(version.since == since for version in versions):
+                raise ValueError(f"{name} is already registered from opset {since}")
             versions.append(Operator(implementation, since))
             versions.sort(key=lambda version: version.since)
         return implementation
 
     return register
+
+
+def unary(name: str, function: Callable[[Tensor], Tensor]) -> None:
+    """Register a function of one tensor as an operator that has no attributes."""
+
+    @operator(name)
+    def apply(x: Tensor) -> Tensor:
+        return function(x)
+
+
+def binary(name: str, function: Callable[[Tensor, Tensor], Tensor]) -> None:
+    """Register a function of two tensors as an operator that has no attributes."""
+
+    @operator(name)
+    def apply(a: Tensor, b: Tensor) -> Tensor:
+        return function(a, b)
 
 
 @cache
@@ -122,15 +170,17 @@ def registered() -> Mapping[tuple[str, str], list[Operator]]:
 
 
 def find(domain: str, name: str, opset: int) -> Operator | None:
-    return next((found for found in reversed(registered().get((domain, name), [])) if found.since <= opset), None)
+    """Return the version that is in force at this opset."""
+    versions = registered().get((domain, name), [])
+    return next((version for version in reversed(versions) if version.since <= opset), None)
 
 
 def option(attribute: str, chosen: str, options: Mapping[str, Option]) -> Option:
     """Look up the value of an attribute that names one of a few options."""
-    return options[one_of(attribute, chosen, options)]
+    check_option(attribute, chosen, options)
+    return options[chosen]
 
 
-def one_of(attribute: str, chosen: str, options: Collection[str]) -> str:
+def check_option(attribute: str, chosen: str, options: Collection[str]) -> None:
     if chosen not in options:
         raise Refusal(f"{attribute} must be one of {', '.join(options)}, not '{chosen}'")
-    return chosen

@@ -1,5 +1,6 @@
 """What the standard says of each operator: its attributes, its types, and the function body that defines it."""
 
+import re
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
@@ -24,14 +25,21 @@ class Schema:
     def __init__(self, schema: Any, opset: int) -> None:  # onnx's type stubs lack half of an OpSchema.
         self._schema = schema
         self._opset = opset
-        self._inputs = [formal.type_str for formal in schema.inputs]
-        self._required = {at: formal.name for at, formal in enumerate(schema.inputs) if formal.option.name == "Single"}
-        self._outputs = [formal.type_str for formal in schema.outputs]
-        self._attributes = {name: (int(found.type), found.required) for name, found in schema.attributes.items()}
+        self._input_types = [formal.type_str for formal in schema.inputs]  # Type variables, such as `T`.
+        self._output_types = [formal.type_str for formal in schema.outputs]
+        self._required_inputs = {
+            position: formal.name for position, formal in enumerate(schema.inputs) if formal.option.name == "Single"
+        }
+        self._attribute_types = {name: int(found.type) for name, found in schema.attributes.items()}
+        self._required_attributes = [name for name, found in schema.attributes.items() if found.required]
         self.has_body: bool = schema.has_function or schema.has_context_dependent_function
 
     def check(self, node: Node) -> None:
         """Refuse a node that has the wrong attributes, or the wrong number of inputs or outputs."""
+        self._check_counts(node)
+        self._check_attributes(node)
+
+    def _check_counts(self, node: Node) -> None:
         schema = self._schema
         for kind, count, least, most in (
             ("inputs", len(node.inputs), schema.min_input, schema.max_input),
@@ -41,15 +49,17 @@ class Schema:
                 limit = f"at least {least}" if count < least else f"at most {most}"
                 raise GauditError(f"{node} has {count} {kind}, and takes {limit} at opset {self._opset}")
         for position, name in enumerate(node.inputs):
-            if not name and position in self._required:
-                raise GauditError(f"{node} lacks its input '{self._required[position]}'")
+            if not name and position in self._required_inputs:
+                raise GauditError(f"{node} lacks its input '{self._required_inputs[position]}'")
+
+    def _check_attributes(self, node: Node) -> None:
         for name, found in node.attribute_types.items():
-            if name not in self._attributes:
+            if name not in self._attribute_types:
                 raise GauditError(f"{node} has the attribute '{name}', which it does not take at opset {self._opset}")
-            if found != self._attributes[name][0] and not isinstance(node.attributes[name], Reference):
+            if found != self._attribute_types[name] and not isinstance(node.attributes[name], Reference):
                 raise GauditError(f"the attribute '{name}' of {node} has the wrong type")
-        for name, (_, required) in self._attributes.items():
-            if required and name not in node.attributes:
+        for name in self._required_attributes:
+            if name not in node.attributes:
                 raise GauditError(f"{node} lacks the attribute '{name}'")
 
     @cached_property
@@ -69,7 +79,7 @@ class Schema:
         """
         bound: dict[str, str] = {}
         for position, value in enumerate(inputs):
-            variable = self._inputs[min(position, len(self._inputs) - 1)]
+            variable = self._input_types[min(position, len(self._input_types) - 1)]
             if isinstance(value, Typed) and variable in self._kinds:
                 kind, first = kind_of(value.dtype), bound.setdefault(variable, value.dtype)
                 if kind not in self._kinds[variable]:
@@ -77,13 +87,14 @@ class Schema:
                     raise Refusal(f"its input {position} must hold {wanted}, not {value.dtype}")
                 if kind != kind_of(first):
                     raise Refusal(f"its inputs must have one type, not {first} and {value.dtype}")
-        return [bound.get(variable) or _only(self._allowed.get(variable, set())) for variable in self._outputs]
+        return [bound.get(variable) or _only(self._allowed.get(variable, set())) for variable in self._output_types]
 
     def expand(self, node: Node, attributes: Mapping[str, Any], inputs: Sequence[Value]) -> Function:
         """Return the function that defines this node."""
         schema = self._schema
         fixed, dependent = schema.function_opset_versions, schema.context_dependent_function_opset_versions
-        version = max([found for found in (*fixed, *dependent) if found <= self._opset] or [min((*fixed, *dependent))])
+        versions = [*fixed, *dependent]
+        version = max((found for found in versions if found <= self._opset), default=min(versions))
         try:
             if version in fixed:
                 serialized = schema.get_function_with_opset_version(version)
@@ -103,7 +114,7 @@ class Schema:
         proto = helper.make_node(node.op_type, node.inputs, node.outputs)
         for name, value in attributes.items():
             stored = numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
-            proto.attribute.append(helper.make_attribute(name, stored, attr_type=self._attributes[name][0]))
+            proto.attribute.append(helper.make_attribute(name, stored, attr_type=self._attribute_types[name]))
         return proto.SerializeToString()
 
 
@@ -117,8 +128,8 @@ def schema_of(domain: str, name: str, opset: int) -> Schema | None:
 
 
 def _dtypes(type_names: set[str]) -> set[str]:
-    """Return the real element types among names such as `tensor(float)` and `seq(tensor(int8))`."""
-    elements = {name[7:-1].upper() for name in type_names if name.startswith("tensor(")}
+    """Return the real element types of the tensors among names such as `tensor(float)` and `seq(tensor(int8))`."""
+    elements = {match[1].upper() for name in type_names if (match := re.fullmatch(r"tensor\((\w+)\)", name))}
     real = elements - {"STRING", "COMPLEX64", "COMPLEX128"}
     return {dtype_of(TensorProto.DataType.Value(element)) for element in real}
 

@@ -29,6 +29,11 @@ def dtype_of(code: int, subject: str = "a tensor") -> str:
     return _NUMPY_TYPES[code].name
 
 
+def dtype_or(code: int, default: str) -> str:
+    """Return the type that an attribute names, or the default where the attribute is not set."""
+    return default if code == TensorProto.UNDEFINED else dtype_of(code)
+
+
 def code_of(dtype: str) -> int:
     return _CODES[dtype]
 
@@ -65,7 +70,8 @@ def decode_sparse(tensor: SparseTensorProto, owner: Path) -> Array:
     reserve(tensor.dims)
     try:
         dense = np.zeros(tuple(tensor.dims), values.dtype)
-        dense.flat[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)] = values
+        positions = indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), dense.shape)
+        dense.flat[positions] = values
     except (ValueError, TypeError, IndexError):
         raise GauditError(f"the indices of sparse tensor '{tensor.values.name}' do not fit its shape") from None
     return dense

@@ -35,7 +35,7 @@ def validate(main: Function, functions: Mapping[FunctionKey, Function]) -> None:
 
 def _in_use(main: Function, functions: Mapping[FunctionKey, Function]) -> Iterator[tuple[str, Function]]:
     """Yield the main graph and each function that it calls, with the path of the first call."""
-    calls: dict[FunctionKey | None, set[FunctionKey]] = {None: set()}
+    calls: dict[FunctionKey | None, set[FunctionKey]] = {None: set()}  # None is the main graph.
     pending: list[tuple[str, FunctionKey | None]] = [("", None)]
     for path, key in pending:
         function = functions[key] if key else main
@@ -49,7 +49,9 @@ def _in_use(main: Function, functions: Mapping[FunctionKey, Function]) -> Iterat
     try:
         graphlib.TopologicalSorter(calls).prepare()
     except graphlib.CycleError as error:
-        raise GauditError(f"the model's function '{error.args[1][0][1]}' calls itself") from None
+        _, cycle = error.args
+        _, name, _ = cycle[0]
+        raise GauditError(f"the model's function '{name}' calls itself") from None
 
 
 def _check_opset(opsets: Opsets) -> None:

@@ -38,7 +38,7 @@ def test_a_model_describes_itself(tmp_path):
     )
     assert model.inputs == [ModelInput("x", "float32", ("batch", 3, None)), ModelInput("ids", "int32", None)]
     assert {name: values.dtype.name for name, values in model.initializers.items()} == {"w": "float64"}
-    assert (model.outputs, model.output_dtypes, model.narrowest_float) == (["y"], {"y": "float16"}, "float16")
+    assert (model.outputs, model.narrowest_float) == (["y"], "float16")
 
 
 @pytest.mark.parametrize(

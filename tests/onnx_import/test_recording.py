@@ -8,6 +8,7 @@ from gaudit.engine import Origin, as_tensor
 from gaudit.engine.graph import Role
 from gaudit.engine.replay import FREE, Replay
 from gaudit.onnx_import import cut_model, load_model, record_model, recorder
+from gaudit.onnx_import.ops import control
 from gaudit.records.errors import GauditError, LimitExceeded, Refusal
 from tests.onnx_import.support import onnxruntime_outputs, run_file, save_text
 
@@ -71,8 +72,9 @@ def test_a_loop_is_unrolled(tmp_path):
 
 
 @pytest.mark.parametrize("trips", [10**12, None])
-def test_a_loop_past_the_limit_is_refused(tmp_path, trips):
-    with pytest.raises(LimitExceeded, match=r"node 'loop' \(Loop\): .* 10,000 trips"):
+def test_a_loop_past_the_limit_is_refused(tmp_path, monkeypatch, trips):
+    monkeypatch.setattr(control, "MAX_TRIPS", 100)
+    with pytest.raises(LimitExceeded, match=r"node 'loop' \(Loop\): .* 100 trips"):
         run_body(tmp_path, loop(trips, "next = Identity(state)"))
 
 
@@ -100,6 +102,10 @@ def test_sequences_and_optionals(tmp_path):
         ("y = Gather(x, x)", "node 'y' (Gather): its input 1 must hold integers"),
         ("s = Shape(x) y = Add(x, s)", "must have one type, not float32 and int64"),
         ("y = DepthToSpace <blocksize = 2> (x)", "node 'y' (DepthToSpace): its attributes do not fit"),
+        ('y = Gelu <approximate = "erf"> (x)', "approximate must be one of none, tanh, not 'erf'"),
+        ("y = com.microsoft.Attention(x, x)", "node 'y' (Attention): its attribute 'num_heads' is missing"),
+        ("y = com.microsoft.FusedMatMul(x)", "node 'y' (FusedMatMul): its input 'b' is missing"),
+        ("y = com.microsoft.QuickGelu(x, x)", "it has 2 inputs, and at most 1 are supported"),
         (loop(2, "next = MatMul(state, i)"), "node 'loop[0] > next' (MatMul)"),
     ],
 )
@@ -125,6 +131,20 @@ def test_a_root_at_zero_has_no_finite_gradient(tmp_path, operator):
 def test_activations_have_finite_gradients_in_the_tails(tmp_path, operator):
     run = run_body(tmp_path, f"y = {operator}(x)", {"x": np.array([-1000, 0, 1000], np.float32)})
     assert np.isfinite(run.gradients(ONES)["x"]).all()
+
+
+def test_log_softmax_keeps_the_digits_of_a_probability_close_to_one(tmp_path):
+    run = run_body(tmp_path, "y = LogSoftmax(x)", {"x": np.array([0, 50, 0], np.float32)})
+    assert run.values["y"][1] == pytest.approx(-2 * np.exp(-50), rel=1e-12, abs=0)
+    assert run.gradients({"y": np.eye(3)[1]})["x"] == pytest.approx(np.exp(-50) * np.array([-1, 2, -1]), 1e-12, abs=0)
+
+
+@pytest.mark.parametrize(("fmod", "expected"), [(0, np.remainder), (1, np.fmod)])
+@pytest.mark.parametrize("divisor", [3.0, -3.0])
+def test_mod_is_exact_where_the_quotient_is_large(tmp_path, fmod, expected, divisor):
+    x = np.array([1e20, -1e20, 7], np.float32)
+    run = run_body(tmp_path, f"b = Constant <value_float = {divisor}> () y = Mod <fmod = {fmod}> (x, b)", {"x": x})
+    assert run.values["y"].tolist() == expected(x, divisor).tolist()
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,17 @@
 """Activations. Most have a function body too, but these forms keep their digits in the tails."""
 
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
 from gaudit.engine import Tensor, choices
-from gaudit.engine.elementwise import exp, expm1, log1p, logaddexp, sigmoid, where
-from gaudit.engine.graph import Primitive, Role
-from gaudit.engine.movement import sum_over
+from gaudit.engine.elementwise import expm1, logaddexp, sigmoid, where
 from gaudit.functions import activations
 from gaudit.functions.axes import along, checked_axis
 from gaudit.functions.piecewise import abs_
-from gaudit.functions.reductions import shift_for_exp
 from gaudit.onnx_import.axes import as_matrix
-from gaudit.onnx_import.ops.arithmetic import unary
-from gaudit.onnx_import.registry import one_of, operator
+from gaudit.onnx_import.registry import operator, unary
 
 unary("Relu", activations.relu)
 unary("Sigmoid", sigmoid)
@@ -54,8 +51,8 @@ def celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
 
 
 @operator("Gelu")
-def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
-    return activations.gelu(x, "tanh" if one_of("approximate", approximate, ("none", "tanh")) == "tanh" else "none")
+def gelu(x: Tensor, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
+    return activations.gelu(x, approximate)
 
 
 @operator("Swish")
@@ -78,23 +75,11 @@ def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
     return activations.hardtanh(alpha * x + beta, 0.0, 1.0)
 
 
-# Any element would give the same function, so this is no kink.
-_is_leader = Primitive("is_leader", Role.FREEZES, lambda x: np.arange(x.shape[-1]) == x.argmax(-1, keepdims=True))
-
-
-def log_softmax(x: Tensor, axis: int) -> Tensor:
-    """Take the leading term's 1 out of the sum, which keeps the digits of a probability that is close to 1."""
-
-    def of_rows(rows: Tensor) -> Tensor:
-        shifted, _ = shift_for_exp(rows, (rows.ndim - 1,), through_log=True)
-        terms = where(_is_leader(rows), expm1(shifted), exp(shifted))
-        return shifted - log1p(sum_over(terms, [-1]))
-
-    return along(x, axis, of_rows) if x.size else x
-
-
 def _hardmax(x: Tensor, axis: int) -> Tensor:
-    return along(x, axis, lambda rows: choices.equal(choices.argmax(rows), np.arange(rows.shape[-1]))) if x.size else x
+    def mark_first_largest(rows: Tensor) -> Tensor:
+        return choices.equal(choices.argmax(rows), np.arange(rows.shape[-1]))
+
+    return along(x, axis, mark_first_largest) if x.size else x
 
 
 def _over_an_axis(name: str, function: Callable[[Tensor, int], Tensor]) -> None:
@@ -108,5 +93,5 @@ def _over_an_axis(name: str, function: Callable[[Tensor, int], Tensor]) -> None:
 
 
 _over_an_axis("Softmax", activations.softmax)
-_over_an_axis("LogSoftmax", log_softmax)
+_over_an_axis("LogSoftmax", activations.log_softmax)
 _over_an_axis("Hardmax", _hardmax)

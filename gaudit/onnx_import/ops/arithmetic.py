@@ -9,24 +9,18 @@ from gaudit.engine import Tensor, as_tensor, choices, elementwise
 from gaudit.engine.elementwise import where
 from gaudit.functions import piecewise
 from gaudit.functions.elementwise import pow_, reciprocal
+from gaudit.functions.operators import remainder
 from gaudit.onnx_import.numbers import step_function
-from gaudit.onnx_import.registry import operator
+from gaudit.onnx_import.registry import binary, operator, unary
 from gaudit.onnx_import.values import Typed
 from gaudit.records.errors import Refusal
 
 _truncated_quotient = choices.choice("truncated_quotient", lambda a, b: np.sign(a * np.sign(b)) * (abs(a) // abs(b)))
 
 
-def unary(name: str, function: Callable[[Tensor], Tensor]) -> None:
-    @operator(name)
-    def apply(x: Tensor) -> Tensor:
-        return function(x)
-
-
-def binary(name: str, function: Callable[[Tensor, Tensor], Tensor]) -> None:
-    @operator(name)
-    def apply(a: Tensor, b: Tensor) -> Tensor:
-        return function(a, b)
+def plus(x: Tensor, bias: Tensor | None) -> Tensor:
+    """Add an optional input."""
+    return x if bias is None else x + bias
 
 
 def _folding(name: str, function: Callable[[Tensor, Tensor], Tensor]) -> None:
@@ -75,8 +69,12 @@ def div(a: Tensor, b: Tensor) -> Tensor:
 
 @operator("Mod")
 def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
-    quotient = (_truncated_quotient if fmod else choices.floor_divide)(a, _divisor(b))
-    return a - quotient * where(choices.equal(quotient, 0), 0, b)  # An infinite b may fit zero times.
+    """The result has the sign of `b`, or with `fmod` that of `a`."""
+    if not fmod:
+        return remainder(a, _divisor(b))
+    if a.is_float:
+        return remainder(a, where(choices.equal(a < 0, b < 0), b, -b))
+    return a - _truncated_quotient(a, _divisor(b)) * b
 
 
 @operator("Pow")
@@ -92,7 +90,8 @@ def mean(*operands: Tensor) -> Tensor:
 
 @operator("Clip", since=11)
 def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
-    return piecewise.clip(x, *(bound if bound is None else bound.reshape(()) for bound in (low, high)))
+    bounds = [None if bound is None else bound.reshape(()) for bound in (low, high)]
+    return piecewise.clip(x, *bounds)
 
 
 @operator("Clip")

@@ -7,17 +7,19 @@ import numpy as np
 from gaudit.engine import Tensor, as_tensor
 from gaudit.engine.elementwise import tanh, where
 from gaudit.engine.matrices import matmul
-from gaudit.engine.memory import reserve
 from gaudit.engine.movement import concat, pad
 from gaudit.engine.rows import as_index
 from gaudit.functions.attention import attend, share_heads
+from gaudit.functions.constants import eye
 from gaudit.functions.piecewise import as_float
 from gaudit.onnx_import.registry import operator
 from gaudit.onnx_import.values import Context
 from gaudit.records.errors import Refusal
 
+_AFTER_SOFTMAX = 3  # The `qk_matmul_output_mode` that asks for the weights. Lower ones ask for earlier stages.
 
-def split_heads(x: Tensor, heads: int) -> Tensor:
+
+def _split_heads(x: Tensor, heads: int) -> Tensor:
     """Turn (batch, length, heads * width) into (batch, heads, length, width)."""
     if heads < 1:
         raise Refusal("inputs with 3 axes need the number of heads")
@@ -25,7 +27,7 @@ def split_heads(x: Tensor, heads: int) -> Tensor:
     return x.reshape((batch, length, heads, hidden // heads)).transpose((0, 2, 1, 3))
 
 
-def merge_heads(x: Tensor) -> Tensor:
+def _merge_heads(x: Tensor) -> Tensor:
     batch, heads, length, width = x.shape
     return x.transpose((0, 2, 1, 3)).reshape((batch, length, heads * width))
 
@@ -36,6 +38,37 @@ def _with_mask(scores: Tensor, mask: Tensor) -> Tensor:
     if mask.is_bool:
         return where(pad(mask, missing), scores, -math.inf)
     return scores + pad(as_float(mask), missing, -math.inf)
+
+
+def _with_past(key: Tensor, value: Tensor, past_key: Tensor | None, past_value: Tensor | None) -> tuple[Tensor, Tensor]:
+    if past_key is None and past_value is None:
+        return key, value
+    if past_key is None or past_value is None:
+        raise Refusal("it needs both the past keys and the past values, or neither")
+    return concat([past_key, key], 2), concat([past_value, value], 2)
+
+
+def _within_reach(scores: Tensor, cached: int, key_lengths: Tensor | None, left: int, right: int) -> Tensor:
+    """Hide the keys past their length, or more than `left` before a query or `right` after it. -1 sets no limit.
+
+    The queries come after the `cached` keys, or are the last before the end of the keys where lengths are given.
+    """
+    queries, keys = scores.shape[-2:]
+    first_query, positions = as_tensor(cached), np.arange(keys)
+    if key_lengths is not None:
+        ends = as_index(key_lengths, keys + 1, negative=False).reshape((key_lengths.size, 1, 1, 1))
+        scores, first_query = where(ends > positions, scores, -math.inf), ends - queries
+    ahead = positions - (first_query + np.arange(queries)[:, None])
+    if right >= 0:
+        scores = where(ahead <= right, scores, -math.inf)
+    if left >= 0:
+        scores = where(ahead >= -left, scores, -math.inf)
+    return scores
+
+
+def _weights(scores: Tensor) -> Tensor:
+    """The softmax, with zeros for a row that is all masked."""
+    return attend(scores, eye(scores.shape[-1]))
 
 
 @operator("Attention")
@@ -61,29 +94,20 @@ def attention(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     is_packed = query.ndim == 3
     if is_packed:
-        query = split_heads(query, q_num_heads)
-        key, value = split_heads(key, kv_num_heads), split_heads(value, kv_num_heads)
-    _, heads, length, width = query.shape
-    if (past_key is None) != (past_value is None):
-        raise Refusal("it needs both the past keys and the past values, or neither")
-    start = as_tensor(0)  # The position of the first query among the keys.
-    if past_key is not None and past_value is not None:
-        key, value, start = concat([past_key, key], 2), concat([past_value, value], 2), as_tensor(past_key.shape[2])
+        query = _split_heads(query, q_num_heads)
+        key, value = _split_heads(key, kv_num_heads), _split_heads(value, kv_num_heads)
+    _, heads, _, width = query.shape
+    key, value = _with_past(key, value, past_key, past_value)
+    cached = 0 if past_key is None else past_key.shape[2]
+    if scale is None:
+        scale = 1 / math.sqrt(max(width, 1))
 
-    products = matmul(query * (1 / math.sqrt(max(width, 1)) if scale is None else scale), share_heads(key, heads).mT)
+    products = matmul(query * scale, share_heads(key, heads).mT)
     capped = softcap * tanh(products / softcap) if softcap > 0 else products
-    scores, positions = capped if mask is None else _with_mask(capped, mask), np.arange(key.shape[2])
-    if key_lengths is not None:
-        ends = as_index(key_lengths, key.shape[2] + 1, negative=False).reshape((key_lengths.size, 1, 1, 1))
-        scores, start = where(ends > positions, scores, -math.inf), ends - length
-    ahead = positions - (start + np.arange(length)[:, None])
-    if is_causal or right_window_size >= 0:
-        scores = where(ahead <= (0 if is_causal else right_window_size), scores, -math.inf)
-    if left_window_size >= 0:
-        scores = where(ahead >= -left_window_size, scores, -math.inf)
+    scores = capped if mask is None else _with_mask(capped, mask)
+    scores = _within_reach(scores, cached, key_lengths, left_window_size, 0 if is_causal else right_window_size)
+    y = attend(scores, share_heads(value, heads))
 
-    y, stages = attend(scores, share_heads(value, heads)), [products, capped, scores]
-    if qk_matmul_output_mode == len(stages) and context.outputs == 4:
-        reserve((len(positions), len(positions)))
-        stages.append(attend(scores, as_tensor(np.eye(len(positions)))))
-    return merge_heads(y) if is_packed else y, key, value, stages[min(qk_matmul_output_mode, len(stages) - 1)]
+    wants_weights = qk_matmul_output_mode == _AFTER_SOFTMAX and context.outputs == 4
+    stage = _weights(scores) if wants_weights else {0: products, 1: capped}.get(qk_matmul_output_mode, scores)
+    return _merge_heads(y) if is_packed else y, key, value, stage

@@ -18,7 +18,7 @@ _POWERS_OF_TWO = "float8_e8m0fnu"
 _EXPONENTS: dict[str, Callable[[Array], Array]] = {
     "up": np.ceil,
     "down": np.floor,
-    "nearest": lambda exponent: np.floor(exponent + np.log2(4 / 3)),
+    "nearest": lambda exponent: np.floor(exponent + np.log2(4 / 3)),  # Up from 1.5 times a power of two.
 }
 
 
@@ -34,7 +34,7 @@ _power_of_two = choice("to_power_of_two", _to_power_of_two)
 _reinterpret = choice("bit_cast", lambda x, old, new: widen(x.astype(numpy_type(old)).view(numpy_type(new))))
 
 
-def converted(x: Typed, dtype: str, saturate: bool = True, round_mode: str = "up") -> Typed:
+def _converted(x: Typed, dtype: str, saturate: bool, round_mode: str) -> Typed:
     tensor: Tensor = x.tensor
     if dtype == x.dtype:
         return x
@@ -51,12 +51,12 @@ def converted(x: Typed, dtype: str, saturate: bool = True, round_mode: str = "up
 
 @operator("Cast")
 def cast(x: Typed, *, to: int, saturate: int = 1, round_mode: str = "up") -> Typed:
-    return converted(x, dtype_of(to, "its result"), bool(saturate), round_mode)
+    return _converted(x, dtype_of(to, "its result"), bool(saturate), round_mode)
 
 
 @operator("CastLike")
 def cast_like(x: Typed, target: Typed, *, saturate: int = 1, round_mode: str = "up") -> Typed:
-    return converted(x, target.dtype, bool(saturate), round_mode)
+    return _converted(x, target.dtype, bool(saturate), round_mode)
 
 
 @operator("BitCast")

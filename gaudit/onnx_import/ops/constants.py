@@ -8,17 +8,22 @@ from gaudit.engine import Tensor, as_tensor
 from gaudit.engine.choices import ceil, floor_divide
 from gaudit.engine.memory import reserve
 from gaudit.engine.movement import broadcast_to
+from gaudit.functions.constants import eye
 from gaudit.onnx_import.numbers import as_kind
 from gaudit.onnx_import.registry import operator
-from gaudit.onnx_import.tensors import dtype_of
+from gaudit.onnx_import.tensors import dtype_or
 from gaudit.onnx_import.values import Ints, Typed, constant
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import Refusal
 
+# The attributes that can give a Constant its value. A tensor keeps its own type.
 _CONSTANT_TYPES: dict[str, Any] = {
-    **dict.fromkeys(("value", "sparse_value")),
-    **dict.fromkeys(("value_int", "value_ints"), np.int64),
-    **dict.fromkeys(("value_float", "value_floats"), np.float32),
+    "value": None,
+    "sparse_value": None,
+    "value_int": np.int64,
+    "value_ints": np.int64,
+    "value_float": np.float32,
+    "value_floats": np.float32,
 }
 
 
@@ -39,8 +44,8 @@ def constant_of_shape(shape: Ints, *, value: Array | None = None) -> Typed:
 @operator("EyeLike")
 def eye_like(x: Typed, *, dtype: int = 0, k: int = 0) -> Typed:
     rows, columns = x.tensor.shape
-    name = dtype_of(dtype) if dtype else x.dtype
-    return Typed(as_kind(as_tensor(np.eye(rows, columns, k)), name), name)
+    name = dtype_or(dtype, x.dtype)
+    return Typed(as_kind(eye(rows, columns, k), name), name)
 
 
 @operator("Range")

@@ -10,9 +10,9 @@ from gaudit.engine.movement import pad
 from gaudit.engine.windows import fold, unfold
 from gaudit.functions.convolution import convolve, convolve_transposed
 from gaudit.functions.grids import sample_grid
-from gaudit.functions.sliding import Padding, per_axis, same_padding, slides_over, span, windows_of
+from gaudit.functions.sliding import Padding, Slide, per_axis, same_padding, slides_over, span, windows_of
 from gaudit.onnx_import.axes import aligned, pairs
-from gaudit.onnx_import.registry import one_of, operator
+from gaudit.onnx_import.registry import check_option, operator
 from gaudit.onnx_import.values import Ints
 from gaudit.records.errors import Refusal
 
@@ -20,14 +20,21 @@ _AUTO_PADS = ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER")
 
 
 def padding_for(sizes: Ints, kernel: Ints, strides: Ints, dilations: Ints, pads: Ints, auto_pad: str) -> Padding:
+    """Return the padding that `pads` states, or that `auto_pad` asks for."""
     rank = len(sizes)
     if not rank:
         raise Refusal("the input must have a batch axis, a channel axis and at least one spatial axis")
-    if one_of("auto_pad", auto_pad or "NOTSET", _AUTO_PADS).startswith("SAME"):
+    check_option("auto_pad", auto_pad or "NOTSET", _AUTO_PADS)
+    if auto_pad.startswith("SAME"):
         settings = {"kernel_shape": kernel, "strides": strides, "dilations": dilations}
         widths = same_padding(tuple(sizes), *(per_axis(name, values, rank) for name, values in settings.items()))
         return widths if auto_pad == "SAME_UPPER" else [(after, before) for before, after in widths]
     return pairs(pads, rank) if pads and auto_pad != "VALID" else [(0, 0)] * rank
+
+
+def _slides(sizes: Ints, kernel: Ints, strides: Ints, dilations: Ints, pads: Ints) -> list[Slide]:
+    padding = padding_for(sizes, kernel, strides, dilations, pads, "NOTSET")
+    return slides_over(tuple(sizes), kernel, strides, padding, dilations)
 
 
 def _kernel_of(weight: Tensor, kernel_shape: Ints) -> Ints:
@@ -91,13 +98,23 @@ def col2im(
     pads: Ints = (),
     strides: Ints = (1,),
 ) -> Tensor:
-    padding = padding_for(image_shape, block_shape, strides, dilations, pads, "NOTSET")
-    slides = slides_over(tuple(image_shape), block_shape, strides, padding, dilations)
+    slides = _slides(image_shape, block_shape, strides, dilations, pads)
     windows = windows_of(slides)
-    blocks = columns.reshape(
-        (columns.shape[0], columns.shape[1] // math.prod(block_shape), *block_shape, *windows.counts)
-    )
+    batch, channels = columns.shape[0], columns.shape[1] // math.prod(block_shape)
+    blocks = columns.reshape((batch, channels, *block_shape, *windows.counts))
     return pad(fold(blocks, windows=windows), [(-slide.widths[0], -slide.widths[1]) for slide in slides])
+
+
+def _displaced_grid(offset: Tensor, slides: list[Slide], planes: int) -> Tensor:
+    """Return where each tap of each window reads, as a grid for `sample_grid`."""
+    windows, rank = windows_of(slides), len(slides)
+    taps, outputs = math.prod(slide.kernel for slide in slides), math.prod(windows.counts)
+    # Unfolding the coordinates of a padded image gives where each tap would fall without its offset.
+    margins = np.reshape([slide.before for slide in slides], (rank, *[1] * rank))
+    regular = unfold(np.indices(windows.sizes) - margins, windows=windows).reshape((rank, taps, outputs))
+    positions = offset.reshape((planes, taps, rank, outputs)).mT + regular.transpose((1, 2, 0))
+    normalized = (2 * positions + 1) / np.array([slide.size for slide in slides]) - 1
+    return normalized[..., ::-1].reshape((planes, taps * outputs, *[1] * (rank - 1), rank))
 
 
 @operator("DeformConv")
@@ -116,24 +133,14 @@ def deform_conv(
     strides: Ints = (1,),
 ) -> Tensor:
     (batch, channels), sizes, kernel = x.shape[:2], x.shape[2:], _kernel_of(weight, kernel_shape)
-    slides = slides_over(
-        sizes, kernel, strides, padding_for(sizes, kernel, strides, dilations, pads, "NOTSET"), dilations
-    )
-    windows, rank = windows_of(slides), len(sizes)
-    planes, taps, outputs = batch * offset_group, math.prod(kernel), math.prod(windows.counts)
-
-    # Unfolding the coordinates of a padded image gives where each tap would fall without its offset.
-    coordinates = np.indices(windows.sizes) - np.reshape([slide.before for slide in slides], (rank, *[1] * rank))
-    regular = unfold(coordinates, windows=windows).reshape((rank, taps, outputs)).transpose((1, 2, 0))
-    positions = offset.reshape((planes, taps, rank, outputs)).mT + regular
-    grid = ((2 * positions + 1) / np.array(sizes) - 1)[..., ::-1].reshape(
-        (planes, taps * outputs, *[1] * (rank - 1), rank)
-    )
+    slides = _slides(sizes, kernel, strides, dilations, pads)
+    counts, planes = windows_of(slides).counts, batch * offset_group
+    grid = _displaced_grid(offset, slides, planes)
     samples = sample_grid(x.reshape((planes, channels // offset_group, *sizes)), grid, "bilinear", "zeros", False)
     if mask is not None:
         samples = samples * mask.reshape((planes, 1, *samples.shape[2:]))
 
     filters = weight.reshape((group, weight.shape[0] // group, -1))
-    y = matmul(filters, samples.reshape((batch, group, channels // group * taps, outputs)))
-    y = y.reshape((batch, weight.shape[0], *windows.counts))
+    columns = samples.reshape((batch, group, channels // group * math.prod(kernel), math.prod(counts)))
+    y = matmul(filters, columns).reshape((batch, weight.shape[0], *counts))
     return y if bias is None else y + aligned(bias, 1, y.ndim)

@@ -3,16 +3,16 @@
 import numpy as np
 
 from gaudit.engine import Tensor, choices, elementwise
-from gaudit.onnx_import.ops.arithmetic import binary, unary
-from gaudit.onnx_import.registry import operator, option
+from gaudit.functions.operators import greater, greater_equal
+from gaudit.onnx_import.registry import binary, operator, option, unary
 from gaudit.onnx_import.values import Typed
 from gaudit.records.dtypes import Array
 
 binary("Equal", choices.equal)
 binary("Less", choices.less)
 binary("LessOrEqual", choices.less_equal)
-binary("Greater", lambda a, b: a > b)
-binary("GreaterOrEqual", lambda a, b: a >= b)
+binary("Greater", greater)
+binary("GreaterOrEqual", greater_equal)
 unary("IsNaN", choices.isnan)
 for _prefix in ("", "Bitwise"):
     binary(f"{_prefix}And", choices.bitwise_and)
@@ -27,7 +27,7 @@ def _shifted(x: Array, amount: Array, ufunc: np.ufunc, dtype: str) -> Array:
 
 
 _shift = choices.choice("shift", _shifted)
-_is_infinite = choices.choice("is_infinite", lambda x, signs: np.isin(x, np.multiply(signs, np.inf)))
+_is_among = choices.choice("is_among", lambda x, values: np.isin(x, values))
 
 
 @operator("BitShift")
@@ -38,7 +38,8 @@ def bit_shift(x: Typed, amount: Tensor, *, direction: str) -> Tensor:
 
 @operator("IsInf")
 def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
-    return _is_infinite(x, signs=(-1,) * bool(detect_negative) + (1,) * bool(detect_positive))
+    is_sought = {-np.inf: detect_negative, np.inf: detect_positive}
+    return _is_among(x, values=[infinity for infinity in is_sought if is_sought[infinity]])
 
 
 @operator("Where")

@@ -1,20 +1,24 @@
 """Losses over classes."""
 
 from gaudit.engine import Tensor
+from gaudit.functions.activations import log_softmax
 from gaudit.functions.class_losses import nll_loss
 from gaudit.functions.losses import Reduction
-from gaudit.onnx_import.ops.activations import log_softmax
-from gaudit.onnx_import.registry import operator, option
+from gaudit.onnx_import.registry import operator
 
-_REDUCTIONS: dict[str, Reduction] = {"none": "none", "sum": "sum", "mean": "mean"}
-_NO_CLASS = -(2**63)
+_NO_CLASS = -(2**63)  # Unlike PyTorch, ONNX ignores no target by default.
 
 
 @operator("NegativeLogLikelihoodLoss")
 def negative_log_likelihood_loss(
-    x: Tensor, target: Tensor, weight: Tensor | None = None, *, ignore_index: int = _NO_CLASS, reduction: str = "mean"
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = _NO_CLASS,
+    reduction: Reduction = "mean",
 ) -> Tensor:
-    return nll_loss(x, target, weight, ignore_index=ignore_index, reduction=option("reduction", reduction, _REDUCTIONS))
+    return nll_loss(x, target, weight, ignore_index=ignore_index, reduction=reduction)
 
 
 @operator("SoftmaxCrossEntropyLoss")
@@ -24,7 +28,8 @@ def softmax_cross_entropy_loss(
     weight: Tensor | None = None,
     *,
     ignore_index: int = _NO_CLASS,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
 ) -> tuple[Tensor, Tensor]:
-    logs = log_softmax(scores, 1)
-    return negative_log_likelihood_loss(logs, labels, weight, ignore_index=ignore_index, reduction=reduction), logs
+    log_probabilities = log_softmax(scores, 1)
+    loss = nll_loss(log_probabilities, labels, weight, ignore_index=ignore_index, reduction=reduction)
+    return loss, log_probabilities

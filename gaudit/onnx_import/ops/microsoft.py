@@ -1,6 +1,7 @@
 """The fused and quantized operators of the com.microsoft domain that optimized exports commonly hold."""
 
 import math
+from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -14,9 +15,10 @@ from gaudit.functions.axes import move_axis
 from gaudit.functions.linalg import linear, matmul
 from gaudit.functions.shapes import split
 from gaudit.onnx_import.ops.activations import swish
+from gaudit.onnx_import.ops.arithmetic import plus
 from gaudit.onnx_import.ops.attention import attention
 from gaudit.onnx_import.ops.indexing import gather
-from gaudit.onnx_import.ops.linalg import scaled
+from gaudit.onnx_import.ops.linalg import scaled, transposed_if
 from gaudit.onnx_import.ops.normalization import layer_normalization, rms_normalization
 from gaudit.onnx_import.ops.quantization import dynamic_quantize_linear, mat_mul_integer
 from gaudit.onnx_import.registry import MICROSOFT, operator
@@ -24,20 +26,16 @@ from gaudit.onnx_import.values import Context, Ints, Typed, Value
 from gaudit.records.errors import Refusal
 
 
-def _plus(x: Tensor, bias: Tensor | None) -> Tensor:
-    return x if bias is None else x + bias
-
-
 @operator("Gelu", "BiasGelu", domain=MICROSOFT)
 def bias_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
     """GELU of the input plus an optional bias."""
-    return gelu(_plus(x, bias))
+    return gelu(plus(x, bias))
 
 
 @operator("FastGelu", domain=MICROSOFT)
 def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
     """The tanh approximation of GELU, of the input plus an optional bias."""
-    return gelu(_plus(x, bias), "tanh")
+    return gelu(plus(x, bias), "tanh")
 
 
 @operator("QuickGelu", domain=MICROSOFT)
@@ -60,8 +58,7 @@ def fused_mat_mul(
     """A scaled matrix product of operands that may be transposed."""
 
     def arranged(x: Tensor, transposed: int, batch_transposed: int) -> Tensor:
-        x = move_axis(x, 0, -2) if batch_transposed else x
-        return x.mT if transposed and x.ndim > 1 else x
+        return transposed_if(move_axis(x, 0, -2) if batch_transposed else x, transposed)
 
     return scaled(matmul(arranged(a, transA, transBatchA), arranged(b, transB, transBatchB)), alpha)
 
@@ -77,7 +74,7 @@ def skip_layer_normalization(
     epsilon: float = 1e-12,
 ) -> tuple[Tensor, Typed, Typed, Tensor]:
     """Layer normalization of the sum of the input, a residual and a bias."""
-    total = _plus(x + skip, bias)
+    total = plus(x + skip, bias)
     return *layer_normalization(total, gamma, beta, epsilon=epsilon), total
 
 
@@ -86,7 +83,7 @@ def skip_rms_normalization(
     x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12
 ) -> tuple[Tensor, Value, Value, Tensor]:
     """RMS normalization of the sum of the input, a residual and a bias."""
-    total = _plus(x + skip, bias)
+    total = plus(x + skip, bias)
     return rms_normalization(total, gamma, epsilon=epsilon), None, None, total
 
 
@@ -117,6 +114,14 @@ def embed_layer_normalization(
     return Typed(y, words.dtype), Typed(lengths, "int32"), Typed(total, words.dtype)
 
 
+def _allowed_keys(mask: Tensor, batch: int, length: int) -> Tensor:
+    """Read a mask of lengths, of keys, or of keys for each query, as booleans that broadcast against the scores."""
+    if mask.shape not in ((batch,), (batch, length), (batch, length, length)):
+        raise Refusal("a mask that is neither lengths nor one value for each key is not supported")
+    allowed = mask[:, None] > np.arange(length) if mask.ndim == 1 else to_bool(mask)
+    return allowed.reshape((batch, 1, -1, length))
+
+
 @operator("Attention", domain=MICROSOFT)
 def packed_attention(
     x: Tensor,
@@ -135,26 +140,15 @@ def packed_attention(
 ) -> Tensor:
     """Self-attention with its three projections in one weight, and with no cache."""
     batch, length, _ = x.shape
-    if past is not None or (
-        mask is not None and mask.shape not in ((batch,), (batch, length), (batch, length, length))
-    ):
-        raise Refusal("a past state is not supported, nor a mask that is neither lengths nor one value for each key")
+    if past is not None:
+        raise Refusal("a past state is not supported")
     added = attention_bias
     if mask is not None:
-        allowed = mask[:, None] > np.arange(length) if mask.ndim == 1 else to_bool(mask)
-        added = _plus(where(allowed.reshape((batch, 1, -1, length)), 0.0, mask_filter_value), added)
-    query, key, value = split(_plus(matmul(x, weight), bias), list(accumulate(qkv_hidden_sizes[:2])) or 3, -1)
-    return attention(
-        query,
-        key,
-        value,
-        added,
-        q_num_heads=num_heads,
-        kv_num_heads=num_heads,
-        is_causal=unidirectional,
-        scale=scale or None,
-        context=context,
-    )[0]
+        added = plus(where(_allowed_keys(mask, batch, length), 0.0, mask_filter_value), added)
+    cuts = list(accumulate(qkv_hidden_sizes[:2]))
+    query, key, value = split(plus(matmul(x, weight), bias), cuts or 3, -1)
+    attend = partial(attention, q_num_heads=num_heads, kv_num_heads=num_heads, context=context)
+    return attend(query, key, value, added, is_causal=unidirectional, scale=scale or None)[0]
 
 
 @operator("MatMulIntegerToFloat", domain=MICROSOFT)
@@ -168,7 +162,8 @@ def mat_mul_integer_to_float(
     bias: Tensor | None = None,
 ) -> Typed:
     """The product of two quantized matrices, as floating-point numbers."""
-    return Typed(_plus(to_float(mat_mul_integer(a, b, a_zero, b_zero)) * a_scale.tensor * b_scale, bias), a_scale.dtype)
+    sums = to_float(mat_mul_integer(a, b, a_zero, b_zero))
+    return Typed(plus(sums * a_scale.tensor * b_scale, bias), a_scale.dtype)
 
 
 @operator("DynamicQuantizeMatMul", domain=MICROSOFT)
@@ -207,8 +202,8 @@ def mat_mul_n_bits(
     blocks = math.ceil(K / block_size)
     zeros = as_tensor(2 ** (bits - 1))
     if zero_points is not None:
-        zeros = (zero_points if zero_points.is_float else _unpacked(zero_points, N, bits)[:, :blocks]).reshape(
-            (N, blocks, 1)
-        )
-    weight = (_unpacked(packed, N, bits).reshape((N, blocks, block_size)) - zeros) * scales.reshape((N, blocks, 1))
+        zeros = zero_points if zero_points.is_float else _unpacked(zero_points, N, bits)[:, :blocks]
+        zeros = zeros.reshape((N, blocks, 1))
+    levels = _unpacked(packed, N, bits).reshape((N, blocks, block_size))
+    weight = (levels - zeros) * scales.reshape((N, blocks, 1))
     return linear(a, weight.reshape((N, blocks * block_size))[:, :K], bias)

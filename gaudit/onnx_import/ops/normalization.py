@@ -1,5 +1,6 @@
 """Normalization. Variances are taken from centred values, where the standard's bodies subtract two large squares."""
 
+import math
 from collections.abc import Sequence
 
 from gaudit.engine import Tensor
@@ -10,12 +11,13 @@ from gaudit.functions.normalization import mean_over, over_root_mean_square, sta
 from gaudit.functions.norms import vector_norm
 from gaudit.functions.pooling import window_sums
 from gaudit.onnx_import.axes import aligned, as_matrix, axes_from
+from gaudit.onnx_import.ops.arithmetic import plus
 from gaudit.onnx_import.registry import operator
 from gaudit.onnx_import.tensors import dtype_of
 from gaudit.onnx_import.values import Context, Ints, Typed
 
 
-def moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
+def _moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
     """Return the mean, x less its mean, and the variance."""
     mean = mean_over(x, axes)
     centred = x - mean
@@ -30,10 +32,10 @@ def _by_channel(y: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
 def layer_normalization(
     x: Tensor, scale: Tensor, bias: Tensor | None = None, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> tuple[Tensor, Typed, Typed]:
-    mean, centred, variance = moments(x, axes_from(axis, x.ndim))
+    mean, centred, variance = _moments(x, axes_from(axis, x.ndim))
     inverse = 1 / sqrt(variance + epsilon)
-    y, stash = centred * inverse * scale, dtype_of(stash_type)
-    return y if bias is None else y + bias, Typed(mean, stash), Typed(inverse, stash)
+    y, stash = plus(centred * inverse * scale, bias), dtype_of(stash_type)
+    return y, Typed(mean, stash), Typed(inverse, stash)
 
 
 @operator("RMSNormalization", "SimplifiedLayerNormalization")
@@ -54,7 +56,8 @@ def group_normalization(
     x: Tensor, scale: Tensor, bias: Tensor, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:
     """The scale and bias are for each group at opset 18, and for each channel since 21."""
-    groups = standardize(x.reshape((x.shape[0], num_groups, x.size // max(x.shape[0], 1) // num_groups)), [2], epsilon)
+    group_size = math.prod(x.shape[1:]) // num_groups
+    groups = standardize(x.reshape((x.shape[0], num_groups, group_size)), [2], epsilon)
     shaped = groups if scale.size == num_groups else groups.reshape(x.shape)
     return _by_channel(shaped, scale, bias).reshape(x.shape)
 
@@ -76,10 +79,11 @@ def batch_normalization(
     """Before opset 14 there is no `training_mode`: a node trains if it asks for the statistics."""
     features = x if spatial and x.ndim > 1 else as_matrix(x, 1)
     rank = features.ndim
-    if not (context.outputs > 1 if training_mode is None else training_mode):
+    trains = context.outputs > 1 if training_mode is None else training_mode
+    if not trains:
         factor = scale / sqrt(running_variance + epsilon)
         return (_by_channel(features - aligned(running_mean, 1, rank), factor, bias).reshape(x.shape),)
-    mean, centred, variance = moments(features, [0, *range(2, rank)])
+    mean, centred, variance = _moments(features, [0, *range(2, rank)])
     mean, variance = mean.reshape(scale.shape), variance.reshape(scale.shape)
     return (
         _by_channel(centred, scale / sqrt(variance + epsilon), bias).reshape(x.shape),
@@ -92,7 +96,7 @@ def batch_normalization(
 
 @operator("MeanVarianceNormalization")
 def mean_variance_normalization(x: Tensor, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9) -> Tensor:
-    _, centred, variance = moments(x, checked_axes(axes or None, x.ndim))
+    _, centred, variance = _moments(x, checked_axes(axes or None, x.ndim))
     return centred / (sqrt(variance) + epsilon)
 
 

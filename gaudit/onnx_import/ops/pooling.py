@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from gaudit.engine import Tensor, as_tensor
-from gaudit.engine.movement import broadcast_to, sum_over
+from gaudit.engine.movement import broadcast_to
 from gaudit.engine.rows import as_index, take_rows
 from gaudit.functions import pooling
+from gaudit.functions.norms import vector_norm
 from gaudit.functions.piecewise import abs_
 from gaudit.functions.reductions import max_, mean, root_with_flat_zero
 from gaudit.functions.sliding import Padding, per_axis
@@ -39,7 +40,9 @@ def _plane_axes(x: Tensor) -> tuple[int, ...]:
 
 
 def _powers(x: Tensor, p: int) -> Tensor:
-    return x * x if p == 2 else abs_(x) if p == 1 else (abs_(x) if p % 2 else x) ** p
+    """`abs(x) ** p`. An even power is smooth at 0, so it leaves out the kink of `abs`."""
+    base = abs_(x) if p % 2 else x
+    return base if p == 1 else base**p
 
 
 @operator("MaxPool")
@@ -47,11 +50,13 @@ def max_pool(x: Tensor, *, storage_order: int = 0, context: Context, **settings:
     values, positions = pooling.max_pool(x, *_window(x, **settings))
     if context.outputs == 1:
         return (values,)
-    plane = math.prod(x.shape[2:])
+    # ONNX counts positions through the whole tensor, and with `storage_order` down the columns of each plane.
+    plane_size = math.prod(x.shape[2:])
     if storage_order:
-        positions = take_rows(as_tensor(np.arange(plane).reshape(x.shape[2:], order="F").ravel()), positions)
+        by_columns = np.arange(plane_size).reshape(x.shape[2:], order="F")
+        positions = take_rows(as_tensor(by_columns.ravel()), positions)
     planes = np.arange(math.prod(x.shape[:2])).reshape(x.shape[:2] + (1,) * (x.ndim - 2))
-    return values, positions + planes * plane
+    return values, positions + planes * plane_size
 
 
 @operator("AveragePool")
@@ -76,7 +81,7 @@ def global_average_pool(x: Tensor) -> Tensor:
 
 @operator("GlobalLpPool")
 def global_lp_pool(x: Tensor, *, p: int = 2) -> Tensor:
-    return root_with_flat_zero(sum_over(_powers(x, p), _plane_axes(x)), p)
+    return vector_norm(x, p, _plane_axes(x))
 
 
 @operator("MaxUnpool")

@@ -15,9 +15,11 @@ from gaudit.onnx_import.axes import aligned
 from gaudit.onnx_import.numbers import in_type, limits, nearest_in
 from gaudit.onnx_import.ops.convolution import conv
 from gaudit.onnx_import.registry import operator
-from gaudit.onnx_import.tensors import dtype_of, kind_of
+from gaudit.onnx_import.tensors import dtype_or, kind_of
 from gaudit.onnx_import.values import Typed
 from gaudit.records.dtypes import Array
+
+_STEPS_OF_UINT8 = 255
 
 
 def _quantized(x: Array, scale: Array, zero_point: Array, dtype: str, precision: str, saturate: bool = True) -> Array:
@@ -33,8 +35,10 @@ _quantize = choice("quantize", _quantized)
 
 def _spread(parameter: Tensor | None, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
     """Shape a scale or a zero point, for the whole tensor, an axis or blocks along it, to broadcast against x."""
-    if parameter is None or parameter.size == 1:
-        return as_tensor(0) if parameter is None else parameter.reshape(())
+    if parameter is None:
+        return as_tensor(0)
+    if parameter.size == 1:
+        return parameter.reshape(())
     if not block_size:
         return aligned(parameter, axis, x.ndim)
     axis = checked_axis(axis, x.ndim)
@@ -53,10 +57,10 @@ def quantize_linear(
     precision: int = 0,
     saturate: int = 1,
 ) -> Typed:
-    dtype = zero_point.dtype if zero_point else dtype_of(output_dtype) if output_dtype else "uint8"
+    dtype = zero_point.dtype if zero_point else dtype_or(output_dtype, "uint8")
     step = _spread(scale.tensor, x, axis, block_size)
     zero = _spread(zero_point.tensor if zero_point else None, x, axis, block_size)
-    dividing_in = dtype_of(precision) if precision else scale.dtype
+    dividing_in = dtype_or(precision, scale.dtype)
     return Typed(_quantize(x, step, zero, dtype=dtype, precision=dividing_in, saturate=bool(saturate)), dtype)
 
 
@@ -71,7 +75,7 @@ def dequantize_linear(
     output_dtype: int = 0,
 ) -> Typed:
     steps = x if zero_point is None else x - _spread(zero_point, x, axis, block_size)
-    dtype = dtype_of(output_dtype) if output_dtype else scale.dtype
+    dtype = dtype_or(output_dtype, scale.dtype)
     return Typed(to_float(steps) * _spread(scale.tensor, x, axis, block_size), dtype)
 
 
@@ -80,7 +84,7 @@ def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The scale is calibration: like a framework's observer, it passes no gradient back to the extremes of x."""
     observed = stop_gradient(x)
     lowest, highest = min_(observed, initial=0.0), max_(observed, initial=0.0)
-    scale = where(highest > lowest, (highest - lowest) / 255, 1.0)
+    scale = where(highest > lowest, (highest - lowest) / _STEPS_OF_UINT8, 1.0)
     zero_point = _quantize(-lowest, scale, 0, dtype="uint8", precision="float32")
     return _quantize(x, scale, zero_point, dtype="uint8", precision="float32"), scale, zero_point
 
@@ -91,6 +95,7 @@ def _centred(x: Tensor, zero_point: Tensor | None, axis: int) -> Tensor:
 
 
 def _by_rows_or_columns(parameter: Tensor | None, x: Tensor, axis: int) -> Tensor:
+    """As `_spread`, but a matrix product may also have a parameter that is already shaped to broadcast."""
     return parameter if parameter is not None and parameter.ndim > 1 else _spread(parameter, x, axis)
 
 

@@ -42,6 +42,17 @@ _ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
 }
 
 
+class Inputs(NamedTuple):
+    """The inputs that all three operators have, under the standard's names."""
+
+    x: Tensor  # (steps, batch, features), or with `layout` (batch, steps, features).
+    w: Tensor  # (directions, gates, features)
+    r: Tensor  # (directions, gates, hidden)
+    b: Tensor | None  # The biases that go with w, and then those that go with r.
+    lengths: Tensor | None
+    initial: Sequence[Tensor | None]  # One for each part of the state.
+
+
 class Direction(NamedTuple):
     """What a cell needs for one direction."""
 
@@ -63,15 +74,19 @@ def _activations(names: Sequence[str], alphas: Floats, betas: Floats) -> list[Ac
     return found
 
 
-def _clipped(function: Activation, bound: float, x: Tensor) -> Tensor:
-    return function(clip_to(x, as_tensor(-bound), as_tensor(bound)))
+def _clipped(activations: Sequence[Activation], bound: float) -> list[Activation]:
+    """Runtimes clip what goes into the first two activations. The third takes the LSTM's cell state as it is."""
+
+    def after_clipping(function: Activation) -> Activation:
+        return lambda x: function(clip_to(x, as_tensor(-bound), as_tensor(bound)))
+
+    return [*map(after_clipping, activations[:2]), *activations[2:]]
 
 
 def _unrolled(
     cell: Callable[[Direction], Step],
     defaults: Sequence[str],
-    inputs: tuple[Tensor, Tensor, Tensor, Tensor | None, Tensor | None],
-    initial: Sequence[Tensor | None],
+    inputs: Inputs,
     *,
     activation_alpha: Floats = (),
     activation_beta: Floats = (),
@@ -81,7 +96,8 @@ def _unrolled(
     hidden_size: int | None = None,
     layout: int = 0,
 ) -> tuple[Tensor, ...]:
-    x, w, r, b, lengths = inputs
+    """Run a cell in each direction. `defaults` names the activations that it takes."""
+    x, w, r, b, lengths, initial = inputs
     backwards, x = option("direction", direction, _BACKWARDS), _swapped(x, layout)
     (steps, batch, _), (directions, gates, hidden) = x.shape, r.shape
     if directions != len(backwards) or w.shape[:2] != r.shape[:2] or hidden_size not in (None, hidden):
@@ -96,15 +112,18 @@ def _unrolled(
     outputs, finals = [], []
     for number, is_backwards in enumerate(backwards):
         own = functions[number * len(defaults) : (number + 1) * len(defaults)]
-        if clip is not None:  # Runtimes clip what goes into the gates, and not the LSTM's cell state, which is third.
-            own[:2] = [partial(_clipped, function, clip) for function in own[:2]]
-        step = cell(Direction(number, r[number].mT, biases[number, 1], own))
+        step = cell(Direction(number, r[number].mT, biases[number, 1], own if clip is None else _clipped(own, clip)))
         projected = unstacked(matmul(x, w[number].mT) + biases[number, 0])
         output, final = _one_way(step, projected, [start[number] for start in starts], ends, is_backwards)
         outputs.append(output)
         finals.append(final)
+    return _joined(outputs, finals, layout)
+
+
+def _joined(outputs: Sequence[Tensor], finals: Sequence[State], layout: int) -> tuple[Tensor, ...]:
+    """Stack the directions of the output, and of each part of the final state."""
     y = stack(outputs, 1)
-    states = (_swapped(stack(states), layout) for states in zip(*finals, strict=True))
+    states = [_swapped(stack(part), layout) for part in zip(*finals, strict=True)]
     return y.transpose((2, 0, 1, 3)) if layout else y, *states
 
 
@@ -112,8 +131,10 @@ def _one_way(
     step: Step, projected: Sequence[Tensor], state: State, ends: Tensor | None, backwards: bool
 ) -> tuple[Tensor, State]:
     """Past the end of its sequence an example keeps its state, and gives zeros."""
-    outputs = {}
-    for time in range(len(projected))[:: -1 if backwards else 1]:
+    if not projected:  # No steps, so no outputs.
+        return state[0][None][:0], state
+    times, outputs = range(len(projected)), {}
+    for time in reversed(times) if backwards else times:
         new = step(projected[time], state)
         if ends is None:
             state, outputs[time] = new, new[0]
@@ -121,10 +142,11 @@ def _one_way(
             running = ends > time
             state = [where(running, after, before) for after, before in zip(new, state, strict=True)]
             outputs[time] = where(running, new[0], 0.0)
-    return stack([outputs[time] for time in sorted(outputs)]) if outputs else state[0][None][:0], state
+    return stack([outputs[time] for time in times]), state
 
 
 def _swapped(x: Tensor, layout: int) -> Tensor:
+    """With `layout`, the batch is the first axis and not the second."""
     return x.transpose((1, 0, 2)) if layout else x
 
 
@@ -142,7 +164,7 @@ def rnn(
         (f,) = own.activations
         return lambda given, state: [f(given + matmul(state[0], own.weight) + own.bias)]
 
-    return _unrolled(cell, ["tanh"], (x, w, r, b, lengths), [initial_h], **settings)
+    return _unrolled(cell, ["tanh"], Inputs(x, w, r, b, lengths, [initial_h]), **settings)
 
 
 @operator("GRU")
@@ -159,7 +181,7 @@ def gru(
 ) -> tuple[Tensor, ...]:
     def cell(own: Direction) -> Step:
         f, g = own.activations
-        cut = [2 * r.shape[-1]]
+        cut = [2 * r.shape[-1]]  # Between the update and reset gates, and the new state.
         (gate_weight, weight), (gate_bias, bias) = split(own.weight, cut, -1), split(own.bias, cut, -1)
 
         def step(given: Tensor, state: State) -> State:
@@ -170,7 +192,7 @@ def gru(
 
         return step
 
-    return _unrolled(cell, ["sigmoid", "tanh"], (x, w, r, b, lengths), [initial_h], **settings)
+    return _unrolled(cell, ["sigmoid", "tanh"], Inputs(x, w, r, b, lengths, [initial_h]), **settings)
 
 
 @operator("LSTM")
@@ -189,10 +211,10 @@ def lstm(
 ) -> tuple[Tensor, ...]:
     def cell(own: Direction) -> Step:
         f, g, squash = own.activations
-        views = [] if peepholes is None else split(peepholes[own.number], 3)
+        from_cell = [] if peepholes is None else split(peepholes[own.number], 3)
 
         def gate(total: Tensor, number: int, c: Tensor) -> Tensor:
-            return f(total + views[number] * c if views else total)
+            return f(total + from_cell[number] * c if from_cell else total)
 
         def step(given: Tensor, state: State) -> State:
             h, c = state
@@ -204,4 +226,5 @@ def lstm(
 
         return step
 
-    return _unrolled(cell, ["sigmoid", "tanh", "tanh"], (x, w, r, b, lengths), [initial_h, initial_c], **settings)
+    inputs = Inputs(x, w, r, b, lengths, [initial_h, initial_c])
+    return _unrolled(cell, ["sigmoid", "tanh", "tanh"], inputs, **settings)

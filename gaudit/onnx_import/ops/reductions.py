@@ -1,7 +1,7 @@
 """Reductions, running sums and products, and ranking."""
 
-import math
 from collections.abc import Callable
+from typing import TypeAlias
 
 from gaudit.engine import Tensor, as_tensor, choices
 from gaudit.engine.elementwise import log, sqrt
@@ -11,20 +11,12 @@ from gaudit.functions import reductions
 from gaudit.functions.axes import along, checked_axes, checked_axis, count_over, move_axis, reduced_shape
 from gaudit.functions.piecewise import abs_
 from gaudit.functions.shapes import flip
-from gaudit.onnx_import.numbers import limits
+from gaudit.onnx_import.numbers import neutral_for
 from gaudit.onnx_import.registry import operator
-from gaudit.onnx_import.tensors import kind_of
 from gaudit.onnx_import.values import Ints, Typed
 from gaudit.records.errors import Refusal
 
-Reducer = Callable[[Tensor, tuple[int, ...]], Tensor]
-
-
-def neutral_for(dtype: str, largest: bool) -> float:
-    """Return the value that never wins a maximum, or else a minimum."""
-    kind = kind_of(dtype)
-    lowest, highest = limits(dtype) if kind == "int" else (-math.inf, math.inf) if kind == "float" else (False, True)
-    return lowest if largest else min(highest, 2**63 - 1) if kind == "int" else highest
+Reducer: TypeAlias = Callable[[Tensor, tuple[int, ...]], Tensor]
 
 
 def _reduction(name: str, reducer: Reducer) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from gaudit.engine.memory import reserve
 from gaudit.functions.axes import checked_axes
 from gaudit.functions.grids import GridMode, GridPadding, sample_grid
 from gaudit.functions.taps import TRIANGLE, cubic, filter_taps, resample
-from gaudit.onnx_import.registry import one_of, operator, option
+from gaudit.onnx_import.registry import operator, option
 from gaudit.onnx_import.values import Floats, Ints
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import Refusal
@@ -30,7 +30,8 @@ _GRID_MODES: dict[str, GridMode] = {
     "cubic": "bicubic",
     "bicubic": "bicubic",
 }
-_GRID_PADDINGS: dict[str, GridPadding] = {"zeros": "zeros", "border": "border", "reflection": "reflection"}
+
+AspectPolicy: TypeAlias = Literal["stretch", "not_larger", "not_smaller"]
 
 
 class Stretch(NamedTuple):
@@ -41,7 +42,7 @@ class Stretch(NamedTuple):
     scale: float
 
     def centres(self, transformation: str, start: float, end: float) -> Array:
-        """Where each output lies in the input."""
+        """Where each output lies in the input. `start` and `end` bound a crop, as shares of the axis."""
         old, new, scale = self
         reserve((new,))
         x = np.arange(new, dtype=float)
@@ -59,7 +60,7 @@ class Stretch(NamedTuple):
         return option("coordinate_transformation_mode", transformation, transformations)
 
 
-def _stretches(old_sizes: Ints, scales: Floats, sizes: Ints, policy: str) -> list[Stretch]:
+def _stretches(old_sizes: Ints, scales: Floats, sizes: Ints, policy: AspectPolicy) -> list[Stretch]:
     if len(sizes or scales) != len(old_sizes):
         raise Refusal(f"it needs either scales or sizes for {len(old_sizes)} axes, not {list(sizes or scales)}")
     if not sizes:
@@ -68,10 +69,16 @@ def _stretches(old_sizes: Ints, scales: Floats, sizes: Ints, policy: str) -> lis
         # Runtimes multiply in float32, where 10 times 0.7 is 7.
         return [Stretch(old, int(np.float32(old * scale)), scale) for old, scale in zip(old_sizes, scales, strict=True)]
     exact = [Stretch(old, new, new / old if old else 1.0) for old, new in zip(old_sizes, sizes, strict=True)]
-    if one_of("keep_aspect_ratio_policy", policy, ("stretch", "not_larger", "not_smaller")) == "stretch":
+    if policy == "stretch":
         return exact
     scale = (min if policy == "not_larger" else max)(stretch.scale for stretch in exact)
     return [Stretch(old, math.floor(old * scale + 0.5), scale) for old in old_sizes]
+
+
+def _nearest_sources(centres: Array, size: int, nearest_mode: str) -> Array:
+    # In float32 first, so that a centre that is meant to lie on a boundary does.
+    sources = option("nearest_mode", nearest_mode, _NEAREST)(centres.astype(np.float32))
+    return np.clip(sources, 0, size - 1).astype(np.int64)
 
 
 @operator("Resize", since=11)
@@ -87,16 +94,16 @@ def resize(
     cubic_coeff_a: float = -0.75,
     exclude_outside: int = 0,
     extrapolation_value: float = 0.0,
-    keep_aspect_ratio_policy: str = "stretch",
+    keep_aspect_ratio_policy: AspectPolicy = "stretch",
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
 ) -> Tensor:
     axes = checked_axes(axes, x.ndim)
-    shape = option("mode", mode, {"nearest": None, "linear": TRIANGLE, "cubic": cubic(cubic_coeff_a)})
+    kernel = option("mode", mode, {"nearest": None, "linear": TRIANGLE, "cubic": cubic(cubic_coeff_a)})
     crops = coordinate_transformation_mode == "tf_crop_and_resize"
     region = roi if crops and roi else [0.0] * len(axes) + [1.0] * len(axes)
     stretches = _stretches([x.shape[axis] for axis in axes], scales, sizes, keep_aspect_ratio_policy)
-    outside = np.zeros((), bool)
+    outside = np.zeros((), bool)  # The outputs that a crop takes from beyond the input.
     for position, (axis, stretch) in enumerate(zip(axes, stretches, strict=True)):
         start, end = region[position :: len(axes)]
         if (stretch.scale, start, end) == (1, 0, 1):
@@ -106,13 +113,11 @@ def resize(
             beyond = (centres < 0) | (centres > stretch.old - 1)
             outside = outside | beyond.reshape((-1,) + (1,) * (x.ndim - 1 - axis))
             centres = np.clip(centres, 0, stretch.old - 1)
-        if shape is None:
-            # Rounded first, so that a centre that is meant to lie on a boundary does.
-            sources = option("nearest_mode", nearest_mode, _NEAREST)(centres.astype(np.float32))
-            x = resample(x, axis, np.clip(sources, 0, stretch.old - 1).astype(np.int64))
+        if kernel is None:
+            x = resample(x, axis, _nearest_sources(centres, stretch.old, nearest_mode))
         else:
             widening = max(1 / stretch.scale, 1.0) if antialias else 1.0
-            x = resample(x, axis, *filter_taps(centres, stretch.old, shape, widening, trim=bool(exclude_outside)))
+            x = resample(x, axis, *filter_taps(centres, stretch.old, kernel, widening, trim=bool(exclude_outside)))
     return where(outside, extrapolation_value, x) if outside.any() else x
 
 
@@ -134,7 +139,6 @@ def upsample(x: Tensor, scales: Floats, *, mode: str = "nearest") -> Tensor:
 
 @operator("GridSample")
 def grid_sample(
-    x: Tensor, grid: Tensor, *, align_corners: int = 0, mode: str = "linear", padding_mode: str = "zeros"
+    x: Tensor, grid: Tensor, *, align_corners: int = 0, mode: str = "linear", padding_mode: GridPadding = "zeros"
 ) -> Tensor:
-    padding = option("padding_mode", padding_mode, _GRID_PADDINGS)
-    return sample_grid(x, grid, option("mode", mode, _GRID_MODES), padding, bool(align_corners))
+    return sample_grid(x, grid, option("mode", mode, _GRID_MODES), padding_mode, bool(align_corners))

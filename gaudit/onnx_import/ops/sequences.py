@@ -14,6 +14,7 @@ from gaudit.records.errors import Refusal
 
 
 def _checked(position: int, sequence: list[Typed], beyond: int = 0) -> int:
+    """Return the position counted from 0. It may lie so many places `beyond` the last item."""
     if not -len(sequence) <= position < len(sequence) + beyond:
         raise Refusal(f"position {position} is out of range for a sequence of {len(sequence)}")
     return position + len(sequence) if position < 0 else position

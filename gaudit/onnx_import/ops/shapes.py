@@ -1,6 +1,8 @@
 """Operators that rearrange, join, split, repeat or pad."""
 
+import math
 from itertools import accumulate, pairwise
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -8,11 +10,12 @@ from gaudit.engine import Tensor, as_tensor, movement
 from gaudit.functions import padding, shapes
 from gaudit.functions.axes import checked_axes, checked_axis, slice_along
 from gaudit.onnx_import.axes import as_matrix, pairs
-from gaudit.onnx_import.registry import one_of, operator, option
+from gaudit.onnx_import.registry import operator
 from gaudit.onnx_import.values import Context, Ints, Value
 from gaudit.records.errors import Refusal
 
-_PAD_MODES: dict[str, padding.Mode] = {"constant": "constant", "edge": "edge", "reflect": "reflect", "wrap": "wrap"}
+PadMode: TypeAlias = Literal["constant", "edge", "reflect", "wrap"]
+BlockOrder: TypeAlias = Literal["DCR", "CRD"]  # Depth, column, row: which varies slowest among the channels.
 
 
 @operator("Identity")
@@ -22,7 +25,9 @@ def identity(value: Value) -> Value:
 
 @operator("Reshape")
 def reshape(x: Tensor, shape: Ints, *, allowzero: int = 0) -> Tensor:
-    return x.reshape([x.shape[axis] if size == 0 and not allowzero else size for axis, size in enumerate(shape)])
+    if not allowzero:  # Then 0 keeps the size that the axis has.
+        shape = [size or x.shape[axis] for axis, size in enumerate(shape)]
+    return x.reshape(shape)
 
 
 @operator("Flatten")
@@ -47,9 +52,7 @@ def transpose(x: Tensor, *, perm: Ints | None = None) -> Tensor:
 
 @operator("Expand")
 def expand(x: Tensor, shape: Ints) -> Tensor:
-    wanted = (1,) * (x.ndim - len(shape)) + tuple(shape)
-    own = (1,) * (len(wanted) - x.ndim) + x.shape
-    return movement.broadcast_to(x, [old if new == 1 else new for old, new in zip(own, wanted, strict=True)])
+    return movement.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape)))
 
 
 @operator("Tile")
@@ -76,7 +79,7 @@ def split_by_sizes(x: Tensor, sizes: Ints, axis: int) -> list[Tensor]:
 def split_(x: Tensor, split: Ints = (), *, axis: int = 0, num_outputs: int = 0, context: Context) -> tuple[Tensor, ...]:
     if not split:
         length, count = x.shape[checked_axis(axis, x.ndim)], context.outputs
-        size = -(-length // count)
+        size = math.ceil(length / count)
         split = [max(min(size, length - part * size), 0) for part in range(count)]
     return tuple(split_by_sizes(x, split, axis))
 
@@ -93,20 +96,20 @@ def slice_(x: Tensor, starts: Ints, ends: Ints, axes: Ints = (), steps: Ints = (
 
 @operator("Pad", since=11)
 def pad(
-    x: Tensor, pads: Ints, value: Tensor | None = None, axes: Ints | None = None, *, mode: str = "constant"
+    x: Tensor, pads: Ints, value: Tensor | None = None, axes: Ints | None = None, *, mode: PadMode = "constant"
 ) -> Tensor:
     padded = checked_axes(axes, x.ndim)
     by_axis = dict(zip(padded, pairs(pads, len(padded)), strict=True))
     widths = np.array([by_axis.get(axis, (0, 0)) for axis in range(x.ndim)], np.int64).reshape(-1, 2)
     margins, crops = np.maximum(widths, 0), np.minimum(widths, 0).tolist()
     if mode != "constant":
-        return padding.pad(movement.pad(x, crops), margins, option("mode", mode, _PAD_MODES))
+        return padding.pad(movement.pad(x, crops), margins, mode)
     fill = value.reshape(()) if value is not None and value.size else None
     return movement.pad(padding.pad(x, margins, constant_values=fill), crops)  # A crop may reach into the other margin.
 
 
 @operator("Pad")
-def pad_by_attributes(x: Tensor, *, pads: Ints, mode: str = "constant", value: float = 0.0) -> Tensor:
+def pad_by_attributes(x: Tensor, *, pads: Ints, mode: PadMode = "constant", value: float = 0.0) -> Tensor:
     return pad(x, pads, as_tensor(value), mode=mode)
 
 
@@ -115,15 +118,11 @@ def trilu(x: Tensor, k: int = 0, *, upper: int = 1) -> Tensor:
     return (shapes.triu if upper else shapes.tril)(x, k)
 
 
-def _depth_first(mode: str) -> bool:
-    return one_of("mode", mode, ("DCR", "CRD")) == "DCR"
-
-
 @operator("DepthToSpace")
-def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+def depth_to_space(x: Tensor, *, blocksize: int, mode: BlockOrder = "DCR") -> Tensor:
     batch, depth, height, width = x.shape
     channels = depth // blocksize**2
-    if _depth_first(mode):
+    if mode == "DCR":
         blocks = x.reshape((batch, blocksize, blocksize, channels, height, width)).transpose((0, 3, 4, 1, 5, 2))
     else:
         blocks = x.reshape((batch, channels, blocksize, blocksize, height, width)).transpose((0, 1, 4, 2, 5, 3))
@@ -131,8 +130,8 @@ def depth_to_space(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
 
 
 @operator("SpaceToDepth")
-def space_to_depth(x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
+def space_to_depth(x: Tensor, *, blocksize: int, mode: BlockOrder = "DCR") -> Tensor:
     batch, channels, height, width = x.shape
     blocks = x.reshape((batch, channels, height // blocksize, blocksize, width // blocksize, blocksize))
-    blocks = blocks.transpose((0, 3, 5, 1, 2, 4) if _depth_first(mode) else (0, 1, 3, 5, 2, 4))
+    blocks = blocks.transpose((0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4))
     return blocks.reshape((batch, channels * blocksize**2, height // blocksize, width // blocksize))

@@ -5,15 +5,17 @@ import numpy as np
 from gaudit.engine import Tensor, as_tensor
 from gaudit.engine.matrices import matmul
 from gaudit.engine.memory import reserve
-from gaudit.engine.rows import take_rows
 from gaudit.functions.axes import checked_axis, move_axis
 from gaudit.functions.rounding import inexact
 from gaudit.onnx_import.numbers import as_kind, in_type
+from gaudit.onnx_import.ops.indexing import gather
 from gaudit.onnx_import.registry import operator
 from gaudit.onnx_import.tensors import dtype_of
 from gaudit.onnx_import.values import Typed
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import Refusal
+
+_MEL_BREAK_HERTZ = 700  # The mel scale is linear below this, and logarithmic above.
 
 
 def _transform_matrix(given: int, length: int, inverse: bool, onesided: bool) -> Array:
@@ -37,10 +39,12 @@ def dft(x: Tensor, dft_length: int | None = None, axis: int = -2, *, inverse: in
     if checked_axis(axis, x.ndim) == x.ndim - 1 or x.shape[-1] not in (1, 2):
         raise Refusal(f"the last axis of shape {list(x.shape)} must hold only the real and imaginary parts")
     signal, from_half = move_axis(x, axis, -2), bool(inverse and onesided)
-    length = dft_length if dft_length is not None else 2 * (signal.shape[-2] - 1) if from_half else signal.shape[-2]
+    natural_length = 2 * (signal.shape[-2] - 1) if from_half else signal.shape[-2]
+    length = natural_length if dft_length is None else dft_length
     if length < 1:
         raise Refusal(f"the length of the transform must be at least 1, not {length}")
-    signal = signal[..., : length // 2 + 1 if from_half else length, :]
+    needed = length // 2 + 1 if from_half else length
+    signal = signal[..., :needed, :]
     *outer, given, parts = signal.shape
     matrix = _transform_matrix(given, length, bool(inverse), bool(onesided))[:, :parts]
     # An FFT mixes all of the input into every output, so even a weight of 0 brings a rounding error with it.
@@ -66,7 +70,8 @@ def stft(
         raise Refusal(f"frames of {length} in steps of {frame_step} do not fit a signal of {signal.shape[1]}")
     starts = np.arange(0, signal.shape[1] - length + 1, frame_step)
     reserve((len(starts), length))
-    frames = move_axis(take_rows(move_axis(signal, 1, 0), as_tensor(starts[:, None] + np.arange(length))), 2, 0)
+    times = as_tensor(starts[:, None] + np.arange(length))
+    frames = gather(signal, times, axis=1)
     return dft(frames if window is None else frames * window[:, None], onesided=onesided)
 
 
@@ -75,11 +80,12 @@ def mel_weight_matrix(
     bands: int, dft_length: int, sample_rate: int, lower_hertz: float, upper_hertz: float, *, output_datatype: int = 1
 ) -> Typed:
     reserve((dft_length // 2 + 1, bands + 2))
-    mels = np.linspace(np.log1p(lower_hertz / 700), np.log1p(upper_hertz / 700), bands + 2, endpoint=False)
-    edges = (dft_length + 1) * 700 * np.expm1(mels) // sample_rate
+    lowest, highest = np.log1p(np.array([lower_hertz, upper_hertz]) / _MEL_BREAK_HERTZ)
+    mels = np.linspace(lowest, highest, bands + 2, endpoint=False)
+    edges = (dft_length + 1) * _MEL_BREAK_HERTZ * np.expm1(mels) // sample_rate
     left, centre, right = edges[:-2], edges[1:-1], edges[2:]
     bins = np.arange(dft_length // 2 + 1)[:, None]
     sides = np.where(bins < centre, (bins - left) / (centre - left), (right - bins) / (right - centre))
-    triangles = np.where(bins == centre, 1.0, np.where((left < bins) & (bins < right), sides, 0.0))
+    triangles = np.select([bins == centre, (left < bins) & (bins < right)], [1.0, sides], 0.0)
     dtype = dtype_of(output_datatype)
     return Typed(as_kind(as_tensor(in_type(triangles, dtype)), dtype), dtype)

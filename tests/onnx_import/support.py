@@ -1,5 +1,7 @@
 """Running models as an audit does, and checking their gradients against differences."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -9,6 +11,8 @@ from gaudit.engine.backward import gradients
 from gaudit.engine.replay import Replay
 from gaudit.onnx_import import load_model, record_model
 from gaudit.records.dtypes import round_to
+
+LIGHT = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"  # Published models, with dummy weights.
 
 
 class Run:
@@ -93,6 +97,12 @@ def parse_text(graph, opset=21):
 def save_text(folder, graph, opset=21):
     onnx.save(parse_text(graph, opset), folder / "model.onnx")
     return folder / "model.onnx"
+
+
+def minilm(name):
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx"))
 
 
 def run_file(path, inputs, **settings):

@@ -1,35 +1,28 @@
 """Published models, against onnxruntime."""
 
-from pathlib import Path
-
 import numpy as np
 import onnx
 import pytest
 
 from gaudit.onnx_import import load_model
-from tests.onnx_import.support import Run, onnxruntime_outputs
+from tests.onnx_import.support import LIGHT, Run, minilm, onnxruntime_outputs
 
 pytestmark = pytest.mark.slow
 
-LIGHT = Path(onnx.__file__).parent / "backend" / "test" / "data" / "light"
 
-
-def minilm(name):
-    from huggingface_hub import hf_hub_download
-
-    path = Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx"))
+def ours_and_theirs(path):
     ids = np.random.default_rng(0).integers(30522, size=(2, 8))
     inputs = {"input_ids": ids, "attention_mask": (np.arange(8) < [[8], [5]]).astype(int), "token_type_ids": ids % 2}
     return Run(load_model(path), inputs), onnxruntime_outputs(path, inputs)["last_hidden_state"]
 
 
 def test_minilm():
-    run, expected = minilm("model")
+    run, expected = ours_and_theirs(minilm("model"))
     np.testing.assert_allclose(run.values["last_hidden_state"], expected, atol=1e-4)
 
 
 def test_quantized_minilm():
-    run, expected = minilm("model_quantized")
+    run, expected = ours_and_theirs(minilm("model_quantized"))
     # One value that rounds to the next level changes all that follows a little, so only the direction is stable.
     ours = run.values["last_hidden_state"]
     assert np.vdot(ours, expected) / np.linalg.norm(ours) / np.linalg.norm(expected) > 0.99

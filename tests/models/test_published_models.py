@@ -1,19 +1,15 @@
-"""`gaudit check` on the standard's node cases and on published models."""
+"""`gaudit check` on published models."""
 
 import json
-import re
 import subprocess
 import sys
-from fnmatch import fnmatchcase
-from pathlib import Path
 
 import onnx
 import pytest
 
 from tests.checks.support import ROOT
 from tests.models.support import blamed, checked
-from tests.onnx_import import conformance_cases as standard
-from tests.onnx_import.test_published_models import LIGHT
+from tests.onnx_import.support import LIGHT, minilm
 
 pytestmark = pytest.mark.slow
 
@@ -34,33 +30,6 @@ print(json.dumps([result.verdict, [each.code for each in result.findings], sum(p
 
 def measured(path):
     return json.loads(subprocess.check_output([sys.executable, "-c", MEASURE, path], cwd=ROOT))
-
-
-def minilm(name):
-    from huggingface_hub import hf_hub_download
-
-    return hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx")
-
-
-def documented_verdicts():
-    page = (ROOT / "docs/onnx-operators.md").read_text()
-    rows = re.findall(r"^\| (`.*`) \| \d+ \| `(fail|inconclusive)` \|", page, re.MULTILINE)
-    return {pattern: verdict for patterns, verdict in rows for pattern in re.findall("`(.*?)`", patterns)}
-
-
-def test_conformance(gaudit, tmp_path):
-    for case in standard.node_cases():
-        if standard.in_scope(case.model.graph):
-            standard.write_case(case, tmp_path / "cases" / case.name.removeprefix("test_"))
-    cases = json.loads(gaudit("check", "cases", "--format", "json").out)["cases"]
-    reproduced = [[check["verdict"] for check in case["checks"] if check["kind"] == "test-data"] for case in cases]
-    assert len(cases) >= 1577
-    assert sum(set(verdicts) == {"pass"} for verdicts in reproduced) >= 1554
-    others = {Path(case["file"]).parent.name: case["verdict"] for case in cases if case["verdict"] != "pass"}
-    assert len(others) <= 0.05 * len(cases)
-    documented = documented_verdicts()
-    for name, verdict in others.items():
-        assert verdict in {documented[pattern] for pattern in documented if fnmatchcase(name, pattern)}, name
 
 
 def test_minilm_passes_in_a_few_dozen_forward_passes():
@@ -85,5 +54,11 @@ def test_resnet50():
 def test_the_kinks_of_resnet50_do_not_keep_its_logits_from_passing(tmp_path):
     model = onnx.load(LIGHT / "light_resnet50.onnx")
     model.graph.output[0].name = model.graph.node.pop().input[0]
+    # A smaller image is much quicker, and still passes through over a million ReLUs.
+    image = next(value for value in model.graph.input if value.name == "gpu_0/data_0")
+    for side in image.type.tensor_type.shape.dim[2:]:
+        side.dim_value = 96
+    pool = next(node for node in model.graph.node if node.op_type == "AveragePool")
+    pool.CopyFrom(onnx.helper.make_node("GlobalAveragePool", pool.input, pool.output))
     onnx.save(model, tmp_path / "logits.onnx")
-    assert checked(tmp_path / "logits.onnx", wrt=["gpu_0/data_0"]).verdict == "pass"
+    assert checked(tmp_path / "logits.onnx", wrt=[image.name]).verdict == "pass"

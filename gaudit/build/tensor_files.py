@@ -25,7 +25,8 @@ def read_tensor_file(path: Path, key: str | None, likely_keys: Sequence[str] = (
     try:
         if not path.is_file():
             neighbours = [other.name for other in path.parent.glob("*") if other.suffix.lower() in _READERS]
-            raise GauditError(f"there is no file '{path}'", hint=did_you_mean(path.name, neighbours))
+            hint = did_you_mean(path.name, neighbours) or "a path in a spec starts in that spec's folder"
+            raise GauditError(f"there is no file '{path}'", hint=hint)
         array = _READERS[suffix](path, lambda names: _choose(names, key, likely_keys, path))
     except (GauditError, MemoryError):
         raise

@@ -43,16 +43,9 @@ def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
             _check_test_data(ledger, problem, recording)
         examination = Examination(ledger, problem, recording, parties)
         witness = examination.run()
-        if not parties.subject and any(each.is_literal for each in problem.inputs.values()):
-            from gaudit.checks.literals import check_literals
-
-            witness.of_literals = check_literals(ledger, witness)
+        profile = _check_model(ledger, witness) if problem.model else ()
         _refuse_an_empty_pass(ledger, witness)
-        if problem.model and isinstance(witness.function, GraphFunction):
-            from gaudit.checks.kinks.branches import note_tied_conditions
-
-            note_tied_conditions(ledger, witness.function)
-        profile = _profile(witness)
+        _warn_of_an_idle_device(ledger, case)
         if inspect:
             inspect(examination, witness)
         if case.edges and ledger.verdict != "fail":
@@ -91,12 +84,26 @@ def _refuse_an_empty_pass(ledger: Ledger, witness: Witness) -> None:
     ledger.add(Check("numeric", "inconclusive"), doubt=doubt)
 
 
-def _profile(witness: Witness) -> tuple[Depth, ...]:
-    if not (witness.problem.model and isinstance(witness.function, GraphFunction)):
-        return ()
+def _check_model(ledger: Ledger, witness: Witness) -> tuple[Depth, ...]:
+    """Ask what only a model raises, and return the size of the gradient along its depth."""
     from gaudit.checks.flow import profile_of
+    from gaudit.checks.kinks.branches import note_tied_conditions
+    from gaudit.checks.literals import check_literals
 
-    return profile_of(witness.function)
+    problem, function = witness.problem, witness.function
+    assert isinstance(function, GraphFunction)
+    if not problem.case.subject and any(each.is_literal for each in problem.inputs.values()):
+        witness.of_literals = check_literals(ledger, witness)
+    note_tied_conditions(ledger, function)
+    return profile_of(function)
+
+
+def _warn_of_an_idle_device(ledger: Ledger, case: Case) -> None:
+    """A pass under `--device cuda` must not be taken for a pass on that device."""
+    if case.device not in (None, "cpu") and (not case.subject or case.subject.kind in ("formula", "onnx", "numpy")):
+        message = f"this ran on the CPU, not on {case.device}"
+        hint = "a device needs a torch, jax or command subject, such as --subject torch"
+        ledger.note(Finding("device-ignored", "warning", message, hint=hint))
 
 
 def _located(case: Case, finding: Finding) -> Finding:

@@ -105,7 +105,8 @@ def settle_verification(
 def _doubt(verification: Verification, name: str, is_unresolved: bool) -> str:
     function = verification.function
     if verification.step:
-        return f"a step of {verification.step:g} is too coarse or too fine to judge the gradient of {name}: try without"
+        fault = f"a step of {verification.step:g} is too coarse or too fine to judge the gradient of {name}"
+        return f"{fault}: remove 'step'"
     if is_unresolved:
         return f"finite differences for {name} settle at no step: the function is too rough, or a pole or jump too near"
     doubt = f"rounding in {function.precision.name} hides the effect of {name} on the output from finite differences"

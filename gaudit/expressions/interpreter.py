@@ -177,7 +177,7 @@ class Interpreter:
             return _CONSTANTS[name]
         if name in DTYPES or name in _PYTHON_DTYPES:
             return _PYTHON_DTYPES.get(name, name)
-        raise GauditError(f"unknown name '{name}'", hint=did_you_mean(name, self.scope))
+        raise GauditError(f"unknown name '{name}'", hint=did_you_mean(name, self.scope) or "add it under 'inputs'")
 
     def _is_library(self, node: ast.expr) -> bool:
         while isinstance(node, ast.Attribute):

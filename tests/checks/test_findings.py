@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 import pytest
 
+from gaudit.checks.audit import audit
 from gaudit.records.findings import GRADIENT_CODES
-from tests.checks.support import audited, codes, numpy_subject
+from tests.checks.support import audited, case_of, codes, numpy_subject
 
 MATRIX = "{x: {shape: [6, 6]}}"
 
@@ -263,3 +264,9 @@ def test_xfail_keeps_the_findings_of_a_case_that_fails():
 def test_xfail_fails_a_case_that_passes():
     result = audited(**FAULTS["scaled"](False), xfail="known")
     assert (result.verdict, codes(result)) == ("fail", ["unexpected-pass"])
+
+
+@pytest.mark.parametrize(("device", "warnings"), [("cuda", ["device-ignored"]), ("cpu", [])])
+def test_a_pass_on_the_engine_is_not_taken_for_one_on_a_device(device, warnings):
+    result = audit(case_of("sin(x)", "{x: [1, 2]}")._replace(device=device))
+    assert (result.verdict, codes(result, "warning")) == ("pass", warnings)

@@ -31,6 +31,7 @@ USUAL_CAUSES = {
     "mismatch": "compare the worst components with the derivative worked out by hand; a fault in one region "
     "usually lies in a boundary, tail or block case",
 }
+_ONLY_THE_DIAGONAL = "has only what each element sends to its own output, not to the others"
 
 Statement: TypeAlias = tuple[str, str]  # A finding's code, and what is so.
 
@@ -48,12 +49,21 @@ def diagnose(evidence: Evidence, causes: Sequence[Finding] = ()) -> list[Finding
         is_everywhere = code in ("scaled", "sign-flipped", "permuted", "ignores-upstream") or evidence.is_absent
         statement = statement.replace(TRUE, evidence.versus)
         message = f"the gradient of {name} {statement}" + ("" if is_everywhere or not place else f", {place}")
-        hint = USUAL_CAUSES[code] if evidence.versus == TRUE else None
-        findings.append(Finding(code, "error", message, name, hint=hint))
+        findings.append(Finding(code, "error", message, name, hint=_hint(code, statement, evidence.versus)))
     first, row = findings[0], comparison.worst_row()
     if row > evidence.upstreams.ones and first.code != "ignores-upstream":
         first = first._replace(message=f"{first.message}, under a random upstream")
     return [first._replace(worst=comparison.worst(evidence.shape)), *findings[1:]]
+
+
+def _hint(code: str, statement: str, versus: str) -> str:
+    if versus == EXPECTED:
+        return "'expect.grad' is the gradient under the case's 'upstream', which is ones unless it is stated"
+    if versus != TRUE:
+        return "two ways to write one function can differ in their gradients by a stop_gradient or a cast"
+    if statement == _ONLY_THE_DIAGONAL:
+        return "usually an elementwise rule for an operation, such as a softmax or a norm, whose outputs share a sum"
+    return USUAL_CAUSES[code]
 
 
 def _place(evidence: Evidence) -> str:
@@ -82,7 +92,7 @@ def _statements(evidence: Evidence) -> Iterator[Statement]:
         yield "permuted", f"holds the right values {order}"
     elif evidence.versus != EXPECTED and (kept := the_one_contribution(evidence)):
         if kept == "own":
-            yield "mismatch", "has only what each element sends to its own output, not to the others"
+            yield "mismatch", _ONLY_THE_DIAGONAL
         else:
             yield "not-accumulated", "keeps one contribution where several must be added"
     else:

@@ -15,6 +15,7 @@ from gaudit.functions.registry import Sample, function, sample
 from gaudit.functions.rounding import inexact
 from gaudit.records.errors import Refusal
 
+_GELU_CUBIC = 0.044715  # The weight of `x**3` in the tanh approximation.
 _SELU_ALPHA = 1.6732632423543772848170429916717
 _SELU_SCALE = 1.0507009873554804934193349852946
 
@@ -65,7 +66,8 @@ def gelu(x: Tensor, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     if approximate == "none":
         return x * normal_cdf(x)
     # (1 + tanh(u)) / 2 is sigmoid(2 * u), which keeps the digits that honest kernels lose far below 0.
-    return x * coarse(elementwise.sigmoid(math.sqrt(8 / math.pi) * x * (1 + 0.044715 * x * x)), 1.0)
+    twice_u = math.sqrt(8 / math.pi) * x * (1 + _GELU_CUBIC * x * x)
+    return x * coarse(elementwise.sigmoid(twice_u), 1.0)
 
 
 @function(*_everywhere("silu(x)"), synonyms=["swish"], unsupported=["inplace"])
@@ -145,6 +147,6 @@ def log_softmax(x: Tensor, axis: Axes = None, dtype: str | None = None) -> Tenso
         return plain
     # The value and the slope of a dominant term come from the others' share, which `plain` rounds away.
     share = sum_over(where(dominated, weights, 0.0), axes) / total
-    # So do honest kernels. This term is 0, and so is its gradient, to within their few roundings of 1.
+    # Honest kernels round it away too. This term and its gradient are 0, to within their few roundings of 1.
     slack = weights * inexact(np.zeros(total.shape), np.full(total.shape, 3.0), of=x)
     return where(dominant, log1p(-share) + slack, plain)

@@ -50,6 +50,11 @@ def ravel(x: Tensor) -> Tensor:
     return x.reshape((x.size,))
 
 
+def at_least_1d(x: Tensor) -> Tensor:
+    """Scans and indices take a 0-d tensor as a vector of one element."""
+    return x if x.ndim else ravel(x)
+
+
 def move_axis(x: Tensor, source: int, target: int) -> Tensor:
     order = list(range(x.ndim))
     moved = order.pop(source)

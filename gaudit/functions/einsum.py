@@ -48,6 +48,7 @@ def _labels(term: str, rank: int | None, ellipsis_rank: int = 0) -> list[Label]:
 
 
 def _without_repeats(x: Tensor, labels: list[Label]) -> _Factor:
+    """Take the diagonal of each two axes that have the same label."""
     while repeated := [label for label in labels if labels.count(label) > 1]:
         first, second, *_ = (axis for axis, label in enumerate(labels) if label == repeated[0])
         if x.shape[first] != x.shape[second]:
@@ -68,12 +69,26 @@ def _sizes(factors: Sequence[_Factor]) -> dict[Label, int]:
     return sizes
 
 
+def _implicit_output(inputs: str) -> str:
+    """With no `->`, the output has the letters that occur once, in order."""
+    single = [letter for letter, count in Counter(inputs).items() if count == 1 and letter.isalpha()]
+    return "..." + "".join(sorted(single))
+
+
+def _output_labels(output: str, known: Collection[Label]) -> list[Label]:
+    labels = _labels(output, None, ellipsis_rank=sum(isinstance(label, int) for label in known))
+    if len(set(labels)) < len(labels) or not set(labels).issubset(known):
+        raise Refusal(f"each label of the output '{output}' must occur once there, and in some operand")
+    return labels
+
+
 def _without_broadcast_axes(factor: _Factor, sizes: Mapping[Label, int]) -> _Factor:
     labels = [label for label, size in zip(factor.labels, factor.tensor.shape, strict=True) if size == sizes[label]]
     return _Factor(factor.tensor.reshape([sizes[label] for label in labels]), labels)
 
 
 def _contract(a: _Factor, b: _Factor, wanted: set[Label], sizes: Mapping[Label, int]) -> _Factor:
+    """Multiply two factors as stacks of matrices, which sums over the labels that are not wanted."""
     a, b = a.keeping({*wanted, *b.labels}), b.keeping({*wanted, *a.labels})
     stack = [label for label in a.labels if label in b.labels and label in wanted]
     inner = [label for label in a.labels if label not in wanted]
@@ -122,15 +137,12 @@ def einsum(equation: str, *operands: Tensor, optimize: bool | str = False) -> Te
         raise Refusal(f"the equation has {len(terms)} terms for {len(operands)} operands")
     factors = [_without_repeats(x, _labels(term, x.ndim)) for term, x in zip(terms, operands, strict=True)]
     sizes = _sizes(factors)
-    if not arrow:
-        output = "..." + "".join(sorted(letter for letter, n in Counter(inputs).items() if n == 1 and letter.isalpha()))
-    labels = _labels(output, None, sum(isinstance(label, int) for label in sizes))
-    if len(set(labels)) < len(labels) or not sizes.keys() >= set(labels):
-        raise Refusal(f"each label of the output '{output}' must occur once there, and in some operand")
+    labels = _output_labels(output if arrow else _implicit_output(inputs), sizes)
 
     result, *rest = (_without_broadcast_axes(factor, sizes) for factor in factors)
     while rest:
         factor, *rest = rest
-        result = _contract(result, factor, {*labels, *(label for later in rest for label in later.labels)}, sizes)
+        still_needed = set(labels).union(*(later.labels for later in rest))
+        result = _contract(result, factor, still_needed, sizes)
     total = result.keeping(labels).arranged(*([label] for label in labels))
     return total > 0 if all(x.is_bool for x in operands) else total

@@ -11,13 +11,11 @@ from gaudit.engine.elementwise import where
 from gaudit.engine.movement import concat, pad, sum_over
 from gaudit.engine.rows import take_rows
 from gaudit.functions.axes import move_axis
-from gaudit.functions.taps import cubic_far, cubic_near
+from gaudit.functions.taps import BICUBIC_A, cubic_far, cubic_near
 from gaudit.records.errors import Refusal
 
 GridMode: TypeAlias = Literal["bilinear", "nearest", "bicubic"]
 GridPadding: TypeAlias = Literal["zeros", "border", "reflection"]
-
-_CUBIC = -0.75
 
 
 def sample_grid(x: Tensor, grid: Tensor, mode: GridMode, padding_mode: GridPadding, align_corners: bool) -> Tensor:
@@ -79,10 +77,10 @@ def _read_axis(
         return to_int(left) + np.arange(2), concat([1.0 - t, t], 1)
     taps = _bring_inside(to_int(left) + np.arange(-1, 3), size, padding_mode, align_corners)
     weights = [
-        cubic_far(t + 1.0, _CUBIC),
-        cubic_near(t, _CUBIC),
-        cubic_near(1.0 - t, _CUBIC),
-        cubic_far(2.0 - t, _CUBIC),
+        cubic_far(t + 1.0, BICUBIC_A),
+        cubic_near(t, BICUBIC_A),
+        cubic_near(1.0 - t, BICUBIC_A),
+        cubic_far(2.0 - t, BICUBIC_A),
     ]
     return taps, concat(weights, 1)
 

@@ -8,12 +8,14 @@ from gaudit.engine import Tensor, as_tensor, choices
 from gaudit.engine.elementwise import where
 from gaudit.engine.movement import broadcast_to
 from gaudit.engine.rows import add_rows, as_condition, as_index, take_rows
-from gaudit.functions.axes import checked_axis, move_axis, ravel, take_along
+from gaudit.functions.axes import at_least_1d, checked_axis, move_axis, ravel, take_along
 from gaudit.functions.norms import vector_norm
 from gaudit.functions.piecewise import as_kind_of
 from gaudit.functions.registry import function, sample
 from gaudit.functions.subscripts import overwrite
 from gaudit.records.errors import Refusal
+
+RENORM_EPS = 1e-7  # PyTorch adds this to a row's length before it shrinks the row to `max_norm`.
 
 _IDS = {"value": [2, 0, 2, 1], "dtype": "int64"}
 _REPEATED = {"value": [[2, 0, 2], [1, 1, 1]], "dtype": "int64"}
@@ -21,16 +23,11 @@ _DISTINCT = {"value": [[2, 0], [1, 2]], "dtype": "int64"}
 _ONE = {"value": 0, "dtype": "int64"}
 
 
-def _with_an_axis(x: Tensor) -> Tensor:
-    """PyTorch indexes a 0-d tensor as a vector of one element."""
-    return x if x.ndim else ravel(x)
-
-
 def _flat_positions(x: Tensor, axis: int, index: Tensor) -> Tensor:
     """Where in the flattened `x` each element of `index` points: its own place, except along `axis`."""
-    shape = _with_an_axis(x).shape
+    shape = at_least_1d(x).shape
     axis = checked_axis(axis, len(shape))
-    ids = _with_an_axis(as_index(index, shape[axis], negative=False))
+    ids = at_least_1d(as_index(index, shape[axis], negative=False))
     if ids.ndim != len(shape):
         raise Refusal(f"the index must have the rank of x, but the shapes are {list(index.shape)} and {list(x.shape)}")
     if any(ids.shape[other] > size for other, size in enumerate(shape) if other != axis):
@@ -45,7 +42,7 @@ def _source_for(index: Tensor, src: Tensor) -> Tensor:
     """The part of `src` that the index covers. A single number stands for all of it."""
     if src.ndim == 0:
         return broadcast_to(src, index.shape)
-    shape = _with_an_axis(index).shape
+    shape = at_least_1d(index).shape
     if src.ndim != len(shape) or any(needed > size for needed, size in zip(shape, src.shape, strict=True)):
         raise Refusal(f"an index of shape {list(index.shape)} is out of range for src of shape {list(src.shape)}")
     return src[tuple(map(slice, shape))].reshape(index.shape)
@@ -109,7 +106,7 @@ def scatter_add(x: Tensor, axis: int, index: Tensor, src: Tensor) -> Tensor:
 )
 def index_select(x: Tensor, axis: int, index: Tensor) -> Tensor:
     """The slices along an axis that a vector of indices names."""
-    table = _with_an_axis(x)
+    table = at_least_1d(x)
     axis = checked_axis(axis, table.ndim)
     selected = take_along(table, axis, _vector_of_ids(index, table.shape[axis]))
     return selected if x.ndim else selected.reshape(())
@@ -122,13 +119,13 @@ def index_select(x: Tensor, axis: int, index: Tensor) -> Tensor:
 )
 def index_add(x: Tensor, axis: int, index: Tensor, src: Tensor, *, alpha: float = 1) -> Tensor:
     """`x` with `alpha` times each slice of `src` along the axis added at its index."""
-    shape = _with_an_axis(x).shape
+    shape = at_least_1d(x).shape
     axis = checked_axis(axis, len(shape))
     ids = _vector_of_ids(index, shape[axis])
     needed = (*shape[:axis], ids.size, *shape[axis + 1 :])
-    if _with_an_axis(src).shape != needed:
+    if at_least_1d(src).shape != needed:
         raise Refusal(f"src must have shape {list(needed)}, not {list(src.shape)}")
-    rows = move_axis(_with_an_axis(src if alpha == 1 else src * alpha), axis, 0)
+    rows = move_axis(at_least_1d(src if alpha == 1 else src * alpha), axis, 0)
     return x + move_axis(add_rows(rows, ids, shape[axis]), 0, axis).reshape(x.shape)
 
 
@@ -174,12 +171,14 @@ def embedding(
     if padding_idx is not None:
         if not -count <= padding_idx < count:
             raise Refusal(f"padding_idx {padding_idx} is out of range for {count} rows")
-        rows = where(choices.equal(ids, padding_idx % count)[..., None], choices.stop_gradient(rows), rows)
+        is_padding = choices.equal(ids, padding_idx % count)
+        rows = where(is_padding[..., None], choices.stop_gradient(rows), rows)
     if scale_grad_by_freq:
         frozen = choices.stop_gradient(rows)
         frequency = take_rows(add_rows(as_tensor(np.ones(ids.shape, int)), ids, count), ids)
         rows = frozen + (rows - frozen) / frequency[..., None]
     if max_norm is not None:
         length = vector_norm(rows, norm_type, (rows.ndim - 1,))
-        rows = rows + choices.stop_gradient(where(length > max_norm, rows * (max_norm / (length + 1e-7) - 1), 0.0))
+        change = rows * (max_norm / (length + RENORM_EPS) - 1)
+        rows = rows + choices.stop_gradient(where(length > max_norm, change, 0.0))
     return rows

@@ -15,6 +15,7 @@ from gaudit.functions.shapes import diagonal
 from gaudit.functions.spellings import OPERANDS
 from gaudit.records.errors import Refusal
 
+_LARGEST_WRITTEN_OUT = 3  # Kernels factor a matrix with more rows than this to find its determinant.
 _GENERAL = {"value": [[2, -1, 0.5], [0.3, 1.5, 1], [1, 0.2, -3]]}
 _DEFINITE = {"shape": [2, 3, 3], "structure": "positive-definite"}
 _MATRIX = {"A": "x"}
@@ -46,14 +47,18 @@ def _refuse_failure(result: Tensor, problem: str, *operands: Tensor) -> Tensor:
 )
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """`a @ b`. The leading axes broadcast, and a vector counts as a row on the left or a column on the right."""
-    if not (a.ndim and b.ndim) or a.shape[-1] != b.shape[-2:][0]:
-        hint = None if a.ndim and b.ndim else "use * to multiply by a number"
+    left = a[None] if a.ndim == 1 else a
+    right = b[:, None] if b.ndim == 1 else b
+    has_number = not (a.ndim and b.ndim)
+    if has_number or left.shape[-1] != right.shape[-2]:
+        hint = "use * to multiply by a number" if has_number else None
         raise Refusal(f"cannot multiply shapes {list(a.shape)} and {list(b.shape)} as matrices", hint=hint)
-    product = matrices.matmul(a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b)
+    product = matrices.matmul(left, right)
     if a.is_bool and b.is_bool:
         product = product > 0
-    *stack, rows, columns = product.shape
-    return product.reshape([*stack, *[rows] * (a.ndim > 1), *[columns] * (b.ndim > 1)])
+    rows = a.shape[-2:-1]  # A vector has none.
+    columns = b.shape[-1:] if b.ndim > 1 else ()
+    return product.reshape(product.shape[:-2] + rows + columns)
 
 
 @function(sample("outer(a, b)", a=(3,), b=(2,)), sample("outer(a, b)", a=(2, 2), b=()), aliases={"vec2": "b"})
@@ -109,7 +114,7 @@ def solve(a: Tensor, b: Tensor) -> Tensor:
 def det(x: Tensor) -> Tensor:
     """The determinant of each matrix. Its gradient is right for a singular one too."""
     determinant = matrices.det(_square(x))
-    if x.shape[-1] > 3:
+    if x.shape[-1] > _LARGEST_WRITTEN_OUT:
         return determinant
     # Honest kernels write a small one out as a sum of products, which rounds even where every cofactor is 0.
     return coarse(determinant, np.abs(as_float(x).value).max(-1, initial=0).prod(-1))

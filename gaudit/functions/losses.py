@@ -125,7 +125,9 @@ def binary_cross_entropy_with_logits(
     positive = target * (1.0 if pos_weight is None else broadcast_to(pos_weight, x.shape))
     # Each term keeps its digits here, but honest kernels take `sigmoid(x) - target` and `x - x * target`.
     size = abs_(positive) + 1.0
-    losses = inexact(positive, size, of=x) * logaddexp(-x, 0.0) + inexact(1.0 - target, size, of=x) * logaddexp(x, 0.0)
+    if_positive = inexact(positive, size, of=x) * logaddexp(-x, 0.0)
+    if_negative = inexact(1.0 - target, size, of=x) * logaddexp(x, 0.0)
+    losses = if_positive + if_negative
     if weight is not None:
         losses = losses * broadcast_to(weight, x.shape)
     return reduce_losses(losses, chosen_reduction(reduction, size_average, reduce))

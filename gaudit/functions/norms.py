@@ -84,7 +84,8 @@ def norm(
         raise Refusal("give either 'ord' or 'p', not both")
     x, axes = as_float(x), reduced_axes(x, axis)
     order = ord if p is None else p
-    if order is None or p == "fro" or (ord == "fro" and len(axes) == 2):
+    is_frobenius = p == "fro" or (ord == "fro" and len(axes) == 2)
+    if order is None or is_frobenius:
         result = vector_norm(x, 2, axes)
     elif not isinstance(order, str) and (p is not None or len(axes) < 2):
         result = vector_norm(x, order, axes)

@@ -59,7 +59,9 @@ def _odd_margins(x: Tensor, width: Pair, mode: Any) -> list[Tensor]:
     """Each value is a sum of both ends and one mirrored element. Padding unit vectors gives the three weights."""
     size = x.shape[-1]
     places = np.arange(size)
-    units = np.array([places == 0, (places == size - 1) & (places > 0), (places > 0) & (places < size - 1)], int)
+    is_first = places == 0
+    is_last = (places == size - 1) & ~is_first
+    units = np.array([is_first, is_last, ~(is_first | is_last)], int)
     weights = np.pad(units, [(0, 0), width], mode, reflect_type="odd")
     mirrored = np.pad(places, width, mode)
     margins = []
@@ -79,9 +81,31 @@ def _ramps(x: Tensor, width: Pair, ends: Tensor) -> list[Tensor]:
 def _statistic(x: Tensor, mode: str) -> Tensor:
     if mode in ("maximum", "minimum"):
         return (max_ if mode == "maximum" else min_)(x, -1, keepdims=True)
-    size = x.shape[-1]
-    average = mean(sort(x)[..., (size - 1) // 2 : size // 2 + 1] if mode == "median" else x, -1, keepdims=True)
+    if mode == "median":  # The mean of the middle one or two.
+        size = x.shape[-1]
+        x = sort(x)[..., (size - 1) // 2 : size // 2 + 1]
+    average = mean(x, -1, keepdims=True)
     return average if x.is_float else choices.rint(average)
+
+
+def _margins(rows: Tensor, width: Pair, mode: Mode, ends: Tensor, lengths: Pair) -> list[Tensor]:
+    """What goes before and after the last axis, in the modes that do not merely copy elements."""
+    if mode == "constant":
+        return [ends[0], ends[1]]
+    if mode == "linear_ramp":
+        return _ramps(rows, width, ends)
+    if mode in _COPYING:
+        return _odd_margins(rows, width, mode)
+    head, tail = rows[..., : lengths[0]], rows[..., max(rows.shape[-1] - lengths[1], 0) :]
+    return [_statistic(head, mode), _statistic(tail, mode)]
+
+
+def _between(margins: list[Tensor], rows: Tensor, width: Pair) -> Tensor:
+    before, after = (
+        movement.broadcast_to(as_kind_of(margin, rows), (*rows.shape[:-1], count))
+        for margin, count in zip(margins, width, strict=True)
+    )
+    return movement.concat([before, rows, after], -1)
 
 
 @function(
@@ -121,33 +145,22 @@ def pad(
     widths = _integer_pairs(pad_width, x.ndim, "pad_width")
     reserve([size + sum(width) for size, width in zip(x.shape, widths, strict=True)])
     values = constant_values if mode == "constant" else end_values
-    if mode in ("constant", "empty") and (values is None or (values.graph is None and values.ndim == 0)):
-        return movement.pad(x, widths, 0 if values is None else values.value.item())
-    ends = _per_side(as_tensor(0) if values is None else values, x.ndim, "the values")
+    if values is None:
+        values = as_tensor(0)
+    if mode in ("constant", "empty") and values.graph is None and values.ndim == 0:
+        return movement.pad(x, widths, values.value.item())
+    ends = _per_side(values, x.ndim, "the values")
     lengths = _integer_pairs(max(x.shape, default=0) if stat_length is None else stat_length, x.ndim, "stat_length")
 
     for axis, width in enumerate(widths):
         if not any(width):
             continue
-        size = x.shape[axis]
-        if size == 0 and mode != "constant":
+        if x.shape[axis] == 0 and mode != "constant":
             raise Refusal(f"mode '{mode}' cannot extend axis {axis}, which is empty")
         if mode in _COPYING and reflect_type != "odd":
-            x = take_along(x, axis, as_tensor(np.pad(np.arange(size), width, mode)))
-            continue
-        rows = move_axis(x, axis, -1)
-        if mode == "constant":
-            margins = [ends[axis, 0], ends[axis, 1]]
-        elif mode == "linear_ramp":
-            margins = _ramps(rows, width, ends[axis])
-        elif mode in _COPYING:
-            margins = _odd_margins(rows, width, mode)
+            x = take_along(x, axis, as_tensor(np.pad(np.arange(x.shape[axis]), width, mode)))
         else:
-            head, tail = lengths[axis]
-            margins = [_statistic(rows[..., :head], mode), _statistic(rows[..., max(size - tail, 0) :], mode)]
-        before, after = (
-            movement.broadcast_to(as_kind_of(margin, x), (*rows.shape[:-1], count))
-            for margin, count in zip(margins, width, strict=True)
-        )
-        x = move_axis(movement.concat([before, rows, after], -1), -1, axis)
+            rows = move_axis(x, axis, -1)
+            margins = _margins(rows, width, mode, ends[axis], lengths[axis])
+            x = move_axis(_between(margins, rows, width), -1, axis)
     return x

@@ -56,8 +56,10 @@ def _real_taps(slides: Sequence[Slide]) -> tuple[Array, Array]:
         positions[positions >= slide.size] = -1
         reserve((taps.size, positions.size))
         first = np.where(positions >= 0, positions, slide.size).min(-1, keepdims=True)
+        # Taps in the padding are negative now. Those before the input become the first, and those after it the last.
         real = np.maximum.accumulate(np.maximum(positions, np.minimum(first, slide.size - 1)), -1)
-        taps = (taps[:, None, :, None] * slide.size + real[:, None]).reshape(len(taps) * len(real), -1)
+        combined = taps[:, None, :, None] * slide.size + real[:, None]  # Each earlier window and tap with each new one.
+        taps = combined.reshape(len(taps) * len(real), -1)
         is_empty = np.logical_or.outer(is_empty, first[:, 0] >= slide.size)
     return taps, is_empty.ravel()
 
@@ -109,7 +111,9 @@ def _settings(
     kernel, widths = per_axis("kernel_size", kernel_size, rank), both_sides(padding, rank)
     if any(2 * width > taps for (width, _), taps in zip(widths, kernel, strict=True)):
         raise Refusal(f"'padding' must be at most half of the kernel size, {list(kernel)}")
-    return kernel, kernel if stride is None or stride == () else stride, widths
+    if stride is None or stride == ():
+        stride = kernel
+    return kernel, stride, widths
 
 
 def _register_max_pool(rank: int, *samples: Sample) -> None:

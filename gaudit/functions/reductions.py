@@ -17,6 +17,7 @@ from gaudit.functions.spellings import keepdims_after_axis, unbiased_after_axis
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import Refusal
 
+_DOMINANT_SHARE = 0.999  # Adding a term with this share of a total costs the others three digits.
 _MASK = {"value": [[1, 0, 1], [1, 1, 1]], "dtype": "bool"}
 _TIES = {"value": [[1, 3, 3], [-2, -2, 3]]}
 _SPREAD_ALIASES = {"correction": "ddof", "unbiased": "ddof"}
@@ -66,7 +67,9 @@ def shift_for_exp(x: Tensor, axes: tuple[int, ...], *, through_log: bool = False
     """
     shift = choices.peak(x, axes=axes)
     shifted = x - shift
-    return elementwise.coarse(shifted, math.log(count_over(x, axes) or 1)) if through_log else shifted, shift
+    if through_log:
+        shifted = elementwise.coarse(shifted, math.log(count_over(x, axes) or 1))
+    return shifted, shift
 
 
 def dominant_terms(terms: Tensor, total: Tensor, axes: tuple[int, ...]) -> tuple[Array, Array]:
@@ -74,7 +77,7 @@ def dominant_terms(terms: Tensor, total: Tensor, axes: tuple[int, ...]) -> tuple
 
     They are constants and not choices, so they make no kink: use them only to pick between equal formulas.
     """
-    dominant = np.asarray(terms.value > 0.999 * total.value)
+    dominant = np.asarray(terms.value > _DOMINANT_SHARE * total.value)
     return dominant, ~dominant & dominant.any(axes, keepdims=True)
 
 
@@ -135,7 +138,9 @@ def prod(
     """The product over the axes, by default all. Its gradient is right at zeros."""
     axes = reduced_axes(x, axis)
     rows = merge_at_end(_masked(as_number(cast_if_given(x, dtype)), where, 1), axes)
-    product = running_product(rows if rows.shape[-1] else pad(rows, [(0, 1)], 1))[..., -1]
+    if not rows.shape[-1]:
+        rows = pad(rows, [(0, 1)], 1)
+    product = running_product(rows)[..., -1]
     if initial is not None:
         product = product * as_kind_of(as_tensor(initial), product)
     return cast_if_given(product, dtype).reshape(reduced_shape(x.shape, axes, keepdims))
@@ -149,8 +154,24 @@ def _rows_to_search(x: Tensor, axes: Sequence[int], largest: bool) -> tuple[Tens
     return rows, rows if largest else -as_number(rows)
 
 
-def _extreme(name: Literal["max", "min"]) -> Callable[..., Tensor]:
-    """Register `max` or `min`."""
+def _extreme_of(x: Tensor, axes: Sequence[int], largest: bool) -> Tensor:
+    rows, keys = _rows_to_search(x, axes, largest)
+    if x.is_float:
+        return mean_of_marked(rows, choices.is_largest(keys))
+    return take_along_last(rows, choices.argmax(keys))
+
+
+def _extreme_from(initial: float, x: Tensor, axes: Sequence[int], mask: Tensor | None, largest: bool) -> Tensor:
+    """Elements outside the mask become a value that cannot win, and one more of those lets the axes be empty."""
+    start = as_kind_of(as_tensor(initial), x)
+    infinity = -math.inf if largest else math.inf
+    beaten = infinity if x.is_float else start.value.item()
+    rows = pad(merge_at_end(_masked(x, mask, beaten), axes), [(0, 1)], beaten)
+    found = _extreme_of(rows, [rows.ndim - 1], largest)
+    return maximum(found, start) if largest else minimum(found, start)
+
+
+def _register_extreme(name: Literal["max", "min"]) -> Callable[..., Tensor]:
     largest = name == "max"
 
     def extreme(
@@ -163,18 +184,11 @@ def _extreme(name: Literal["max", "min"]) -> Callable[..., Tensor]:
     ) -> Tensor:
         axes = reduced_axes(x, axis)
         if initial is not None:
-            start = as_kind_of(as_tensor(initial), x)
-            beaten = (-math.inf if largest else math.inf) if x.is_float else start.value.item()
-            rows = pad(merge_at_end(_masked(x, where, beaten), axes), [(0, 1)], beaten)
-            found = (maximum if largest else minimum)(extreme(rows, -1), start)
-        elif where is not None:
-            raise Refusal("'where' needs 'initial' beside it")
+            found = _extreme_from(initial, x, axes, where, largest)
+        elif where is None:
+            found = _extreme_of(x, axes, largest)
         else:
-            rows, keys = _rows_to_search(x, axes, largest)
-            if x.is_float:
-                found = mean_of_marked(rows, choices.is_largest(keys))
-            else:
-                found = take_along_last(rows, choices.argmax(keys))
+            raise Refusal("'where' needs 'initial' beside it")
         return found.reshape(reduced_shape(x.shape, axes, keepdims))
 
     extreme.__doc__ = f"The {name}imum over the axes, by default all. Ties share the gradient, as in `torch.a{name}`."
@@ -182,12 +196,13 @@ def _extreme(name: Literal["max", "min"]) -> Callable[..., Tensor]:
     return function(*samples, name=name, synonyms=[f"a{name}"], respell=keepdims_after_axis)(extreme)
 
 
-max_, min_ = _extreme("max"), _extreme("min")
+max_, min_ = _register_extreme("max"), _register_extreme("min")
 
 
 def _position(x: Tensor, axis: int | None, keepdims: bool, *, largest: bool) -> Tensor:
     axes = reduced_axes(x, axis)
-    return choices.argmax(_rows_to_search(x, axes, largest)[1]).reshape(reduced_shape(x.shape, axes, keepdims))
+    _, keys = _rows_to_search(x, axes, largest)
+    return choices.argmax(keys).reshape(reduced_shape(x.shape, axes, keepdims))
 
 
 @function(sample("x * argmax(x, 1, keepdims=True) + argmax(x)", x=_TIES), respell=keepdims_after_axis)
@@ -251,7 +266,8 @@ def std(
     mean: Tensor | None = None,
 ) -> Tensor:
     """`sqrt(var(x))`, with slope 0 where that is 0. The default `ddof` is NumPy's 0, where PyTorch's is 1."""
-    return cast_if_given(root_with_flat_zero(var(x, axis, dtype, out, ddof, keepdims, where=where, mean=mean)), dtype)
+    variance = var(x, axis, dtype, out, ddof, keepdims, where=where, mean=mean)
+    return cast_if_given(root_with_flat_zero(variance), dtype)
 
 
 @function(*_over_axes("logsumexp"))

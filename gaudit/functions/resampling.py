@@ -12,7 +12,7 @@ from gaudit.functions.grids import GridMode, GridPadding, sample_grid
 from gaudit.functions.pooling import adaptive_average_pool
 from gaudit.functions.registry import function, sample, working_dtype
 from gaudit.functions.sliding import Sizes, per_axis
-from gaudit.functions.taps import LANCZOS, TRIANGLE, Taps, cubic, filter_taps, resample
+from gaudit.functions.taps import BICUBIC_A, LANCZOS, TRIANGLE, Taps, cubic, filter_taps, resample
 from gaudit.records.dtypes import Array, Shape
 from gaudit.records.errors import Refusal
 
@@ -46,25 +46,37 @@ def interpolate(
 ) -> Tensor:
     """Resize the one to three axes after `(batch, channels)`, to `size` or by `scale_factor`."""
     _check_mode(x, mode, align_corners, antialias)
-    old_sizes = x.shape[2:]
-    if (size is None) == (scale_factor is None):
-        raise Refusal("give either 'size' or 'scale_factor'")
-    factors = None if scale_factor is None else _factors(scale_factor, len(old_sizes))
-    if size is not None and recompute_scale_factor:
-        raise Refusal("'recompute_scale_factor' has no meaning beside 'size'")
-    sizes = per_axis("size", size, len(old_sizes)) if size is not None else _scaled(old_sizes, factors or ())
+    sizes, steps = _sizes_and_steps(x.shape[2:], size, scale_factor, bool(recompute_scale_factor))
     reserve(x.shape[:2] + sizes)
     if mode == "area":
         return adaptive_average_pool(x, sizes)
     small_image = len(sizes) == 2 and sum(sizes) <= _SMALL_IMAGE
-    for axis, (old, new) in enumerate(zip(old_sizes, sizes, strict=True)):
+    for axis, (new, step) in enumerate(zip(sizes, steps, strict=True), start=2):
         reserve((new,))
-        step = old / new if factors is None or recompute_scale_factor else 1 / factors[axis]
+        old = x.shape[axis]
         if mode not in _RANKS:
-            x = resample(x, axis + 2, _nearest(old, new, step, mode == "nearest-exact", small_image))
-        elif new != old or (mode == "bicubic" and not antialias and step != 1):
-            x = resample(x, axis + 2, *_interpolating(old, new, step, mode, bool(align_corners), antialias))
+            x = resample(x, axis, _nearest(old, new, step, mode == "nearest-exact", small_image))
+        elif new != old or (mode == "bicubic" and not antialias and step != 1):  # Otherwise PyTorch copies.
+            x = resample(x, axis, *_interpolating(old, new, step, mode, bool(align_corners), antialias))
     return x
+
+
+def _sizes_and_steps(
+    old_sizes: Shape, size: Sizes | None, scale_factor: float | Sequence[float] | None, recompute: bool
+) -> tuple[Shape, list[float]]:
+    """The new sizes, and how far one step along each new axis goes along the old one."""
+    if size is not None and scale_factor is None:
+        if recompute:
+            raise Refusal("'recompute_scale_factor' has no meaning beside 'size'")
+        sizes = per_axis("size", size, len(old_sizes))
+    elif size is None and scale_factor is not None:
+        factors = _factors(scale_factor, len(old_sizes))
+        sizes = _scaled(old_sizes, factors)
+        if not recompute:
+            return sizes, [1 / factor for factor in factors]
+    else:
+        raise Refusal("give either 'size' or 'scale_factor'")
+    return sizes, [old / new for old, new in zip(old_sizes, sizes, strict=True)]
 
 
 def _check_mode(x: Tensor, mode: Mode, align_corners: bool | None, antialias: bool) -> None:
@@ -109,10 +121,11 @@ def _interpolating(old: int, new: int, step: float, mode: Mode, align_corners: b
     if align_corners:
         step = (old - 1) / (new - 1) if new > 1 else 0.0
     # PyTorch's antialiasing takes only the step from `align_corners`, and always centres the pixels.
-    centres = np.arange(new) * step if align_corners and not antialias else (np.arange(new) + 0.5) * step - 0.5
+    offset = 0.0 if align_corners and not antialias else 0.5
+    centres = (np.arange(new) + offset) * step - offset
     if antialias:
         return filter_taps(centres, old, _ANTIALIASING[mode], max(step, 1.0), trim=True)
-    return filter_taps(centres, old, cubic(-0.75) if mode == "bicubic" else TRIANGLE)
+    return filter_taps(centres, old, cubic(BICUBIC_A) if mode == "bicubic" else TRIANGLE)
 
 
 _GRID = {"shape": [1, 2, 3, 2], "range": [-1.4, 1.4]}

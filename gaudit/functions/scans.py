@@ -4,7 +4,7 @@ from typing import Literal
 
 from gaudit.engine import Tensor, choices, movement
 from gaudit.engine.rows import take_along_last
-from gaudit.functions.axes import along, ravel
+from gaudit.functions.axes import along, at_least_1d
 from gaudit.functions.piecewise import as_number, cast_if_given
 from gaudit.functions.reductions import running_product
 from gaudit.functions.registry import Sample, function, sample
@@ -22,14 +22,10 @@ def _along_axes(name: str) -> list[Sample]:
     ]
 
 
-def _at_least_1d(x: Tensor) -> Tensor:
-    return x if x.ndim else ravel(x)
-
-
 @function(*_along_axes("cumsum"), sample("cumsum(x)", x=(2, 3)))
 def cumsum(x: Tensor, axis: int | None = None, dtype: str | None = None, out: None = None) -> Tensor:
     """The running sum along the axis, or of the flattened tensor."""
-    return cast_if_given(along(_at_least_1d(cast_if_given(x, dtype)), axis, movement.cumsum), dtype)
+    return cast_if_given(along(at_least_1d(cast_if_given(x, dtype)), axis, movement.cumsum), dtype)
 
 
 @function(
@@ -39,7 +35,7 @@ def cumsum(x: Tensor, axis: int | None = None, dtype: str | None = None, out: No
 )
 def cumprod(x: Tensor, axis: int | None = None, dtype: str | None = None, out: None = None) -> Tensor:
     """The running product along the axis, or of the flattened tensor. Its gradient is right at zeros."""
-    return cast_if_given(along(_at_least_1d(cast_if_given(x, dtype)), axis, running_product), dtype)
+    return cast_if_given(along(at_least_1d(cast_if_given(x, dtype)), axis, running_product), dtype)
 
 
 @function(*_along_axes("cummax"))

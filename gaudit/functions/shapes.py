@@ -28,6 +28,7 @@ from gaudit.functions.registry import Spelling, function, sample
 from gaudit.functions.spellings import spread_from
 from gaudit.records.errors import Refusal
 
+_MOST_EMPTY_PARTS = 1024  # Any number of parts divides an empty axis.
 _ARRAYS = {"arrays": "tensors"}
 _TRIANGLE_ALIASES = {"m": "x", "diagonal": "k"}
 
@@ -43,7 +44,7 @@ def split(x: Tensor, indices_or_sections: Integers, axis: int = 0) -> tuple[Tens
     axis = checked_axis(axis, x.ndim)
     size = x.shape[axis]
     if isinstance(parts := indices_or_sections, int):
-        if not 0 < parts <= max(size, 1024) or size % parts:
+        if not 0 < parts <= max(size, _MOST_EMPTY_PARTS) or size % parts:
             raise Refusal(f"an axis of size {size} cannot be cut into {parts} equal parts")
         parts = [size // parts * part for part in range(1, parts)]
     return tuple(slice_along(x, axis, start, stop) for start, stop in pairwise([0, *parts, size]))
@@ -144,9 +145,11 @@ def unsqueeze(x: Tensor, axis: Integers) -> Tensor:
 )
 def broadcast_to(x: Tensor, shape: Integers) -> Tensor:
     """Repeat along new leading axes and axes of size 1. A size of -1 keeps the axis as it is."""
-    sizes = as_tuple(shape)
-    kept = [x.shape[axis] if size == -1 and -axis <= x.ndim else size for axis, size in enumerate(sizes, -len(sizes))]
-    return movement.broadcast_to(x, kept)
+    sizes = list(as_tuple(shape))
+    for axis in range(-min(x.ndim, len(sizes)), 0):
+        if sizes[axis] == -1:
+            sizes[axis] = x.shape[axis]
+    return movement.broadcast_to(x, sizes)
 
 
 @function(
@@ -218,8 +221,11 @@ def tile(x: Tensor, reps: Integers) -> Tensor:
     if min(counts, default=0) < 0:
         raise Refusal(f"the repetitions {list(counts)} cannot be negative")
     rank = max(x.ndim, len(counts))
-    pairs = list(zip((1,) * (rank - len(counts)) + counts, (1,) * (rank - x.ndim) + x.shape, strict=True))
-    spaced = x.reshape([each for _, size in pairs for each in (1, size)])
+    counts = (1,) * (rank - len(counts)) + counts
+    sizes = (1,) * (rank - x.ndim) + x.shape
+    pairs = list(zip(counts, sizes, strict=True))
+    # Put a new axis before each one, broadcast along the new axes, and merge each pair.
+    spaced = x.reshape([each for size in sizes for each in (1, size)])
     tiled = movement.broadcast_to(spaced, [each for pair in pairs for each in pair])
     return tiled.reshape([count * size for count, size in pairs])
 
@@ -237,7 +243,8 @@ def repeat(x: Tensor, repeats: Integers, axis: int | None = None) -> Tensor:
     if len(counts) not in (1, size) or min(counts, default=0) < 0:
         raise Refusal(f"an axis of size {size} takes one count, or {size}, and none of them negative")
     reserve([sum(counts) * (size if len(counts) == 1 else 1)])
-    return take_along(x, axis, as_tensor(np.repeat(np.arange(size), np.array(counts, int))))
+    sources = np.repeat(np.arange(size), np.array(counts, int))
+    return take_along(x, axis, as_tensor(sources))
 
 
 def _on_or_below(x: Tensor, k: int) -> Tensor:
@@ -269,5 +276,6 @@ def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tens
     axes = checked_axes((axis1, axis2), x.ndim)
     rows, columns = (x.shape[axis] for axis in axes)
     row, column = max(-offset, 0), max(offset, 0)
-    length, start = max(min(rows - row, columns - column), 0), row * columns + column
-    return merge_at_end(x, axes)[..., start : start + length * (columns + 1) : columns + 1]
+    length = max(min(rows - row, columns - column), 0)
+    start, step = row * columns + column, columns + 1  # In the flattened matrix.
+    return merge_at_end(x, axes)[..., start : start + length * step : step]

@@ -75,12 +75,15 @@ def _advanced(x: Tensor, paired: list[tuple[Any, Shape]]) -> Tensor:
     basic: list[Any] = []
     places: list[int] = []  # Where the advanced indices stand in the key.
     axes: list[int] = []  # Their axes, after slicing.
-    ids, start = as_tensor(0), 0
+    ids = as_tensor(0)  # The positions that they select in those axes, taken as one.
+    start = 0  # How many axes come before the first of them.
     for place, (item, sizes) in enumerate(paired):
         if isinstance(item, Tensor | int):
             own = _flat_ids(as_tensor(item), sizes)
-            ids = ids * math.prod(sizes) + own if places else own
-            start = start if places else len(basic)
+            if places:
+                ids = ids * math.prod(sizes) + own
+            else:
+                ids, start = own, len(basic)
             places.append(place)
             axes.extend(range(len(basic), len(basic) + len(sizes)))
         basic.extend([item] if item is None or isinstance(item, slice) else [slice(None)] * len(sizes))

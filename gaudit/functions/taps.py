@@ -15,6 +15,8 @@ from gaudit.records.dtypes import Array
 
 Values = TypeVar("Values", Array, Tensor)
 
+BICUBIC_A = -0.75  # The `a` of `cubic` in PyTorch's mode "bicubic", unless it antialiases.
+
 
 class Taps(NamedTuple):
     """Arrays of shape (outputs, taps)."""
@@ -90,7 +92,10 @@ def cubic_far(distance: Values, a: float) -> Values:
 
 
 def cubic(a: float) -> Filter:
-    return Filter(2, lambda distance: np.where(distance <= 1, cubic_near(distance, a), cubic_far(distance, a)), 3.0)
+    def weigh(distance: Array) -> Array:
+        return np.where(distance <= 1, cubic_near(distance, a), cubic_far(distance, a))
+
+    return Filter(2, weigh, terms=3.0)
 
 
 TRIANGLE = Filter(1, lambda distance: 1 - distance)

@@ -1,13 +1,9 @@
 """Reading the settings of library functions, for the tables of both frameworks."""
 
 from collections.abc import Sequence
-from typing import Any
 
+from gaudit.functions.axes import as_tuple
 from gaudit.records.dtypes import Shape
-
-
-def as_tuple(value: Any) -> tuple[Any, ...]:
-    return tuple(value) if isinstance(value, list | tuple) else (value,)
 
 
 def axes_of(axis: int | Sequence[int] | None, rank: int) -> tuple[int, ...]:

@@ -9,6 +9,7 @@ import torch
 from gaudit.records.dtypes import Precision
 from gaudit.subjects.frameworks import map_leaves, names_in
 
+# These copy or pick elements, and round nothing.
 _MOVES = names_in("""
     _to_copy _unsafe_index _unsafe_view _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
     abs adaptive_max_pool2d adaptive_max_pool3d amax amin aminmax as_strided_scatter cat channel_shuffle clamp clamp_max
@@ -37,10 +38,12 @@ _SUMS = names_in("""
 """)
 # Honest kernels find these slopes as `1 - y*y` and the like, with an error relative to 1.
 _COARSE_SLOPES = names_in("elu_backward gelu_backward sigmoid_backward tanh_backward")
+# The error of a factorization is that of a slightly different matrix.
 FACTORS = names_in("""
     _linalg_det _linalg_eigh _linalg_slogdet _linalg_solve_ex _linalg_svd linalg_cholesky_ex linalg_inv_ex
     linalg_lu_factor_ex linalg_qr linalg_solve_triangular
 """)
+# These are taken apart by PyTorch's own decompositions, so that each step rounds.
 _FUSED = names_in("""
     _batch_norm_no_update _batch_norm_with_update _euclidean_dist _fused_rms_norm _fused_rms_norm_backward _log_softmax
     _log_softmax_backward_data _native_batch_norm_legit _native_batch_norm_legit_no_training _prelu_kernel
@@ -106,23 +109,28 @@ def rounding_sizes(
     """Yield each result that is rounded, and what its error is relative to."""
     name, results = name_of(func), results_of(result)
     rounded = [at for at, part in enumerate(results) if is_float(part) and part.layout is torch.strided]
-    assigns = "index_put" in name and not (args[3] if len(args) > 3 else kwargs.get("accumulate"))
+    assigns = "index_put" in name and not _argument(args, kwargs, 3, "accumulate", False)
     if not rounded or name in _MOVES or assigns or is_step(func, kwargs):
         return
     if name in _SUMS:
         changes = (abs, lambda value: value * value, _one_unless_zero)
         magnitudes, squares, counts = (results_of(_call_on(change, func, args, kwargs)) for change in changes)
         for at in rounded:
-            drift = magnitudes[at] * counts[at].sqrt() / 4 * precision.accumulator_share
-            yield results[at], results[at].abs() + squares[at].sqrt().minimum(magnitudes[at]) + drift
+            of_terms = squares[at].sqrt().minimum(magnitudes[at])  # Their own roundings, which add up at random.
+            of_partial_sums = magnitudes[at] * counts[at].sqrt() / 4 * precision.accumulator_share
+            yield results[at], results[at].abs() + of_terms + of_partial_sums
     elif name in _ADDS:
-        scale = abs(args[2] if len(args) > 2 else kwargs.get("alpha", 1))
+        scale = abs(_argument(args, kwargs, 2, "alpha", 1))
         first, second = (args[1], args[0]) if name == "rsub" else args[:2]
         yield result, (result != 0) * (_magnitude(first) + scale * _magnitude(second))  # Equal values cancel exactly.
     elif name in _COARSE_SLOPES:
         yield result, args[0].abs().expand_as(result)
     else:
         yield from ((results[at], results[at].abs()) for at in rounded)
+
+
+def _argument(args: Any, kwargs: Any, position: int, name: str, default: Any) -> Any:
+    return args[position] if position < len(args) else kwargs.get(name, default)
 
 
 def _magnitude(value: Any) -> Any:
@@ -146,7 +154,8 @@ def _mean(x: torch.Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any
 
 def _var(x: torch.Tensor, dim: Any = None, *, correction: float | None = None, keepdim: bool = False) -> torch.Tensor:
     total = (x - x.mean(dim, True)).square().sum(dim, keepdim)
-    return total / max(x.numel() // max(total.numel(), 1) - (1 if correction is None else correction), 0)
+    count = x.numel() // max(total.numel(), 1)
+    return total / max(count - (1 if correction is None else correction), 0)
 
 
 def _remainder(x: Any, divisor: Any) -> Any:

@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from gaudit.subjects.call_settings import as_tuple, axes_of, softmax_axes
+from gaudit.functions.axes import as_tuple
+from gaudit.subjects.call_settings import axes_of, softmax_axes
 
 mul, scale, pow_ = jnp.multiply, jnp.multiply, operator.pow
 cast, neg = jnp.astype, jnp.negative

@@ -58,7 +58,8 @@ def _picked(scores: Array, target: Array, weight: Array | None, ignore_index: in
     counts = target != ignore_index
     classes = jnp.where(counts, target, 0)
     weights = jnp.where(counts, jnp.ones((), scores.dtype) if weight is None else weight[classes], 0)
-    return -jnp.where(counts, jnp.take_along_axis(scores, classes[..., None], -1)[..., 0], 0) * weights, weights
+    picked = jnp.take_along_axis(scores, classes[..., None], -1)[..., 0]
+    return -jnp.where(counts, picked, 0) * weights, weights
 
 
 def nll_loss(

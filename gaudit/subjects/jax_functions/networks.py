@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from gaudit.subjects.call_settings import as_tuple, axes_of
+from gaudit.functions.axes import as_tuple
+from gaudit.subjects.call_settings import axes_of
 
 
 def _standardize(x: Array, axes: Any, eps: float) -> Array:

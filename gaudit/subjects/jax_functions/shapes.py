@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from gaudit.functions.axes import as_tuple
+from gaudit.functions.indexing import RENORM_EPS
 from gaudit.records.errors import Unsupported
-from gaudit.subjects.call_settings import as_tuple, axes_of, broadcast_shape
+from gaudit.subjects.call_settings import axes_of, broadcast_shape
 
 unsqueeze, concat = jnp.expand_dims, jnp.concatenate
 
@@ -135,8 +137,9 @@ def embedding(
     if padding_idx is not None:
         rows = jnp.where((ids == padding_idx % len(table))[..., None], frozen, rows)
     if by_frequency:
-        rows = frozen + (rows - frozen) / jnp.bincount(ids.ravel(), length=len(table))[ids, None].astype(rows.dtype)
+        frequencies = jnp.bincount(ids.ravel(), length=len(table)).astype(rows.dtype)
+        rows = frozen + (rows - frozen) / frequencies[ids, None]
     if max_norm is not None:
         length = jnp.linalg.vector_norm(frozen, axis=-1, keepdims=True, ord=norm_type)
-        rows = jnp.where(length > max_norm, frozen * (max_norm / (length + 1e-7)), frozen) + (rows - frozen)
+        rows = jnp.where(length > max_norm, frozen * (max_norm / (length + RENORM_EPS)), frozen) + (rows - frozen)
     return rows

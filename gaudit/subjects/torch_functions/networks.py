@@ -5,7 +5,7 @@ from typing import Any
 import torch.nn.functional as F
 from torch import Tensor
 
-from gaudit.subjects.call_settings import as_tuple
+from gaudit.functions.axes import as_tuple
 
 
 def gelu(x: Tensor, approximate: str) -> Tensor:

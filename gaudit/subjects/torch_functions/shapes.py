@@ -7,7 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gaudit.subjects.call_settings import as_tuple, axes_of, broadcast_shape
+from gaudit.functions.axes import as_tuple
+from gaudit.subjects.call_settings import axes_of, broadcast_shape
 
 diagonal = torch.diagonal  # The one in `torch.linalg` takes other arguments.
 

@@ -1,0 +1,26 @@
+gaudit check: [--allow-code, --allow-inconclusive, --atol, --device, --dim, --dtype, --edges, --exitfirst, --format, --input,
+  --jobs, --max-memory, --output, --quiet, --repro, --rtol, --scheduler, --seed, --shard, --subject, --timeout, --verbose,
+  --wrt, -j, -k, -o, -q, -v, -x]
+gaudit grad: [--allow-code, --atol, --dim, --dtype, --exitfirst, --format, --input, --jobs, --max-memory, --output, --quiet,
+  --rtol, --seed, --timeout, --verbose, --wrt, -j, -k, -o, -q, -v, -x]
+gaudit flow: [--allow-code, --dim, --dtype, --exitfirst, --format, --input, --jobs, --max-memory, --output, --quiet, --seed,
+  --timeout, --verbose, --wrt, -j, -k, -o, -q, -v, -x]
+gaudit ops: []
+gaudit schema: []
+python: [GauditError, assert_gradients, check]
+gaudit.check: [allow_code, allow_inconclusive, atol, device, dims, dtype, edges, fail_fast, inputs, jobs, keyword, max_memory,
+  paths, repro, rtol, scheduler, seed, shard, subject, timeout, wrt]
+spec keys: [allow, args, atol, cases, command, device, dims, dtype, edges, error, expect, file, fill, formula, grad, graph,
+  init, inputs, jax, key, layout, loss, modes, name, numpy, onnx, order, output, outputs, range, reference, require, rtol,
+  same_as, seed, shape, skip, step, structure, subject, sweep, threads, tolerance, torch, upstream, value, version, wrt,
+  xfail]
+report: [cases, complete, ok, passed_over, patterns, summary, version]
+report SweepPattern: [failed, file, name, rule, total]
+report Check: [components, detectable_absolute_error, detectable_error, edge, input, kind, method, output, step, unchecked,
+  verdict, wrong]
+report Location: [column, file, line]
+report Component: [actual, bound, position, reference]
+report Finding: [code, edge, hint, input, location, message, node, severity, worst]
+report CaseResult: [checks, chosen, file, findings, id, line, name, params, reason, repro, seconds, verdict]
+finding codes: [bad-subgradient, blocked, forward-mismatch, ignores-upstream, layout-dependent, mismatch, missing, mutates-input,
+  non-finite, nondeterministic, not-accumulated, permuted, precision-loss, scaled, sign-flipped, spurious, unchecked, wrong-shape]

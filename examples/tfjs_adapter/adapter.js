@@ -43,6 +43,7 @@ function runGraph(request, inputs) {
 
 function answer(request) {
   need(request.graph, "this adapter runs only cases that have a graph");
+  need(request.threads === undefined, "this backend cannot set its number of threads");
   const given = Object.entries(request.inputs).filter(([, tensor]) => tensor !== null);
   const inputs = new Map(given.map(([name, tensor]) => [name, decodeTensor(tensor)]));
   const upstreams = [request.upstream].flat();

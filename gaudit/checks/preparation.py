@@ -11,7 +11,7 @@ from gaudit.build.recording import Recording, record
 from gaudit.build.spec_inputs import problem_with_graph, problem_without_graph
 from gaudit.checks.examination import Parties
 from gaudit.checks.progress import announce
-from gaudit.engine import Tensor
+from gaudit.engine import Graph, Tensor, as_tensor
 from gaudit.engine.memory import memory_limit
 from gaudit.expressions import names_read
 from gaudit.records.calls import CallList
@@ -19,7 +19,7 @@ from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import Unsupported
 from gaudit.subjects import Forward, open_subject
-from gaudit.subjects.protocol import Subject
+from gaudit.subjects.protocol import Request, Subject, default_names
 
 
 @contextmanager
@@ -34,8 +34,8 @@ def prepared(case: Case) -> Iterator[tuple[Problem, Recording | None, Parties]]:
     _check_combination(case)
     with ExitStack() as stack:
         opened = partial(_opened, stack, case)
-        # A module comes before the graph, as its parameters are inputs. Subjects that need the graph come after it.
-        subject = None if _needs_graph(case) else opened(case.subject)
+        # A module comes first, as its parameters are inputs.
+        subject = None if _opens_last(case) else opened(case.subject)
         reference = opened(case.reference)
         parameters = {**(reference.parameters() if reference else {}), **(subject.parameters() if subject else {})}
         if case.loss and not (case.graph or case.onnx):
@@ -44,10 +44,12 @@ def prepared(case: Case) -> Iterator[tuple[Problem, Recording | None, Parties]]:
         else:
             problem, recording = build(case, parameters)
             outputs = recording.before_loss if recording else {}
-        if recording and _needs_graph(case):
-            subject = opened(case.subject, _calls_to_run(problem, recording), partial(_recorded_at, problem))
-        parties = Parties(subject, reference)
-        yield problem, recording, _with_loss(parties, problem, outputs) if case.loss else parties
+        followed = partial(_followed_by_loss, problem, outputs)
+        reference = followed(case.reference, reference)
+        if _opens_last(case):
+            calls = recording and _calls_to_run(problem, recording)
+            subject = opened(case.subject, calls, partial(_forward_pass, problem, reference))
+        yield problem, recording, Parties(followed(case.subject, subject), reference)
 
 
 def build(case: Case, parameters: Mapping[str, Array]) -> tuple[Problem, Recording | None]:
@@ -79,12 +81,14 @@ def _opened(
     return subject
 
 
-def _needs_graph(case: Case) -> bool:
-    """Whether the case has a graph or model, and a subject that runs it or reads its output."""
+def _opens_last(case: Case) -> bool:
+    """Whether the subject runs the case's graph, or may read the true outputs."""
     subject = case.subject
-    if subject is None or not (case.graph or case.onnx):
+    if subject is None:
         return False
-    return subject.kind == "command" or not subject.runs_users_code
+    if case.graph or case.onnx:
+        return subject.kind == "command" or not subject.runs_users_code
+    return subject.kind in ("formula", "onnx")
 
 
 def _calls_to_run(problem: Problem, recording: Recording) -> CallList | None:
@@ -96,10 +100,19 @@ def _calls_to_run(problem: Problem, recording: Recording) -> CallList | None:
     return record(Problem(case._replace(loss=None), problem.dtype, inputs)).calls
 
 
-def _recorded_at(problem: Problem, inputs: Mapping[str, Array]) -> Recording:
-    changes = {name: problem.inputs[name]._replace(values=values) for name, values in inputs.items()}
-    recording = record(problem.changed(changes))
+def _forward_pass(problem: Problem, reference: Subject | None, inputs: Mapping[str, Array]) -> Recording:
+    moved = problem.changed({name: problem.inputs[name]._replace(values=values) for name, values in inputs.items()})
+    recording = _outputs_of(reference, moved) if reference else record(moved)
     return recording._replace(outputs=recording.audited(problem.case))
+
+
+def _outputs_of(reference: Subject, problem: Problem) -> Recording:
+    """The engine cannot see into a reference, so its outputs are constants."""
+    graph = Graph()
+    inputs = {name: graph.input(name, each.values) for name, each in problem.inputs.items()}
+    values = reference.run(Request.for_outputs(problem)).outputs
+    outputs = dict(zip(default_names(len(values)), map(as_tensor, values), strict=True))
+    return Recording(graph, inputs, outputs, outputs, None)
 
 
 def _problem_with_loss_alone(
@@ -113,19 +126,16 @@ def _problem_with_loss_alone(
     return problem, of_loss.before_loss
 
 
-def _with_loss(parties: Parties, problem: Problem, outputs: Mapping[str, Tensor]) -> Parties:
+def _followed_by_loss(
+    problem: Problem, outputs: Mapping[str, Tensor], spec: SubjectSpec | None, party: Subject | None
+) -> Subject | None:
     """Put the loss after the user's code. Other subjects have it in the graph that they run or differentiate."""
+    if not (problem.case.loss and party and spec and spec.runs_users_code):
+        return party
     from gaudit.subjects.with_loss import WithLoss
 
-    case = problem.case
     shapes = {name: output.shape for name, output in outputs.items()}
-
-    def followed(party: Subject | None, spec: SubjectSpec | None) -> Subject | None:
-        return (
-            WithLoss(party, case, shapes, _inputs_read(problem)) if party and spec and spec.runs_users_code else party
-        )
-
-    return Parties(followed(parties.subject, case.subject), followed(parties.reference, case.reference))
+    return WithLoss(party, problem.case, shapes, _inputs_read(problem))
 
 
 def _inputs_read(problem: Problem) -> Collection[str] | None:

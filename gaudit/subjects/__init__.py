@@ -11,7 +11,7 @@ from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError, NotInstalled
 from gaudit.subjects.protocol import Subject
 
-# Records the case's graph at these inputs. The recording has the audited outputs alone.
+# Runs the case's graph, model or reference at these inputs. The recording has the audited outputs alone.
 Forward: TypeAlias = Callable[[Mapping[str, Array]], Recording]
 
 _FRAMEWORKS = {"torch": "PyTorch", "jax": "JAX"}

@@ -8,7 +8,7 @@ import numpy as np
 from gaudit.engine import Graph, Tensor, as_tensor
 from gaudit.engine.backward import gradients
 from gaudit.records.dtypes import PRECISIONS, Array, round_to
-from gaudit.records.errors import GauditError, Unsupported
+from gaudit.records.errors import Unsupported
 from gaudit.subjects import Forward
 from gaudit.subjects.protocol import Given, Request, Response, Subject
 
@@ -47,6 +47,8 @@ class BackwardOnly(Subject):
         if request.second_upstream is None:
             return Response((), first)
 
+        if any(output.graph is None for output in outputs):
+            raise Unsupported(f"second order of a {self.noun} that reads 'output' needs a graph to compute that")
         seeds = self._seeds(stated, request.second_upstream)
         second = iter(gradients(graph, seeds, [*(inputs[name] for name in request.wrt), *upstreams]))
         of_inputs = {name: _rounded(next(second), present[name]) for name in request.wrt}
@@ -58,8 +60,7 @@ class BackwardOnly(Subject):
         if not self.uses_output:
             graph = Graph()
             return graph, {name: graph.input(name, given.values) for name, given in inputs.items()}, []
-        if self.forward is None:
-            raise GauditError(f"the {self.noun} reads 'output', but the case has no graph to compute it")
+        assert self.forward
         recording = self.forward({name: given.values for name, given in inputs.items()})
         return recording.graph, recording.inputs, list(recording.outputs.values())
 

@@ -19,7 +19,7 @@ from gaudit.subjects import frameworks
 from gaudit.subjects.forward_mode import ForwardMode
 from gaudit.subjects.protocol import Given, Request, Response, Subject
 from gaudit.subjects.signatures import Signature
-from gaudit.subjects.user_code import load_target, reseed, users_frames
+from gaudit.subjects.user_code import last_own_line, load_target, reseed, users_frames
 
 # JAX reads this when it first touches a GPU, and would otherwise take three quarters of it for each worker.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -28,7 +28,12 @@ Arrays: TypeAlias = dict[str, jax.Array]
 Pullback: TypeAlias = Callable[[list[Any]], tuple[list[jax.Array]]]
 
 _LACKS = re.compile(r"can't apply forward-mode autodiff|Unsupported dtype|[Dd]ifferentiation rule .* not implemented")
-_GRAPH_LACKS = (NotImplementedError, jax.errors.ConcretizationTypeError, jax.errors.NonConcreteBooleanIndexError)
+_NEEDS_VALUES = (
+    jax.errors.ConcretizationTypeError,
+    jax.errors.NonConcreteBooleanIndexError,
+    jax.errors.TracerArrayConversionError,
+    jax.errors.TracerIntegerConversionError,
+)
 _WRONG_SHAPE = re.compile(
     r"but (?:at output\[(\d+)\])?.*?bwd rule.*? \w+\[([\d,]*)\] corresponding to.*? \w+\[([\d,]*)\]", re.S
 )
@@ -40,7 +45,7 @@ class JaxSubject(Subject):
         self.device = _find_device(case)
         self.graph = _graph_runner(spec, calls) if spec.target is None else None
         with jax.enable_x64(True):  # So that the constants of the user's module keep their digits.
-            self.function: Any = load_target(spec)
+            self.function = load_target(spec)
         self.signature: Signature = Signature.of(self.function)
         self.jitted = jax.jit(self._evaluate, static_argnums=(0, 1, 2))
         self.forward_mode = ForwardMode(self._product)
@@ -59,7 +64,7 @@ class JaxSubject(Subject):
     def _run(self, request: Request) -> Response:
         if request.upstream is None:
             function, primals = self._close_over(request, request.wrt)
-            with self._guard():
+            with self._guard(request):
                 return Response(_to_arrays(function(primals)))
         if request.mode == "forward":
             return self.forward_mode.add_gradients(request, self._run(request._replace(upstream=None)))
@@ -74,7 +79,7 @@ class JaxSubject(Subject):
             if arrays[at].dtype.kind == "f" and (given := upstream[at])
         }
         try:
-            with self._guard():
+            with self._guard(request):
                 gradients = _to_arrays(pullback(_cotangents(outputs, fed))[0])
         except SubjectError as error:
             if not (culprit := _wrong_shape(error.message, request)):
@@ -86,7 +91,7 @@ class JaxSubject(Subject):
     def _linearized(self, request: Request) -> tuple[list[jax.Array], Pullback]:
         if self.latest is None or not frameworks.same_inputs(self.latest[0], request):
             function, primals = self._close_over(request, request.wrt)
-            with self._guard():
+            with self._guard(request):
                 self.latest = frameworks.snapshot(request), *jax.vjp(function, primals)
         return self.latest[1:]
 
@@ -99,7 +104,7 @@ class JaxSubject(Subject):
 
         stated = request.second_upstream or {}
         weights = {at: _to_jax(stated[name]) for at, name in enumerate(request.wrt) if name in stated}
-        with self._guard():
+        with self._guard(request):
             first, pullback = jax.vjp(gradients, primals, fed)
             by_input, by_output = pullback(_cotangents(first, weights))
         upstreams = dict(zip(by_output, _to_arrays(list(by_output.values())), strict=True))
@@ -110,7 +115,7 @@ class JaxSubject(Subject):
 
     def _product(self, request: Request, name: str, tangent: Array) -> list[Array | None]:
         function, primals = self._close_over(request, [name])
-        with self._guard():
+        with self._guard(request):
             _, slopes = jax.jvp(function, (primals,), ([jnp.asarray(tangent, primals[0].dtype)],))
             return [None if slope.dtype == jax.dtypes.float0 else _to_arrays([slope])[0] for slope in slopes]
 
@@ -134,7 +139,7 @@ class JaxSubject(Subject):
         return frameworks.flatten_outputs(self.function(*positional, **keywords), jax.Array, jnp.asarray)
 
     @contextmanager
-    def _guard(self) -> Iterator[None]:
+    def _guard(self, request: Request) -> Iterator[None]:
         """Reseed, and tell what JAX lacks from what went wrong."""
         if not self.graph:
             reseed(self.case.seed)
@@ -143,10 +148,14 @@ class JaxSubject(Subject):
                 yield
         except SubjectError as error:
             cause = error.__cause__ or error
-            lacks = _LACKS.search(str(cause)) or (self.graph and isinstance(cause, _GRAPH_LACKS))
-            if not lacks or self.case.expect.error:
-                raise
             reason = str(cause).strip().partition("\n")[0]
+            if request.mode == "compiled" and isinstance(cause, _NEEDS_VALUES):
+                place = last_own_line(cause)
+                message = f"jax.jit cannot trace {place or 'this'}, which needs the values of an array: {reason}"
+                raise Unsupported(message, error.location) from error
+            graph_lacks = self.graph and isinstance(cause, (NotImplementedError, *_NEEDS_VALUES))
+            if not (graph_lacks or _LACKS.search(str(cause))) or self.case.expect.error:
+                raise
             raise Unsupported(f"JAX cannot run this: {reason}", error.location) from error
 
 

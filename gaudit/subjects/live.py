@@ -85,7 +85,7 @@ class _Call:
 
     def in_call_order(self) -> dict[str, Any]:
         """The inputs that are named as parameters are put in the order of those. The others keep their places."""
-        parameters = iter(name for name in self.signature.names if name in self.inputs)
+        parameters = (name for name in self.signature.names if name in self.inputs)
         names = [next(parameters) if name in self.signature.names else name for name in self.inputs]
         return {name: self.inputs[name] for name in names}
 

@@ -21,7 +21,7 @@ _FORM = "a numpy subject returns (output, vjp), and vjp(upstream) returns one gr
 
 class NumpySubject(Subject):
     def __init__(self, spec: SubjectSpec, case: Case) -> None:
-        self.function = cast(Callable[..., Any], load_target(spec))
+        self.function = load_target(spec)
         self.signature: Signature = Signature.of(self.function)
         self.args = case.args
         self.seed = case.seed

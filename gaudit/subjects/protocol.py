@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from gaudit.build.problem import Problem
 from gaudit.records.case import Layout, Mode
 from gaudit.records.dtypes import Array, Precision, Shape
 from gaudit.records.errors import SubjectError
@@ -34,6 +35,12 @@ class Request(NamedTuple):
     mode: Mode = "eager"
     threads: int | None = None
     disturbance: Disturbance | None = None
+
+    @classmethod
+    def for_outputs(cls, problem: Problem) -> "Request":
+        """Ask for the outputs alone, at the problem's own inputs."""
+        given = {name: Given(each.values, each.dtype, each.layout) for name, each in problem.inputs.items()}
+        return cls({name: given.get(name) for name in problem.order}, problem.wrt)
 
 
 class Response(NamedTuple):

@@ -91,7 +91,7 @@ class ModuleTarget(Target):
 
 
 def open_target(spec: SubjectSpec, case: Case, device: torch.device) -> Target:
-    found: Any = load_target(spec)
+    found = load_target(spec)
     if isinstance(found, type) and issubclass(found, torch.nn.Module):
         reseed(case.seed)
         with users_frames():

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,7 @@ _appended: list[str] = []  # The folders added to the end of the import path, th
 _named_packages: set[str] = set()  # These are the user's own even where they are installed.
 
 
-def load_target(spec: SubjectSpec) -> object:
+def load_target(spec: SubjectSpec) -> Any:
     """Return what `FILE.py:NAME` or `package.module:NAME` names, or a live callable as it is."""
     if not isinstance(spec.target, str):
         return spec.target
@@ -65,22 +66,32 @@ def users_frames() -> Iterator[None]:
     except GauditError:
         raise
     except SystemExit as error:
-        raise SubjectError(f"the subject called exit({error.code!r})", hint=_own_frames(error)) from error
+        raise SubjectError(f"the subject called exit({error.code!r})", hint=_traceback(error)) from error
     except Exception as error:
-        raise SubjectError(f"the subject raised {_summary(error)}", hint=_own_frames(error)) from error
+        raise SubjectError(f"the subject raised {_summary(error)}", hint=_traceback(error)) from error
     finally:
         sys.dont_write_bytecode = before
 
 
+def last_own_line(error: BaseException) -> str | None:
+    """Return `FILE:LINE` of the user's code that was running when the error arose."""
+    frames = _own_frames(error)
+    return f"{frames[-1].filename}:{frames[-1].lineno}" if frames else None
+
+
 def _summary(error: Exception) -> str:
     try:
-        text = str(error).strip()
+        text = " ".join(str(error).split())  # A message is one line.
     except Exception:  # Even its `__str__` is the user's.
         text = ""
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
-def _own_frames(error: BaseException) -> str | None:
+def _traceback(error: BaseException) -> str | None:
+    return "".join(traceback.format_list(_own_frames(error)[-_MOST_FRAMES_SHOWN:])).rstrip() or None
+
+
+def _own_frames(error: BaseException) -> list[traceback.FrameSummary]:
     libraries = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
     own, installed = [], []
     for frame, line in traceback.walk_tb(error.__traceback__):
@@ -91,7 +102,7 @@ def _own_frames(error: BaseException) -> str | None:
             installed.append(summary)
         if not (package == "gaudit" or file.startswith((*libraries, "<frozen")) or "site-packages" in file):
             own.append(summary)
-    return "".join(traceback.format_list((own or installed)[-_MOST_FRAMES_SHOWN:])).rstrip() or None
+    return own or installed
 
 
 def _attribute(owner: object, name: str, place: str) -> object:

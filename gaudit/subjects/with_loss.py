@@ -1,6 +1,6 @@
 """The user's code with the case's `loss` after it. The code gets the loss's gradient as its upstream."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from gaudit.engine import Tensor, as_tensor
 from gaudit.expressions import names_read
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array, Shape, round_to
+from gaudit.records.errors import SubjectError
 from gaudit.subjects.loss import Loss
 from gaudit.subjects.protocol import Given, Request, Response, Subject, check_outputs, default_names
 
@@ -31,9 +32,7 @@ class WithLoss(Subject):
 
     def record(self, problem: Problem) -> Recording:
         """Record the loss alone, which shows the inputs that it uses as indices or conditions."""
-        inputs: dict[str, Given | None] = dict.fromkeys(problem.order)
-        inputs |= {name: Given(each.values, each.dtype, each.layout) for name, each in problem.inputs.items()}
-        return _Run(self, Request(inputs, problem.wrt)).loss.recording
+        return _Run(self, Request.for_outputs(problem)).loss.recording
 
     def run(self, request: Request) -> Response:
         return _Run(self, request).response()
@@ -43,7 +42,7 @@ class _Run:
     """One request: a forward pass of the code, and then one backward pass, or two for second order."""
 
     def __init__(self, subject: WithLoss, request: Request) -> None:
-        self.inner, self.request = subject.inner, request
+        self.inner, self.case, self.request = subject.inner, subject.case, request
         inputs = {name: given for name, given in request.inputs.items() if name not in subject.labels}
         wrt = [name for name in request.wrt if name in inputs]
         self.forward = request._replace(inputs=inputs, wrt=wrt, upstream=None, second_upstream=None)
@@ -61,31 +60,25 @@ class _Run:
 
     def _backward(self, stated: Sequence[Given | None]) -> Response:
         loss, weights = self.loss, self.request.second_upstream
-        upstreams = [given and loss.graph.input("upstream", given.values) for given in stated]
-        seeds = [
-            (result, seed) for result, seed in zip(loss.results.values(), upstreams, strict=True) if seed is not None
-        ]
+        upstreams = {at: loss.graph.input("upstream", given.values) for at, given in enumerate(stated) if given}
+        results = list(loss.results.values())
         leaves = [*loss.outputs.values(), *(loss.inputs[name] for name in self.request.wrt)]
-        first = loss.pull_back(seeds, leaves)
-        response = self._chain(loss.values(first), weights)
+        gradients = loss.pull_back([(results[at], upstream) for at, upstream in upstreams.items()], leaves)
+        first = self._chain(loss.values(gradients), weights)
         if weights is None:
-            return response
+            return first
 
-        # The gradient depends on the inputs within the code's backward pass, which `response` covers, and through
-        # the loss's own gradients: the direct ones, and those that the code got as its upstream.
-        by_leaf: dict[Tensor, Array | None] = {loss.inputs[name]: given.values for name, given in weights.items()}
-        by_leaf |= zip(loss.outputs.values(), response.second_upstream_gradients, strict=False)
-        seeds = [
-            (first[leaf], as_tensor(weight)) for leaf, weight in by_leaf.items() if leaf in first and weight is not None
-        ]
-        second = loss.values(loss.pull_back(seeds, [*leaves, *(seed for seed in upstreams if seed is not None)]))
+        # `first` covers second order within the code's backward pass. The rest goes through the loss's own gradients:
+        # the direct ones, and those that the code got as its upstream.
+        weight_of: dict[Tensor, Array | None] = {loss.inputs[name]: given.values for name, given in weights.items()}
+        weight_of.update(zip(loss.outputs.values(), first.second_upstream_gradients, strict=False))
+        weighted = {leaf: as_tensor(weight) for leaf, weight in weight_of.items() if weight is not None}
+        seeds = [(gradient, weighted[leaf]) for leaf, gradient in gradients.items() if leaf in weighted]
+        second = loss.values(loss.pull_back(seeds, [*leaves, *upstreams.values()]))
         through_loss = self._chain(second).gradients
-        return response._replace(
-            second_gradients={
-                name: _total(response.second_gradients.get(name), through_loss[name]) for name in self.request.wrt
-            },
-            second_upstream_gradients=[None if seed is None else second.get(seed) for seed in upstreams],
-        )
+        of_inputs = {name: _total(first.second_gradients.get(name), through_loss[name]) for name in self.request.wrt}
+        of_upstreams = [second.get(upstreams[at]) if at in upstreams else None for at in range(len(stated))]
+        return first._replace(second_gradients=of_inputs, second_upstream_gradients=of_upstreams)
 
     def _chain(self, gradients: Mapping[Tensor, Array], weights: Mapping[str, Given] | None = None) -> Response:
         """Pull the gradients of the outputs back through the code, and add the direct ones of the inputs."""
@@ -94,11 +87,22 @@ class _Run:
         if self.forward.wrt and any(upstream):
             own_weights = weights and {name: given for name, given in weights.items() if name in self.forward.wrt}
             response = self._ask(self.forward._replace(upstream=upstream, second_upstream=own_weights))
+            self._check_loss_survives(upstream, response)
         totals = {
             name: _total(response.gradients.get(name), gradients.get(self.loss.inputs[name]))
             for name in self.request.wrt
         }
         return response._replace(gradients=totals)
+
+    def _check_loss_survives(self, upstream: Sequence[Given | None], response: Response) -> None:
+        """An output may rightly round to 0, where `log` has a pole. Only a graph can put that down to the dtype."""
+        fed = [given for given in upstream if given]
+        if self.case.graph or self.case.onnx or fed[0].dtype == "float64":
+            return
+        is_spoilt = not _are_finite(given.values for given in fed) and not _are_finite(response.gradients.values())
+        if is_spoilt and _are_finite(response.outputs):
+            message = f"the gradient of the loss is not finite in {fed[0].dtype} at the subject's output"
+            raise SubjectError(message, self.case.places.get("loss"), "add a 'graph', or use a wider dtype")
 
     def _as_upstream(self, gradient: Array | None) -> Given | None:
         like = next(filter(None, self.request.upstream or ()), None)
@@ -135,6 +139,10 @@ def _named(outputs: Sequence[Array], shapes: Mapping[str, Shape] | None) -> dict
         return dict(zip(default_names(len(outputs)), outputs, strict=True))
     check_outputs(outputs, list(shapes), shapes)
     return dict(zip(shapes, outputs, strict=True))
+
+
+def _are_finite(arrays: Iterable[Array | None]) -> bool:
+    return all(np.isfinite(array).all() for array in arrays if array is not None)
 
 
 def _total(own: Array | None, direct: Array | None) -> Array | None:

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 TFJS, RUST = ROOT / "examples" / "tfjs_adapter", ROOT / "examples" / "rust_adapter"
 DEBIANS_CRATES = Path("/usr/share/cargo/registry")
+ON_THREADS = "rows.yaml::results do not depend on the thread count"
 
 needs_tfjs = pytest.mark.skipif(
     not (shutil.which("node") and (TFJS / "node_modules").is_dir()), reason="needs npm install in examples/tfjs_adapter"
@@ -38,7 +39,7 @@ def test_tfjs_runs_the_library_of_specs_and_skips_what_it_lacks():
     assert not alarms(found)
     assert list(found.values()).count("pass") >= 150
     assert found["max_pool1d.yaml::padding 2"] == found["numeric.yaml::slice"] == "pass"
-    assert found["cumprod.yaml::vector"] == "skip"
+    assert found["cumprod.yaml::vector"] == found[ON_THREADS] == "skip"
 
 
 @needs_tfjs
@@ -82,7 +83,7 @@ def test_each_rust_backend_runs_the_reference_specs(rust_copy, backend, dtype):
     found = verdicts("specs/reference", dtype, build(rust_copy), backend)
     assert not alarms(found)
     assert list(found.values()).count("pass") >= 30
-    assert found["cumprod.yaml::vector"] == "skip"
+    assert found["cumprod.yaml::vector"] == found[ON_THREADS] == "skip"
 
 
 def test_a_wrong_rule_in_the_rust_backend_is_found(rust_copy):

@@ -3,7 +3,7 @@ import pytest
 
 from gaudit.records.case import Source, SubjectSpec
 from gaudit.records.errors import GauditError, Unsupported
-from tests.checks.support import audited, codes
+from tests.checks.support import audited, codes, torch_subject
 from tests.subjects.support import forward_of, given, opened, request
 
 X, UPSTREAM = given([1, 2, 3]), given([1, 10, 100])
@@ -83,6 +83,16 @@ def test_a_rule_that_reads_the_output_is_audited_at_second_order(graph, rule, dt
     right, detached = (rule.replace("{", opening).replace("}", ")") for opening in ("(", "stop_gradient("))
     assert result(right, 2).verdict == result(detached, 1).verdict == "pass"
     assert codes(result(detached, 2))
+
+
+def test_a_reference_gives_the_output_for_first_order_only():
+    def result(rule, **keys):
+        reference = torch_subject(lambda x: x.exp())
+        return audited(None, "x: [1, 2]", reference=reference, subject={"formula": {"x": rule}}, **keys)
+
+    assert result("upstream * output").verdict == "pass"
+    assert codes(result("-upstream * output")) == ["sign-flipped"]
+    assert "needs a graph" in result("upstream * output", order=2).reason
 
 
 def test_second_order_is_skipped_where_a_gradient_is_not_stated():

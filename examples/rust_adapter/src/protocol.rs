@@ -80,6 +80,10 @@ fn answer<B: Backend>(backend: &mut B, request: &Value) -> Answer<Value> {
     if request["graph"].is_null() {
         return Err(Refusal::Unsupported("a case with no graph".into()));
     }
+    // To ignore this would pass a check that was never made. A backend that has threads sets their number here.
+    if !request["threads"].is_null() {
+        return Err(Refusal::Unsupported("setting the number of threads".into()));
+    }
     let mut tensors = HashMap::new();
     for (name, input) in request["inputs"].as_object().into_iter().flatten() {
         if !input.is_null() {

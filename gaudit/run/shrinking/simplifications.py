@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gaudit.expressions import parse
+from gaudit.expressions import names_read, parse
 from gaudit.records.case import Case, Expect, Source
 from gaudit.records.dtypes import PRECISIONS, Array, Shape, round_to
 
@@ -53,14 +53,9 @@ def _fewer_lines(case: Case) -> Iterator[Case]:
     shorter += [lines[:at] + lines[at + 1 :] for at in range(len(lines) - 1)][:_LINES_TRIED_ALONE]
     for candidate in shorter:
         yield case._replace(graph=Source("\n".join(candidate)))
-    sources = [source for source in (case.graph, case.loss, case.same_as) if source]
-    used = {name for source in sources for name in _names_in(source)}
+    used = names_read(case.graph, case.loss, case.same_as)
     if not used.issuperset(case.inputs):
         yield case._replace(inputs={name: spec for name, spec in case.inputs.items() if name in used})
-
-
-def _names_in(source: Source) -> set[str]:
-    return {node.id for line in parse(source) for node in ast.walk(line) if isinstance(node, ast.Name)}
 
 
 def _smaller_shapes(case: Case) -> Iterator[Case]:

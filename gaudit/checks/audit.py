@@ -111,6 +111,8 @@ def _located(case: Case, finding: Finding) -> Finding:
     subject = case.subject
     if finding.location or finding.node or finding.severity != "error" or not subject:
         return finding
+    if case.loss and subject.kind in ("formula", "onnx") and finding.code == "mismatch":
+        finding = finding._replace(hint="with a 'loss', the rule must give the gradient of the loss, not of the graph")
     formula = subject.formulas.get(finding.input or "")
     return finding._replace(location=formula.locate(1, 0) if formula else subject.location)
 

@@ -70,13 +70,10 @@ class Runs:
             gradients = self._rerun(key, value)
             return gradients is not None and not comparison._replace(actual=gradients[:, part]).wrong.any()
 
-        layouts = {other: each.layout for other, each in function.problem.inputs.items()}
-        layouts["the upstream"] = function.setting.upstream_layout
-        unusual = [f"{other} is {layout}" for other, layout in layouts.items() if layout != "contiguous"]
-        if unusual and is_right_with("layout", "contiguous"):
-            message = f"the gradient of {name} is right for contiguous tensors, but not when {' and '.join(unusual)}"
-            hint = "usually a kernel that reads memory in order and ignores strides: use them, or copy first"
-            return [Finding("layout-dependent", "error", message, name, hint=hint)]
+        if function.odd_layouts and is_right_with("layout", "contiguous"):
+            return [
+                layout_dependent(f"the gradient of {name} is right for contiguous tensors, but not", function, name)
+            ]
         dtype = function.setting.dtype or function.problem.dtype
         if dtype != "float64" and is_right_with("dtype", "float64"):
             message = f"the gradient of {name} is right in float64, but not in {dtype}, even allowing for its rounding"
@@ -92,6 +89,12 @@ class Runs:
             except (SubjectError, Unsupported):
                 self._reruns[key] = None
         return self._reruns[key]
+
+
+def layout_dependent(what: str, function: SubjectFunction, name: str | None = None) -> Finding:
+    message = f"{what} when {' and '.join(function.odd_layouts)}"
+    hint = "usually a kernel that reads memory in order and ignores strides: use them, or copy first"
+    return Finding("layout-dependent", "error", message, name, hint=hint)
 
 
 def _unrepeatable(name: str) -> Finding:

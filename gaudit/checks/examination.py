@@ -1,7 +1,7 @@
 """The audit of one problem at one point: which questions are asked, and of whom."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from gaudit.checks.precision import warn_of_precision_loss
 from gaudit.checks.stated.expectations import check_expected_gradients, check_expected_outputs
 from gaudit.checks.subject_audit import audit_subject
 from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_layout, stated_upstream
+from gaudit.checks.verdicts import settle_unsupported
 from gaudit.checks.views.differentiable import Differentiable
 from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.checks.views.subject_function import SubjectFunction
@@ -26,6 +27,9 @@ from gaudit.records.errors import Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 from gaudit.subjects.protocol import Subject, WrongOutputs, default_names
+
+if TYPE_CHECKING:
+    from gaudit.checks.stated.same_as import SameAs
 
 Function = TypeVar("Function", bound=SubjectFunction)
 
@@ -81,10 +85,16 @@ class Examination:
         witness, runs = self._audit(ledger, self.truth, self.subject, self.upstreams)
         if not self.at_edge:
             self._check_what_is_stated(witness, runs)
+        same_as = None
+        if case.same_as:
+            from gaudit.checks.stated.same_as import SameAs
+
+            same_as = SameAs(case.same_as, witness)
+            same_as.check(ledger, witness, self.outputs)
         if runs:
             self._other_modes(witness, runs.function)
         if case.order == 2 and ledger.verdict != "fail" and witness.judged.any():
-            self._second_order()
+            self._second_order(same_as)
         return witness
 
     def _audit(
@@ -112,6 +122,8 @@ class Examination:
             runs.check_repeatable(ledger, BEYOND_DOUBT * rounding)
         elif subject:
             runs = self._compare(ledger, witness, subject)
+        if is_subject and truth.codomain is truth.audited:
+            opaque_audit.check_layouts(ledger, truth)
         if is_subject or not self._agrees_at_edge(ledger, runs):
             opaque_audit.verify(ledger, witness, own_runs)
         return witness, runs
@@ -155,15 +167,12 @@ class Examination:
             has_outputs = own_runs and own_runs.function.subject.has_forward
             outputs = truth.codomain.unpack(own_runs.value) if own_runs and has_outputs else {}
             check_expected_outputs(ledger, witness, {**self.outputs, **outputs})
-        if case.expect.grad and own_runs:
-            gradients = truth.domain.unpack(own_runs.gradients[0])
-            check_expected_gradients(ledger, witness, {name: gradients[name] for name in own_runs.stated})
-        elif case.expect.grad:
-            check_expected_gradients(ledger, witness, witness.stated_gradients)
-        if case.same_as and self.recording:
-            from gaudit.checks.stated.same_as import check_same_as
-
-            check_same_as(ledger, witness, self.recording, case.same_as)
+        if case.expect.grad:
+            gradients = witness.stated_gradients
+            if own_runs:  # Where the subject states none, the expected value must still be the true one.
+                own = truth.domain.unpack(own_runs.gradients[0])
+                gradients |= {name: own[name] for name in own_runs.stated}
+            check_expected_gradients(ledger, witness, gradients)
         if case.threads:
             from gaudit.checks.stated.thread_counts import check_threads
 
@@ -171,24 +180,17 @@ class Examination:
 
     def _other_modes(self, witness: Witness, subject: SubjectFunction) -> None:
         for mode in self.case.modes:
-            if mode == "eager" or (self.at_edge and mode == "compiled" and self._has_odd_layout(subject)):
+            # Each new layout would be compiled anew, which takes far longer than all the other edges.
+            if mode == "eager" or (self.at_edge and mode == "compiled" and subject.odd_layouts):
                 continue
             other = Ledger(self.case.allow)
             try:
                 self._compare(other, witness, subject.with_setting(mode=mode))
             except Unsupported as error:
-                if self.case.subject and self.case.subject.target:  # The user asked this of their own code.
-                    other.add(Check("subject", "inconclusive"), doubt=error.message)
-                else:
-                    other.note(Finding("unchecked", "note", error.message))
+                settle_unsupported(other, witness, "subject", error.message)
             self.ledger.merge(other, mode)
 
-    def _has_odd_layout(self, subject: SubjectFunction) -> bool:
-        """Each new layout would be compiled anew, which takes far longer than all the other edges."""
-        layouts = {subject.setting.upstream_layout, *(each.layout for each in self.problem.inputs.values())}
-        return layouts != {"contiguous"}
-
-    def _second_order(self) -> None:
+    def _second_order(self, same_as: "SameAs | None") -> None:
         """Audit the backward pass as a function of its own, of the inputs and the upstream."""
         upstream, second = self.upstreams.rows[-1], Ledger(self.case.allow)
         if not np.isfinite(self.truth.value).all():
@@ -199,7 +201,9 @@ class Examination:
             subject = self.subject.derivative(upstream) if self.subject else None
             upstreams = draw_upstreams(truth.codomain, truth.domain.size, self.problem.dtype, self.case.seed + 1)
             self.truth.domain.project(upstreams.rows)
-            self._audit(second, truth, subject, upstreams)
+            witness, _ = self._audit(second, truth, subject, upstreams)
+            if same_as:
+                same_as.check_second_order(second, witness, upstream)
         except Unsupported as error:
             second.add(Check("subject", "inconclusive"), doubt=error.message)
         self.ledger.merge(second, "order-2")

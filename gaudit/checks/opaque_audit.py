@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gaudit.checks.behaviour import Runs
-from gaudit.checks.comparison import Comparison, slack_for_constants, stated_bound, typical_sizes
+from gaudit.checks.behaviour import Runs, layout_dependent
+from gaudit.checks.comparison import Comparison, rounding_bound, slack_for_constants, stated_bound, typical_sizes
 from gaudit.checks.finite_differences.numeric import Verification
 from gaudit.checks.kinks.jumps import FARTHER, has_jumped, with_a_finite_answer
 from gaudit.checks.kinks.own_choices import check_opaque_choices
@@ -12,8 +12,9 @@ from gaudit.checks.upstreams import Upstreams
 from gaudit.checks.verdicts import settle_gradients, settle_verification, unchecked
 from gaudit.checks.views.differentiable import NEARBY
 from gaudit.checks.views.subject_function import SubjectFunction
-from gaudit.checks.witness import Witness
+from gaudit.checks.witness import BEYOND_DOUBT, Witness
 from gaudit.records.dtypes import FLOAT64, Array, Precision
+from gaudit.records.errors import SubjectError
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 
@@ -43,7 +44,7 @@ def opaque_witness(
             ledger.note(Finding("unchecked", "note", "the output jumps here, so the gradient was checked nearby"))
         elif _gradient_jumps(witness, function):
             witness.may_have_kinks = True
-            check_opaque_choices(ledger, witness, _slack(witness, function))
+            check_opaque_choices(ledger, witness, _slack(witness, function), runs.causes)
     return witness, runs
 
 
@@ -62,6 +63,28 @@ def verify(ledger: Ledger, witness: Witness, runs: Runs) -> None:
         doubt = "the subject is flat in every component, so nothing could have failed: try other inputs, or add a graph"
         own.add(Check("numeric", "inconclusive"), doubt=doubt)
     ledger.merge(own)
+
+
+def check_layouts(ledger: Ledger, function: SubjectFunction) -> None:
+    """A black box that ignores strides in both passes agrees with itself. Only its contiguous run gives it away."""
+    if all(each.layout == "contiguous" for each in function.problem.inputs.values()):
+        return
+    try:
+        plain = function.with_setting(layout="contiguous").at(function.point)
+    except SubjectError:
+        return
+    bound = BEYOND_DOUBT * rounding_bound(typical_sizes(plain.codomain, plain.value), 0.0, function.precision)
+    comparison = Comparison.of(function.value, plain.value, bound, np.isfinite(plain.value))
+    if comparison.wrong.any():
+        noise = plain.value_noise(function.precision)
+        comparison = comparison.widened(BEYOND_DOUBT * rounding_bound(0.0, noise, function.precision))
+    if not comparison.wrong.any():
+        return
+    # Random numbers, such as a dropout mask, are rightly drawn in the order of memory.
+    if comparison._replace(actual=plain.with_setting(reseeding=1).values(plain.point[None])).wrong.any():
+        return
+    finding = layout_dependent("the output differs from that for contiguous tensors", function)
+    ledger.add(Check("behaviour", "fail"), finding)
 
 
 def _slack(witness: Witness, function: SubjectFunction) -> Array | None:

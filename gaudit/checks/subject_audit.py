@@ -35,9 +35,11 @@ def audit_subject(ledger: Ledger, witness: Witness, runs: Runs) -> None:
     if checks_forward:
         _settle_outputs(ledger, witness, runs, values)
 
+    is_other_function = values.wrong.any() and "forward-mismatch" not in ledger.allow  # Else it would excuse all.
+
     def causes(name: str, comparison: Comparison) -> Sequence[Finding]:
         belongs = Finding("forward-mismatch", "error", f"the gradient of {name} belongs to that wrong output", name)
-        return [*runs.causes(name, comparison), *([belongs] if values.wrong.any() else [])]
+        return [*runs.causes(name, comparison), *([belongs] if is_other_function else [])]
 
     names = [name for name in runs.stated if name not in doubtful]
     settle_gradients(ledger, "subject", witness, gradients, at_kink, names=names, absent=runs.absent, causes=causes)
@@ -130,6 +132,8 @@ def _excuse_the_dtype(
     lost_values = values._replace(actual=value).wrong | overflows
     feeds_an_overflow = function.sources_of_outputs((lost_values & ~np.isfinite(value))[0])
     lost = gradients._replace(actual=narrow).wrong | feeds_an_overflow
+    if witness.problem.case.tolerance:  # The user has said how many digits must survive, so only overflow excuses.
+        lost_values, lost = ~np.isfinite(value) | overflows, ~np.isfinite(narrow) | feeds_an_overflow
     if lost.any() or lost_values.any() or is_out_of_range:
         warn_of_precision_loss(ledger, witness, function, function.domain.shapes)
     return values.without(lost_values), gradients.without(lost)

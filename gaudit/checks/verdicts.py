@@ -102,6 +102,14 @@ def settle_verification(
             ledger.add(check._replace(verdict="inconclusive"), doubt=_doubt(verification, name, is_unresolved))
 
 
+def settle_unsupported(ledger: Ledger, witness: Witness, kind: str, why: str) -> None:
+    """A check that the subject cannot take leaves doubt if the user asked it of their own code, and else a note."""
+    if (subject := witness.problem.case.subject) and subject.target:
+        ledger.add(Check(kind, "inconclusive"), doubt=why)
+    else:
+        ledger.note(Finding("unchecked", "note", why))
+
+
 def _doubt(verification: Verification, name: str, is_unresolved: bool) -> str:
     function = verification.function
     if verification.step:

@@ -9,7 +9,7 @@ import yaml
 
 from gaudit.records.case import DtypeArgument, Source
 from gaudit.records.dtypes import widen
-from gaudit.spec.scalars import resolve
+from gaudit.spec.scalars import FEWEST_PRINTED_DECIMALS, printed_digits, resolve
 
 _WIDTH = 120
 
@@ -53,6 +53,14 @@ class _Dumper(yaml.SafeDumper):
             style = '"'
         return self.represent_scalar("tag:yaml.org,2002:str", data, style)
 
+    def represent_float(self, data: float) -> yaml.ScalarNode:
+        """An expected 0.0001 would be read as a printed value, good to four decimals. 1.0e-04 is not."""
+        node = super().represent_float(data)
+        scientific = np.format_float_scientific(data, trim="0")
+        if printed_digits(scientific)[0] < FEWEST_PRINTED_DECIMALS <= printed_digits(node.value)[0]:
+            node.value = scientific
+        return node
+
     def represent_list(self, data: Any) -> yaml.SequenceNode:
         is_flow = not any(isinstance(item, dict) for item in data)
         return self.represent_sequence("tag:yaml.org,2002:seq", data, is_flow)
@@ -63,5 +71,6 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(float, _Dumper.represent_float)
 _Dumper.add_representer(list, _Dumper.represent_list)
 _Dumper.add_representer(dict, _Dumper.represent_dict)

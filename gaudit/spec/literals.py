@@ -6,10 +6,9 @@ from gaudit.records.dtypes import Array, Shape, widen
 from gaudit.records.errors import GauditError
 from gaudit.spec import values
 from gaudit.spec.nodes import Node
-from gaudit.spec.scalars import printed_digits
+from gaudit.spec.scalars import FEWEST_PRINTED_DECIMALS, printed_digits
 from gaudit.spec.shapes import check_rank
 
-_FEWEST_PRINTED_DECIMALS = 4
 _FURTHEST_PLACE = 300  # So that 10 to its power is a float64.
 
 
@@ -39,7 +38,7 @@ def read_decimals(node: Node) -> Array | None:
         digits, exponent = printed_digits(leaf.text or "")
         places[position] = min(max(digits - (exponent or 0), -_FURTHEST_PLACE), _FURTHEST_PLACE)
         # Beside an exponent, 0.0000 is exactly zero and says nothing about the precision.
-        printed[position] = digits >= _FEWEST_PRINTED_DECIMALS and (exponent is None or leaf.value != 0)
+        printed[position] = digits >= FEWEST_PRINTED_DECIMALS and (exponent is None or leaf.value != 0)
     if not printed.any():
         return None
     return np.where(printed, places, np.maximum(places, places[printed].max())).reshape(shape)

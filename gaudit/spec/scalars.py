@@ -2,6 +2,8 @@
 
 import re
 
+FEWEST_PRINTED_DECIMALS = 4  # A number with so many is taken to be pasted, and good only to its last one.
+
 _WORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL", "None")),
     **{spelling: True for word in ("true", "yes", "on") for spelling in (word, word.title(), word.upper())},

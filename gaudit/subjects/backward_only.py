@@ -1,12 +1,14 @@
 """What a formula and a gradient graph share: they state a backward pass alone, and the engine computes it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gaudit.engine import Graph, Tensor, as_tensor
 from gaudit.engine.backward import gradients
+from gaudit.engine.noise import rounded
+from gaudit.engine.replay import Replay
 from gaudit.records.dtypes import PRECISIONS, Array, round_to
 from gaudit.records.errors import Unsupported
 from gaudit.subjects import Forward
@@ -20,7 +22,7 @@ class Operands(NamedTuple):
 
 
 class BackwardOnly(Subject):
-    """Computes in float64 and rounds once, so it is the rule that is audited, not its arithmetic."""
+    """In a narrow dtype it rounds the result of each operator, as a framework would that ran it step by step."""
 
     has_forward = False
 
@@ -43,16 +45,19 @@ class BackwardOnly(Subject):
         graph, inputs, outputs = self._forward_pass(present)
         upstreams = [graph.input("upstream", given.values) for given in request.upstream if given]
         stated = self.state(Operands(dict.fromkeys(request.inputs) | inputs, upstreams, outputs), request.wrt)
-        first = {name: _rounded(gradient, present[name]) for name, gradient in stated.items()}
+        dtype = next((given.dtype for given in request.upstream if given), "float64")
+        values = _computed_in(dtype, graph, stated.values())
+        first = {name: _stored(each, present[name]) for name, each in zip(stated, values, strict=True)}
         if request.second_upstream is None:
             return Response((), first)
 
         if any(output.graph is None for output in outputs):
             raise Unsupported(f"second order of a {self.noun} that reads 'output' needs a graph to compute that")
         seeds = self._seeds(stated, request.second_upstream)
-        second = iter(gradients(graph, seeds, [*(inputs[name] for name in request.wrt), *upstreams]))
-        of_inputs = {name: _rounded(next(second), present[name]) for name in request.wrt}
-        of_upstreams = [_rounded(next(second), given) if given else None for given in request.upstream]
+        leaves = [*(inputs[name] for name in request.wrt), *upstreams]
+        second = _computed_in(dtype, graph, gradients(graph, seeds, leaves))
+        of_inputs = {name: _stored(next(second), present[name]) for name in request.wrt}
+        of_upstreams = [_stored(next(second), given) if given else None for given in request.upstream]
         return Response((), first, of_inputs, of_upstreams)
 
     def _forward_pass(self, inputs: Mapping[str, Given]) -> tuple[Graph, dict[str, Tensor], list[Tensor]]:
@@ -74,8 +79,18 @@ class BackwardOnly(Subject):
         return seeds
 
 
-def _rounded(gradient: Tensor | None, given: Given) -> Array | None:
+def _computed_in(dtype: str, graph: Graph, tensors: Collection[Tensor | None]) -> Iterator[Array | None]:
+    wanted = [graph.adopt(tensor).index for tensor in tensors if tensor is not None]
+    if dtype == "float64":
+        results = iter([graph.values[index] for index in wanted])
+    else:
+        graph.stored = dict.fromkeys(graph.stored, dtype)
+        results = iter(Replay.of_everything(graph, wanted, hold=())({}, rounded(graph)))
+    return (None if tensor is None else next(results)[0] for tensor in tensors)
+
+
+def _stored(gradient: Array | None, given: Given) -> Array | None:
     if gradient is None:
         return None
-    values = np.array(gradient.value, np.float64, order="C")
+    values = np.array(gradient, np.float64, order="C")
     return np.asarray(round_to(values, given.dtype)) if given.dtype in PRECISIONS else values

@@ -38,10 +38,10 @@ class GradientGraphSubject(BackwardOnly):
             self._check_input(declared, offered)
         graph = upstreams[0].graph if upstreams else None
         results = record_model(self.model, offered, graph, seed=self.seed)
-        return {name: results[name + _SUFFIX] for name in wrt if name + _SUFFIX in results}
+        return {name: results.get(name + _SUFFIX) for name in wrt}
 
     def _check_outputs(self, valid: Sequence[str]) -> None:
-        # Further outputs do no harm, but a misspelt gradient would go unchecked.
+        # Further outputs do no harm, but a misspelt gradient would be taken for an absent one.
         for name in [name for name in self.model.outputs if name.endswith(_SUFFIX)] or self.model.outputs:
             if name not in valid:
                 message = f"the gradient graph gives '{name}', which is not an input's name followed by '{_SUFFIX}'"

@@ -40,6 +40,8 @@ _WRONG_SHAPE = re.compile(
 
 
 class JaxSubject(Subject):
+    sets_threads = False  # JAX fixes their number when it starts.
+
     def __init__(self, spec: SubjectSpec, case: Case, calls: CallList | None) -> None:
         self.case = case
         self.device = _find_device(case)
@@ -54,8 +56,6 @@ class JaxSubject(Subject):
     def run(self, request: Request) -> Response:
         if request.disturbance:
             raise Unsupported("only a PyTorch reference can imitate rounding")
-        if request.threads:
-            raise Unsupported("JAX fixes its number of threads when it starts")
         wide = self.graph or any(_needs_x64(given) for given in request.inputs.values() if given)
         width = jax.enable_x64(True) if wide else nullcontext()
         with width, jax.default_device(self.device), jax.default_matmul_precision("highest"):
@@ -142,7 +142,7 @@ class JaxSubject(Subject):
     def _guard(self, request: Request) -> Iterator[None]:
         """Reseed, and tell what JAX lacks from what went wrong."""
         if not self.graph:
-            reseed(self.case.seed)
+            reseed(self.case.seed + request.reseeding)
         try:
             with users_frames():
                 yield

@@ -43,7 +43,7 @@ class NumpySubject(Subject):
     def _forward(self, request: Request, lender: "_Lender") -> tuple[Any, Callable[[Any], Any]]:
         inputs = {name: given and lender.lend(name, given) for name, given in request.inputs.items()}
         positional, keywords = self.signature.arrange(inputs, map_leaves(_as_numpy, self.args))
-        reseed(self.seed)
+        reseed(self.seed + request.reseeding)
         with users_frames():
             returned = self.function(*positional, **keywords)
         if not (isinstance(returned, tuple | list) and len(returned) == 2 and callable(returned[1])):

@@ -35,6 +35,7 @@ class Request(NamedTuple):
     mode: Mode = "eager"
     threads: int | None = None
     disturbance: Disturbance | None = None
+    reseeding: int = 0  # Added to the seed of the random generators.
 
     @classmethod
     def for_outputs(cls, problem: Problem) -> "Request":
@@ -59,6 +60,7 @@ class Subject:
 
     # Whether its outputs are its own. A formula or gradient graph states only a backward pass, and gives none.
     has_forward = True
+    sets_threads = True  # Whether it can be asked to run on a number of threads.
     signature: "Signature | None" = None  # Of the user's Python function.
 
     def parameters(self) -> dict[str, Array]:

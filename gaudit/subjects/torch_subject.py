@@ -87,7 +87,7 @@ class TorchSubject(Subject):
         dtype = torch_dtype(frameworks.working_dtype(request, self.case))
         positional, keywords = self.target.arrange(inputs, dtype, frameworks.is_widened(request, self.case))
         if not self.runs_graph:
-            reseed(self.case.seed)
+            reseed(self.case.seed + request.reseeding)
         function = self._compiled if request.mode == "compiled" else self.target.function
         return frameworks.flatten_outputs(function(*positional, **keywords), torch.Tensor, _as_tensor)
 

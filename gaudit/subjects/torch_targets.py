@@ -93,6 +93,9 @@ class ModuleTarget(Target):
 def open_target(spec: SubjectSpec, case: Case, device: torch.device) -> Target:
     found = load_target(spec)
     if isinstance(found, type) and issubclass(found, torch.nn.Module):
+        if isinstance(nested := case.args.get("init"), Mapping):  # It may stand within `args`, too.
+            args = {name: each for name, each in case.args.items() if name != "init"}
+            case = case._replace(init={**nested, **case.init}, args=args)
         reseed(case.seed)
         with users_frames():
             module = found(**_with_dtypes(keywords_for(spec, case, found, case.init), widened=False))

@@ -169,3 +169,8 @@ def test_a_model_is_cut_down_to_the_nodes_that_matter(shrunk, tmp_path):
     spec = shrunk("{onnx: chain.onnx, inputs: {x: [[1, 0, 2], [3, 4, 5]]}}")
     operators = [node.op_type for node in onnx.load(tmp_path / "repro" / spec["onnx"]).graph.node]
     assert operators in (["Sqrt"], ["Mul", "Sqrt"])
+
+
+def test_an_expected_value_is_not_made_to_look_printed(shrunk):
+    spec = shrunk("inputs: {x: [0.00014]}\ngraph: x\nexpect: {output: 1e-4}")
+    assert spec["expect"] == {"output": 1e-4}

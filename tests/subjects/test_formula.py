@@ -37,9 +37,17 @@ def test_several_outputs_and_upstreams_are_tuples_of_the_audited_ones():
     assert subject.run(request([UPSTREAM, None, X], x=X)).gradients["x"].tolist() == [0, 6, 91]
 
 
-def test_the_result_is_rounded_once_to_the_inputs_dtype():
-    response = formula(x="(x * 1e30) / 3e30").run(request(given([1], "float16"), x=given([1], "float16")))
-    assert response.gradients["x"].tolist() == [float(np.float16(1 / 3))]
+def test_each_operator_rounds_to_the_dtype():
+    response = formula(x="(x + 1000) - 1000").run(request(given([1], "float16"), x=given([0.3125], "float16")))
+    assert response.gradients["x"].tolist() == [np.float16(0.3125) + np.float16(1000) - np.float16(1000)] == [0.5]
+
+
+@pytest.mark.parametrize(
+    ("slope", "found"), [("exp(x) / (1 + exp(x))", ["non-finite", "precision-loss"]), ("sigmoid(x)", [])]
+)
+def test_a_rule_that_overflows_the_dtype_fails(slope, found):
+    result = audited("softplus(x)", "{x: [12, 1]}", dtype="float16", subject={"formula": {"x": f"upstream * {slope}"}})
+    assert codes(result) == found
 
 
 def test_an_unstated_gradient_is_left_out_and_none_is_kept():

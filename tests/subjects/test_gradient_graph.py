@@ -22,10 +22,10 @@ def gradient_graph(tmp_path):
     return make
 
 
-def test_it_states_the_gradients_that_it_gives(gradient_graph):
+def test_a_gradient_that_it_does_not_give_is_absent(gradient_graph):
     subject = gradient_graph(OF_SQUARE)
     gradients = subject.run(request(UPSTREAM, x=X, unused=X)).gradients
-    assert {name: values.tolist() for name, values in gradients.items()} == {"x": [2, 40, 600]}
+    assert (gradients["x"].tolist(), gradients["unused"]) == ([2, 40, 600], None)
     assert not subject.has_forward
 
 

@@ -1,6 +1,7 @@
 """Auditing a case again at each of its edges, until one breaks it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from gaudit.build.recording import Recording, record
 from gaudit.checks.examination import Examination, Parties
 from gaudit.checks.hunting.edges import Edge, Knowledge, edges_of
 from gaudit.checks.hunting.landmarks import landmarks
+from gaudit.checks.kinks.jumps import POLES_TRIED, with_a_finite_answer
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.progress import announce
 from gaudit.checks.views.graph_function import GraphFunction
@@ -32,12 +34,9 @@ def hunt(ledger: Ledger, witness: Witness, recording: Recording | None, parties:
         try:
             _audit_at(edge, own, witness, parties, has_graph=recording is not None)
         except SubjectError as error:
-            if not edge.upstream_layout:  # A refusal of inputs is no wrong gradient, but worth knowing of.
-                message = f"the subject refuses an edge: {error.message}"
-                ledger.note(Finding("unchecked", "note", message, edge=edge.words))
-                continue
-            message = f"a caller cannot choose the upstream's layout, and here {error.message}"
-            own.add(Check("behaviour", "fail"), Finding("layout-dependent", "error", message, hint=error.hint))
+            message = f"the subject refuses an edge: {error.message}"  # No wrong gradient, but worth knowing of.
+            ledger.note(Finding("unchecked", "note", message, edge=edge.words))
+            continue
         except (Refusal, Unsupported):
             continue
         audited += 1
@@ -58,7 +57,35 @@ def _audit_at(edge: Edge, ledger: Ledger, usual: Witness, parties: Parties, *, h
     if edge.masks_upstream:
         random = examination.upstreams.rows[-1]
         random[: max(len(random) // 2, 1)] = 0
-    examination.run()
+    try:
+        examination.run()
+    except SubjectError as error:
+        if edge.upstream_layout:
+            code, fault = "layout-dependent", "a caller cannot choose the upstream's layout, and here"
+        elif _only_the_backward_pass_fails(examination, usual):
+            is_layout = any(each.layout != usual.problem.inputs[name].layout for name, each in edge.changes.items())
+            code = "layout-dependent" if is_layout else "missing"
+            fault = "the forward pass accepts these inputs, but in the backward pass"
+        else:
+            raise
+        ledger.add(Check("behaviour", "fail"), Finding(code, "error", f"{fault} {error.message}", hint=error.hint))
+
+
+def _only_the_backward_pass_fails(examination: Examination, usual: Witness) -> bool:
+    """Whether the subject gives a finite output and no gradient, although a finite one exists."""
+    subject, truth, upstreams = examination.subject, examination.truth, examination.upstreams.rows
+    if not subject or not np.isfinite(subject.values(subject.point[None])).all():
+        return False
+    with suppress(SubjectError):
+        subject.gradients(upstreams)
+        return False
+    if usual.is_rigorous:
+        return bool(np.isfinite(truth.gradients(upstreams)).all())
+    # A black box is tried for poles at one component for each value that the edge has brought in.
+    (changed,) = np.nonzero(truth.point != usual.function.point)
+    tried = changed[np.unique(np.abs(truth.point[changed]), return_index=True)[1][:POLES_TRIED]]
+    marked = np.isin(np.arange(truth.domain.size), tried)
+    return bool((with_a_finite_answer(truth, truth.values, marked) == marked).all())
 
 
 def edges_for(witness: Witness, recording: Recording | None, parties: Parties) -> Iterator[Edge]:

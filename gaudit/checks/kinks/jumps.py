@@ -10,7 +10,7 @@ from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.records.dtypes import Array
 
 FARTHER = 16  # How many times as far as a nearby point the second one lies, by which a jump is told from a slope.
-_POLES_TRIED = 16
+POLES_TRIED = 16
 _WELL_AWAY = 2.0**-3  # A relative step that leaves the neighbourhood of a pole.
 
 
@@ -53,7 +53,7 @@ def with_a_finite_answer(function: Differentiable, values: Callable[[Array], Arr
         return largest
 
     kept = np.zeros_like(marked)
-    for component in components[np.linspace(0, len(components) - 1, min(len(components), _POLES_TRIED)).astype(int)]:
+    for component in components[np.linspace(0, len(components) - 1, min(len(components), POLES_TRIED)).astype(int)]:
         near, far = rise(component, closest), rise(component, _WELL_AWAY)
         rounding = 4 * roundoff * np.abs(function.value[is_finite])
         is_representable = far / function.scale[component] < function.precision.largest / 2**20

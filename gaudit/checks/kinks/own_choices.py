@@ -9,7 +9,7 @@ from gaudit.checks.kinks.validity import Claim, find_invalid
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.naming.diagnosis import diagnose
 from gaudit.checks.naming.origins import finding_at
-from gaudit.checks.verdicts import settle_gradients
+from gaudit.checks.verdicts import Causes, settle_gradients
 from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.checks.witness import Witness
 from gaudit.engine import Origin
@@ -62,22 +62,22 @@ def _blame_graph(
             ledger.note(finding._replace(message=f"in the graph itself, {finding.message}"))
 
 
-def check_opaque_choices(ledger: Ledger, witness: Witness, slack: Array | None) -> None:
+def check_opaque_choices(ledger: Ledger, witness: Witness, slack: Array | None, causes: Causes) -> None:
     """The same for a function with no graph, whose gradient may also be off by `slack`."""
     function, gradients, upstreams = witness.function, witness.gradients, witness.upstreams
     if not can_sample(function):
         ledger.note(Finding("unchecked", "note", "the inputs sit on a kink, so the gradient was checked nearby"))
         return
-    valid, at_kink = gradients.copy(), np.zeros(function.domain.size, bool)
+    valid, judged, at_kink = gradients.copy(), np.zeros(gradients.shape, bool), np.zeros(function.domain.size, bool)
     bound = _GROSS * typical_sizes(function.domain, gradients) + (0 if slack is None else slack)
     seed, hurry = witness.problem.case.seed, witness.at_edge
     for row in (upstreams.ones, -1):
         claim = Claim(gradients[row], witness.judged, bound[row])
         pieces, invalid = find_invalid(function, upstreams.rows[row], claim, seed=seed, hurry=hurry)
-        valid[row, invalid] = pieces.centre[invalid]
+        valid[row, invalid], judged[row] = pieces.centre[invalid], witness.judged
         at_kink |= pieces.varies
-    comparison = Comparison.of(gradients, valid, bound, witness.judged)
+    comparison = Comparison.of(gradients, valid, bound, judged)
     if wrong := comparison.wrong_tensors(function.domain):
-        settle_gradients(ledger, "kink", witness, comparison, at_kink, names=wrong)
+        settle_gradients(ledger, "kink", witness, comparison, at_kink, names=wrong, causes=causes)
     else:
         ledger.add(Check("kink", "pass", components=int(at_kink.sum())))

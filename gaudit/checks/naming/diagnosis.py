@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from gaudit.checks.comparison import length
 from gaudit.checks.naming.hypotheses import (
     EXPECTED,
     TRUE,
@@ -117,7 +118,8 @@ def _ignored_upstream(evidence: Evidence) -> Iterator[Statement]:
     actual, reference, bound, judged = evidence.comparison
     wrong, ones = evidence.comparison.wrong, evidence.upstreams.ones
     is_telling = (judged[ones] & (np.abs(reference[ones]) > bound[ones]) & wrong.any(0)).any()
-    if len(wrong) > 1 and is_telling and not wrong[ones].any() and wrong[evidence.upstreams.random].any(1).all():
+    is_gross = length((actual - reference)[-1, wrong[-1]]) > length(reference[-1, wrong[-1]]) / 64  # Not rounding.
+    if is_telling and is_gross and not wrong[ones].any() and wrong[evidence.upstreams.random].any(1).all():
         is_unmoved = (actual[-1] == actual[ones]).all()
         effect = "it is the same for any other" if is_unmoved else "it sends any other astray"
         yield "ignores-upstream", f"is right only when the upstream is all ones: {effect}"

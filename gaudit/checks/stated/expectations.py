@@ -54,7 +54,7 @@ def check_expected_gradients(ledger: Ledger, witness: Witness, gradients: Mappin
         elif not (problem.inputs[name].grad and problem.inputs[name].is_float):
             message = f"a gradient of {name} is expected, but {name} is a constant"
             ledger.add(Check("expect", "fail", name), Finding("missing", "error", message, name, location=place))
-        elif problem.case.subject is None or name not in problem.wrt:
+        else:
             message = f"a gradient of {name} is expected, but 'wrt' leaves it out"
             ledger.note(Finding("unchecked", "note", message, name))
 

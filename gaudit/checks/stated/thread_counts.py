@@ -8,6 +8,7 @@ import numpy as np
 from gaudit.checks.behaviour import Runs
 from gaudit.checks.comparison import Comparison
 from gaudit.checks.ledger import Ledger
+from gaudit.checks.verdicts import settle_unsupported
 from gaudit.checks.views.differentiable import Differentiable
 from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.checks.witness import Witness
@@ -29,6 +30,10 @@ class _Result(NamedTuple):
 def check_threads(ledger: Ledger, witness: Witness, runs: Runs | None) -> None:
     """Ask the subject if it computes on its own, and else the engine."""
     counts, function = witness.problem.case.threads, witness.function
+    if runs and not runs.function.subject.sets_threads:
+        why = "'threads' is unchecked: this subject fixes its number of threads when it starts"
+        settle_unsupported(ledger, witness, "threads", why)
+        return
     if runs and runs.function.subject.has_forward:
         found = {count: _of_subject(runs, count) for count in counts}
     elif isinstance(function, GraphFunction):

@@ -26,6 +26,7 @@ class Setting(NamedTuple):
     layout: Layout | None = None  # In place of every input's own.
     upstream_layout: Layout = "contiguous"
     disturbance: Disturbance | None = None
+    reseeding: int = 0
 
 
 class Answer(NamedTuple):
@@ -44,11 +45,18 @@ class SubjectFunction(Differentiable):
 
     def __init__(self, subject: Subject, problem: Problem, outputs: Sequence[str], codomain: Space) -> None:
         self.subject, self.problem, self.outputs = subject, problem, outputs
-        self.setting = Setting(threads=next(iter(problem.case.threads), None))
+        self.setting = Setting(threads=next(iter(problem.case.threads), None) if subject.sets_threads else None)
         self.domain, self.codomain, self.point = problem.space, codomain, problem.point
         self.audited = codomain  # Still the outputs when the function is a derivative.
         self.widest = self.domain.size + codomain.size
         self.cost = 4 * self.widest + _ELEMENTS_PER_CALL
+
+    @property
+    def odd_layouts(self) -> list[str]:
+        """The tensors that are not contiguous, in words."""
+        layouts = {name: each.layout for name, each in self.problem.inputs.items()}
+        layouts["the upstream"] = self.setting.upstream_layout
+        return [f"{name} is {layout}" for name, layout in layouts.items() if layout != "contiguous"]
 
     def with_setting(self, **changes: Any) -> Self:
         other = copy(self)
@@ -112,8 +120,8 @@ class SubjectFunction(Differentiable):
             values = np.asarray(round_to(moved[name], dtype)) if name in moved else each.values
             inputs[name] = Given(values, dtype, setting.layout or each.layout)
         upstreams = None if upstream is None else list(map(self._givens(self.audited, upstream).get, self.outputs))
-        request = Request(inputs, problem.wrt, upstreams, second, setting.mode, setting.threads, setting.disturbance)
-        return self.subject.run(request)
+        how = setting.mode, setting.threads, setting.disturbance, setting.reseeding
+        return self.subject.run(Request(inputs, problem.wrt, upstreams, second, *how))
 
     def _givens(self, space: Space, flat: Array) -> dict[str, Given]:
         dtype, layout = self.setting.dtype or self.problem.dtype, self.setting.layout or self.setting.upstream_layout

@@ -78,6 +78,10 @@ class WrongOutputs(SubjectError):
     """The subject's outputs are not those of the graph, in number or in shape."""
 
 
+class LossOutOfRange(SubjectError):
+    """The loss that follows the subject has no finite gradient in its dtype, which is no fault of the subject."""
+
+
 def default_names(count: int) -> list[str]:
     """The names of outputs that no graph names."""
     return ["output"] if count == 1 else [str(position) for position in range(count)]

@@ -10,9 +10,8 @@ from gaudit.engine import Tensor, as_tensor
 from gaudit.expressions import names_read
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array, Shape, round_to
-from gaudit.records.errors import SubjectError
 from gaudit.subjects.loss import Loss
-from gaudit.subjects.protocol import Given, Request, Response, Subject, check_outputs, default_names
+from gaudit.subjects.protocol import Given, LossOutOfRange, Request, Response, Subject, check_outputs, default_names
 
 
 class WithLoss(Subject):
@@ -102,7 +101,7 @@ class _Run:
         is_spoilt = not _are_finite(given.values for given in fed) and not _are_finite(response.gradients.values())
         if is_spoilt and _are_finite(response.outputs):
             message = f"the gradient of the loss is not finite in {fed[0].dtype} at the subject's output"
-            raise SubjectError(message, self.case.places.get("loss"), "add a 'graph', or use a wider dtype")
+            raise LossOutOfRange(message, self.case.places.get("loss"), "add a 'graph', or use a wider dtype")
 
     def _as_upstream(self, gradient: Array | None) -> Given | None:
         like = next(filter(None, self.request.upstream or ()), None)

@@ -201,8 +201,14 @@ class Verification:
         scale = self.function.scale if scale is None else scale
         search = Search(self.function, self.upstreams, self.gradients, allowance, scale, self._careful)
         refuted = np.flatnonzero(is_refuted)[:_MOST_BISECTED]
-        suspects = [search.bisect(probes, probe, misses[probe]) for probe in refuted]
-        return search.confirm(suspects, self.included, is_quick=self.function.precision is FLOAT64 and not self.step)
+        is_quick = self.function.precision is FLOAT64 and not self.step
+        # Bisecting every probe names every wrong input. Where that is dear, the first proof of a fault is enough.
+        is_cheap = self.function.affords(_EVALUATIONS_OF_A_CAREFUL_LOOK, ELEMENTS_FOR_EVIDENCE)
+        for some in [refuted] if is_cheap else refuted[:, None]:
+            suspects = [search.bisect(probes, probe, misses[probe]) for probe in some]
+            if refutation := search.confirm(suspects, self.included, is_quick=is_quick):
+                return refutation
+        return None
 
     def _careful(self, probes: Probes, claims: Claims) -> Slopes:
         return careful_slopes(

@@ -21,6 +21,7 @@ from gaudit.records.dtypes import Precision
 from gaudit.records.errors import Refusal, SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
+from gaudit.subjects.protocol import LossOutOfRange
 
 # With a repeated index it is not defined which write wins, and frameworks differ.
 _OVERWRITING = ("scatter", "setitem")
@@ -59,6 +60,8 @@ def _audit_at(edge: Edge, ledger: Ledger, usual: Witness, parties: Parties, *, h
         random[: max(len(random) // 2, 1)] = 0
     try:
         examination.run()
+    except LossOutOfRange:
+        raise
     except SubjectError as error:
         if edge.upstream_layout:
             code, fault = "layout-dependent", "a caller cannot choose the upstream's layout, and here"

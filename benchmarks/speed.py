@@ -47,7 +47,7 @@ def sweep(repeats: int) -> list[Comparison]:
 def startup(repeats: int) -> list[Comparison]:
     imports = "import numpy, yaml, click"
     ours, theirs = [*CHECK, WORKLOADS / "cumprod.yaml"], [sys.executable, "-c", imports]
-    return compare_processes("a small spec", ours, f"`{imports}`", theirs, 4 * repeats + 1)
+    return compare_processes("a small spec", ours, f"`{imports}`", theirs, 20 * repeats + 1)
 
 
 def model(repeats: int) -> list[Comparison]:

@@ -7,11 +7,10 @@ from gaudit.build.fills import random_kind
 from gaudit.build.indices import index_limits, index_ranges, with_inferred_types
 from gaudit.build.problem import Input, Problem
 from gaudit.build.recording import Recording, record
-from gaudit.build.tensor_files import read_tensor_file
-from gaudit.build.tensors import make_tensor
+from gaudit.build.tensors import make_tensor, read_stored
 from gaudit.records.case import Case, TensorSpec
 from gaudit.records.dtypes import INTEGERS, PRECISIONS, Array, Shape, round_to, widen
-from gaudit.records.errors import GauditError, Refusal
+from gaudit.records.errors import Refusal
 
 
 def make_input(
@@ -25,7 +24,7 @@ def make_input(
 ) -> Input:
     """Make one input. `dtype` serves unless the spec, or the file or values that it gives, say otherwise."""
     if spec.file and not spec.dtype:
-        stored = _read(spec, name)
+        stored = read_stored(spec, name)
         own = stored.dtype.name if stored.dtype.kind in "iub" and shape is None else None
         spec = spec._replace(file=None, key=None, value=widen(stored), dtype=own)
     holds_booleans = spec.value is not None and spec.value.dtype.kind == "b" and shape is None
@@ -98,12 +97,3 @@ def _with_parameters(
 
 def _shape_of(values: Array | None) -> Shape | None:
     return None if values is None else values.shape
-
-
-def _read(spec: TensorSpec, name: str) -> Array:
-    assert spec.file
-    try:
-        return read_tensor_file(spec.file, spec.key, likely_keys=(name, f"input.{name}"))
-    except GauditError as error:
-        error.location = spec.location or error.location
-        raise

@@ -7,7 +7,6 @@ import numpy as np
 
 from gaudit.build.fills import generate, integer_limits, keep_inside
 from gaudit.build.structures import check_structure, impose_structure
-from gaudit.build.tensor_files import read_tensor_file
 from gaudit.engine.memory import reserve
 from gaudit.records.case import Layout, TensorSpec
 from gaudit.records.dtypes import PRECISIONS, Array, Shape, numpy_dtype, round_to, widen
@@ -51,11 +50,22 @@ def make_tensor(
         raise kind(f"{name}: {error.message}", error.location or spec.location, error.hint) from None
 
 
+def read_stored(spec: TensorSpec, name: str) -> Array:
+    """Return the values in a tensor's file, in their own dtype."""
+    from gaudit.build.tensor_files import read_tensor_file
+
+    assert spec.file
+    try:
+        return read_tensor_file(spec.file, spec.key, likely_keys=(name, f"input.{name}"))
+    except GauditError as error:
+        error.location = spec.location or error.location
+        raise
+
+
 def _given(spec: TensorSpec, name: str, shape: Shape | None) -> Array:
     values = spec.value
     if values is None:
-        assert spec.file is not None
-        stored = read_tensor_file(spec.file, spec.key, likely_keys=(name, f"input.{name}"))
+        stored = read_stored(spec, name)
         if stored.dtype == np.uint64 and stored.size and stored.max() >= 2**63:
             raise GauditError(f"{stored.max()} is too large: gaudit holds integers as int64")
         values = widen(stored)

@@ -28,7 +28,7 @@ class Runs:
         self.misshapen = {name: shape for answer in self.answers for name, shape in answer.misshapen.items()}
         by_input = function.domain.unpack(self.computed)
         self.stated = [name for name, computed in by_input.items() if computed.any() or not computed.size]
-        self._reruns: dict[str, Array | None] = {}
+        self._reruns: dict[tuple[str, int], Array | None] = {}  # By the setting that is changed, and the upstream.
 
     def check_conduct(self, ledger: Ledger) -> None:
         findings = []
@@ -67,13 +67,17 @@ class Runs:
             return [_unrepeatable(name)]
 
         def is_right_with(key: str, value: str) -> bool:
-            gradients = self._rerun(key, value)
-            return gradients is not None and not comparison._replace(actual=gradients[:, part]).wrong.any()
+            for row, upstream in enumerate(self.upstreams.rows):
+                if (key, row) not in self._reruns:
+                    self._reruns[key, row] = _gradient_or_none(function.with_setting(**{key: value}), upstream)
+                gradient, true = self._reruns[key, row], comparison.row(row)
+                if gradient is None or true._replace(actual=gradient[None, part]).wrong.any():
+                    return False
+            return True
 
         if function.odd_layouts and is_right_with("layout", "contiguous"):
-            return [
-                layout_dependent(f"the gradient of {name} is right for contiguous tensors, but not", function, name)
-            ]
+            what = f"the gradient of {name} is right for contiguous tensors, but not"
+            return [layout_dependent(what, function, name)]
         dtype = function.setting.dtype or function.problem.dtype
         if dtype != "float64" and is_right_with("dtype", "float64"):
             message = f"the gradient of {name} is right in float64, but not in {dtype}, even allowing for its rounding"
@@ -81,14 +85,12 @@ class Runs:
             return [Finding("precision-loss", "error", message, name, hint=hint)]
         return []
 
-    def _rerun(self, key: str, value: str) -> Array | None:
-        """The gradients with one setting changed, or None if the subject refuses that."""
-        if key not in self._reruns:
-            try:
-                self._reruns[key] = self.function.with_setting(**{key: value}).gradients(self.upstreams.rows)
-            except (SubjectError, Unsupported):
-                self._reruns[key] = None
-        return self._reruns[key]
+
+def _gradient_or_none(function: SubjectFunction, upstream: Array) -> Array | None:
+    try:
+        return function.ask(function.point, upstream).gradient
+    except (SubjectError, Unsupported):
+        return None
 
 
 def layout_dependent(what: str, function: SubjectFunction, name: str | None = None) -> Finding:

@@ -94,6 +94,9 @@ class Comparison(NamedTuple):
     def part(self, components: slice | Array, rows: slice = slice(None)) -> "Comparison":
         return Comparison(*(array[rows, components] for array in self))
 
+    def row(self, row: int) -> "Comparison":
+        return self.part(slice(None), slice(row, row + 1))
+
     def widened(self, allowance: Array) -> "Comparison":
         return self._replace(bound=self.bound + allowance)
 
@@ -115,7 +118,7 @@ class Comparison(NamedTuple):
         return int(self.wrong.any(1).argmax())
 
     def worst(self, shape: Shape) -> tuple[Component, ...]:
-        row = self.part(slice(None), slice(self.worst_row(), self.worst_row() + 1))
+        row = self.row(self.worst_row())
         (wrong,) = np.nonzero(row.wrong[0])
         order = np.lexsort((-row.error[0, wrong], -row.excess[0, wrong]))[:_WORST_SHOWN]
         return tuple(

@@ -4,11 +4,13 @@ Each format is imported when it is asked for, to keep start-up short.
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gaudit.records.errors import GauditError, did_you_mean
-from gaudit.records.flow import Flow
 from gaudit.records.results import Report
+
+if TYPE_CHECKING:
+    from gaudit.records.flow import Flow
 
 FORMATS = ("text", "json", "junit", "html")
 FLOW_FORMATS = ("text", "json")
@@ -37,10 +39,9 @@ def render(report: Report, format: str, *, verbosity: int = 0, colour: bool = Fa
 
 
 def render_flow(
-    flow: Flow | Sequence[Flow], format: str, *, verbosity: int = 0, colour: bool = False, width: int = 80
+    flows: Sequence["Flow"], format: str, *, verbosity: int = 0, colour: bool = False, width: int = 80
 ) -> str:
-    """Return what `gaudit flow` prints for one case or several, ending in a newline."""
-    flows = [flow] if isinstance(flow, Flow) else list(flow)
+    """Return what `gaudit flow` prints for these cases, ending in a newline."""
     match format:
         case "text":
             from gaudit.report.flow import flows_text

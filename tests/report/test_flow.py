@@ -28,7 +28,7 @@ def test_a_small_graph_shows_each_node():
         flow_node("b", 0.0, non_finite=6),
         flow_node("c", 1.0, zeros=0.999),
     ]
-    assert render_flow(flow_of(nodes), "text").splitlines()[3:9] == [
+    assert render_flow([flow_of(nodes)], "text").splitlines()[3:9] == [
         "node operator shape    value gradient zeros",
         "x    MatMul   [2,3]      0.5     none",
         "a    MatMul   [2,3]      0.5    1e-06   50% #",
@@ -39,7 +39,7 @@ def test_a_small_graph_shows_each_node():
 
 
 def test_a_deep_graph_is_folded_around_its_events():
-    shown = render_flow(deep_flow(), "text")
+    shown = render_flow([deep_flow()], "text")
     lines = shown.splitlines()
     assert len(lines) < 60
     assert max(map(len, lines)) <= 80
@@ -52,11 +52,11 @@ def test_a_deep_graph_is_folded_around_its_events():
 
 
 def test_verbose_shows_every_node():
-    assert render_flow(deep_flow(), "text", verbosity=1).count("[2,3]") == 6000
+    assert render_flow([deep_flow()], "text", verbosity=1).count("[2,3]") == 6000
 
 
 def test_an_event_that_thousands_share_is_counted():
-    shown = render_flow(flow_of(flow_node(f"n{n}", events=("overflows float16",)) for n in range(6000)), "text")
+    shown = render_flow([flow_of(flow_node(f"n{n}", events=("overflows float16",)) for n in range(6000))], "text")
     folded = sum(int(number) for number in re.findall(r"(\d+) with events", shown))
     assert folded + shown.count("^ overflows float16") == 6000
     assert len(shown.splitlines()) < 200
@@ -64,17 +64,17 @@ def test_an_event_that_thousands_share_is_counted():
 
 @pytest.mark.parametrize("rms", [None, 0.0, 5e-324, 1.7e308, float("inf"), float("nan")])
 def test_any_size_can_be_drawn(rms):
-    assert render_flow(flow_of([flow_node("x", rms, shape=())]), "text", width=20).count("[]") == 1
+    assert render_flow([flow_of([flow_node("x", rms, shape=())])], "text", width=20).count("[]") == 1
 
 
 def test_json_has_one_shape_for_one_flow_or_several():
     flow = flow_of([flow_node("x", None), flow_node("y", float("inf"))])
     read = json.loads(render_flow([flow, flow], "json"), parse_constant=pytest.fail)
-    assert json.loads(render_flow(flow, "json")) == {"version": 1, "cases": read["cases"][:1]}
+    assert json.loads(render_flow([flow], "json")) == {"version": 1, "cases": read["cases"][:1]}
     x, y = read["cases"][1]["nodes"]
     assert (x["gradient"], y["gradient"]["rms"], y["shape"]) == (None, "inf", [2, 3])
 
 
 def test_users_text_stays_text():
     flow = Flow(AWKWARD, "float32", (flow_node(AWKWARD, events=(AWKWARD,), operator=AWKWARD),), (), {AWKWARD: AWKWARD})
-    assert not set(ACTIVE) & set(render_flow(flow, "text"))
+    assert not set(ACTIVE) & set(render_flow([flow], "text"))

@@ -97,13 +97,13 @@ def _leave_out(
 
 
 def _leave_out_constants(ledger: Ledger, witness: Witness, function: GraphFunction) -> None:
-    """Exporters store exponents and mask values as initializers too, and the model is not meant to vary with those."""
+    """Not every constant of an export is known for one. A gradient that is not finite is never excused, though."""
     rigid = np.zeros(function.domain.size, bool)
     weights = {name for name, each in witness.problem.inputs.items() if each.is_weight}
     for (name, part), index in zip(function.domain.slices.items(), function.inputs, strict=True):
         if name in weights and function.domain.sizes[name] == 1 and witness.judged[part.start]:
-            rigid[part] = not _is_smooth_in(function, index)
-    _leave_out(ledger, witness, rigid, "it is a constant, such as an exponent, around which the output is not smooth")
+            rigid[part] = np.isfinite(witness.gradients[:, part]).all() and not _is_smooth_in(function, index)
+    _leave_out(ledger, witness, rigid, "the output is not smooth in it, so it is taken for a constant")
 
 
 def _is_smooth_in(function: GraphFunction, index: int) -> bool:

@@ -3,6 +3,8 @@
 A model need not be smooth in them. They are audited apart, so that they can neither fail it nor blunt the rest.
 """
 
+from collections.abc import Iterator
+
 from gaudit.build.problem import Problem
 from gaudit.build.recording import record
 from gaudit.checks import graph_audit
@@ -26,11 +28,21 @@ def check_literals(ledger: Ledger, witness: Witness) -> dict[str, Array]:
     verified = {check.input: check for check in own.checks if check.kind == "numeric" and check.input not in doubted}
     ledger.checks += verified.values()
     gradients = {name: each for name, each in second.stated_gradients.items() if name in verified}
+    ledger.note(*_nan_if_trained(problem, own))
     if others := [name for name in problem.wrt if name not in gradients]:
         names = ", ".join(others[:_NAMED]) + (f" and {len(others) - _NAMED} more" if others[_NAMED:] else "")
         message = f"no gradient is checked for {names}: a model need not be smooth in a mask, an exponent or the like"
         ledger.note(Finding("unchecked", "note", message))
     return gradients
+
+
+def _nan_if_trained(problem: Problem, own: Ledger) -> Iterator[Finding]:
+    """What only looks like a constant may be a parameter, such as the exponent of a generalized mean."""
+    assert problem.model
+    for finding in own.findings:
+        if finding.code == "non-finite" and not problem.model.literals.get(finding.input or "", True):
+            hint = "it looks like a constant, for which that does no harm; if it is trained, name it in 'wrt'"
+            yield finding._replace(severity="warning", hint=hint)
 
 
 def _of_literals(problem: Problem) -> Problem:

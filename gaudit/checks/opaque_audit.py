@@ -78,10 +78,7 @@ def check_layouts(ledger: Ledger, function: SubjectFunction) -> None:
     if comparison.wrong.any():
         noise = plain.value_noise(function.precision)
         comparison = comparison.widened(BEYOND_DOUBT * rounding_bound(0.0, noise, function.precision))
-    if not comparison.wrong.any():
-        return
-    # Random numbers, such as a dropout mask, are rightly drawn in the order of memory.
-    if comparison._replace(actual=plain.with_setting(reseeding=1).values(plain.point[None])).wrong.any():
+    if not comparison.wrong.any() or function.subject.drew_random_numbers():  # Those fill memory in its order.
         return
     finding = layout_dependent("the output differs from that for contiguous tensors", function)
     ledger.add(Check("behaviour", "fail"), finding)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gaudit.checks.agreement import compare_gradients, compare_values
 from gaudit.checks.behaviour import Runs
-from gaudit.checks.comparison import Comparison, length, rms, safety, slack_for_constants
+from gaudit.checks.comparison import Comparison, length, rms, rounding_bound, safety, slack_for_constants
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.precision import narrow_run, warn_of_precision_loss
 from gaudit.checks.verdicts import settle_gradients, settle_output
@@ -123,7 +123,7 @@ def _excuse_the_dtype(
     if not isinstance(function, GraphFunction):
         return values, gradients.without(~np.isfinite(gradients.actual) & overflows.any())
     is_too_steep = witness.judged & (np.abs(witness.gradients) > witness.precision.largest)
-    is_out_of_range = overflows.any() or is_too_steep.any()
+    is_out_of_range = overflows.any() or is_too_steep.any() or _a_gradient_underflows(witness)
     if not (values.wrong.any() or gradients.wrong.any() or is_out_of_range):
         return values, gradients
     runs = [narrow_run(function, upstream) for upstream in witness.upstreams.rows]
@@ -137,6 +137,13 @@ def _excuse_the_dtype(
     if lost.any() or lost_values.any() or is_out_of_range:
         warn_of_precision_loss(ledger, witness, function, function.domain.shapes)
     return values.without(lost_values), gradients.without(lost)
+
+
+def _a_gradient_underflows(witness: Witness) -> bool:
+    """Whether some input's whole gradient is too small for the dtype, so that right and wrong ones look alike."""
+    smallest = rounding_bound(0.0, 0.0, witness.precision)
+    gradients = witness.function.domain.unpack(witness.gradients[-1]).values()
+    return not witness.at_edge and any(0 < np.abs(each).max(initial=0.0) < smallest for each in gradients)
 
 
 def _only_beyond_doubt(

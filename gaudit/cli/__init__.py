@@ -64,6 +64,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         status = _refuse(GauditError("interrupted"))
     except GauditError as error:
         status = _refuse(error)
+    except OSError as error:  # Such as a full disk under the help text.
+        status = _refuse(GauditError(f"the system reports: {error}"))
     except Exception as error:
         from gaudit.run.task import explain
 

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 from onnx import GraphProto
@@ -16,14 +17,34 @@ _SIGNATURE = "pkg.torch.export.ExportedProgram.graph_signature"
 _FOLDED_FROM = "pkg.onnxscript.optimizer.folded_from"
 _MASKING = -1e4  # The mildest number that models add to a score to mask it.
 _RUNNING_STATISTICS = (3, 4)  # Among the inputs of BatchNormalization.
+_PASSING_ON = ("Identity", "Cast", "CastLike", "Reshape", "Unsqueeze", "Expand")
+# Exporters and optimizers name constants so. A parameter is named as in the source: `encoder.0.weight`.
+_MADE_UP_NAME = re.compile(r"[/:]|^[\d_]|const|shared", re.IGNORECASE)
+
+Use: TypeAlias = tuple[Node, int]  # A node, and the position of its input.
 
 
-def literals(graph: GraphProto, main: Function) -> frozenset[str]:
-    """Return the floating-point initializers that nobody means to differentiate."""
+def literals(graph: GraphProto, main: Function) -> dict[str, bool]:
+    """Return the floating-point initializers that look like constants, and for each whether it is known to be one."""
     floats = {name: values for name, values in main.body.initializers.items() if kind_of(values.dtype.name) == "float"}
-    masks = {name for name, values in floats.items() if _is_mask(values)}
-    numbers = {name for name in _untrained(graph) if name in floats and floats[name].size == 1}
-    return frozenset(masks | numbers | (floats.keys() & _settings(main)))
+    trained, uses = _parameters(graph), defaultdict[str, list[Use]](list)
+    for _, node in main.body.walk():
+        for position, name in enumerate(node.inputs):
+            uses[name].append((node, position))
+
+    found = {}
+    for name, values in floats.items():
+        if uses[name] and all(_is_setting(main, *use) for use in uses[name]):
+            found[name] = True
+        elif trained is not None and name in trained:
+            continue
+        elif (
+            _is_mask(values)
+            or _is_discrete(values, _final_uses(name, uses))
+            or (trained is not None and values.size == 1)
+        ):
+            found[name] = trained is not None or bool(_MADE_UP_NAME.search(name))
+    return found
 
 
 def _is_mask(values: Array) -> bool:
@@ -38,30 +59,41 @@ def _is_mask(values: Array) -> bool:
     return bool((widen(values) == np.where(np.tri(values.shape[-1]), past, future)).all())
 
 
-def _untrained(graph: GraphProto) -> Iterator[str]:
-    """The initializers that come from no parameter, where PyTorch's exporter has recorded which do."""
+def _final_uses(name: str, uses: Mapping[str, Sequence[Use]]) -> list[Use]:
+    """The uses of a value, and of the casts and views that only pass it on."""
+    found, pending, seen = [], [name], {name}
+    while pending:
+        for node, position in uses.get(pending.pop(), ()):
+            if node.op_type not in _PASSING_ON or position:
+                found.append((node, position))
+            else:
+                pending += set(node.outputs) - seen
+                seen.update(node.outputs)
+    return found
+
+
+def _is_discrete(values: Array, uses: Sequence[Use]) -> bool:
+    """Whether these whole numbers serve only as exponents, or to be tested for equality."""
+    are_discrete = (node.op_type == "Equal" or (node.op_type, position) == ("Pow", 1) for node, position in uses)
+    return bool(uses) and all(are_discrete) and bool((widen(values) % 1 == 0).all())
+
+
+def _is_setting(main: Function, node: Node, position: int) -> bool:
+    """Whether an input is only read to set the operator up, as the scales of a Resize are."""
+    if node.op_type == "BatchNormalization":
+        return position in _RUNNING_STATISTICS and len(node.outputs) > 1  # In training, they are only updated.
+    operator = find(node.domain, node.op_type, main.opsets.get(node.domain, FIRST_OPSET))
+    return operator is not None and operator.reads_once(position)
+
+
+def _parameters(graph: GraphProto) -> set[str] | None:
+    """The values that come from a parameter, where PyTorch's exporter has recorded which do."""
     signature = next((entry.value for entry in graph.metadata_props if entry.key == _SIGNATURE), None)
     if not isinstance(signature, str):
-        return
+        return None
     parameters = set(re.findall(r"PARAMETER target='(.*)'", signature))
     for value in graph.value_info:  # In the order of their computation.
         sources = " ".join(str(entry.value) for entry in value.metadata_props if entry.key == _FOLDED_FROM)
         if parameters.intersection(re.findall(r"'(.*?)'", sources)):
             parameters.add(value.name)
-    yield from (tensor.name for tensor in graph.initializer if tensor.name not in parameters)
-
-
-def _settings(main: Function) -> set[str]:
-    """The values that are only ever read to set an operator up, such as the scales of a Resize."""
-    uses = defaultdict(list)
-    for _, node in main.body.walk():
-        for position, name in enumerate(node.inputs):
-            uses[name].append((node, position))
-
-    def is_setting(node: Node, position: int) -> bool:
-        if node.op_type == "BatchNormalization":
-            return position in _RUNNING_STATISTICS and len(node.outputs) > 1  # In training, they are only updated.
-        operator = find(node.domain, node.op_type, main.opsets.get(node.domain, FIRST_OPSET))
-        return operator is not None and operator.reads_once(position)
-
-    return {name for name in main.body.initializers if uses[name] and all(is_setting(*use) for use in uses[name])}
+    return parameters

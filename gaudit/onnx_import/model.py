@@ -29,7 +29,7 @@ class Model:
     inputs: list[ModelInput]  # Those that have no initializer.
     main: Function
     functions: Mapping[FunctionKey, Function]
-    literals: frozenset[str]  # The initializers that are constants of the source, not weights.
+    literals: Mapping[str, bool]  # The initializers that look like constants, and whether each is known to be one.
 
     @property
     def initializers(self) -> dict[str, Array]:

@@ -119,13 +119,19 @@ def tally(report: Report) -> str:
 
 def sensitivity(report: Report) -> str | None:
     """Say how large an error the weakest pass could have let through."""
-    checks = (check for case in report.cases if case.verdict == "pass" for check in case.checks)
-    passes = [check for check in checks if check.verdict == "pass"]
+    passes = [check for case in report.cases if case.verdict == "pass" for check in _weakest_passes(case)]
     if relative := [check.detectable_error for check in passes if check.detectable_error is not None]:
         return f"the weakest pass detects a relative error of {size(max(relative))}"
     if absolute := [check.detectable_absolute_error for check in passes if check.detectable_absolute_error is not None]:
         return f"the weakest pass detects an absolute error of {size(max(absolute))}"
     return None
+
+
+def _weakest_passes(case: CaseResult) -> list[Check]:
+    """Where the subject's gradient could only be held to an absolute bound, the reference's sharpness says nothing."""
+    passes = [check for check in case.checks if check.verdict == "pass"]
+    blunt = {check.input for check in passes if check.kind == "subject" and check.detectable_absolute_error}
+    return [check for check in passes if not (check.kind == "numeric" and check.input in blunt)]
 
 
 def caveats(report: Report) -> list[str]:

@@ -142,7 +142,7 @@ class JaxSubject(Subject):
     def _guard(self, request: Request) -> Iterator[None]:
         """Reseed, and tell what JAX lacks from what went wrong."""
         if not self.graph:
-            reseed(self.case.seed + request.reseeding)
+            reseed(self.case.seed)
         try:
             with users_frames():
                 yield

@@ -13,7 +13,7 @@ from gaudit.records.errors import GauditError, Unsupported
 from gaudit.subjects.frameworks import map_leaves
 from gaudit.subjects.protocol import Given, Request, Response, Subject
 from gaudit.subjects.signatures import Signature
-from gaudit.subjects.user_code import load_target, reseed, users_frames
+from gaudit.subjects.user_code import has_drawn_since, load_target, reseed, users_frames
 
 _MOST_ITEMS_NAMED = 6
 _FORM = "a numpy subject returns (output, vjp), and vjp(upstream) returns one gradient for each input, or None"
@@ -40,10 +40,13 @@ class NumpySubject(Subject):
             gradients = {} if request.upstream is None else self._backward(request, lender, output, vjp)
         return Response(outputs, gradients, mutated=lender.mutated())
 
+    def drew_random_numbers(self) -> bool:
+        return has_drawn_since(self.seed)
+
     def _forward(self, request: Request, lender: "_Lender") -> tuple[Any, Callable[[Any], Any]]:
         inputs = {name: given and lender.lend(name, given) for name, given in request.inputs.items()}
         positional, keywords = self.signature.arrange(inputs, map_leaves(_as_numpy, self.args))
-        reseed(self.seed + request.reseeding)
+        reseed(self.seed)
         with users_frames():
             returned = self.function(*positional, **keywords)
         if not (isinstance(returned, tuple | list) and len(returned) == 2 and callable(returned[1])):

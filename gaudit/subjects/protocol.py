@@ -35,7 +35,6 @@ class Request(NamedTuple):
     mode: Mode = "eager"
     threads: int | None = None
     disturbance: Disturbance | None = None
-    reseeding: int = 0  # Added to the seed of the random generators.
 
     @classmethod
     def for_outputs(cls, problem: Problem) -> "Request":
@@ -69,6 +68,10 @@ class Subject:
 
     def run(self, request: Request) -> Response:
         raise NotImplementedError
+
+    def drew_random_numbers(self) -> bool:
+        """Whether its latest run is known to have used a random generator."""
+        return False
 
     def close(self) -> None:
         """Release what the case held."""

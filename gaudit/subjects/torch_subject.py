@@ -21,7 +21,7 @@ from gaudit.subjects.torch_passes import Passes
 from gaudit.subjects.torch_rounding import Disturbed, Rehearsal, Widened
 from gaudit.subjects.torch_targets import Target, Tensors, open_target
 from gaudit.subjects.torch_tensors import to_array, to_arrays, to_tensor, torch_dtype
-from gaudit.subjects.user_code import reseed, users_frames
+from gaudit.subjects.user_code import has_drawn_since, reseed, users_frames
 
 _LACKS = re.compile(
     r"not implemented for '\w+'|[Ll]ow precision dtypes not supported|with arguments from the '\w+' backend"
@@ -83,11 +83,14 @@ class TorchSubject(Subject):
             outputs = self._call(request, inputs)
             return to_arrays([forward_ad.unpack_dual(output).tangent for output in outputs])
 
+    def drew_random_numbers(self) -> bool:
+        return not self.runs_graph and has_drawn_since(self.case.seed)
+
     def _call(self, request: Request, inputs: Tensors) -> list[torch.Tensor]:
         dtype = torch_dtype(frameworks.working_dtype(request, self.case))
         positional, keywords = self.target.arrange(inputs, dtype, frameworks.is_widened(request, self.case))
         if not self.runs_graph:
-            reseed(self.case.seed + request.reseeding)
+            reseed(self.case.seed)
         function = self._compiled if request.mode == "compiled" else self.target.function
         return frameworks.flatten_outputs(function(*positional, **keywords), torch.Tensor, _as_tensor)
 

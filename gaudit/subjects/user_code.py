@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import pickle
 import random
 import sys
 import sysconfig
@@ -46,6 +47,21 @@ def load_target(spec: SubjectSpec) -> Any:
     if not callable(found):
         raise GauditError(f"'{spec.target}' is of type {type(found).__name__}, which cannot be called", spec.location)
     return found
+
+
+def has_drawn_since(seed: int) -> bool:
+    """Whether any global generator has moved on from where `reseed` put it."""
+    latest = _generator_states()
+    reseed(seed)
+    return latest != _generator_states()
+
+
+def _generator_states() -> list[object]:
+    states: list[object] = [random.getstate(), pickle.dumps(np.random.get_state())]
+    if torch := sys.modules.get("torch"):
+        on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+        states += [state.tolist() for state in (torch.get_rng_state(), *on_gpus)]
+    return states
 
 
 def reseed(seed: int) -> None:

@@ -36,6 +36,9 @@ class WithLoss(Subject):
     def run(self, request: Request) -> Response:
         return _Run(self, request).response()
 
+    def drew_random_numbers(self) -> bool:
+        return self.inner.drew_random_numbers()
+
 
 class _Run:
     """One request: a forward pass of the code, and then one backward pass, or two for second order."""

@@ -5,6 +5,8 @@ import pytest
 import torch
 
 from gaudit.records.case import SubjectSpec
+from gaudit.records.results import Report
+from gaudit.report.wording import sensitivity
 from tests.checks.support import audited, codes, numpy_subject, torch_subject
 
 MATRIX = "{x: {shape: [3, 4]}}"
@@ -71,6 +73,8 @@ def test_a_backward_pass_that_raises_at_an_edge_fails_if_a_gradient_exists(graph
         (lambda x: x.as_strided(x.shape, (4, 1)).softmax(-1), ["layout-dependent"]),
         (lambda x: x.softmax(-1), []),
         (lambda x: x * torch.rand_like(x, dtype=torch.float32), []),
+        (lambda x: x * torch.randn_like(x), []),
+        (lambda x: torch.manual_seed(3) and torch.dropout(x, 0.5, True), []),
     ],
 )
 def test_a_black_box_that_ignores_strides_in_both_passes(kernel, found, dtype):
@@ -105,3 +109,18 @@ def test_jax_is_audited_although_its_threads_cannot_be_set(graph, verdict):
 def test_init_may_stand_within_args():
     args = {"init": {"in_features": 4, "out_features": 2}}
     assert audited("x @ weight.T + bias", MATRIX, subject=torch_subject(torch.nn.Linear), args=args).verdict == "pass"
+
+
+def test_a_reference_is_not_refuted_by_what_a_large_output_absorbs():
+    assert audited(None, "{x: [100, 0, -1]}", reference=torch_subject(lambda x: x.softmax(-1))).verdict == "pass"
+
+
+def test_a_pass_at_a_gradient_that_underflows_comes_with_a_warning():
+    result = audited("sin(x)", MATRIX, subject=numpy_subject(sine), loss="1e-9 * sum(output)", dtype="float16")
+    assert (result.verdict, codes(result, "warning")) == ("pass", ["precision-loss"])
+    assert "absolute" in sensitivity(Report((result,)))
+
+
+def test_a_tie_beside_a_saturated_softmax_is_no_bad_subgradient():
+    graph = "softmax(x + relu(t) * [0, 0, 0, 1], -1)"
+    assert audited(graph, "{x: [[31, 0, 1, 2], [0, 33, 2, 1]], t: 0}").verdict == "pass"

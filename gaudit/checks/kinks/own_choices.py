@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaudit.checks.comparison import Comparison, typical_sizes
+from gaudit.checks.comparison import Comparison, rounding_bound, typical_sizes
 from gaudit.checks.kinks.jumps import Jumps
 from gaudit.checks.kinks.pieces import can_sample
 from gaudit.checks.kinks.validity import Claim, find_invalid
@@ -13,7 +13,7 @@ from gaudit.checks.verdicts import Causes, settle_gradients
 from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.checks.witness import Witness
 from gaudit.engine import Origin
-from gaudit.records.dtypes import Array
+from gaudit.records.dtypes import FLOAT64, Array
 from gaudit.records.findings import Finding, Severity
 from gaudit.records.results import Check
 
@@ -37,6 +37,10 @@ def check_graphs_choices(
         bound = np.full(len(claimed), _GROSS * np.abs(claimed).max(initial=0.0, where=witness.judged))
         claim = Claim(claimed, suspects, bound)
         pieces, invalid = find_invalid(function, upstreams.rows[row], claim, seed=seed, hurry=hurry)
+        if invalid.any():  # A gradient that has all but cancelled is little more than its own rounding.
+            bound += rounding_bound(claimed, function.own_noise(upstreams.rows[row]), FLOAT64)
+            claim = Claim(claimed, suspects, bound)
+            pieces, invalid = find_invalid(function, upstreams.rows[row], claim, seed=seed, hurry=hurry)
         if invalid.any():
             witness.invalid, valid = invalid, witness.gradients.copy()
             valid[row, invalid] = pieces.centre[invalid]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gaudit.checks.comparison import rms, typical_sizes
+from gaudit.checks.comparison import MEANINGFUL, rms, typical_sizes
 from gaudit.checks.views.differentiable import Differentiable
 from gaudit.checks.views.subject_function import SubjectFunction
 from gaudit.engine.noise import DISTURBANCE, SAMPLES
@@ -83,11 +83,17 @@ class BlackBox(Opaque):
                     wide.gradients(np.ones((1, self.codomain.size)))
                 except (SubjectError, Unsupported):
                     continue
+                if dtype != own.name and self.subject.drew_random_numbers() and not self._is_same_draw(wide):
+                    continue
                 wide.precision = wide._measured_precision(own)
                 return wide
         narrow = self.at(self.point)
         narrow.precision = own
         return narrow
+
+    def _is_same_draw(self, wide: "BlackBox") -> bool:
+        """A dropout mask is the same in any dtype, but `randn_like` gives other numbers."""
+        return rms(self.at(self.point).value - wide.value) <= MEANINGFUL * rms(wide.value)
 
     def _measured_precision(self, own: Precision) -> Precision:
         moves = (self._line(2.0**-6, 2) != self.value).any(0) & np.isfinite(self.value)
@@ -119,7 +125,10 @@ class Reference(Opaque):
     """Runs in float64, and can disturb each of its own operations, so it bounds rounding as sharply as a graph."""
 
     def value_noise(self, precision: Precision) -> Array:
-        return self._noise(precision, None)
+        noise = self._noise(precision, None)
+        if precision is self.precision:  # Finite differences cannot see what a large output absorbs in its rounding.
+            noise += precision.roundoff * rms(self.value)
+        return noise
 
     def gradient_noise(self, upstream: Array, precision: Precision) -> Array:
         return self._noise(precision, upstream)

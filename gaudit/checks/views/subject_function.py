@@ -26,7 +26,6 @@ class Setting(NamedTuple):
     layout: Layout | None = None  # In place of every input's own.
     upstream_layout: Layout = "contiguous"
     disturbance: Disturbance | None = None
-    reseeding: int = 0
 
 
 class Answer(NamedTuple):
@@ -120,8 +119,8 @@ class SubjectFunction(Differentiable):
             values = np.asarray(round_to(moved[name], dtype)) if name in moved else each.values
             inputs[name] = Given(values, dtype, setting.layout or each.layout)
         upstreams = None if upstream is None else list(map(self._givens(self.audited, upstream).get, self.outputs))
-        how = setting.mode, setting.threads, setting.disturbance, setting.reseeding
-        return self.subject.run(Request(inputs, problem.wrt, upstreams, second, *how))
+        request = Request(inputs, problem.wrt, upstreams, second, setting.mode, setting.threads, setting.disturbance)
+        return self.subject.run(request)
 
     def _givens(self, space: Space, flat: Array) -> dict[str, Given]:
         dtype, layout = self.setting.dtype or self.problem.dtype, self.setting.layout or self.setting.upstream_layout

@@ -31,10 +31,10 @@ def quick_slopes(function: Differentiable, probes: Probes, upstreams: Array, ste
     """Extrapolate from three steps. Agreement with this means something; disagreement calls for a closer look."""
     value, error = np.empty((2, probes.total, len(upstreams)))
     steps = step * np.array([1.0, 2.0, 4.0])
-    magnitudes = np.abs(upstreams * function.value).T
+    magnitudes, scratch = np.abs(upstreams * function.value).T, function.point.copy()
     for which in function.batches(probes.total, each=2 * len(steps)):
         announce("finite differences", which.start, probes.total)
-        ahead, behind = _either_side(function, probes, which, steps)
+        ahead, behind = _either_side(function, probes, which, steps, scratch)
         rises = _finite_outputs(function, np.subtract(ahead, behind, out=ahead))
         fine, middle, coarse = rises @ upstreams.T / (2 * steps[:, None, None])
         better, worse = fine + (fine - middle) / 3, middle + (middle - coarse) / 3
@@ -94,12 +94,12 @@ def _climb(
     central, bends = np.zeros((2, len(steps), probes.total, len(upstreams)))
     spread = np.empty((probes.total, len(upstreams)))
     rounding = _finite_outputs(function, noise + function.precision.roundoff * np.abs(function.value))
-    sizes = np.abs(upstreams * rounding).T
+    sizes, scratch = np.abs(upstreams * rounding).T, function.point.copy()
     for which in function.batches(probes.total, each=2 * len(steps)):
         announce("finite differences at more steps", which.start, probes.total)
         moved = np.zeros((which.stop - which.start, function.codomain.size), bool)
         for rungs in function.batches(len(steps), each=2 * len(moved)):
-            ahead, behind = (side - function.value for side in _either_side(function, probes, which, steps[rungs]))
+            ahead, behind = _either_side(function, probes, which, steps[rungs], scratch) - function.value
             if not wary:  # At the end of the function's domain, the side that exists stands for both.
                 ahead, behind = np.where(np.isnan(ahead), -behind, ahead), np.where(np.isnan(behind), -ahead, behind)
             span = 2 * steps[rungs, None, None]
@@ -143,12 +143,12 @@ def _at(by_rung: Array, rung: Array) -> Array:
     return picked
 
 
-def _either_side(function: Differentiable, probes: Probes, which: slice, steps: Array) -> Array:
-    """The values ahead and behind, with shape (2, steps, probes, outputs)."""
+def _either_side(function: Differentiable, probes: Probes, which: slice, steps: Array, scratch: Array) -> Array:
+    """The values ahead and behind, with shape (2, steps, probes, outputs). `scratch` is a copy of the point."""
     offsets = np.concatenate([steps, -steps])
     values = np.empty((len(offsets), which.stop - which.start, function.codomain.size))
     if function.batch == 1:
-        for row, point in zip(values, probes.walk(function.point, which.start, offsets), strict=True):
+        for row, point in zip(values, probes.walk(function.point, scratch, which.start, offsets), strict=True):
             row[...] = function.values(point[None])
         return values.reshape(2, len(steps), *values.shape[1:])
     directions = probes.direction * probes.members(which)

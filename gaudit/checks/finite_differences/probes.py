@@ -54,9 +54,8 @@ class Probes(NamedTuple):
             return self.group < self.total if is_chosen.any() else np.zeros(len(self.group), bool)
         return np.append(is_chosen, False)[self.group]
 
-    def walk(self, start: Array, probe: int, offsets: Array) -> Iterator[Array]:
-        """Yield the point at each offset along one probe, in one buffer of which only what moves is rewritten."""
-        point = start.copy()
+    def walk(self, start: Array, point: Array, probe: int, offsets: Array) -> Iterator[Array]:
+        """Move `point`, a copy of `start`, to each offset along one probe, and then back. The rest is not touched."""
         pieces: list[tuple[slice | Array, Array]] = []
         for chunk in chunks(slice(0, len(start))):
             is_member = self.group[chunk] == probe
@@ -68,6 +67,8 @@ class Probes(NamedTuple):
             for where, direction in pieces:
                 point[where] = start[where] + np.multiply(direction, offset, dtype=float)
             yield point
+        for where, _ in pieces:
+            point[where] = start[where]
 
     def claims(self, function: Differentiable, gradients: Array) -> Claims:
         parts, bins, rows = function.domain.slices.values(), self.total + 1, len(gradients)

@@ -1,11 +1,7 @@
 """The `gaudit` command. Its modules load NumPy only once a command runs, so that help and completion are quick."""
 
-import atexit
-import gc
-import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NoReturn
 
 import click
@@ -17,7 +13,6 @@ from gaudit.cli.flow import flow
 from gaudit.cli.grad import grad
 from gaudit.cli.helping import Group
 from gaudit.cli.lookup import ops, schema
-from gaudit.records.blas import ONE_BLAS_THREAD
 from gaudit.records.errors import GauditError
 
 _WRONG_CALL = 2
@@ -37,19 +32,6 @@ _WRONG_CALL = 2
 @click.version_option(__version__, message="%(prog)s %(version)s")
 def gaudit() -> None:
     """Audit gradients: of kernels, frameworks and ONNX models, in any dtype, with no tolerance to tune."""
-
-
-def program() -> NoReturn:
-    """Run the command in a process of its own, which is therefore ours to tune."""
-    os.environ.update(ONE_BLAS_THREAD)
-    gc.disable()  # Until a run starts: imports make many objects and no garbage.
-    status = _WRONG_CALL
-    atexit.register(lambda: _leave(status))  # Registered first, so it runs after the libraries' exit handlers.
-    try:
-        main()
-    except SystemExit as end:
-        status = int(end.code or 0)
-        raise
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -73,16 +55,6 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         finding = explain(error, tracebacks=any(word.startswith(("-v", "--verbose")) for word in words))
         status = _refuse(GauditError(finding.message, hint=finding.hint))
     sys.exit(int(status or 0))
-
-
-def _leave(status: int) -> NoReturn:
-    """Taking every module apart, as Python would next, costs as much as a few small cases."""
-    if family := sys.modules.get("gaudit.run.workers.family"):
-        family.end_descendants()  # The pool's resource trackers would outlive the command by a moment.
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, ValueError, AttributeError):
-            stream.flush()
-    os._exit(status)
 
 
 def _refuse(error: GauditError) -> int:

@@ -12,7 +12,7 @@ from gaudit.checks.ledger import Ledger
 from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.checks.witness import Witness
 from gaudit.records.dtypes import FLOAT64, Array
-from gaudit.records.findings import Finding
+from gaudit.records.findings import Finding, first_few
 
 _NAMED = 4
 
@@ -30,7 +30,7 @@ def check_literals(ledger: Ledger, witness: Witness) -> dict[str, Array]:
     gradients = {name: each for name, each in second.stated_gradients.items() if name in verified}
     ledger.note(*_nan_if_trained(problem, own))
     if others := [name for name in problem.wrt if name not in gradients]:
-        names = ", ".join(others[:_NAMED]) + (f" and {len(others) - _NAMED} more" if others[_NAMED:] else "")
+        names = first_few(others, _NAMED)
         message = f"no gradient is checked for {names}: a model need not be smooth in a mask, an exponent or the like"
         ledger.note(Finding("unchecked", "note", message))
     return gradients
@@ -46,5 +46,5 @@ def _nan_if_trained(problem: Problem, own: Ledger) -> Iterator[Finding]:
 
 
 def _of_literals(problem: Problem) -> Problem:
-    inputs = {name: each._replace(grad=each.is_literal, is_literal=False) for name, each in problem.inputs.items()}
+    inputs = {name: each._replace(grad=each.is_literal) for name, each in problem.inputs.items()}
     return Problem(problem.case, problem.dtype, inputs, problem.model)

@@ -35,8 +35,9 @@ def opaque_witness(
     upstreams = upstreams.only_at(is_finite)
     runs = Runs(function, upstreams)
     judged = runs.computed.all(0) & np.isfinite(function.point)
-    kind = {"at_edge": at_edge, "is_rigorous": not is_subject}
-    witness = Witness(function.problem, function, upstreams, runs.gradients, precision, judged, **kind)
+    witness = Witness(
+        function.problem, function, upstreams, runs.gradients, precision, judged, at_edge, is_rigorous=not is_subject
+    )
     _check_finite(ledger, witness, runs, bool(is_finite.all()))
     if function.precision is FLOAT64 and witness.judged.any():
         if _value_jumps(function):

@@ -141,9 +141,11 @@ def _excuse_the_dtype(
 
 def _a_gradient_underflows(witness: Witness) -> bool:
     """Whether some input's whole gradient is too small for the dtype, so that right and wrong ones look alike."""
+    if witness.at_edge:
+        return False
     smallest = rounding_bound(0.0, 0.0, witness.precision)
     gradients = witness.function.domain.unpack(witness.gradients[-1]).values()
-    return not witness.at_edge and any(0 < np.abs(each).max(initial=0.0) < smallest for each in gradients)
+    return any(0 < np.abs(each).max(initial=0.0) < smallest for each in gradients)
 
 
 def _only_beyond_doubt(

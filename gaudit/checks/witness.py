@@ -28,7 +28,6 @@ class Witness:
         gradients: Array,
         precision: Precision,
         judged: Array,
-        *,
         at_edge: bool,
         is_rigorous: bool = True,
     ) -> None:
@@ -50,8 +49,9 @@ class Witness:
     def elsewhere(self, function: Differentiable, gradients: Array) -> "Witness":
         """A witness of the same kind for the same function around another point."""
         judged = self.judged & np.isfinite(gradients).all(0)
-        kind = {"at_edge": self.at_edge, "is_rigorous": self.is_rigorous}
-        return Witness(self.problem, function, self.upstreams, gradients, self.precision, judged, **kind)
+        return Witness(
+            self.problem, function, self.upstreams, gradients, self.precision, judged, self.at_edge, self.is_rigorous
+        )
 
     def evidence(
         self, name: str, comparison: Comparison, at_kink: Array | None = None, *, is_absent: bool = False

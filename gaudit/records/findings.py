@@ -1,5 +1,6 @@
 """What gaudit has to say about a case, and the codes that name it."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
 from gaudit.records.errors import GauditError, Location
@@ -53,3 +54,9 @@ class Finding(NamedTuple):
     @classmethod
     def of(cls, error: GauditError) -> "Finding":
         return cls(error.code, "error", error.message, location=error.location, hint=error.hint)
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """List the first names for a finding's sentence, and count the others."""
+    listed = ", ".join(names[:most])
+    return f"{listed} and {len(names) - most:,} more" if len(names) > most else listed

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
-from gaudit.records.findings import Finding
+from gaudit.records.findings import Finding, first_few
 
 _BLAMING_A_NODE = ("blocked", "non-finite", "precision-loss", "unchecked")
 _NAMED = 3
@@ -28,9 +28,7 @@ def _other_inputs(first: Finding, rest: Sequence[Finding]) -> list[str]:
 
 
 def _likewise(finding: Finding, inputs: Sequence[str]) -> Finding:
-    names = ", ".join(inputs[:_NAMED])
-    if len(inputs) > _NAMED:
-        names += f" and {len(inputs) - _NAMED:,} more"
+    names = first_few(inputs, _NAMED)
     if finding.input is None:  # Its own sentence is about an output.
         names = f"the gradient of {names}"
     return finding._replace(message=f"{finding.message}; likewise for {names}")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from gaudit.checks.audit import audit
-from gaudit.records.dtypes import dtype_named
+from gaudit.records.dtypes import arithmetic_named, dtype_named
 from gaudit.records.errors import GauditError
 from gaudit.records.options import Options
 from gaudit.records.results import Report
@@ -25,11 +25,13 @@ def check(
     keyword: str | None = None,
     seed: int | None = None,
     dtype: str | None = None,
+    compute: str | None = None,
     rtol: float | None = None,
     atol: float | None = None,
     subject: str | None = None,
     allow_code: bool = False,
     allow_inconclusive: bool = False,
+    strict: bool = False,
     device: str | None = None,
     edges: bool = False,
     dims: Mapping[str, int] | None = None,
@@ -52,6 +54,8 @@ def check(
         keyword=keyword,
         seed=seed,
         dtype=None if dtype is None else dtype_named(str(dtype)),
+        compute=None if compute is None else arithmetic_named(str(compute)),
+        strict=strict,
         rtol=rtol,
         atol=atol,
         subject=None if subject is None else subject_named(subject),

@@ -55,6 +55,13 @@ AUDITING = [
         "Audit torch's or jax's own operators, or command:PROGRAM, on each case's graph.",
         shell_complete=_offering("torch", "jax", "command:"),
     ),
+    _valued(
+        "--compute",
+        "T",
+        values.arithmetic,
+        "The coarsest arithmetic inside the subject: tf32, bfloat16, float16, float8_e4m3fn or float8_e5m2.",
+        shell_complete=_offering("tf32", "bfloat16", "float16", "float8_e4m3fn", "float8_e5m2"),
+    ),
     _valued("--device", "NAME", str, "Where a torch or jax subject runs, such as cuda:0."),
     _flag("--edges", "Also audit at awkward inputs: zeros, ties, kinks, huge and tiny values, odd layouts."),
     _valued(
@@ -64,6 +71,7 @@ AUDITING = [
         "Write each failure into DIR as the smallest spec that still fails.",
     ),
     _flag("--allow-inconclusive", "Exit with 0, not 3, when a case is inconclusive."),
+    _flag("--strict", "Let a warning fail its case."),
     _valued("--shard", "I/N", values.shard, "Run only the I-th of N shares of the cases, with I from 1."),
     _valued("--scheduler", "ADDRESS", str, "Run the cases on this Dask cluster."),
 ]

@@ -28,6 +28,15 @@ def dtype(text: str) -> str:
     return name
 
 
+def arithmetic(text: str) -> str:
+    from gaudit.records.dtypes import arithmetic_named
+
+    try:
+        return arithmetic_named(text)
+    except GauditError as error:
+        raise ValueError(f"{error.message}; {error.hint}") from None
+
+
 def tolerance(text: str) -> float:
     if not 0 <= (value := _number(text)) < math.inf:
         raise ValueError(f"'{text}' is not a finite number of 0 or more")

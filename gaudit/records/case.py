@@ -102,6 +102,7 @@ class Case(NamedTuple):
     loss: Source | None = None
     wrt: tuple[str, ...] | None = None
     dtype: str | None = None  # None is float64 for a graph, and its own types for a model.
+    compute: str | None = None  # The coarsest arithmetic inside the subject.
     upstream: Mapping[OutputKey | None, Stated] = {}
     expect: Expect = Expect()
     same_as: Source | None = None
@@ -125,6 +126,7 @@ class Case(NamedTuple):
     skip: str | None = None
     seed: int = 0
 
+    strict: bool = False  # Whether a warning fails the case.
     allow_code: bool = False
     max_memory: int | None = None  # Bytes.
 

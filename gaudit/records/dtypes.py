@@ -44,6 +44,14 @@ PRECISIONS = {
     )
 }
 FLOAT64 = PRECISIONS["float64"]
+# What `compute` can name. Kernels scale their float8 operands into range, so only the digits of those count.
+ARITHMETICS = {
+    "tf32": PRECISIONS["float32"]._replace(name="tf32", roundoff=2.0**-11),
+    "float16": PRECISIONS["float16"],
+    "bfloat16": PRECISIONS["bfloat16"],
+    "float8_e4m3fn": PRECISIONS["float32"]._replace(name="float8_e4m3fn", roundoff=2.0**-4),
+    "float8_e5m2": PRECISIONS["float32"]._replace(name="float8_e5m2", roundoff=2.0**-3),
+}
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 DTYPES = (*PRECISIONS, *INTEGERS, "bool")
 
@@ -73,6 +81,14 @@ def dtype_named(spelling: str) -> str:
     if text not in _SPELLINGS:
         raise Refusal(f"unknown dtype '{spelling}'", hint=did_you_mean(text, DTYPES))
     return _SPELLINGS[text]
+
+
+def arithmetic_named(spelling: str) -> str:
+    """Return the canonical name for a value of `compute`, such as `TF32` or `bf16`. Any dtype will do too."""
+    text = spelling.strip().lower().removeprefix("torch.")
+    if (name := _SPELLINGS.get(text, text)) not in ARITHMETICS | PRECISIONS:
+        raise Refusal(f"unknown arithmetic '{spelling}'", hint=did_you_mean(text, ARITHMETICS))
+    return name
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:

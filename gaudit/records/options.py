@@ -11,11 +11,13 @@ class Options(NamedTuple):
     keyword: str | None = None
     seed: int | None = None
     dtype: str | None = None
+    compute: str | None = None
     rtol: float | None = None
     atol: float | None = None
     subject: SubjectSpec | None = None
     allow_code: bool = False
     allow_inconclusive: bool = False
+    strict: bool = False
     device: str | None = None
     edges: bool = False
     dims: Mapping[str, int] = {}

@@ -10,6 +10,7 @@ def repeat_words(options: Options) -> tuple[str, ...]:
     valued = [
         ("--seed", options.seed),
         ("--dtype", options.dtype),
+        ("--compute", options.compute),
         ("--rtol", options.rtol),
         ("--atol", options.atol),
         ("--subject", _subject(options)),
@@ -20,7 +21,7 @@ def repeat_words(options: Options) -> tuple[str, ...]:
         ("--timeout", None if options.timeout == Options().timeout else f"{options.timeout:g}"),
         ("--max-memory", options.max_memory),
     ]
-    flags = [("--edges", options.edges), ("--allow-code", options.allow_code)]
+    flags = [("--edges", options.edges), ("--strict", options.strict), ("--allow-code", options.allow_code)]
     words = [word for name, value in valued if value is not None for word in (name, str(value))]
     return (*words, *(name for name, is_set in flags if is_set))
 

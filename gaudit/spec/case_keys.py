@@ -1,7 +1,7 @@
 """The keys of a case."""
 
 from gaudit.records.case import OutputKey, Tolerance
-from gaudit.records.dtypes import PRECISIONS
+from gaudit.records.dtypes import ARITHMETICS, PRECISIONS
 from gaudit.records.findings import GRADIENT_CODES
 from gaudit.spec import keys, subjects, tensors, values
 from gaudit.spec.keys import Key, any_of, by_name, defined, list_of, mapping_of, object_of, one_or_list, words
@@ -101,6 +101,11 @@ CASE_KEYS = {
         swept(values.floating_dtype),
         words(PRECISIONS),
         "Inputs are rounded to it, and the subject runs in it. Default: float64, or a model's own types.",
+    ),
+    "compute": Key(
+        swept(values.arithmetic),
+        words(ARITHMETICS),
+        "The coarsest arithmetic inside the subject, where that is coarser than its tensors.",
     ),
     "upstream": Key(tensors.read_upstream, tensors.PER_OUTPUT, "The gradient fed into the output. Default: ones."),
     "expect": Key(tensors.read_expect, object_of(tensors.EXPECT_KEYS), "The output, gradients or refusal to expect."),

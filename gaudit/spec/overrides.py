@@ -14,8 +14,11 @@ from gaudit.spec.sweeps import transform
 
 def apply_options(fields: dict[str, Any], options: Options) -> None:
     """Change the fields of a case, some of which may vary over its sweep."""
-    fields |= {"allow_code": options.allow_code, "max_memory": options.max_memory}
-    plain = {"seed": options.seed, "device": options.device, "edges": options.edges or None, "wrt": options.wrt or None}
+    fields |= {"allow_code": options.allow_code, "max_memory": options.max_memory, "strict": options.strict}
+    if options.subject is not None:
+        _replace_subject(fields, options.subject)
+    plain: dict[str, object] = {"seed": options.seed, "device": options.device, "compute": options.compute}
+    plain |= {"edges": options.edges or None, "wrt": options.wrt or None}
     for name, value in plain.items():
         if value is not None:
             fields[name] = value
@@ -31,8 +34,6 @@ def apply_options(fields: dict[str, Any], options: Options) -> None:
         fields["dims"] = transform(fields.get("dims", {}), lambda own: {**own, **options.dims})
     if options.inputs:
         fields["inputs"] = transform(fields.get("inputs", {}), lambda own: _replace_inputs(own, options.inputs, fields))
-    if options.subject is not None:
-        _replace_subject(fields, options.subject)
 
 
 def _tolerance(own: Tolerance, options: Options) -> Tolerance:
@@ -65,7 +66,7 @@ def _replace_subject(fields: dict[str, Any], subject: SubjectSpec) -> None:
     own = fields.get("subject")
     is_different = own is not None and _what_runs(own) != _what_runs(subject)
     if is_different:
-        for name in ("xfail", "args", "init", "allow"):  # These were written about the other one.
+        for name in ("xfail", "args", "init", "allow", "compute"):  # These were written about the other one.
             fields.pop(name, None)
     if subject.kind not in FRAMEWORKS:
         fields.pop("modes", None)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from gaudit.expressions import parse
 from gaudit.records.case import Source
-from gaudit.records.dtypes import PRECISIONS, dtype_named
+from gaudit.records.dtypes import PRECISIONS, arithmetic_named, dtype_named
 from gaudit.records.errors import GauditError, did_you_mean
 from gaudit.spec.nodes import SPACE_AFTER_COLON, Node, quote
 from gaudit.spec.scalars import parse_number, resolve
@@ -94,16 +94,20 @@ def items(node: Node) -> list[Node]:
     return node.value if isinstance(node.value, list) else [node]
 
 
-def dtype(node: Node) -> str:
+def dtype(node: Node, named: Callable[[str], str] = dtype_named) -> str:
     spelling = node.text
     if spelling is None and not isinstance(node.value, list | dict):  # A framework's own dtype, from Python.
         spelling = getattr(node.value, "__name__", str(node.value))
     if spelling is None or node.flaw:
         raise node.expected("the name of a dtype")
     try:
-        return dtype_named(spelling)
+        return named(spelling)
     except GauditError as error:
         raise node.error(error.message, error.hint) from None
+
+
+def arithmetic(node: Node) -> str:
+    return dtype(node, arithmetic_named)
 
 
 def floating_dtype(node: Node) -> str:

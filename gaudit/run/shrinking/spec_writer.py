@@ -17,7 +17,7 @@ from gaudit.spec.dump import dump_spec
 _LARGEST_PATTERN_SPELT_OUT = 6
 _LARGEST_SPELT_OUT = 400  # Larger tensors go into a file beside the spec.
 # Keys that are written just as the case holds them.
-_KEYS_OF_THE_CALL = ("args", "init", "allow", "device", "modes", "outputs", "loss", "wrt")
+_KEYS_OF_THE_CALL = ("args", "init", "allow", "compute", "device", "modes", "outputs", "loss", "wrt")
 _KEYS_OF_THE_CHECKS = ("same_as", "step", "edges", "threads", "seed", "xfail")
 
 

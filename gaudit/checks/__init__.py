@@ -1,1 +1,1 @@
-"""One file a question. Checks take a case and return results; they never print."""
+"""From a case to its result: establish the truth, measure, judge, explain. Nothing here prints."""

@@ -5,17 +5,18 @@ from collections.abc import Callable
 
 from gaudit.build.problem import Problem
 from gaudit.build.recording import Recording
-from gaudit.checks.examination import Examination, precision_of
+from gaudit.checks.examination import BackwardError, Examination, precision_of
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.preparation import build, prepared, working_on
-from gaudit.checks.views.graph_function import GraphFunction
-from gaudit.checks.witness import Witness
+from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.truth.truth import Truth
 from gaudit.records.case import Case
+from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError, NotInstalled, Refusal, SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult, Check, Depth
 
-Inspector = Callable[[Examination, Witness], None]
+Inspector = Callable[[Examination, Truth, dict[str, Array]], None]  # Last come the gradients of a model's literals.
 _DOUBTS_SHOWN = 3
 
 
@@ -37,21 +38,33 @@ def audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
 
 
 def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
-    ledger = Ledger(case.allow)
+    ledger, profile, of_literals = Ledger(case.allow), tuple[Depth, ...](), {}
     with prepared(case) as (problem, recording, parties):
         if case.test_data and recording:
             _check_test_data(ledger, problem, recording)
-        examination = Examination(ledger, problem, recording, parties)
-        witness = examination.run()
-        profile = _check_model(ledger, witness) if problem.model else ()
-        _refuse_an_empty_pass(ledger, witness)
-        _warn_of_an_idle_device(ledger, case)
-        if inspect:
-            inspect(examination, witness)
-        if case.edges and ledger.verdict != "fail":
-            from gaudit.checks.hunting.hunt import hunt
+        examination = Examination(problem, recording, parties)
+        try:
+            truth = examination.run(ledger)
+        except BackwardError as error:
+            if case.expect.error is not None:
+                raise
+            _fail_for_raising(ledger, error)
+        else:
+            if problem.model:
+                profile, of_literals = _check_model(ledger, truth)
+            if all(check.kind == "behaviour" for check in ledger.checks):
+                ledger.add(
+                    Check("numeric", "inconclusive"), doubt="there is nothing to check: no input is differentiated"
+                )
+            if inspect:
+                inspect(examination, truth, of_literals)
+            if case.edges and ledger.verdict != "fail":
+                from gaudit.checks.edges.hunt import hunt
 
-            hunt(ledger, witness, recording, parties)
+                hunt(ledger, examination, truth)
+    _warn_of_an_idle_device(ledger, case)
+    if case.strict:
+        ledger.forbid_warnings()
     return CaseResult.of(
         case,
         ledger.verdict,
@@ -74,28 +87,27 @@ def _check_test_data(ledger: Ledger, problem: Problem, recording: Recording) -> 
     check_test_data(ledger, problem, recording, precision_of(problem, None))
 
 
-def _refuse_an_empty_pass(ledger: Ledger, witness: Witness) -> None:
-    if witness.problem.space.size and not witness.judged.any() and ledger.verdict == "pass":
-        doubt = "no component of any gradient could be judged at these inputs"
-    elif not witness.problem.wrt and all(check.kind == "behaviour" for check in ledger.checks):
-        doubt = "there is nothing to check: no input is differentiated"
-    else:
-        return
-    ledger.add(Check("numeric", "inconclusive"), doubt=doubt)
+def _fail_for_raising(ledger: Ledger, error: BackwardError) -> None:
+    message = f"the forward pass works, but in the backward pass {error.message}"
+    ledger.add(
+        Check("behaviour", "fail"),
+        Finding("backward-error", "error", message, location=error.location, hint=error.hint),
+    )
+    if ledger.verdict == "pass":
+        ledger.add(Check("subject", "inconclusive"), doubt="no gradient can be checked, as the backward pass raises")
 
 
-def _check_model(ledger: Ledger, witness: Witness) -> tuple[Depth, ...]:
-    """Ask what only a model raises, and return the size of the gradient along its depth."""
+def _check_model(ledger: Ledger, truth: Truth) -> tuple[tuple[Depth, ...], dict[str, Array]]:
+    """Ask what only a model raises. Return the size of the gradient along its depth, and its literals' gradients."""
+    from gaudit.checks.explain.branches import note_tied_conditions
     from gaudit.checks.flow import profile_of
-    from gaudit.checks.kinks.branches import note_tied_conditions
     from gaudit.checks.literals import check_literals
 
-    problem, function = witness.problem, witness.function
+    problem, function = truth.problem, truth.function
     assert isinstance(function, GraphFunction)
-    if not problem.case.subject and any(each.is_literal for each in problem.inputs.values()):
-        witness.of_literals = check_literals(ledger, witness)
+    has_literals = not problem.case.subject and any(each.is_literal for each in problem.inputs.values())
     note_tied_conditions(ledger, function)
-    return profile_of(function)
+    return profile_of(function), check_literals(ledger, truth) if has_literals else {}
 
 
 def _warn_of_an_idle_device(ledger: Ledger, case: Case) -> None:

@@ -6,32 +6,31 @@ from typing import NamedTuple
 import numpy as np
 
 from gaudit.build.space import Space
+from gaudit.checks.policy import SAFETY, SAFETY_IN_FLOAT64
 from gaudit.records.case import Tolerance
 from gaudit.records.dtypes import FLOAT64, Array, Precision, Shape
 from gaudit.records.findings import Component
 from gaudit.records.results import Picture
 
-MEANINGFUL = 0.25  # A check that would let a larger relative error through proves nothing.
-_SAFETY = 8
-# In float64 the reference rounds as coarsely as the subject, and honest formulas differ in how they cancel.
-_SAFETY_IN_FLOAT64 = 512
 _WORST_SHOWN = 5
 _PICTURE_SIDE = 48
 
 
-def safety(precision: Precision) -> int:
-    """How many times its expected rounding error an honest result may be off by."""
-    return _SAFETY_IN_FLOAT64 if precision is FLOAT64 else _SAFETY
-
-
 def rounding_bound(reference: Array | float, noise: Array | float, precision: Precision) -> Array:
-    bound: Array = safety(precision) * (noise + precision.roundoff * np.abs(reference) + precision.underflow)
+    """How far an honest result may be off, given a model of its rounding error."""
+    safety = SAFETY_IN_FLOAT64 if precision is FLOAT64 else SAFETY
+    bound: Array = safety * (noise + precision.roundoff * np.abs(reference) + precision.underflow)
     return np.where(np.isnan(bound), np.inf, bound)
 
 
 def stated_bound(reference: Array, tolerance: Tolerance) -> Array:
     bound: Array = tolerance.atol + tolerance.rtol * np.abs(reference)
     return bound
+
+
+def finite(values: Array) -> Array:
+    """The values, with 0 in place of those that are not finite."""
+    return np.where(np.isfinite(values), values, 0.0)
 
 
 def length(values: Array) -> float:
@@ -44,21 +43,15 @@ def length(values: Array) -> float:
 
 def rms(values: Array) -> float:
     """The root mean square, with what is not finite counted as 0."""
-    return length(np.where(np.isfinite(values), values, 0.0)) / math.sqrt(max(values.size, 1))
+    return length(finite(values)) / math.sqrt(max(values.size, 1))
 
 
 def typical_sizes(space: Space, values: Array) -> Array:
     """Each component's magnitude plus the RMS of its tensor over all rows, which cancellation may leave behind."""
-    sizes = np.where(np.isfinite(values), np.abs(values), 0.0)
+    sizes = np.abs(finite(values))
     for part in space.slices.values():
         sizes[..., part] += rms(sizes[..., part])
     return sizes
-
-
-def slack_for_constants(space: Space, gradients: Array, precision: Precision) -> Array:
-    """What a narrow kernel may be off by even when it runs in a wider dtype, as its constants may be no better."""
-    slack: Array = precision.roundoff * (_SAFETY * np.abs(gradients) + 2 * typical_sizes(space, gradients))
-    return slack
 
 
 class Comparison(NamedTuple):
@@ -100,18 +93,16 @@ class Comparison(NamedTuple):
     def widened(self, allowance: Array) -> "Comparison":
         return self._replace(bound=self.bound + allowance)
 
-    def without(self, left_out: Array) -> "Comparison":
-        return self._replace(judged=self.judged & ~left_out)
-
-    def wrong_tensors(self, space: Space) -> list[str]:
-        wrong = self.wrong
-        return [name for name, part in space.slices.items() if wrong[:, part].any()]
-
     def detectable(self) -> tuple[float, float]:
         """The negative control of a pass: the smallest relative error, and the absolute one, that would have failed."""
         magnitudes = np.where(self.judged & np.isfinite(self.reference), np.abs(self.reference), 0.0)
         relative = np.min((self.bound + self.error) / magnitudes, initial=np.inf, where=magnitudes > 0)
         return float(relative), float(self.bound.max(initial=0.0, where=self.judged))
+
+    @property
+    def relative_error(self) -> float:
+        """The norm of the error, as a share of the reference's."""
+        return float(np.divide(length(self.error), length(np.where(self.judged, finite(self.reference), 0.0))))
 
     def worst_row(self) -> int:
         """The first row that is wrong, as that is the case's own upstream if any is."""

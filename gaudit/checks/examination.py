@@ -1,37 +1,39 @@
-"""The audit of one problem at one point: which questions are asked, and of whom."""
+"""The audit of one problem at one point: establish the truth, and hold each party against it."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from gaudit.build.problem import Problem
 from gaudit.build.recording import Recording, audited_outputs
 from gaudit.build.space import Space
-from gaudit.checks import graph_audit
-from gaudit.checks.behaviour import Runs
-from gaudit.checks.comparison import MEANINGFUL, rounding_bound, typical_sizes
+from gaudit.checks.explain import origins
+from gaudit.checks.explain.failures import Context
+from gaudit.checks.explain.precision import warn_of_precision_loss
+from gaudit.checks.judge import flaws
+from gaudit.checks.judge.differences import check_differences
+from gaudit.checks.judge.subject import check_subject
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.precision import warn_of_precision_loss
-from gaudit.checks.stated.expectations import check_expected_gradients, check_expected_outputs
-from gaudit.checks.subject_audit import audit_subject
+from gaudit.checks.measure.conduct import Runs
+from gaudit.checks.policy import Policy, Rule
+from gaudit.checks.progress import announce
+from gaudit.checks.stated.expectations import check_expectations
+from gaudit.checks.stated.same_as import SameAs
+from gaudit.checks.stated.thread_counts import check_threads
+from gaudit.checks.truth.differentiable import Differentiable
+from gaudit.checks.truth.establish import establish
+from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.truth.subject_function import SubjectFunction
+from gaudit.checks.truth.truth import Source, Truth
+from gaudit.checks.truth.widest import widest_black_box, widest_reference
 from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_layout, stated_upstream
-from gaudit.checks.verdicts import settle_unsupported
-from gaudit.checks.views.differentiable import Differentiable
-from gaudit.checks.views.graph_function import GraphFunction
-from gaudit.checks.views.subject_function import SubjectFunction
-from gaudit.checks.witness import BEYOND_DOUBT, Witness
 from gaudit.records.case import Layout
-from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array, Precision
-from gaudit.records.errors import Unsupported
+from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS, Array, Precision
+from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
-from gaudit.subjects.protocol import Subject, WrongOutputs, default_names
-
-if TYPE_CHECKING:
-    from gaudit.checks.stated.same_as import SameAs
-
-Function = TypeVar("Function", bound=SubjectFunction)
+from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongOutputs, default_names
 
 
 class Parties(NamedTuple):
@@ -41,187 +43,220 @@ class Parties(NamedTuple):
     reference: Subject | None = None
 
 
+class BackwardError(SubjectError):
+    """The forward pass works, and the backward pass raises."""
+
+
 class Examination:
-    """`edge_of` is the witness at the case's own inputs, when these are invented ones, at which only faults count."""
+    """`usual` is the truth at the case's own inputs, when these are an edge."""
 
     def __init__(
         self,
-        ledger: Ledger,
         problem: Problem,
         recording: Recording | None,
         parties: Parties,
-        *,
-        edge_of: Witness | None = None,
+        usual: Truth | None = None,
         upstream_layout: Layout | None = None,
     ) -> None:
-        self.ledger, self.problem, self.recording, self.at_edge = ledger, problem, recording, bool(edge_of)
-        self.case, self.parties, self.edge_of = problem.case, parties, edge_of
-        self.precision = precision_of(problem, recording)
-        self.upstream_layout = upstream_layout or stated_layout(self.case)
-        self.outputs = _true_outputs(problem, recording, parties)
+        self.problem, self.case, self.recording, self.parties, self.usual = (
+            problem,
+            problem.case,
+            recording,
+            parties,
+            usual,
+        )
+        self.source: Source = "graph" if recording else "reference" if parties.reference else "subject"
+        self.outputs, constant = self._true_outputs()
         audited = audited_outputs(self.case, {name: each.dtype.kind == "f" for name, each in self.outputs.items()})
-        self.codomain = codomain = Space({name: self.outputs[name].shape for name in audited})
-        self.subject = self._view(SubjectFunction, parties.subject) if parties.subject else None
-        self.truth: Differentiable = GraphFunction.of(problem, recording) if recording else self._truth_without_graph()
-        stated = None if edge_of else stated_upstream(problem, codomain, self.truth.value, list(self.outputs))
+        codomain = Space({name: self.outputs[name].shape for name in audited})
+
+        def view(party: Subject) -> SubjectFunction:
+            function = SubjectFunction(party, problem, list(self.outputs), codomain)
+            return function.with_setting(upstream_layout=upstream_layout or stated_layout(self.case))
+
+        self.subject = view(parties.subject) if parties.subject else None
+        self.policy = Policy.of(self.case, precision_of(problem, recording, self.subject), at_edge=bool(usual))
+        self.function: Differentiable
+        if recording:
+            self.function = GraphFunction.of(problem, recording)
+        elif parties.reference:
+            self.function = widest_reference(view(parties.reference))
+        else:
+            assert self.subject
+            like = usual and usual.function
+            self.function = widest_black_box(self.subject, like if isinstance(like, SubjectFunction) else None)
+        stated = None if usual else stated_upstream(problem, codomain, self.function.value, list(self.outputs))
         size, exact = problem.space.size, bool(self.case.tolerance)
         self.upstreams = draw_upstreams(codomain, size, problem.dtype, self.case.seed, stated, exact=exact)
+        # If no output has a gradient, it is the gradient that is missing.
+        has_any = Rule.DETACHED_OUTPUT in self.policy.rules and any(name not in constant for name in audited)
+        self.is_detached = codomain.vector((np.array(has_any and name in constant) for name in audited), bool)
 
-    def _view(self, kind: type[Function], party: Subject) -> Function:
-        function = kind(party, self.problem, list(self.outputs), self.codomain)
-        return function.with_setting(upstream_layout=self.upstream_layout)
+    def _true_outputs(self) -> tuple[Mapping[str, Array], list[str]]:
+        """Also return the names of those that are marked as having no gradient."""
+        if self.recording:
+            return {name: output.value for name, output in self.recording.outputs.items()}, []
+        party = self.parties.reference or self.parties.subject
+        assert party
+        function = SubjectFunction(party, self.problem, [], Space({}))
+        response = (function.with_setting(dtype="float64") if self.parties.reference else function).forward()
+        names = default_names(len(response.outputs))
+        return dict(zip(names, response.outputs, strict=True)), [names[at] for at in response.constant]
 
-    def _truth_without_graph(self) -> SubjectFunction:
-        from gaudit.checks.views.opaque import BlackBox, Reference
-
-        if self.parties.reference:
-            reference = self._view(Reference, self.parties.reference)
-            return reference.with_setting(dtype="float64", layout="contiguous", threads=None).at(self.problem.point)
-        assert self.parties.subject
-        return self._view(BlackBox, self.parties.subject).finest(self.edge_of.function if self.edge_of else None)
-
-    def run(self) -> Witness:
-        ledger, case = self.ledger, self.case
-        witness, runs = self._audit(ledger, self.truth, self.subject, self.upstreams)
-        if not self.at_edge:
-            self._check_what_is_stated(witness, runs)
-        same_as = None
-        if case.same_as:
-            from gaudit.checks.stated.same_as import SameAs
-
-            same_as = SameAs(case.same_as, witness)
-            same_as.check(ledger, witness, self.outputs)
+    def run(self, ledger: Ledger) -> Truth:
+        case = self.case
+        truth, runs = self._audit(ledger, self.function, self.subject, self.upstreams.only_at(~self.is_detached))
+        if not self.usual:
+            own = runs if runs and runs.function.subject.has_forward else None
+            flaws.check_nan_output(
+                ledger, truth, own.value if own else truth.function.value, runs.gradients if runs else truth.gradients
+            )
+            check_expectations(ledger, truth, self.policy, self.outputs, runs)
+            if case.threads:
+                check_threads(ledger, truth, runs)
+            if isinstance(truth.function, GraphFunction) and not self.subject:
+                self._remark_on_the_graph(ledger, truth, truth.function)
+        same_as = SameAs(case.same_as, truth) if case.same_as else None
+        if same_as:
+            same_as.check(ledger, truth, self.policy, self.outputs, self.usual)
         if runs:
-            self._other_modes(witness, runs.function)
-        if case.order == 2 and ledger.verdict != "fail" and witness.judged.any():
-            self._second_order(same_as)
-        return witness
+            self._other_modes(ledger, truth, runs.function)
+        if case.order == 2 and ledger.verdict != "fail" and truth.judged.any():
+            self._second_order(ledger, truth, same_as)
+        return truth
+
+    def verify(self, ledger: Ledger) -> Truth:
+        """Check the first-order gradient alone."""
+        return self._audit(ledger, self.function, self.subject, self.upstreams)[0]
 
     def _audit(
-        self, ledger: Ledger, truth: Differentiable, subject: SubjectFunction | None, upstreams: Upstreams
-    ) -> tuple[Witness, Runs | None]:
-        if isinstance(truth, GraphFunction):
-            return self._audit_with_graph(ledger, truth, subject, upstreams)
-        assert isinstance(truth, SubjectFunction)
-        return self._audit_without_graph(ledger, truth, subject, upstreams)
-
-    def _audit_without_graph(
-        self, ledger: Ledger, truth: SubjectFunction, subject: SubjectFunction | None, upstreams: Upstreams
-    ) -> tuple[Witness, Runs | None]:
-        from gaudit.checks import opaque_audit
-
-        is_subject = not self.parties.reference
-        witness, own_runs = opaque_audit.opaque_witness(
-            ledger, truth, upstreams, self.precision, is_subject=is_subject, at_edge=self.at_edge
+        self, ledger: Ledger, function: Differentiable, subject: SubjectFunction | None, upstreams: Upstreams
+    ) -> tuple[Truth, Runs | None]:
+        announce("the backward pass")
+        policy, upstreams = self.policy, upstreams.only_at(np.isfinite(function.value))
+        if isinstance(function, SubjectFunction):
+            own = _runs_of(function, upstreams) if self.source == "subject" else Runs(function, upstreams)
+            gradients, context = own.gradients, Context(own, own.absent)
+        else:
+            assert isinstance(function, GraphFunction)
+            function.differentiate(upstreams.rows[-1])
+            own, gradients, context = None, function.gradients(upstreams.rows), Context(None, function.absent)
+        truth, found = establish(
+            self.problem, self.source, function, upstreams, gradients, policy, own and own.computed
         )
-        runs = None
-        if subject and is_subject and truth.setting.dtype in (None, self.problem.dtype):
-            runs = own_runs  # The witness is the subject itself, so only its conduct is left.
-            runs.check_conduct(ledger)
-            rounding = rounding_bound(typical_sizes(truth.domain, runs.gradients[-1]), 0.0, truth.precision)
-            runs.check_repeatable(ledger, BEYOND_DOUBT * rounding)
+        truth = truth._replace(detached=int(self.is_detached.sum()) if function is self.function else 0)
+        is_audited = self.source == "subject" or not subject
+        flaws.check_flaws(ledger, truth, found, context, is_audited=is_audited)
+
+        compared, runs = ledger.fresh(), None
+        if subject and own and self.source == "subject" and own.function.setting.dtype in (None, self.problem.dtype):
+            flaws.check_conduct(compared, runs := own, policy)  # It is its own truth, so only its conduct is left.
         elif subject:
-            runs = self._compare(ledger, witness, subject)
-        if is_subject and truth.codomain is truth.audited:
-            opaque_audit.check_layouts(ledger, truth)
-        if is_subject or not self._agrees_at_edge(ledger, runs):
-            opaque_audit.verify(ledger, witness, own_runs)
-        return witness, runs
+            runs = self._compare(compared, truth, subject)
+        if own and self.source == "subject" and own.function.codomain is own.function.audited:
+            flaws.check_layouts(compared, own.function)
+        if is_audited or policy.is_thorough or compared.verdict == "fail":  # At an edge, agreement is proof enough.
+            self._verify(ledger, truth, context, compared, runs)
+        else:
+            ledger.merge(compared)
+        return truth, runs
 
-    def _agrees_at_edge(self, ledger: Ledger, runs: Runs | None) -> bool:
-        """Where two independent computations agree, an edge needs no finite differences."""
-        return self.at_edge and runs is not None and ledger.verdict == "pass"
+    def _verify(self, ledger: Ledger, truth: Truth, context: Context, compared: Ledger, runs: Runs | None) -> None:
+        """Difference the truth. Where that refutes it, the comparison with it says nothing about the subject."""
+        numeric = ledger.fresh()
+        check_differences(numeric, truth, self.policy, context)
+        refuted = {check.input for check in numeric.checks if check.verdict == "fail"}
+        if refuted and self.source == "reference":
+            place = self.case.reference and self.case.reference.location
+            numeric, own = ledger.fresh(), numeric
+            numeric.merge(
+                own, reword=lambda each: each._replace(message=f"in the reference, {each.message}", location=place)
+            )
+        elif refuted and self.source == "subject" and runs and runs is not context.runs:
+            if differing := refuted & {check.input for check in compared.checks if check.verdict == "fail"}:
+                numeric, compared = numeric.without(differing), compared.without(differing)
+                for name in filter(None, differing):
+                    self._check_narrow_gradient(numeric, truth, runs, name)
+        ledger.merge(compared.without(refuted, "subject") if self.source != "subject" else compared)
+        ledger.merge(numeric)
 
-    def _audit_with_graph(
-        self, ledger: Ledger, truth: GraphFunction, subject: SubjectFunction | None, upstreams: Upstreams
-    ) -> tuple[Witness, Runs | None]:
-        witness = graph_audit.graph_witness(
-            ledger, self.problem, truth, upstreams, self.precision, blame=subject is None, at_edge=self.at_edge
-        )
-        runs = self._compare(ledger, witness, subject) if subject else None
-        if self._agrees_at_edge(ledger, runs):
-            return witness, runs
-        verification = graph_audit.verify(ledger, witness, truth)
-        if not subject and not self.at_edge and truth is self.truth:
-            graph_audit.note_blocked(ledger, witness, truth)
-            if self.precision is not FLOAT64:
-                nonzero = [name for name, each in verification.resolutions.items() if each.relative < MEANINGFUL]
-                warn_of_precision_loss(ledger, witness, truth, nonzero)
-        return witness, runs
+    def _check_narrow_gradient(self, ledger: Ledger, truth: Truth, runs: Runs, name: str) -> None:
+        """A wide run that is wrong, and differs from the narrow one, does not count. Its forward pass still does."""
+        own, narrow = ledger.fresh(), truth._replace(gradients=runs.gradients, has_kinks=False)
+        check_differences(own, narrow, self.policy, Context(runs, runs.absent))
+        ledger.merge(own.without(truth.function.domain.shapes.keys() - {name}))
 
-    def _compare(self, ledger: Ledger, witness: Witness, subject: SubjectFunction) -> Runs | None:
+    def _compare(self, ledger: Ledger, truth: Truth, subject: SubjectFunction) -> Runs | None:
         try:
-            runs = Runs(subject, witness.upstreams)
+            runs = _runs_of(subject, truth.upstreams)
         except WrongOutputs as error:
             ledger.add(Check("forward", "fail"), Finding("forward-mismatch", "error", error.message))
             return None
-        witness.usual = self.edge_of
-        audit_subject(ledger, witness, runs)
+        flaws.check_conduct(ledger, runs, self.policy)
+        check_subject(ledger, truth, runs, self.policy, self.usual)
         return runs
 
-    def _check_what_is_stated(self, witness: Witness, runs: Runs | None) -> None:
-        ledger, case, truth = self.ledger, self.case, self.truth
-        # Expected values were written for the spec's own subject, or else for the graph.
-        own_runs = runs if case.subject and not case.subject.from_option else None
-        if case.expect.output:
-            has_outputs = own_runs and own_runs.function.subject.has_forward
-            outputs = truth.codomain.unpack(own_runs.value) if own_runs and has_outputs else {}
-            check_expected_outputs(ledger, witness, {**self.outputs, **outputs})
-        if case.expect.grad:
-            gradients = witness.stated_gradients
-            if own_runs:  # Where the subject states none, the expected value must still be the true one.
-                own = truth.domain.unpack(own_runs.gradients[0])
-                gradients |= {name: own[name] for name in own_runs.stated}
-            check_expected_gradients(ledger, witness, gradients)
-        if case.threads:
-            from gaudit.checks.stated.thread_counts import check_threads
+    def _remark_on_the_graph(self, ledger: Ledger, truth: Truth, function: GraphFunction) -> None:
+        ledger.note(*origins.blocked_inputs(truth, function))
+        if self.policy.precision is not FLOAT64:
+            nonzero = [check.input for check in ledger.checks if check.input and check.detectable_error]
+            warn_of_precision_loss(ledger, truth, self.policy.precision, function, nonzero)
 
-            check_threads(ledger, witness, runs)
-
-    def _other_modes(self, witness: Witness, subject: SubjectFunction) -> None:
+    def _other_modes(self, ledger: Ledger, truth: Truth, subject: SubjectFunction) -> None:
         for mode in self.case.modes:
             # Each new layout would be compiled anew, which takes far longer than all the other edges.
-            if mode == "eager" or (self.at_edge and mode == "compiled" and subject.odd_layouts):
+            if mode == "eager" or (self.usual and mode == "compiled" and subject.odd_layouts):
                 continue
-            other = Ledger(self.case.allow)
+            other = ledger.fresh()
             try:
-                self._compare(other, witness, subject.with_setting(mode=mode))
+                self._compare(other, truth, subject.with_setting(mode=mode))
             except Unsupported as error:
-                settle_unsupported(other, witness, "subject", error.message)
-            self.ledger.merge(other, mode)
+                flaws.check_unsupported(other, truth, "subject", error.message)
+            ledger.merge(other, mode)
 
-    def _second_order(self, same_as: "SameAs | None") -> None:
+    def _second_order(self, ledger: Ledger, first: Truth, same_as: SameAs | None) -> None:
         """Audit the backward pass as a function of its own, of the inputs and the upstream."""
-        upstream, second = self.upstreams.rows[-1], Ledger(self.case.allow)
-        if not np.isfinite(self.truth.value).all():
-            self.ledger.note(Finding("unchecked", "note", "second order is unchecked, as the output is not finite"))
+        upstream, second = first.upstreams.rows[-1], ledger.fresh()
+        if not np.isfinite(self.function.value).all():
+            ledger.note(Finding("unchecked", "note", "second order is unchecked, as the output is not finite"))
             return
         try:
-            truth = self.truth.derivative(upstream)
+            function = self.function.derivative(upstream)
             subject = self.subject.derivative(upstream) if self.subject else None
-            upstreams = draw_upstreams(truth.codomain, truth.domain.size, self.problem.dtype, self.case.seed + 1)
-            self.truth.domain.project(upstreams.rows)
-            witness, _ = self._audit(second, truth, subject, upstreams)
+            upstreams = draw_upstreams(function.codomain, function.domain.size, self.problem.dtype, self.case.seed + 1)
+            self.function.domain.project(upstreams.rows)
+            truth, _ = self._audit(second, function, subject, upstreams)
             if same_as:
-                same_as.check_second_order(second, witness, upstream)
+                same_as.check_second_order(second, truth, self.policy, upstream)
         except Unsupported as error:
             second.add(Check("subject", "inconclusive"), doubt=error.message)
-        self.ledger.merge(second, "order-2")
+        ledger.merge(second, "order-2")
 
 
-def precision_of(problem: Problem, recording: Recording | None) -> Precision:
-    """The coarsest floating-point type that the case touches."""
+def _runs_of(subject: SubjectFunction, upstreams: Upstreams) -> Runs:
+    try:
+        return Runs(subject, upstreams)
+    except (WrongOutputs, LossOutOfRange):
+        raise
+    except SubjectError as error:
+        if not subject.subject.has_forward or subject.codomain is not subject.audited:
+            raise
+        subject.ask(subject.point, None)
+        raise BackwardError(error.message, error.location, error.hint) from error
+
+
+def precision_of(problem: Problem, recording: Recording | None, subject: SubjectFunction | None = None) -> Precision:
+    """The coarsest arithmetic that the case touches, within the narrowest range."""
     names = {problem.dtype, *(each.dtype for each in problem.inputs.values())}
     if recording and recording.calls:
         names.update(str(call.arguments.get("dtype")) for call in recording.calls.calls if call.function == "cast")
-    return max((PRECISIONS[name] for name in names if name in PRECISIONS), key=lambda precision: precision.roundoff)
-
-
-def _true_outputs(problem: Problem, recording: Recording | None, parties: Parties) -> Mapping[str, Array]:
-    if recording:
-        return {name: output.value for name, output in recording.outputs.items()}
-    source = parties.reference or parties.subject
-    assert source
-    function = SubjectFunction(source, problem, [], Space({}))
-    outputs = (function.with_setting(dtype="float64") if parties.reference else function).forward()
-    return dict(zip(default_names(len(outputs)), outputs, strict=True))
+    if subject and subject.subject.has_forward:
+        names.update(subject.forward().dtypes)
+    if subject and problem.case.compute:
+        names.add(problem.case.compute)
+    found = [(PRECISIONS | ARITHMETICS)[name] for name in names if name in PRECISIONS | ARITHMETICS]
+    coarsest = max(found, key=lambda each: (each.roundoff, each.name == problem.dtype, each.name))
+    narrowest = min(found, key=lambda each: each.largest)
+    if narrowest.largest > coarsest.largest / 2:
+        return coarsest
+    return coarsest._replace(largest=narrowest.largest, underflow=narrowest.underflow)

@@ -8,16 +8,19 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gaudit.checks import graph_audit
 from gaudit.checks.comparison import length
 from gaudit.checks.examination import precision_of
+from gaudit.checks.explain import origins
+from gaudit.checks.explain.failures import Context
+from gaudit.checks.explain.harm import Cause
+from gaudit.checks.explain.precision import warn_of_precision_loss
+from gaudit.checks.judge.flaws import check_flaws
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.naming import origins
-from gaudit.checks.naming.harm import Cause
-from gaudit.checks.precision import warn_of_precision_loss
+from gaudit.checks.policy import Policy
 from gaudit.checks.preparation import prepared, working_on
+from gaudit.checks.truth.establish import establish
+from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.upstreams import draw_upstreams, stated_upstream
-from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.engine import Origin
 from gaudit.records.case import Case
 from gaudit.records.dtypes import FLOAT64, Array
@@ -43,9 +46,13 @@ def flow(case: Case) -> Flow:
         if case.upstream or function.codomain.size == 1:
             upstreams.rows[-1] = upstreams.stated
         ledger, precision = Ledger(), precision_of(problem, recording)
-        witness = graph_audit.graph_witness(ledger, problem, function, upstreams, precision, blame=True, at_edge=False)
-        graph_audit.note_blocked(ledger, witness, function)
-        causes = [] if precision is FLOAT64 else warn_of_precision_loss(ledger, witness, function)
+        upstreams = upstreams.only_at(np.isfinite(function.value))
+        function.differentiate(upstreams.rows[-1])
+        gradients = function.gradients(upstreams.rows)
+        truth, flaws = establish(problem, "graph", function, upstreams, gradients, Policy.of(case, precision))
+        check_flaws(ledger, truth, flaws, Context(), is_audited=True)
+        ledger.note(*origins.blocked_inputs(truth, function))
+        causes = [] if precision is FLOAT64 else warn_of_precision_loss(ledger, truth, precision, function)
         events = _by_operator(function, [*_breaks(function), *(_harm_event(function, cause) for cause in causes)])
         nodes = tuple(_flow_node(function, index, events) for index in _results(function))
         return Flow(case.id, problem.dtype, nodes, ledger.most_telling_first(), problem.chosen)

@@ -1,6 +1,6 @@
 """Where the checks of one case write down what they found."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from gaudit.records.findings import GRADIENT_CODES, Finding
 from gaudit.records.results import Check, CheckVerdict
@@ -12,29 +12,52 @@ _WORST_FIRST: tuple[CheckVerdict, ...] = ("fail", "inconclusive")
 class Ledger:
     def __init__(self, allow: Collection[str] = ()) -> None:
         self.allow = allow
-        self.checks: list[Check] = []
-        self.findings: list[Finding] = []
-        self.doubts: list[str] = []  # Why checks were inconclusive.
+        self.checks: tuple[Check, ...] = ()
+        self.findings: tuple[Finding, ...] = ()
+        self.doubts: tuple[str, ...] = ()  # Why checks were inconclusive.
+
+    def fresh(self) -> "Ledger":
+        return Ledger(self.allow)
 
     def add(self, check: Check, *findings: Finding, doubt: str | None = None) -> None:
         """Record a check. One that fails only by findings that the case allows is a pass."""
         errors = [finding for finding in findings if finding.severity == "error"]
         if errors and all(finding.code in self.allow for finding in errors):
-            check = check._replace(verdict="pass")
-        self.checks.append(check)
-        self.note(*(finding._replace(check=check.kind) for finding in findings))
+            check = check._replace(verdict="pass", excused={**check.excused, "allowed": check.wrong or 1})
+        self.checks += (check,)
+        self.note(*(finding._replace(check=finding.check or check.kind) for finding in findings))
         if doubt and doubt not in self.doubts:
-            self.doubts.append(doubt)
+            self.doubts += (doubt,)
 
     def note(self, *findings: Finding) -> None:
-        self.findings += [each._replace(severity="note") if each.code in self.allow else each for each in findings]
+        self.findings += tuple(each._replace(severity="note") if each.code in self.allow else each for each in findings)
 
-    def merge(self, other: "Ledger", label: str | None = None, *, edge: str | None = None) -> None:
-        """Take over the results of a further audit: of another mode or order (`label`), or at an edge."""
+    def merge(self, other: "Ledger", label: str = "", reword: Callable[[Finding], Finding] = lambda same: same) -> None:
+        """Take over the results of a further audit, such as that of another mode or order, which `label` names."""
         suffix, prefix = (f":{label}", f"{label.replace('-', ' ')}: ") if label else ("", "")
-        self.checks += [check._replace(kind=check.kind + suffix, edge=edge) for check in other.checks]
-        self.findings += [each._replace(message=prefix + each.message, edge=edge) for each in other.findings]
-        self.doubts += [prefix + doubt for doubt in other.doubts]
+        self.checks += tuple(check._replace(kind=check.kind + suffix) for check in other.checks)
+        self.findings += tuple(reword(each._replace(message=prefix + each.message)) for each in other.findings)
+        self.doubts += tuple(prefix + doubt for doubt in other.doubts)
+
+    def merge_faults(self, other: "Ledger", edge: str) -> None:
+        """Take over what failed at an edge."""
+        self.checks += tuple(check._replace(edge=edge) for check in other.checks if check.verdict == "fail")
+        self.findings += tuple(each._replace(edge=edge) for each in other.findings if each.severity != "note")
+
+    def without(self, inputs: Collection[str | None], kind: str = "") -> "Ledger":
+        """A copy that lacks the checks of these inputs, and their findings. With a `kind`, only those of that kind."""
+        rest = self.fresh()
+        rest.checks = tuple(each for each in self.checks if each.input not in inputs or not each.kind.startswith(kind))
+        rest.findings = tuple(
+            each for each in self.findings if each.input not in inputs or not (each.check or "").startswith(kind)
+        )
+        rest.doubts = self.doubts
+        return rest
+
+    def forbid_warnings(self) -> None:
+        warnings = [each for each in self.findings if each.severity == "warning"]
+        self.findings = tuple(each._replace(severity="error") if each in warnings else each for each in self.findings)
+        self.checks += tuple(Check("strict", "fail", name) for name in dict.fromkeys(each.input for each in warnings))
 
     @property
     def verdict(self) -> CheckVerdict:

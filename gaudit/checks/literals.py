@@ -7,26 +7,26 @@ from collections.abc import Iterator
 
 from gaudit.build.problem import Problem
 from gaudit.build.recording import record
-from gaudit.checks import graph_audit
+from gaudit.checks.examination import Examination, Parties
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.views.graph_function import GraphFunction
-from gaudit.checks.witness import Witness
-from gaudit.records.dtypes import FLOAT64, Array
+from gaudit.checks.policy import Rule
+from gaudit.checks.truth.truth import Truth
+from gaudit.records.dtypes import Array
 from gaudit.records.findings import Finding, first_few
+from gaudit.records.results import Check
 
 _NAMED = 4
 
 
-def check_literals(ledger: Ledger, witness: Witness) -> dict[str, Array]:
+def check_literals(ledger: Ledger, truth: Truth) -> dict[str, Array]:
     """Return the gradients that finite differences bear out, and note the other literals as unchecked."""
-    problem, own = _of_literals(witness.problem), Ledger()
-    function = GraphFunction.of(problem, record(problem))
-    second = graph_audit.graph_witness(own, problem, function, witness.upstreams, FLOAT64, blame=True, at_edge=False)
-    graph_audit.verify(own, second, function)
-
+    problem, own = _of_literals(truth.problem), Ledger()
+    second = Examination(problem, record(problem), Parties()).verify(own)
     doubted = {check.input for check in own.checks if check.verdict != "pass" or check.unchecked}
     verified = {check.input: check for check in own.checks if check.kind == "numeric" and check.input not in doubted}
-    ledger.checks += verified.values()
+    for name, size in problem.space.sizes.items():
+        excused = Check("numeric", "pass", name, components=size, unchecked=size, excused={Rule.CONSTANT.label: size})
+        ledger.add(verified.get(name, excused))
     gradients = {name: each for name, each in second.stated_gradients.items() if name in verified}
     ledger.note(*_nan_if_trained(problem, own))
     if others := [name for name in problem.wrt if name not in gradients]:

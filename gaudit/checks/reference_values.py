@@ -6,7 +6,7 @@ import numpy as np
 
 from gaudit.checks.audit import audit
 from gaudit.checks.examination import Examination
-from gaudit.checks.witness import Witness
+from gaudit.checks.truth.truth import Truth
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array, numpy_dtype
 from gaudit.records.results import CaseResult
@@ -19,16 +19,16 @@ def reference_values(case: Case) -> tuple[CaseResult, dict[str, Array] | None]:
     return result, values if result.verdict == "pass" and values else None
 
 
-def _values(examination: Examination, witness: Witness) -> Iterator[tuple[str, Array]]:
-    problem, codomain = witness.problem, witness.function.codomain
+def _values(examination: Examination, truth: Truth, of_literals: dict[str, Array]) -> Iterator[tuple[str, Array]]:
+    problem, codomain = truth.problem, truth.function.codomain
     for name, each in problem.inputs.items():
         if not (each.is_weight and problem.model) or name in problem.case.inputs:  # The model holds its own weights.
             yield f"input.{name}", each.values.astype(numpy_dtype(each.dtype))
-    upstreams = codomain.unpack(witness.upstreams.stated.astype(numpy_dtype(problem.dtype)))
+    upstreams = codomain.unpack(truth.upstreams.stated.astype(numpy_dtype(problem.dtype)))
     outputs = {name: each for name, each in examination.outputs.items() if name in upstreams or each.dtype.kind != "f"}
-    outputs |= codomain.unpack(witness.function.value)
+    outputs |= codomain.unpack(truth.function.value)
     for prefix, tensors in (("upstream", upstreams), ("output", outputs)):
         for name, tensor in tensors.items():
             yield prefix if len(examination.outputs) == 1 else f"{prefix}.{name}", np.array(tensor)
-    for name, gradient in witness.stated_gradients.items():
+    for name, gradient in (truth.stated_gradients | of_literals).items():
         yield f"grad.{name}", np.array(gradient + 0.0)  # Adding zero turns -0 into 0.

@@ -7,11 +7,10 @@ import numpy as np
 from gaudit.build.problem import Problem
 from gaudit.build.space import Space
 from gaudit.build.stated import by_output, place_of, stated_values
+from gaudit.checks.policy import COMPONENTS_FOR_TWO_UPSTREAMS
 from gaudit.records.case import Case, Layout, TensorSpec
 from gaudit.records.dtypes import Array, round_to
 from gaudit.records.errors import GauditError
-
-_LARGE = 2_000_000  # With so many components, one random upstream is all that memory and time can spare.
 
 
 class Upstreams(NamedTuple):
@@ -36,7 +35,7 @@ def draw_upstreams(
     codomain: Space, components: int, dtype: str, seed: int, stated: Array | None = None, *, exact: bool = False
 ) -> Upstreams:
     """With `exact` they are multiples of 1/8, whose short sums no dtype rounds, so that a tolerance of 0 can hold."""
-    count = 1 if max(components, codomain.size) > _LARGE else 2
+    count = 1 if max(components, codomain.size) > COMPONENTS_FOR_TWO_UPSTREAMS else 2
     uniform = np.random.default_rng([seed, 1]).uniform(-1, 1, (count, codomain.size))
     random = round_to(uniform + np.copysign(0.5, uniform), dtype)  # Away from 0, so that every output counts.
     random = np.rint(8 * random) / 8 if exact else random

@@ -38,6 +38,11 @@ def reserve(shape: Sequence[int], beside: int = 0) -> None:
         )
 
 
+def room_for(size: int) -> int:
+    """How many tensors of so many elements `reserve` would admit."""
+    return (_limit.get() or _available()) // (max(size, 1) * _BYTES_PER_ELEMENT * _WORKING_COPIES)
+
+
 @cache
 def _available() -> int:
     try:

@@ -10,6 +10,7 @@ Severity: TypeAlias = Literal["error", "warning", "note"]
 # The most telling first: findings about one gradient are listed in this order.
 GRADIENT_CODES = {
     "forward-mismatch": "belongs to an output that is itself wrong",
+    "backward-error": "cannot be computed, as the backward pass raises",
     "wrong-shape": "has another shape than its input",
     "mutates-input": "is computed by writing to an input or to the upstream",
     "nondeterministic": "differs between runs or thread counts",

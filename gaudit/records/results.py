@@ -44,6 +44,7 @@ class Check(NamedTuple):
     step: float | None = None
     detectable_error: float | None = None  # The smallest relative error that would not have passed.
     detectable_absolute_error: float | None = None  # In its place, for a gradient that is zero.
+    excused: Mapping[str, int] = {}  # How many components each rule has set aside or let through.
     edge: str | None = None
     picture: Picture | None = None
     error_by_step: tuple[tuple[float, float], ...] = ()  # (step, |finite difference - gradient|) at a failure.

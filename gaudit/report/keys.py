@@ -71,6 +71,7 @@ KEYS: dict[type, Keys] = {
             "components": "How many components there are.",
             "wrong": "How many of them are wrong.",
             "unchecked": "How many of them could not be judged.",
+            "excused": "For each named rule that applied, how many components it set aside or let through.",
             "method": "How they were compared, in words.",
             "step": "The finite-difference step.",
             "detectable_error": "The smallest relative error that would not have passed.",

@@ -108,6 +108,7 @@ def check_evidence(check: Check) -> str:
         parts.append(f"detects {size(check.detectable_error)}")
     if check.detectable_absolute_error is not None:
         parts.append(f"detects {size(check.detectable_absolute_error)} absolute")
+    parts += [f"{number:,} excused as {rule}" for rule, number in check.excused.items()]
     if check.edge:
         parts.append(f"edge: {check.edge}")
     return ", ".join(parts)
@@ -119,19 +120,12 @@ def tally(report: Report) -> str:
 
 def sensitivity(report: Report) -> str | None:
     """Say how large an error the weakest pass could have let through."""
-    passes = [check for case in report.cases if case.verdict == "pass" for check in _weakest_passes(case)]
-    if relative := [check.detectable_error for check in passes if check.detectable_error is not None]:
-        return f"the weakest pass detects a relative error of {size(max(relative))}"
-    if absolute := [check.detectable_absolute_error for check in passes if check.detectable_absolute_error is not None]:
-        return f"the weakest pass detects an absolute error of {size(max(absolute))}"
-    return None
-
-
-def _weakest_passes(case: CaseResult) -> list[Check]:
-    """Where the subject's gradient could only be held to an absolute bound, the reference's sharpness says nothing."""
-    passes = [check for check in case.checks if check.verdict == "pass"]
-    blunt = {check.input for check in passes if check.kind == "subject" and check.detectable_absolute_error}
-    return [check for check in passes if not (check.kind == "numeric" and check.input in blunt)]
+    passes = [check for case in report.cases if case.verdict == "pass" for check in case.checks]
+    relative = [check.detectable_error for check in passes if check.detectable_error is not None]
+    absolute = [check.detectable_absolute_error for check in passes if check.detectable_absolute_error is not None]
+    errors = [f"a relative error of {size(max(relative))}"] if relative else []
+    errors += [f"an absolute error of {size(max(absolute))} in a gradient of zero"] if absolute else []
+    return f"the weakest pass detects {', or '.join(errors)}" if errors else None
 
 
 def caveats(report: Report) -> list[str]:

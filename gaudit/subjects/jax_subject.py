@@ -54,8 +54,6 @@ class JaxSubject(Subject):
         self.latest: tuple[Request, list[jax.Array], Pullback] | None = None  # Tracing costs more than running.
 
     def run(self, request: Request) -> Response:
-        if request.disturbance:
-            raise Unsupported("only a PyTorch reference can imitate rounding")
         wide = self.graph or any(_needs_x64(given) for given in request.inputs.values() if given)
         width = jax.enable_x64(True) if wide else nullcontext()
         with width, jax.default_device(self.device), jax.default_matmul_precision("highest"):
@@ -65,7 +63,8 @@ class JaxSubject(Subject):
         if request.upstream is None:
             function, primals = self._close_over(request, request.wrt)
             with self._guard(request):
-                return Response(_to_arrays(function(primals)))
+                outputs = function(primals)
+                return Response(_to_arrays(outputs), dtypes=[output.dtype.name for output in outputs])
         if request.mode == "forward":
             return self.forward_mode.add_gradients(request, self._run(request._replace(upstream=None)))
         return self._backward(request, request.upstream)

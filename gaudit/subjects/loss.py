@@ -8,11 +8,10 @@ import numpy as np
 from gaudit.build.recording import Recording, names_for_loss, with_identifiers
 from gaudit.engine import Graph, Tensor
 from gaudit.engine.backward import gradients
-from gaudit.engine.noise import Disturbed
 from gaudit.expressions import evaluate
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array
-from gaudit.subjects.protocol import Disturbance, Given
+from gaudit.subjects.protocol import Given
 
 Key = TypeVar("Key")
 
@@ -27,18 +26,10 @@ class Loss:
         self.outputs = {name: graph.input(f"the output {name}", values) for name, values in outputs.items()}
         scope = {**case.params, **dict.fromkeys(inputs), **self.inputs, **names_for_loss(case, self.outputs)}
         self.results = evaluate(case.loss, with_identifiers(scope), graph, case.dtype or "float64").outputs
-        self._disturbed: Disturbed | None = None
-        self._changes: dict[int, Array] = {}
 
     @property
     def recording(self) -> Recording:
         return Recording(self.graph, self.inputs, self.results, self.outputs, None)
-
-    def disturb(self, disturbance: Disturbance, outputs: Iterable[Array]) -> None:
-        """From now on give values at these disturbed outputs, with rounding imitated and every choice held."""
-        self._disturbed = Disturbed(self.graph, disturbance.precision, batch=1, seed=disturbance.seed)
-        pairs = zip(self.outputs.values(), outputs, strict=True)
-        self._changes = {tensor.index: values[None] for tensor, values in pairs}
 
     def pull_back(self, seeds: Iterable[tuple[Tensor, Tensor]], leaves: Iterable[Tensor]) -> dict[Tensor, Tensor]:
         """Return the gradient of each leaf that the seeds reach."""
@@ -47,8 +38,4 @@ class Loss:
         return {leaf: gradient for leaf, gradient in found if gradient is not None}
 
     def values(self, tensors: Mapping[Key, Tensor]) -> dict[Key, Array]:
-        batched = [tensor.batched for tensor in tensors.values()]
-        if self._disturbed:
-            wanted = [self.graph.adopt(tensor).index for tensor in tensors.values()]
-            batched = self._disturbed.sample(wanted, self._changes)
-        return {key: np.array(each[0], order="C") for key, each in zip(tensors, batched, strict=True)}
+        return {key: np.array(tensor.batched[0], order="C") for key, tensor in tensors.items()}

@@ -38,7 +38,8 @@ class NumpySubject(Subject):
             output, vjp = self._forward(request, lender)
             outputs = [self._copy(part, "an output") for part in _parts(output)]  # At once, as the vjp may reuse them.
             gradients = {} if request.upstream is None else self._backward(request, lender, output, vjp)
-        return Response(outputs, gradients, mutated=lender.mutated())
+        dtypes = [np.asarray(part).dtype.name for part in _parts(output)]
+        return Response(outputs, gradients, mutated=lender.mutated(), dtypes=dtypes)
 
     def drew_random_numbers(self) -> bool:
         return has_drawn_since(self.seed)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gaudit.build.problem import Problem
 from gaudit.records.case import Layout, Mode
-from gaudit.records.dtypes import Array, Precision, Shape
+from gaudit.records.dtypes import Array, Shape
 from gaudit.records.errors import SubjectError
 
 if TYPE_CHECKING:
@@ -20,13 +20,6 @@ class Given(NamedTuple):
     layout: Layout = "contiguous"  # "broadcast" gives stride 0 to each axis along which the values are constant.
 
 
-class Disturbance(NamedTuple):
-    """Asks a `reference` to imitate rounding, as `gaudit.engine.noise` does for a graph."""
-
-    precision: Precision
-    seed: int
-
-
 class Request(NamedTuple):
     inputs: Mapping[str, Given | None]  # In call order, then a module's parameters.
     wrt: Sequence[str]
@@ -34,7 +27,6 @@ class Request(NamedTuple):
     second_upstream: Mapping[str, Given] | None = None  # One for each gradient, to differentiate the backward pass.
     mode: Mode = "eager"
     threads: int | None = None
-    disturbance: Disturbance | None = None
 
     @classmethod
     def for_outputs(cls, problem: Problem) -> "Request":
@@ -52,6 +44,8 @@ class Response(NamedTuple):
     second_upstream_gradients: Sequence[Array | None] = ()  # ...and for each upstream.
     mutated: Sequence[str] = ()  # The inputs that the call wrote to, and "upstream".
     computed: Mapping[str, Array] = {}  # Where only some components of a gradient were computed, a mask of those.
+    dtypes: Sequence[str] = ()  # Of the outputs as the subject gave them, where a forward pass alone tells.
+    constant: Sequence[int] = ()  # The positions of the outputs that the subject marks as having no gradient.
 
 
 class Subject:

@@ -19,10 +19,10 @@ _WRONG_SHAPE = re.compile(r"Function (\S+) returned an invalid gradient at index
 
 
 class Passes:
-    """The subject's code runs inside `guard`, and nothing else does."""
+    """The subject's code runs inside `guard`, and nothing else does. That is told whether it is the backward pass."""
 
     def __init__(
-        self, request: Request, device: torch.device, guard: Callable[[], AbstractContextManager[object]]
+        self, request: Request, device: torch.device, guard: Callable[[bool], AbstractContextManager[object]]
     ) -> None:
         self.request = request
         self.guard = guard
@@ -32,9 +32,13 @@ class Passes:
 
     def run(self, function: Callable[[Tensors], Sequence[torch.Tensor]], frozen: Collection[str]) -> Response:
         """`frozen` names the parameters to which the function owes no gradient."""
-        with self.guard():
+        with self.guard(False):
             outputs = function(self.inputs)
-        response = Response([to_array(output) for output in outputs])  # At once, as the backward pass may reuse them.
+        response = Response(
+            [to_array(output) for output in outputs],  # At once, as the backward pass may reuse them.
+            dtypes=[str(output.dtype).removeprefix("torch.") for output in outputs],
+            constant=[position for position, output in enumerate(outputs) if not output.requires_grad],
+        )
         if self.request.upstream is not None:
             response = self._backward(outputs, response, frozen)
         return response._replace(mutated=self.lender.mutated())
@@ -93,7 +97,7 @@ class Passes:
         if not (seeds and leaves):
             return [None] * len(leaves)
         outputs, upstreams = zip(*seeds, strict=True)
-        with self.guard():
+        with self.guard(True):
             return torch.autograd.grad(outputs, leaves, upstreams, create_graph=keep_graph, allow_unused=True)
 
 

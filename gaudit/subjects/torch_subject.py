@@ -18,16 +18,16 @@ from gaudit.subjects.forward_mode import ForwardMode
 from gaudit.subjects.protocol import Given, Request, Response, Subject
 from gaudit.subjects.torch_device import find_device, running_on
 from gaudit.subjects.torch_passes import Passes
-from gaudit.subjects.torch_rounding import Disturbed, Rehearsal, Widened
 from gaudit.subjects.torch_targets import Target, Tensors, open_target
 from gaudit.subjects.torch_tensors import to_array, to_arrays, to_tensor, torch_dtype
+from gaudit.subjects.torch_widening import Widened
 from gaudit.subjects.user_code import has_drawn_since, reseed, users_frames
 
-_LACKS = re.compile(
+_LACKS_A_KERNEL = re.compile(
     r"not implemented for '\w+'|[Ll]ow precision dtypes not supported|with arguments from the '\w+' backend"
-    r"|forward AD|forward mode AD|does not currently support double backward|No working C\+\+ compiler"
 )
-_GRAPH_LACKS = re.compile(r"derivative for .* is not implemented|is not differentiable with respect to argument")
+_LACKS = re.compile(r"forward AD|forward mode AD|does not currently support double backward|No working C\+\+ compiler")
+_LACKS_A_DERIVATIVE = re.compile(r"derivative for .* is not implemented|is not differentiable with respect to argument")
 _WRITES_TO_ZERO_STRIDE = "refers to a single memory location"
 _MOST_COMPILATIONS = 64  # Past its limit, torch.compile runs eagerly and hardly says so.
 
@@ -58,16 +58,10 @@ class TorchSubject(Subject):
             return self._run(_without_zero_strides(request))  # So that the write is reported as one.
 
     def _run(self, request: Request) -> Response:
-        dtype = torch_dtype(self.case.dtype or "float64")
-        if request.disturbance:
-            rehearsal = Rehearsal(dtype)
-            self._run_once(request, rehearsal)
-            return self._run_once(request, Disturbed(rehearsal, request.disturbance))
-        if request.mode != "forward" or request.upstream is None:
-            return self._run_once(request, Widened(dtype) if self.is_reference else None)
-        return self.forward_mode.add_gradients(request, self._run(request._replace(upstream=None)))
-
-    def _run_once(self, request: Request, arithmetic: AbstractContextManager[object] | None) -> Response:
+        if request.mode == "forward" and request.upstream is not None:
+            return self.forward_mode.add_gradients(request, self._run(request._replace(upstream=None)))
+        is_truth = self.is_reference and frameworks.working_dtype(request, self.case) == "float64"
+        arithmetic = Widened(torch_dtype(self.case.dtype or "float64")) if is_truth else None
         passes = Passes(request, self.device, partial(self._guard, arithmetic))
         return passes.run(partial(self._call, request), self.target.frozen)
 
@@ -108,14 +102,17 @@ class TorchSubject(Subject):
         return limit
 
     @contextmanager
-    def _guard(self, arithmetic: AbstractContextManager[object] | None = None) -> Iterator[None]:
-        """Tell what PyTorch lacks from what went wrong."""
+    def _guard(
+        self, arithmetic: AbstractContextManager[object] | None = None, is_backward: bool = False
+    ) -> Iterator[None]:
+        """Tell what PyTorch lacks from what went wrong. A backward pass must take the dtype that its forward took."""
         try:
             with users_frames(), arithmetic or nullcontext():
                 yield
         except SubjectError as error:
             reason = str(error.__cause__ or error)
-            lacks = _LACKS.search(reason) or (self.runs_graph and _GRAPH_LACKS.search(reason))
+            lacks = _LACKS.search(reason) or _LACKS_A_DERIVATIVE.search(reason)
+            lacks = lacks or ((self.runs_graph or not is_backward) and _LACKS_A_KERNEL.search(reason))
             if not lacks or self.is_reference or self.case.expect.error:
                 raise
             raise Unsupported(f"PyTorch cannot run this: {reason.strip().splitlines()[0]}", error.location) from error

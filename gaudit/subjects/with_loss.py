@@ -50,15 +50,16 @@ class _Run:
         self.forward = request._replace(inputs=inputs, wrt=wrt, upstream=None, second_upstream=None)
         self.mutated: list[str] = []
 
-        outputs = self._ask(self.forward._replace(disturbance=None)).outputs
-        self.loss = Loss(subject.case, request.inputs, _named(outputs, subject.shapes))
-        if request.disturbance:
-            self.loss.disturb(request.disturbance, self._ask(self.forward).outputs)
+        first = self._ask(self.forward)
+        self.dtypes = first.dtypes
+        self.loss = Loss(subject.case, request.inputs, _named(first.outputs, subject.shapes))
 
     def response(self) -> Response:
         values = list(self.loss.values(self.loss.results).values())
         backward = Response(()) if self.request.upstream is None else self._backward(self.request.upstream)
-        return backward._replace(outputs=values, mutated=list(dict.fromkeys(self.mutated)))
+        return backward._replace(
+            outputs=values, mutated=list(dict.fromkeys(self.mutated)), dtypes=self.dtypes, constant=()
+        )
 
     def _backward(self, stated: Sequence[Given | None]) -> Response:
         loss, weights = self.loss, self.request.second_upstream

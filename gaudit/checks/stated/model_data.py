@@ -5,8 +5,9 @@ import numpy as np
 from gaudit.build.problem import Problem
 from gaudit.build.recording import Recording
 from gaudit.checks.comparison import Comparison, rounding_bound, stated_bound
+from gaudit.checks.explain.failures import unless_equal
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.verdicts import settle_output
+from gaudit.checks.policy import Rule
 from gaudit.engine.noise import Disturbed, rounded
 from gaudit.engine.replay import Replay
 from gaudit.onnx_import import read_test_data
@@ -33,9 +34,10 @@ def check_test_data(ledger: Ledger, problem: Problem, recording: Recording, prec
         tolerance = problem.case.tolerance
         bound = stated_bound(true, tolerance) if tolerance else data.atol + data.rtol * np.abs(true)
         comparison = Comparison.of(actual.ravel(), true, bound if is_float else 0.0)
-        if comparison.wrong.any() and is_float and not tolerance:
+        check = Check("test-data", "pass", output=name, components=actual.size)
+        if (before := int(comparison.wrong.sum())) and is_float and not tolerance:
             (noise,) = Disturbed(graph, precision, 1).noise([index], {})
             derived = rounding_bound(true, noise.ravel(), precision)
             comparison = comparison._replace(bound=np.fmax(comparison.bound, derived))
-        message = f"the output {name} differs from the test data"
-        settle_output(ledger, "test-data", name, actual.shape, comparison, message)
+            check = check._replace(excused={Rule.GRAPH_ROUNDING.label: before - int(comparison.wrong.sum())})
+        ledger.add(*unless_equal(check, comparison, actual.shape, f"the output {name} differs from the test data"))

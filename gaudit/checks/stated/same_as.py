@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
 from gaudit.build.recording import record
-from gaudit.checks.agreement import compare_gradients, compare_values
 from gaudit.checks.comparison import Comparison
+from gaudit.checks.explain import failures
+from gaudit.checks.judge.subject import check_gradient, check_outputs, judge_gradient, judge_outputs
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.verdicts import settle_gradients, settle_output
-from gaudit.checks.views.graph_function import GraphFunction
-from gaudit.checks.witness import Witness
+from gaudit.checks.measure.rounding import Results, Trial
+from gaudit.checks.policy import Policy
+from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.truth.truth import Truth
 from gaudit.records.case import Source
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError
@@ -19,65 +19,62 @@ from gaudit.records.results import Check
 
 
 class SameAs:
-    def __init__(self, source: Source, witness: Witness) -> None:
+    def __init__(self, source: Source, truth: Truth) -> None:
         self.place = source.locate(1, 0)
-        if not witness.is_rigorous:
+        if truth.source == "subject":
             message = "'same_as' is a second graph, and the case has no first one"
             raise GauditError(message, self.place, "to hold the subject against it, write it as 'graph'")
-        self.recording = record(witness.problem, source)
-        self.first = "the reference's" if witness.problem.case.reference else "the graph's"
+        self.recording = record(truth.problem, source)
+        self.first = f"the {truth.source}'s"
         self.function: GraphFunction | None = None  # Once its outputs are known to fit.
 
-    def check(self, ledger: Ledger, witness: Witness, outputs: Mapping[str, Array]) -> None:
+    def check(
+        self, ledger: Ledger, truth: Truth, policy: Policy, outputs: Mapping[str, Array], usual: Truth | None
+    ) -> None:
         """`outputs` are all the true ones, audited or not."""
-        own, other = Ledger(ledger.allow), self.recording
+        own, other = ledger.fresh(), self.recording
         shapes, other_shapes = ([list(each.shape) for each in both.values()] for both in (outputs, other.outputs))
         if shapes != other_shapes:
             message = f"the outputs have the shapes {other_shapes}, and {self.first} have {shapes}"
             own.add(Check("same_as", "fail"), Finding("forward-mismatch", "error", message))
         else:
-            renamed, true = dict(zip(outputs, other.outputs.values(), strict=True)), witness.function
+            renamed, true = dict(zip(outputs, other.outputs.values(), strict=True)), truth.function
             audited = {name: renamed[name] for name in true.codomain.shapes}
             self.function = GraphFunction(other.graph, other.inputs, audited, true.domain, true.point)
-            self._compare_values(own, witness, self.function)
+            trial = _trial(truth, self.function, policy)
+            check_outputs(
+                own, "same_as", judge_outputs(trial, policy, usual), dict.fromkeys(audited, "the output"), self.first
+            )
             for name, output in outputs.items():
                 if output.dtype.kind != "f":
                     exactly = Comparison.of(renamed[name].value.ravel(), output.ravel(), 0.0)
-                    self._settle_output(own, name, output, exactly)
-            self._compare_gradients(own, witness, self.function)
-        self._report(ledger, own)
+                    check = Check("same_as", "pass", output=name, components=output.size)
+                    own.add(
+                        *failures.unless_equal(check, exactly, output.shape, f"the output differs from {self.first}")
+                    )
+            self._check_gradients(own, trial, policy)
+        ledger.merge(own, reword=self._reworded)
 
-    def check_second_order(self, ledger: Ledger, witness: Witness, upstream: Array) -> None:
-        """`witness` is that of the true backward pass under this upstream."""
+    def check_second_order(self, ledger: Ledger, truth: Truth, policy: Policy, upstream: Array) -> None:
+        """`truth` is that of the backward pass under this upstream."""
         if self.function:
-            own = Ledger(ledger.allow)
-            self._compare_gradients(own, witness, self.function.derivative(upstream))
-            self._report(ledger, own)
+            own = ledger.fresh()
+            self._check_gradients(own, _trial(truth, self.function.derivative(upstream), policy), policy)
+            ledger.merge(own, reword=self._reworded)
 
-    def _compare_values(self, ledger: Ledger, witness: Witness, second: GraphFunction) -> None:
-        values = compare_values(witness, second.value)
-        if values.wrong.any():
-            values = compare_values(witness, second.value, second.value_noise(witness.precision))
-        for name, output in second.codomain.unpack(second.value).items():
-            self._settle_output(ledger, name, output, values.part(second.codomain.slices[name]))
+    def _check_gradients(self, ledger: Ledger, trial: Trial, policy: Policy) -> None:
+        context = failures.Context(absent=trial.subject.absent, versus=self.first)
+        for name, part in trial.subject.domain.slices.items():
+            if (trial.actual.gradients[..., part] == trial.true.gradients[..., part]).all():
+                ledger.add(Check("same_as", "pass", name, components=part.stop - part.start, method="identical"))
+            else:
+                check_gradient(ledger, "same_as", name, judge_gradient(trial, name, policy, {}), context)
 
-    def _settle_output(self, ledger: Ledger, name: str, output: Array, comparison: Comparison) -> None:
-        settle_output(ledger, "same_as", name, output.shape, comparison, f"the output differs from {self.first}")
+    def _reworded(self, finding: Finding) -> Finding:
+        return finding._replace(message=f"under same_as, {finding.message}", location=self.place)
 
-    def _compare_gradients(self, ledger: Ledger, witness: Witness, second: GraphFunction) -> None:
-        rows = witness.upstreams.rows
-        second.differentiate(rows[-1])
-        actual = second.gradients(rows)
-        if np.array_equal(actual, witness.gradients):
-            for name, size in second.domain.sizes.items():
-                ledger.add(Check("same_as", "pass", name, components=size, method="identical"))
-            return
-        noise = np.array([second.gradient_noise(row, witness.precision) for row in rows])
-        comparison, at_kink = compare_gradients(witness, actual, further_noise=noise)
-        names, absent = second.domain.shapes, second.absent
-        settle_gradients(ledger, "same_as", witness, comparison, at_kink, names=names, absent=absent, versus=self.first)
 
-    def _report(self, ledger: Ledger, own: Ledger) -> None:
-        for position, finding in enumerate(own.findings):
-            own.findings[position] = finding._replace(message=f"under same_as, {finding.message}", location=self.place)
-        ledger.merge(own)
+def _trial(truth: Truth, second: GraphFunction, policy: Policy) -> Trial:
+    second.differentiate(truth.upstreams.rows[-1])
+    actual = Results(second.value[None, None], second.gradients(truth.upstreams.rows)[None])
+    return Trial(truth, second, actual, policy.precision)

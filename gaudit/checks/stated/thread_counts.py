@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.checks.behaviour import Runs
 from gaudit.checks.comparison import Comparison
+from gaudit.checks.judge.flaws import check_unsupported
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.verdicts import settle_unsupported
-from gaudit.checks.views.differentiable import Differentiable
-from gaudit.checks.views.graph_function import GraphFunction
-from gaudit.checks.witness import Witness
+from gaudit.checks.measure.conduct import Runs
+from gaudit.checks.truth.differentiable import Differentiable
+from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.truth.truth import Truth
 from gaudit.engine import threads
 from gaudit.engine.replay import Replay
 from gaudit.records.dtypes import Array
@@ -27,12 +27,12 @@ class _Result(NamedTuple):
     values: Array
 
 
-def check_threads(ledger: Ledger, witness: Witness, runs: Runs | None) -> None:
+def check_threads(ledger: Ledger, truth: Truth, runs: Runs | None) -> None:
     """Ask the subject if it computes on its own, and else the engine."""
-    counts, function = witness.problem.case.threads, witness.function
+    counts, function = truth.problem.case.threads, truth.function
     if runs and not runs.function.subject.sets_threads:
         why = "'threads' is unchecked: this subject fixes its number of threads when it starts"
-        settle_unsupported(ledger, witness, "threads", why)
+        check_unsupported(ledger, truth, "threads", why)
         return
     if runs and runs.function.subject.has_forward:
         found = {count: _of_subject(runs, count) for count in counts}

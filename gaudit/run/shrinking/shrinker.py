@@ -10,10 +10,9 @@ import numpy as np
 
 from gaudit.build.problem import Problem
 from gaudit.checks.audit import audit
+from gaudit.checks.edges.hunt import edges_for
+from gaudit.checks.edges.inputs import Edge
 from gaudit.checks.examination import Examination
-from gaudit.checks.hunting.edges import Edge
-from gaudit.checks.hunting.hunt import edges_for
-from gaudit.checks.witness import Witness
 from gaudit.records.case import Case, Expect, PerOutput, TensorSpec
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult
@@ -91,9 +90,9 @@ def _with_values_spelt_out(case: Case, edge_words: str | None) -> list[Case]:
     found: list[Case] = []
     needs_edges = bool(edge_words)
 
-    def collect(examination: Examination, witness: Witness) -> None:
+    def collect(examination: Examination, *_: object) -> None:
         problem = examination.problem
-        edges = edges_for(witness, examination.recording, examination.parties) if needs_edges else ()
+        edges = edges_for(examination) if needs_edges else ()
         for edge in edges:
             if edge.words == edge_words and _can_be_stated(edge):
                 found.append(_at_edge(case, problem, edge))

@@ -1,0 +1,67 @@
+"""Further runs of a subject that is wrong, to see what makes it right."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gaudit.checks.comparison import Comparison, finite, length
+from gaudit.checks.judge.rules import Tensor
+from gaudit.checks.measure.conduct import Runs
+from gaudit.checks.measure.rounding import Scatter, Trial
+from gaudit.checks.truth.subject_function import SubjectFunction
+from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS
+from gaudit.records.errors import SubjectError, Unsupported
+from gaudit.records.findings import Finding
+
+_ROUNDINGS = 8  # An error of up to so many roundoffs points at an arithmetic.
+_COARSER = [PRECISIONS["float32"], *(ARITHMETICS[name] for name in ("tf32", "bfloat16", "float8_e4m3fn"))]
+_USUAL_LOSSES = "a sum kept in the narrow dtype, an intermediate that overflows, or a formula that cancels"
+
+
+def kinder_conditions(runs: Runs, name: str, comparison: Comparison) -> Sequence[Finding]:
+    """Is the gradient right for contiguous tensors, or in float64?"""
+    function, part = runs.function, runs.function.domain.slices[name]
+
+    def is_right_with(**setting: str) -> bool:
+        try:
+            other = comparison._replace(actual=runs.again_with(**setting)[:, part])
+        except (SubjectError, Unsupported):
+            return False
+        return not other.wrong.any() and length(other.error) < length(comparison.error) / 4
+
+    if function.odd_layouts and is_right_with(layout="contiguous"):
+        return [layout_dependent(f"the gradient of {name} is right for contiguous tensors, but not", function, name)]
+    dtype = function.setting.dtype or function.problem.dtype
+    if dtype != "float64" and is_right_with(dtype="float64"):
+        message = f"the gradient of {name} is right in float64, but not in {dtype}, even allowing for its rounding"
+        return [Finding("precision-loss", "error", message, name, hint=f"usually {_USUAL_LOSSES}")]
+    return []
+
+
+def layout_dependent(what: str, function: SubjectFunction, name: str | None = None) -> Finding:
+    message = f"{what} when {' and '.join(function.odd_layouts)}"
+    hint = "usually a kernel that reads memory in order and ignores strides: use them, or copy first"
+    return Finding("layout-dependent", "error", message, name, hint=hint)
+
+
+def coarse_rounding(tensor: Tensor, comparison: Comparison, what: str) -> Finding | None:
+    """Is the error rounding? Then it changes when the inputs move by as much as an arithmetic of its size resolves."""
+    trial, own = tensor.trial, tensor.policy.precision
+    error = comparison.part(slice(None), slice(-1, None)).relative_error
+    levels = [own, *(each for each in _COARSER if each.roundoff > own.roundoff)]
+    level = next((each for each in levels if error <= _ROUNDINGS * each.roundoff), None)
+    if level is None:
+        return None
+    coarse = trial if level is own else Trial(trial.truth, trial.subject, trial.actual, level)
+    true = finite(tensor.of(coarse.true_nearby))
+    scatter = Scatter.of(np.where(comparison.judged, finite(tensor.of(coarse.actual_nearby) - true), 0.0), true)
+    if not length(scatter.noise) > max(length(scatter.bias), length(comparison.error) / 4):
+        return None
+    digits = math.floor(-math.log10(error or own.roundoff))
+    message = f"{what} keeps only about {digits} digit{'s' * (digits != 1)}: its error is rounding, but more than that of {own.name}"
+    if level is own:
+        return Finding("precision-loss", "error", message, hint=f"usually {_USUAL_LOSSES}")
+    key = "dtype" if own is FLOAT64 and level.name == "float32" else "compute"
+    hint = f"if the subject is meant to compute in {level.name} inside, add '{key}: {level.name}'; else look for {_USUAL_LOSSES}"
+    return Finding("precision-loss", "error", message, hint=hint)

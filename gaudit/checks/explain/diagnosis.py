@@ -1,0 +1,161 @@
+"""Naming what is wrong with a gradient. Each code is a hypothesis that the evidence must bear out."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from gaudit.checks.comparison import Comparison, finite, length
+from gaudit.checks.explain.hypotheses import (
+    EXPECTED,
+    TRUE,
+    Evidence,
+    constant_factor,
+    rearrangement,
+    the_one_contribution,
+)
+from gaudit.checks.explain.whereabouts import describe_place
+from gaudit.records.findings import Finding
+
+USUAL_CAUSES = {
+    "non-finite": "usually a division by a value that can be 0, or 0 * inf from a branch that is masked too late",
+    "bad-subgradient": "at a tie the tied elements must share one gradient, and at a kink the slope must lie "
+    "between those of the two sides",
+    "sign-flipped": "usually a lost minus sign, or two operands' gradients swapped",
+    "scaled": "usually a wrong constant, a mean taken for a sum, or one of several equal terms left out",
+    "permuted": "usually a transpose, flip or shift that the backward pass repeats instead of undoing",
+    "not-accumulated": "usually '=' where '+=' is needed: an assignment to repeated indices, or a racing write",
+    "ignores-upstream": "usually the incoming gradient is not multiplied in, or is read in the wrong order; a test of "
+    "sum(output) cannot see this",
+    "missing": "usually a detached value, a forgotten input, or a mask or loop that leaves these components out",
+    "spurious": "usually a mask that the forward pass applies and the backward pass does not",
+    "mismatch": "compare the worst components with the derivative worked out by hand; a fault in one region "
+    "usually lies in a boundary, tail or block case",
+}
+_ONLY_THE_DIAGONAL = "has only what each element sends to its own output, not to the others"
+
+Statement: TypeAlias = tuple[str, str]  # A finding's code, and what is so.
+
+
+def diagnose(evidence: Evidence, causes: Sequence[Finding] = ()) -> list[Finding]:
+    """Return every finding that is true of the gradient, after the `causes` that other tests have found."""
+    name, comparison = evidence.name, evidence.comparison
+    statements = list(_statements(evidence))
+    if any(code in ("scaled", "sign-flipped") for code, _ in statements) and comparison.actual.shape[1] > 1:
+        causes = [each for each in causes if each.code != "precision-loss"]  # Rounding does not multiply.
+    if any(each.code == "layout-dependent" for each in causes):  # Then these are coincidences of equal values.
+        statements = [each for each in statements if each[0] not in ("scaled", "ignores-upstream")]
+    if causes:
+        statements = [each for each in statements if each[0] not in ("mismatch", "ignores-upstream")]
+    elif not statements:
+        statements = [("mismatch", _how_far(evidence))]
+
+    place = "" if evidence.is_diffuse else _place(evidence)
+    findings = list(causes)
+    for code, statement in statements:
+        is_everywhere = code in ("scaled", "sign-flipped", "permuted", "ignores-upstream") or evidence.is_absent
+        statement = statement.replace(TRUE, evidence.versus)
+        message = f"the gradient of {name} {statement}" + ("" if is_everywhere or not place else f", {place}")
+        findings.append(Finding(code, "error", message, name, hint=_hint(code, statement, evidence.versus)))
+    first, row = findings[0], comparison.worst_row()
+    if row > evidence.upstreams.ones and first.code != "ignores-upstream":
+        first = first._replace(message=f"{first.message}, under a random upstream")
+    return [first, *findings[1:]]
+
+
+def digits_in_common(comparison: Comparison) -> int | None:
+    """How many digits of their largest the wrong values share with the reference, if that is as many as 4."""
+    error = comparison.error.max(initial=0.0) / np.abs(finite(comparison.reference)).max(initial=0.0)
+    return (
+        round(-math.log10(error))
+        if 0 < error < 1e-4 and comparison.part(comparison.wrong.any(0)).relative_error < 1e-2
+        else None
+    )
+
+
+def _how_far(evidence: Evidence) -> str:
+    if digits := digits_in_common(evidence.comparison):
+        return f"agrees with the true one to only about {digits} digits"
+    if evidence.is_diffuse:
+        return (
+            f"differs from the true one by {evidence.comparison.relative_error:.1%} of its norm, at nearby inputs too"
+        )
+    return "differs from the true one"
+
+
+def _hint(code: str, statement: str, versus: str) -> str:
+    if versus == EXPECTED:
+        return "'expect.grad' is the gradient under the case's 'upstream', which is ones unless it is stated"
+    if versus != TRUE:
+        return "two ways to write one function can differ in their gradients by a stop_gradient or a cast"
+    if statement.startswith("agrees"):
+        return "usually an approximation, a constant with few digits, or a value kept in a narrower type: see 'dtype' and 'compute'"
+    if statement == _ONLY_THE_DIAGONAL:
+        return "usually an elementwise rule for an operation, such as a softmax or a norm, whose outputs share a sum"
+    return USUAL_CAUSES[code]
+
+
+def _place(evidence: Evidence) -> str:
+    actual, reference, _, judged = evidence.comparison
+    wrong, examined = np.ravel(evidence.comparison.wrong.any(0)), judged.any(0).sum()
+    if examined < len(wrong) / 2:
+        return f"at {wrong.sum():,} of the {examined:,} components that were examined"
+    matters = (judged & ((reference != 0) | (actual != 0))).any(0) | wrong
+    shape = evidence.shape
+    return describe_place(evidence.name, wrong.reshape(shape), matters.reshape(shape), evidence.inputs)
+
+
+def _statements(evidence: Evidence) -> Iterator[Statement]:
+    """Yield what is true of the gradient, the most telling first."""
+    comparison, wrong = evidence.comparison, evidence.comparison.wrong
+    if (is_broken := wrong & ~np.isfinite(comparison.actual)).any():
+        kind = "NaN" if np.isnan(comparison.actual[is_broken]).any() else "infinite"
+        yield "non-finite", f"is {kind} where the output is finite"
+        return
+    if evidence.at_kink is not None and wrong.any() and not (wrong & ~evidence.at_kink).any():
+        yield "bad-subgradient", "is none of the valid choices at a kink or tie"
+        return
+    if factor := constant_factor(comparison):
+        yield ("sign-flipped", "is the negative of the true one") if factor == -1 else ("scaled", _times(factor))
+    elif evidence.is_diffuse:
+        return
+    elif order := rearrangement(comparison, evidence.shape):
+        yield "permuted", f"holds the right values {order}"
+    elif evidence.versus != EXPECTED and (kept := the_one_contribution(evidence)):
+        if kept == "own":
+            yield "mismatch", _ONLY_THE_DIAGONAL
+        else:
+            yield "not-accumulated", "keeps one contribution where several must be added"
+    else:
+        yield from _misplaced_zeros(evidence)
+    yield from _ignored_upstream(evidence)
+
+
+def _misplaced_zeros(evidence: Evidence) -> Iterator[Statement]:
+    actual, reference, bound, _ = evidence.comparison
+    wrong = evidence.comparison.wrong
+    is_missing = wrong & (actual == 0)
+    is_spurious = wrong & (np.abs(reference) <= np.minimum(bound, 1e-6 * np.abs(actual)))
+    if (wrong & ~is_missing & ~is_spurious).any():
+        return
+    if is_missing.any():
+        yield "missing", "is absent" if evidence.is_absent else "is zero where the true one is not"
+    if is_spurious.any():
+        yield "spurious", "is not zero where the true one is"
+
+
+def _ignored_upstream(evidence: Evidence) -> Iterator[Statement]:
+    actual, reference, bound, judged = evidence.comparison
+    wrong, ones = evidence.comparison.wrong, evidence.upstreams.ones
+    is_telling = (judged[ones] & (np.abs(reference[ones]) > bound[ones]) & wrong.any(0)).any()
+    is_gross = length((actual - reference)[-1, wrong[-1]]) > length(reference[-1, wrong[-1]]) / 64  # Not rounding.
+    if is_telling and is_gross and not wrong[ones].any() and wrong[evidence.upstreams.random].any(1).all():
+        is_unmoved = (actual[-1] == actual[ones]).all()
+        effect = "it is the same for any other" if is_unmoved else "it sends any other astray"
+        yield "ignores-upstream", f"is right only when the upstream is all ones: {effect}"
+
+
+def _times(factor: float) -> str:
+    digits = max(4, 2 - int(np.floor(np.log10(abs(factor - 1)))))
+    return f"is {factor:.{digits}g} times the true one"

@@ -1,0 +1,188 @@
+"""The findings and the evidence for a check that has failed, and the notes on what was not checked."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from gaudit.checks.comparison import Comparison, finite
+from gaudit.checks.explain import origins
+from gaudit.checks.explain.causes import coarse_rounding, kinder_conditions
+from gaudit.checks.explain.diagnosis import diagnose, digits_in_common
+from gaudit.checks.explain.hypotheses import TRUE, Evidence
+from gaudit.checks.judge.tensor import Judgement
+from gaudit.checks.measure.conduct import Runs
+from gaudit.checks.measure.refutation import error_by_step
+from gaudit.checks.policy import Rule
+from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.truth.truth import Truth
+from gaudit.records.dtypes import Array, Shape
+from gaudit.records.findings import Finding
+from gaudit.records.results import Check
+
+Failure: TypeAlias = tuple[Check, *tuple[Finding, ...]]
+
+_MOST_CURVES = 4
+_AVOID_THE_POLE = "keep that operand off the singular value: add an epsilon, or mask it before the operation too"
+
+
+class Context(NamedTuple):
+    """What else is known about whoever gave the gradient."""
+
+    runs: Runs | None = None  # Of code that can be run again under other conditions.
+    absent: Collection[str] = ()
+    is_other_function: bool = False
+    versus: str = TRUE
+
+
+def failed(check: Check, comparison: Comparison, shape: Shape) -> Check:
+    return check._replace(verdict="fail", wrong=int(comparison.wrong.any(0).sum()), picture=comparison.picture(shape))
+
+
+def of_values(check: Check, comparison: Comparison, shape: Shape, message: str, hint: str | None = None) -> Failure:
+    check = failed(check, comparison, shape)
+    place = f", at {check.wrong:,} of {check.components:,} components" if comparison.actual.size > 1 else ""
+    return check, Finding("forward-mismatch", "error", message + place, hint=hint, worst=comparison.worst(shape))
+
+
+def unless_equal(check: Check, comparison: Comparison, shape: Shape, message: str, hint: str | None = None) -> Failure:
+    """The check as a pass, or as a failure of these values."""
+    return (
+        of_values(check, comparison, shape, message, hint)
+        if comparison.wrong.any()
+        else (check._replace(verdict="pass"),)
+    )
+
+
+def of_output(check: Check, judgement: Judgement, label: str, versus: str) -> Failure:
+    assert check.output
+    comparison, shape = _shown(judgement), judgement.tensor.trial.truth.function.codomain.shapes[check.output]
+    if rounding := coarse_rounding(judgement.tensor, comparison, label):
+        return failed(check, comparison, shape), rounding._replace(worst=comparison.worst(shape))
+    if digits := digits_in_common(comparison):
+        hint = "the difference repeats, so it is no rounding of the dtype: compare constants such as eps, and approximations"
+        return of_values(check, comparison, shape, f"{label} agrees with {versus} to only about {digits} digits", hint)
+    hint = "the two compute different functions: compare their arguments and defaults"
+    return of_values(check, comparison, shape, f"{label} differs from {versus}", hint)
+
+
+def of_gradient(check: Check, judgement: Judgement, context: Context) -> Failure:
+    name = check.input
+    assert name
+    comparison, shown, truth = judgement.comparison, _shown(judgement), judgement.tensor.trial.truth
+    at_kink = np.broadcast_to(judgement.standing.at_kink, comparison.actual.shape[1])
+    evidence = evidence_of(truth, name, comparison, context)._replace(at_kink=at_kink, is_diffuse=judgement.is_diffuse)
+    if not context.is_other_function and (
+        rounding := coarse_rounding(judgement.tensor, shown, f"the gradient of {name}")
+    ):
+        findings = [rounding._replace(input=name)]
+    else:
+        findings = diagnose(evidence, _causes(name, comparison, context))
+    return _with_evidence(check, truth, shown, findings)
+
+
+def of_components(check: Check, truth: Truth, comparison: Comparison, context: Context) -> Failure:
+    """Finite differences have refuted these."""
+    name = check.input
+    assert name
+    findings = diagnose(evidence_of(truth, name, comparison, context), _causes(name, comparison, context))
+    return _with_evidence(check, truth, comparison, findings)
+
+
+def of_choices(check: Check, truth: Truth, comparison: Comparison, context: Context) -> Failure:
+    name = check.input
+    assert name
+    evidence = evidence_of(truth, name, comparison, context)._replace(at_kink=np.ravel(comparison.wrong.any(0)))
+    check, finding, *_ = _with_evidence(check, truth, comparison, diagnose(evidence))
+    if not isinstance(function := truth.function, GraphFunction):
+        return check, finding
+    origin = function.graph.nodes[min(function.ties)].origin
+    hint = "each operation picks a valid slope at its own kink, but together they give one that no side has"
+    return check, finding._replace(node=str(origin), location=origin.location, hint=hint)
+
+
+def of_non_finite(check: Check, truth: Truth, broken: Array, context: Context) -> Failure:
+    """No true value is known there."""
+    name = check.input
+    assert name
+    function, gradients = truth.function, truth.gradients[:, truth.function.domain.slices[name]]
+    if not isinstance(function, GraphFunction):
+        comparison = Comparison.of(gradients, np.where(broken, 0.0, gradients), 0.0)
+        check, *findings = of_components(check, truth, comparison, context)
+        return check, *(
+            each._replace(worst=tuple(one._replace(reference=np.nan) for one in each.worst)) for each in findings
+        )
+    row = int((~np.isfinite(gradients[:, broken])).any(1).argmax())
+    birth = origins.birth_of_gradient(function, name, truth.upstreams.rows[row], broken)
+    kind = "NaN" if np.isnan(gradients[row, broken]).any() else "infinite"
+    first = [int(at) for at in np.unravel_index(broken.argmax(), function.domain.shapes[name])]
+    place = f" at {broken.sum():,} of {broken.size:,} components, such as {first}," if broken.size > 1 else ""
+    message = f"the gradient of {name} is {kind}{place} although the output is finite: it starts in {birth}"
+    return check, origins.finding_at(birth.origin, "non-finite", "error", message, name, _AVOID_THE_POLE)
+
+
+def evidence_of(truth: Truth, name: str, comparison: Comparison, context: Context) -> Evidence:
+    inputs = {other: each.values for other, each in truth.problem.inputs.items()}
+    return Evidence(
+        name, comparison, truth.function, truth.upstreams, inputs, None, name in context.absent, context.versus
+    )
+
+
+def _causes(name: str, comparison: Comparison, context: Context) -> Sequence[Finding]:
+    belongs = Finding("forward-mismatch", "error", f"the gradient of {name} belongs to that wrong output", name)
+    return [
+        *(kinder_conditions(context.runs, name, comparison) if context.runs else ()),
+        *[belongs] * context.is_other_function,
+    ]
+
+
+def _shown(judgement: Judgement) -> Comparison:
+    """Where only the norm convicts, the components that carry most of the error are shown as the wrong ones."""
+    comparison, standing = judgement.comparison, judgement.standing
+    if comparison.wrong.any():
+        return comparison
+    share = np.minimum(standing.whole, standing.noise) / np.sqrt(standing.error.shape[1])
+    return comparison._replace(
+        bound=np.broadcast_to(share, standing.error.shape), judged=standing.judged & (standing.error != 0)
+    )
+
+
+def _with_evidence(check: Check, truth: Truth, comparison: Comparison, findings: Sequence[Finding]) -> Failure:
+    """Add the picture, the worst components, and for the first inputs the error against the step."""
+    name = check.input
+    assert name
+    domain, row = truth.function.domain, comparison.worst_row()
+    check = failed(check, comparison, domain.shapes[name])
+    if name in list(domain.shapes)[:_MOST_CURVES]:
+        worst = int(finite(comparison.excess[row]).argmax())
+        place, claimed = domain.slices[name].start + worst, comparison.actual[row, worst]
+        check = check._replace(error_by_step=error_by_step(truth.function, truth.upstreams.rows[row], place, claimed))
+    return check, findings[0]._replace(worst=comparison.worst(domain.shapes[name])), *findings[1:]
+
+
+def notes_on_gaps(truth: Truth) -> Iterator[Finding]:
+    function = truth.function
+    for gap in (gap for gap in truth.gaps if gap.rule not in (Rule.FAULTY_TRUTH, Rule.NOT_COMPUTED)):  # Told elsewhere.
+        for name, part in function.domain.slices.items():
+            if count := int(np.count_nonzero(gap.components[part])):
+                why = gap.why or "it has a pole there"
+                message = (
+                    f"the gradient of {name} is unchecked at {count:,} of {part.stop - part.start:,} components: {why}"
+                )
+                if gap.node is not None and isinstance(function, GraphFunction):
+                    yield origins.finding_at(function.graph.nodes[gap.node].origin, "unchecked", "note", message, name)
+                else:
+                    yield Finding("unchecked", "note", message, name)
+    if truth.detached:
+        message = (
+            f"{truth.detached:,} elements of the outputs are marked as having no gradient, so they get no upstream"
+        )
+        yield Finding("unchecked", "note", message)
+
+
+def note_on_untried_kinks(truth: Truth) -> Finding:
+    if not isinstance(function := truth.function, GraphFunction):
+        return Finding("unchecked", "note", "the inputs sit on a kink, so the gradient was checked nearby")
+    origin = function.graph.nodes[min(function.ties)].origin
+    message = f"{origin} sits on a kink or tie; only the piece that it picks was checked, as the graph is large"
+    return origins.finding_at(origin, "unchecked", "note", message, None)

@@ -1,0 +1,123 @@
+"""Does the graph itself survive its dtype?"""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+
+import numpy as np
+
+from gaudit.checks.comparison import length
+from gaudit.checks.explain.harm import Cause, Damage, Harm, harm, narrow_values
+from gaudit.checks.explain.origins import finding_at
+from gaudit.checks.judge.tensor import Judgement
+from gaudit.checks.ledger import Ledger
+from gaudit.checks.policy import MEANINGFUL, Rule
+from gaudit.checks.progress import announce
+from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.truth.truth import Truth
+from gaudit.engine import Graph
+from gaudit.records.dtypes import FLOAT64, Precision
+from gaudit.records.findings import Finding
+
+_ELEMENTS_FOR_TWO_RUNS = 1e7
+_DUST = 1e-12
+
+
+def warn_of_lost_digits(
+    ledger: Ledger,
+    truth: Truth,
+    precision: Precision,
+    outputs: Mapping[str, Judgement],
+    gradients: Mapping[str, Judgement],
+) -> None:
+    """Say so where a subject is not blamed, because the function itself does not survive the dtype."""
+
+    def is_lost(judgement: Judgement) -> bool:
+        is_far = Rule.SAME_IN_DTYPE.label in judgement.excused and judgement.comparison.relative_error > MEANINGFUL / 4
+        return is_far or bool(judgement.excused.keys() & {Rule.LOST_IN_DTYPE.label, Rule.BEYOND_RANGE.label})
+
+    lost = [name for name, each in gradients.items() if is_lost(each)]
+    if isinstance(function := truth.function, GraphFunction):
+        has_doubt = any(each.verdict == "inconclusive" for each in gradients.values())
+        if precision is not FLOAT64 and (lost or has_doubt or any(map(is_lost, outputs.values()))):
+            warn_of_precision_loss(ledger, truth, precision, function, function.domain.shapes)
+        return
+    for name in [*lost, *[None][: any(map(is_lost, outputs.values()))]]:
+        what = f"the gradient of {name}" if name else "the output"
+        message = f"{what} overflows or loses most of its digits in {precision.name}, as the plain function does"
+        ledger.note(Finding("precision-loss", "warning", message, name, hint="rescale, or keep this in a wider dtype"))
+
+
+def warn_of_precision_loss(
+    ledger: Ledger, truth: Truth, precision: Precision, function: GraphFunction, names: Collection[str] = ()
+) -> list[Cause]:
+    """A zero has no digits to lose. `names` are inputs whose gradient is known not to be zero, however small."""
+    announce(f"a run in {precision.name}")
+    names = {*names, *_above_dust(truth)}
+    # The case's own upstream may cancel to zero, so under it only an overflow counts.
+    rows = {-1: names, 0: set()} if function.affords(1, _ELEMENTS_FOR_TWO_RUNS) else {-1: names}
+    for row, with_digits in rows.items():
+        if not (spoilt := list(_spoilt(truth, precision, function, row, with_digits))):
+            continue
+        damage, causes = Damage(function, truth.upstreams.rows[row], precision), []
+        for name, index, found in spoilt:
+            cause = damage.cause(index, found)
+            is_weight = truth.problem.model and name and truth.problem.inputs[name].is_weight
+            if not (is_weight and found.is_finite and _shares_cancel(function.graph, index, cause)):
+                ledger.note(_warning(function, name, found, cause))
+                causes.append(cause)
+        if causes:
+            return causes
+    return []
+
+
+def _above_dust(truth: Truth) -> list[str]:
+    """The inputs whose gradient is more than what an exact cancellation leaves."""
+    sizes = {name: length(truth.gradients[-1, part]) for name, part in truth.function.domain.slices.items()}
+    largest = max(filter(math.isfinite, [length(truth.upstreams.rows[-1]), *sizes.values()]))
+    return [name for name, size in sizes.items() if size > _DUST * largest]
+
+
+def _spoilt(
+    truth: Truth, precision: Precision, function: GraphFunction, row: int, with_digits: Collection[str]
+) -> Iterator[tuple[str | None, int, Harm]]:
+    """Yield (the input, or None for an output; the node; the harm) under one upstream."""
+    results = narrow_values(function, truth.upstreams.rows[row], [*function.outputs, *function.gradient_nodes])
+    outputs, gradients, judged = results[: len(function.outputs)], results[len(function.outputs) :], truth.judged
+    for index, narrow in zip(function.outputs, outputs, strict=True):
+        if (found := harm(function.graph.values[index], narrow, precision)) and not found.is_finite:
+            yield None, index, found
+    parts = function.domain.slices.items()
+    for (name, part), index, narrow in zip(parts, function.gradient_nodes, gradients, strict=True):
+        exact = truth.gradients[row, part]
+        exact = exact if judged[part].all() else np.where(judged[part], exact, np.nan)
+        found = harm(exact, narrow.reshape(-1), precision)
+        if found and (name in with_digits or not found.is_finite):
+            yield name, index, found
+
+
+def _shares_cancel(graph: Graph, gradient: int, cause: Cause) -> bool:
+    """Whether the harm starts only where the gradients from a weight's several uses are added up.
+
+    Exporters merge tensors that are equal, such as a new bias and a running mean, whose gradients are opposite.
+    """
+    while (primitive := graph.nodes[gradient].primitive) and primitive.name == "add":
+        if gradient == cause.node:
+            return True
+        gradient = graph.nodes[gradient].args[0]
+    return False
+
+
+def _warning(function: GraphFunction, name: str | None, found: Harm, cause: Cause) -> Finding:
+    graph = function.graph
+    primitive, args, _, origin = graph.nodes[cause.node]
+    if primitive is None:
+        what = f"the input {origin.name}"
+    elif primitive.name == "to_float" and graph.nodes[args[0]].primitive is None and args[0] not in graph.inputs:
+        what = f"a constant of {origin}"
+    else:
+        what = f"the gradient through {origin}" if origin.backward else f"the result of {origin}"
+    subject = "the output" if name is None else f"the gradient of {name}"
+    effect = str(found) if found.is_finite else f"is not finite in {found.dtype}"
+    message = f"{subject} {effect}: {what}, of size {cause.size:.3g}, {cause.harm}{cause.sequel}"
+    hint = "rescale there, or keep that operation in a wider dtype"
+    return finding_at(origin, "precision-loss", "warning", message, name, hint)

@@ -1,1 +1,0 @@
-"""The witness that needs no gradient code: differences of a function's own values."""

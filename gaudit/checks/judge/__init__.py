@@ -1,0 +1,1 @@
+"""From numbers to verdicts, under the rules of the policy."""

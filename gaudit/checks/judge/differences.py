@@ -1,0 +1,169 @@
+"""Is the truth's own gradient right? Finite differences of its forward pass decide, for each input."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from gaudit.checks.comparison import Comparison, finite, stated_bound
+from gaudit.checks.explain import failures
+from gaudit.checks.ledger import Ledger
+from gaudit.checks.measure.verification import Resolution, Verification
+from gaudit.checks.policy import (
+    BESIDE_A_KINK,
+    ELEMENTS_FOR_EVIDENCE,
+    MEANINGFUL,
+    NEGLIGIBLE,
+    QUICK_STEP,
+    SHARES_FOR_A_COMPONENT,
+    Policy,
+    Rule,
+)
+from gaudit.checks.truth.subject_function import SubjectFunction
+from gaudit.checks.truth.truth import Truth
+from gaudit.records.dtypes import FLOAT64, Array
+from gaudit.records.results import Check
+
+
+def check_differences(ledger: Ledger, truth: Truth, policy: Policy, context: failures.Context) -> None:
+    rules, domain = list[Rule](), truth.function.domain
+    if truth.has_kinks and isinstance(truth.function, SubjectFunction) and Rule.CHECKED_NEARBY in policy.rules:
+        truth, context = _beside_its_kinks(truth, truth.function, policy), context._replace(runs=None)
+        rules.append(Rule.CHECKED_NEARBY)
+    pending, slack = list(domain.shapes), _slack(truth, policy)
+    while pending:  # The first proof of a fault ends a verification, so the other inputs need another.
+        included = truth.judged & domain.vector((np.array(name in pending) for name in domain.shapes), bool)
+        verification, refutation, resolutions = _verified(truth, included, policy, slack)
+        used = [*rules, *([_rule_for_slack(policy)] if verification.refutation and not policy.tolerance else [])]
+        refuted = [name for name in pending if refutation and refutation.part(domain.slices[name]).wrong.any()]
+        for name in refuted or pending:
+            check = _check(truth, name, [] if refuted else used)
+            if refuted and refutation:
+                ledger.add(*failures.of_components(check, truth, refutation.part(domain.slices[name]), context))
+            else:
+                _settle(ledger, check, name, verification, resolutions[name], slack)
+        pending = [name for name in pending if refuted and name not in refuted]
+        if not (policy.is_thorough and truth.function.affords(200 * len(pending), ELEMENTS_FOR_EVIDENCE)):
+            break
+    for name in pending:
+        doubt = f"the gradient of {name} was not pursued once another had failed"
+        ledger.add(Check("numeric", "inconclusive", name, components=domain.sizes[name]), doubt=doubt)
+
+
+def _rule_for_slack(policy: Policy) -> Rule:
+    return Rule.NARROW_CONSTANTS if policy.is_thorough else Rule.INVENTED_INPUT
+
+
+def _slack(truth: Truth, policy: Policy) -> Array | None:
+    """What a black box's gradient may be off by, even in a wide run."""
+    if truth.source != "subject":
+        return None
+    if policy.tolerance:
+        return stated_bound(truth.gradients, policy.tolerance)
+    is_wider = truth.function.precision.roundoff < policy.precision.roundoff
+    if _rule_for_slack(policy) not in policy.rules or (policy.is_thorough and not is_wider):
+        return None
+    sizes = np.abs(finite(truth.gradients))
+    for part in truth.function.domain.slices.values():
+        sizes[:, part] += np.maximum(
+            sizes[:, part].max(1, keepdims=True, initial=0.0), sizes[-1, part].max(initial=0.0)
+        )
+    slack: Array = SHARES_FOR_A_COMPONENT * (policy.share if policy.is_thorough else policy.share_at_an_edge) * sizes
+    return slack
+
+
+def _verified(
+    truth: Truth, included: Array, policy: Policy, slack: Array | None
+) -> tuple[Verification, Comparison | None, Mapping[str, Resolution]]:
+    """Slack blunts a random direction far more than one component, so it is granted only once it is needed."""
+    strict = Verification(truth, included, policy)
+    if slack is None or not strict.refutation:
+        return strict, strict.refutation, strict.resolutions
+    if (refutation := strict.refutation.widened(slack)).wrong.any():
+        return strict, refutation, strict.resolutions
+    if refutation.judged.all(where=included):  # Each component was measured on the way.
+        function = truth.function
+        steps = {name: QUICK_STEP * size for name, size in function.typical.items()}
+        parts = function.domain.slices.items()
+        return (
+            strict,
+            None,
+            {
+                name: Resolution(*refutation.part(part).detectable(), steps[name], is_settled=True)
+                for name, part in parts
+            },
+        )
+    lenient = Verification(truth, included, policy, slack)
+    return strict, lenient.refutation, lenient.resolutions
+
+
+def _check(truth: Truth, name: str, rules: list[Rule]) -> Check:
+    judged = truth.judged[truth.function.domain.slices[name]]
+    count = int(np.count_nonzero(judged))
+    excused = truth.excused(name) | {rule.label: count for rule in rules if count}
+    return Check(
+        "numeric", "pass", name, components=judged.size, unchecked=judged.size - count or None, excused=excused
+    )
+
+
+def _settle(
+    ledger: Ledger, check: Check, name: str, verification: Verification, resolution: Resolution, slack: Array | None
+) -> None:
+    part = verification.function.domain.slices[name]
+    relative, included = resolution.relative, verification.included[part]
+    if slack is not None:  # An error within it would have been forgiven.
+        sizes = np.abs(verification.gradients[:, part])
+        relative = max(relative, float(np.min(slack[:, part] / sizes, initial=np.inf, where=included & (sizes > 0))))
+    if resolution.step:
+        method = "random directions" if resolution.is_directional else "each component"
+        check = check._replace(method=method, step=resolution.step)
+    if not included.size or Rule.CONSTANT.label in check.excused:
+        ledger.add(check)
+    elif not included.any():
+        doubt = f"no component of the gradient of {name} could be judged at these inputs"
+        ledger.add(check._replace(verdict="inconclusive"), doubt=doubt)
+    elif resolution.is_settled and relative < MEANINGFUL:
+        ledger.add(check._replace(detectable_error=relative))
+    elif Rule.ZERO in verification.policy.rules and _is_shown_zero(name, verification, resolution):
+        excused = {**check.excused, Rule.ZERO.label: int(np.count_nonzero(included))}
+        ledger.add(check._replace(excused=excused, detectable_absolute_error=resolution.absolute or None))
+    else:
+        ledger.add(check._replace(verdict="inconclusive"), doubt=_doubt(name, verification, resolution))
+
+
+def _is_shown_zero(name: str, verification: Verification, resolution: Resolution) -> bool:
+    function = verification.function
+    if function.holds_choices and name in function.absent:
+        return True
+    if not (resolution.is_settled and verification.claims_zero(name)):
+        return False
+    if function.holds_choices or function.precision is FLOAT64:
+        return function.holds_choices or resolution.absolute * function.typical[name] <= NEGLIGIBLE
+    # Coarse arithmetic hides small slopes, so there the output must not move at all, even under large steps.
+    points, part = np.tile(function.point, (2, 1)), function.domain.slices[name]
+    points[:, part] += (
+        np.array([[0.5], [-0.5]])
+        * function.scale[part]
+        * np.random.default_rng(0).uniform(0.5, 1, part.stop - part.start)
+    )
+    return not verification.gradients[:, part].any() and bool((function.values(points) == function.value).all())
+
+
+def _doubt(name: str, verification: Verification, resolution: Resolution) -> str:
+    function = verification.function
+    if verification.step:
+        fault = f"a step of {verification.step:g} is too coarse or too fine to judge the gradient of {name}"
+        return f"{fault}: remove 'step'"
+    if not resolution.is_settled:
+        return f"finite differences for {name} settle at no step: the function is too rough, or a pole or jump too near"
+    doubt = f"rounding in {function.precision.name} hides the effect of {name} on the output from finite differences"
+    return doubt if function.holds_choices else f"{doubt}: add a 'graph' or a 'reference'"
+
+
+def _beside_its_kinks(truth: Truth, function: SubjectFunction, policy: Policy) -> Truth:
+    """The truth at a point off every kink, and on whichever side keeps it within its domain."""
+    step = BESIDE_A_KINK * function.scale * np.random.default_rng([policy.seed, 5]).uniform(-1, 1, function.domain.size)
+    upwards, towards_zero = np.abs(step), np.where(function.point > 0, -1, 1) * np.abs(step)
+    points = function.domain.project(function.point + np.array([step, upwards, towards_zero]))
+    moved = function.at(points[np.isfinite(function.values(points)).sum(1).argmax()])
+    gaps = [gap for gap in truth.gaps if gap.rule is not Rule.JUMP]
+    return truth._replace(function=moved, gradients=moved.gradients(truth.upstreams.rows), gaps=gaps)

@@ -1,0 +1,131 @@
+"""Faults that show without a comparison: values that are not finite, invalid slopes, and a subject's conduct."""
+
+import numpy as np
+
+from gaudit.checks.comparison import Comparison, finite, rounding_bound, typical_sizes
+from gaudit.checks.explain import failures, origins
+from gaudit.checks.explain.causes import layout_dependent
+from gaudit.checks.ledger import Ledger
+from gaudit.checks.measure.conduct import Runs
+from gaudit.checks.policy import SHARES_BETWEEN_CALLS, Policy
+from gaudit.checks.truth.establish import Flaws
+from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.truth.subject_function import SubjectFunction
+from gaudit.checks.truth.truth import Truth
+from gaudit.records.dtypes import Array
+from gaudit.records.errors import SubjectError
+from gaudit.records.findings import Finding
+from gaudit.records.results import Check
+
+
+def check_flaws(ledger: Ledger, truth: Truth, flaws: Flaws, context: failures.Context, *, is_audited: bool) -> None:
+    """The faults of a graph or reference that only serves as the truth are warnings: the subject is not to blame."""
+    function, own = truth.function, ledger.fresh()
+    ledger.note(*failures.notes_on_gaps(truth))
+    for name, part in function.domain.slices.items():
+        if (broken := flaws.non_finite[part]).any():
+            check = Check("finite", "fail", name, components=broken.size, wrong=int(broken.sum()))
+            own.add(*failures.of_non_finite(check, truth, broken, context))
+        if flaws.invalid and (invalid := flaws.invalid.part(part)).wrong.any():
+            own.add(*failures.of_choices(Check("kink", "fail", name, components=broken.size), truth, invalid, context))
+    if flaws.on_kinks is None:
+        ledger.note(failures.note_on_untried_kinks(truth))
+    elif flaws.on_kinks and not flaws.invalid:
+        ledger.add(Check("kink", "pass", components=flaws.on_kinks))
+    if is_audited:
+        ledger.merge(own)
+    else:
+        owner = f"in the {truth.source} itself"
+        ledger.note(*(each._replace(severity="warning", message=f"{owner}, {each.message}") for each in own.findings))
+
+
+def check_nan_output(ledger: Ledger, truth: Truth, value: Array, gradients: Array) -> None:
+    """`value` and `gradients` are those of whatever is under audit, at the case's own inputs."""
+    problem, function = truth.problem, truth.function
+    is_nan, broken = np.isnan(value) & np.isnan(function.value), np.ravel((~np.isfinite(gradients)).any(0))
+    if not (is_nan.any() and broken.any()) or problem.case.expect.output or problem.case.test_data:
+        return  # Expected values that are not NaN there fail in their own check.
+    if not all(
+        np.isfinite(each.values).all() for each in problem.inputs.values() if not (each.is_weight and problem.model)
+    ):
+        return
+    message = f"the output is NaN at finite inputs, at {is_nan.sum():,} of {is_nan.size:,} components"
+    finding = Finding(
+        "non-finite", "error", message, hint="mask or clamp the operand before the operation that gives NaN"
+    )
+    if isinstance(function, GraphFunction):
+        birth = origins.birth_of_output(function)
+        finding = origins.finding_at(
+            birth.origin, "non-finite", "error", f"{message}: it starts in {birth}", None, finding.hint
+        )
+    if problem.model and any(
+        each.name not in problem.case.inputs and not problem.inputs[each.name].is_weight
+        for each in problem.model.inputs
+    ):
+        ledger.add(
+            Check("finite", "inconclusive"), doubt=f"{finding.message}; the inputs were made up, so give real ones"
+        )
+        return
+    names = [name for name, part in function.domain.slices.items() if broken[part].any()]
+    ledger.add(
+        Check("finite", "fail", names[0]),
+        finding._replace(message=f"{finding.message}, and the gradient of {names[0]} is not finite", input=names[0]),
+    )
+    for name in names[1:] if "non-finite" not in ledger.allow else ():
+        ledger.add(Check("finite", "fail", name))
+
+
+def check_conduct(ledger: Ledger, runs: Runs, policy: Policy) -> None:
+    function, findings = runs.function, []
+    for name, shape in runs.misshapen.items():
+        message = f"the gradient of {name} has shape {list(shape)}, and {name} has {list(function.domain.shapes[name])}"
+        hint = "a gradient must be summed over the axes along which its input was broadcast"
+        findings.append(Finding("wrong-shape", "error", message, name, hint=hint))
+    for name in runs.mutated:
+        is_input = name in function.problem.inputs
+        hint = "its caller may read that again; if the write is intended, add 'allow: [mutates-input]'"
+        message = f"the subject writes to {'its input ' + name if is_input else 'the upstream'}"
+        findings.append(Finding("mutates-input", "error", message, name if is_input else None, hint=hint))
+    ledger.add(Check("behaviour", "fail" if findings else "pass"), *findings)
+
+    again, first = function.ask(function.point, runs.upstreams.rows[-1]).gradient, runs.gradients[-1]
+    rounding = SHARES_BETWEEN_CALLS * policy.share * np.abs(finite(first)).max(initial=0.0)
+    twice = Comparison.of(again, first, rounding, runs.computed)
+    for name, part in function.domain.slices.items():
+        if not (own := twice.part(part)).error.any():
+            continue
+        finding = Finding("nondeterministic", "error", f"the gradient of {name} differs between two equal calls", name)
+        if own.wrong.any():
+            hint = "usually memory that is read before it is written, state kept between calls, or a race"
+            worst = own.worst(function.domain.shapes[name])
+            ledger.add(Check("behaviour", "fail", name), finding._replace(hint=hint, worst=worst))
+        elif function.problem.case.threads:
+            ledger.add(Check("threads", "fail", name), finding._replace(message=f"{finding.message}, by rounding"))
+        else:
+            ledger.note(finding._replace(severity="warning", message=f"{finding.message}, but only by rounding"))
+
+
+def check_layouts(ledger: Ledger, function: SubjectFunction) -> None:
+    """A black box that ignores strides in both passes agrees with itself. Only its contiguous run gives it away."""
+    if all(each.layout == "contiguous" for each in function.problem.inputs.values()):
+        return
+    try:
+        plain = function.with_setting(layout="contiguous").at(function.point)
+    except SubjectError:
+        return
+    is_random = function.subject.drew_random_numbers()  # Those fill memory in its order.
+    if is_random or np.array_equal(function.value, plain.value, equal_nan=True):
+        return
+    sizes, noise = typical_sizes(plain.codomain, plain.value), plain.noise_in(function.precision)
+    bound = SHARES_BETWEEN_CALLS * rounding_bound(sizes, noise, function.precision)
+    if Comparison.of(function.value, plain.value, bound, np.isfinite(plain.value)).wrong.any():
+        finding = layout_dependent("the output differs from that for contiguous tensors", function)
+        ledger.add(Check("behaviour", "fail"), finding)
+
+
+def check_unsupported(ledger: Ledger, truth: Truth, kind: str, why: str) -> None:
+    """A check that the subject cannot take leaves doubt if the user asked it of their own code, and else a note."""
+    if (subject := truth.problem.case.subject) and subject.target:
+        ledger.add(Check(kind, "inconclusive"), doubt=why)
+    else:
+        ledger.note(Finding("unchecked", "note", why))

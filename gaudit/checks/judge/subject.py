@@ -1,0 +1,198 @@
+"""Does a subject, or a second graph, agree with the truth? Each output and each input gets a check of its own."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+import numpy as np
+
+from gaudit.checks.comparison import finite, length, rms
+from gaudit.checks.explain import failures
+from gaudit.checks.explain.precision import warn_of_lost_digits
+from gaudit.checks.judge.rules import Tensor
+from gaudit.checks.judge.tensor import Judgement, judge
+from gaudit.checks.ledger import Ledger
+from gaudit.checks.measure.conduct import Runs
+from gaudit.checks.measure.rounding import Trial, lengths
+from gaudit.checks.policy import MEANINGFUL, SHARES_FOR_AN_OUTPUT, SHARES_IN_A_WIDER_RUN, Policy, Rule
+from gaudit.checks.truth.truth import Truth
+from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array
+from gaudit.records.errors import SubjectError, Unsupported
+from gaudit.records.findings import Finding
+from gaudit.records.results import Check
+
+
+def judge_outputs(trial: Trial, policy: Policy, usual: Truth | None) -> dict[str, Judgement]:
+    """`usual` is the truth at the case's own inputs, when these are an edge."""
+    function, judgements = trial.truth.function, {}
+    policy = policy._replace(share=SHARES_FOR_AN_OUTPUT * policy.share)
+    for name, part in function.codomain.slices.items():
+        tensor = Tensor(trial, "values", part, policy, rms(usual.function.value) if usual else 0.0)
+        gaps = {Rule.NON_FINITE_OUTPUT: ~np.isfinite(tensor.true), Rule.BEYOND_RANGE: _overflows(tensor.true, policy)}
+        judgements[name] = judge(tensor, np.array(True), gaps)
+    return judgements
+
+
+def judge_gradient(
+    trial: Trial, name: str, policy: Policy, gaps: Mapping[Rule, Array], fineness: float = np.inf
+) -> Judgement:
+    truth = trial.truth
+    tensor = Tensor(trial, "gradients", truth.function.domain.slices[name], policy, fineness=fineness)
+    judged, gaps = truth.judged[tensor.part], {**gaps, Rule.BEYOND_RANGE: _overflows(tensor.true, policy)}
+    if (is_broken := ~np.isfinite(tensor.actual)).any():
+        for gap in truth.gaps:  # Where the truth is at fault no value is known, but NaN is not it.
+            judged = judged | (is_broken & gap.components[tensor.part] & (gap.rule is Rule.FAULTY_TRUTH))
+        if (is_lost := ~np.isfinite(truth.function.value) | _overflows(truth.function.value, policy)).any():
+            gaps[Rule.NON_FINITE_OUTPUT] = is_broken & truth.function.sources_of_outputs(is_lost)[tensor.part]
+    return judge(tensor, judged, gaps)
+
+
+def _overflows(true: Array, policy: Policy) -> Array:
+    overflows: Array = np.abs(finite(true)) > policy.precision.largest
+    return overflows
+
+
+def check_outputs(
+    ledger: Ledger, kind: str, judgements: Mapping[str, Judgement], labels: Mapping[str, str], versus: str
+) -> None:
+    for name, judgement in judgements.items():
+        check = Check(
+            kind, judgement.verdict, output=name, components=judgement.standing.error.size, excused=judgement.excused
+        )
+        if judgement.verdict == "fail":
+            ledger.add(*failures.of_output(check, judgement, labels[name], versus))
+        else:
+            ledger.add(check)
+
+
+def check_gradient(ledger: Ledger, kind: str, name: str, judgement: Judgement, context: failures.Context) -> None:
+    truth, standing = judgement.tensor.trial.truth, judgement.standing
+    unjudged = int(np.count_nonzero(~standing.judged.any(0)))
+    check = Check(kind, judgement.verdict, name, components=standing.error.shape[1], unchecked=unjudged or None)
+    check = check._replace(excused={**truth.excused(name), **judgement.excused})
+    if judgement.verdict == "fail":
+        ledger.add(*failures.of_gradient(check, judgement, context))
+    elif judgement.verdict == "inconclusive":
+        ledger.add(check, doubt=_doubt(name, judgement))
+    elif judgement.detectable < MEANINGFUL:
+        ledger.add(check._replace(detectable_error=judgement.detectable))
+    else:
+        widest = (standing.each + standing.once).max(initial=0.0, where=standing.judged)
+        ledger.add(check._replace(detectable_absolute_error=float(widest) or None))
+
+
+def _doubt(name: str, judgement: Judgement) -> str:
+    standing, dtype = judgement.standing, judgement.tensor.policy.precision.name
+    if np.any(standing.unsettled):
+        return f"the gradient of {name} differs from the true one at more kinks than could be tried: use smaller inputs"
+    if not standing.judged.any():
+        return f"no component of the gradient of {name} could be judged at these inputs"
+    if judgement.tensor.policy.tolerance:
+        return f"the tolerance would let an error of a quarter in the gradient of {name} through"
+    doubt = f"in {dtype}, rounding could hide an error of a quarter in the gradient of {name}"
+    if judgement.tensor.trial.truth.source == "subject":
+        return f"{doubt}: add a 'graph' or a 'reference'"
+    return f"{doubt}: try a wider dtype, or inputs at which less cancels or saturates"
+
+
+def check_subject(ledger: Ledger, truth: Truth, runs: Runs, policy: Policy, usual: Truth | None) -> None:
+    subject, trial = runs.function, Trial(truth, runs.function, runs.results, policy.precision)
+    outputs: dict[str, Judgement] = {}
+    if subject.subject.has_forward and subject.codomain is subject.audited and truth.source != "subject":
+        outputs = judge_outputs(trial, policy, usual)
+        labels = {name: "the output" if len(subject.outputs) == 1 else f"the output {name}" for name in outputs}
+        check_outputs(ledger, "forward", outputs, labels, "the true one")
+    is_other_function = any(each.code == "forward-mismatch" and each.severity == "error" for each in ledger.findings)
+    context, judgements = failures.Context(runs, runs.absent, is_other_function), {}
+    for name, part in subject.domain.slices.items():
+        if name in runs.misshapen or (runs.computed[part].size and not runs.computed[part].any()):
+            _check_unstated(ledger, name, runs)
+            continue
+        gaps = {Rule.NOT_COMPUTED: ~runs.computed[part]}
+        judgement = judgements[name] = judge_gradient(trial, name, policy, gaps)
+        check_gradient(ledger, "subject", name, judgement, context)
+        if judgement.verdict == "fail" and (allowed := _allowed_components(judgement, ledger.allow)).any():
+            rest = judge_gradient(trial, name, policy, gaps | {Rule.ALLOWED: allowed})
+            if rest.verdict == "fail":
+                check_gradient(ledger, "subject", name, rest, context._replace(absent=()))
+    if policy.is_thorough:
+        _warn_of_nan_at_infinity(ledger, truth, runs)
+        warn_of_lost_digits(ledger, truth, policy.precision, outputs, judgements)
+    if policy.is_thorough and not policy.tolerance and subject.setting.mode == "eager" and ledger.verdict != "fail":
+        for dtype, name, judgement in _in_a_wider_run(runs, judgements):
+            own = ledger.fresh()
+            check_gradient(own, "subject", name, judgement, failures.Context())
+            ledger.merge(own, f"in-{dtype}" if dtype != truth.problem.dtype else "")
+
+
+def _check_unstated(ledger: Ledger, name: str, runs: Runs) -> None:
+    size = runs.function.domain.sizes[name]
+    check = Check(
+        "subject", "inconclusive", name, components=size, unchecked=size, excused={Rule.NOT_COMPUTED.label: size}
+    )
+    if runs.misshapen:
+        ledger.add(check, doubt=f"the gradient of {name} cannot be compared while one has the wrong shape")
+    elif runs.function.subject.has_forward:  # A frozen parameter, which is not differentiated after all.
+        ledger.note(Finding("unchecked", "note", f"the subject states no gradient of {name}", name))
+    else:
+        ledger.add(check, doubt=f"the subject states no gradient of {name}: add it, or leave {name} out with 'wrt'")
+
+
+def _allowed_components(judgement: Judgement, allow: Collection[str]) -> Array:
+    """Some codes describe only some components. Allowing those must not hide a fault in the others."""
+    tensor = judgement.tensor
+    described = {
+        "non-finite": ~np.isfinite(tensor.actual),
+        "missing": tensor.actual == 0,
+        "spurious": np.abs(tensor.true) <= 1e-6 * np.abs(tensor.actual),
+        "bad-subgradient": np.broadcast_to(judgement.standing.at_kink, tensor.actual.shape),
+    }
+    masks = [np.zeros(tensor.actual.shape, bool), *(mask for code, mask in described.items() if code in allow)]
+    return np.asarray(np.logical_or.reduce(masks))
+
+
+def _in_a_wider_run(runs: Runs, judgements: Mapping[str, Judgement]) -> Iterator[tuple[str, str, Judgement]]:
+    """Yield the faults that rounding hid. An honest error shrinks when the same code runs in a wider dtype."""
+    hidden = {name: each for name, each in judgements.items() if each.excused.keys() - {Rule.OTHER_SLOPE.label}}
+    if not hidden or not (wide := _widest_runs(runs)):
+        return
+    first = next(iter(hidden.values())).tensor
+    truth, policy, dtype = first.trial.truth, first.policy, wide.function.setting.dtype or "float64"
+    if truth.source == "subject":  # Finite differences judge its wide run.
+        return
+    inside = policy.precision if policy.precision is FLOAT64 else PRECISIONS["float32"]  # What it may still compute in.
+    trial = Trial(truth, wide.function, wide.results, policy.precision, inside)
+    policy = policy._replace(precision=inside, share=SHARES_IN_A_WIDER_RUN * policy.share)
+    for name, narrow in hidden.items():
+        tensor, judged = narrow.tensor, narrow.standing.judged
+        true = np.where(judged, tensor.true, 0.0)
+        error = np.where(judged, wide.gradients[:, tensor.part] - true, 0.0)
+        if not length(error) <= 2 * length(np.where(judged, tensor.actual - true, 0.0)):
+            continue  # It does not agree with the narrow run, and so says nothing about that.
+        largest = np.abs(finite(truth.gradients) if tensor.is_zero else true).max(initial=0.0)
+        seen = 0.0 if tensor.is_zero else np.abs(error).max(initial=0.0, where=np.abs(true) >= rms(true))
+        fineness = max(seen, PRECISIONS[dtype].roundoff * (max(largest, 1.0) if tensor.is_zero else largest))
+        judgement = judge_gradient(trial, name, policy, {Rule.NOT_COMPUTED: ~judged}, fineness)
+        scatter = judgement.standing.scatter
+        if judgement.verdict == "fail" and scatter and lengths(scatter.noise.T) <= lengths(scatter.bias.T):
+            yield dtype, name, judgement
+
+
+def _widest_runs(runs: Runs) -> Runs | None:
+    own = PRECISIONS[runs.function.problem.dtype]
+    if own is FLOAT64:
+        return runs
+    for dtype in ("float64", "float32")[: 1 + own.is_half]:
+        try:
+            return Runs(runs.function.with_setting(dtype=dtype), runs.upstreams)
+        except (SubjectError, Unsupported):
+            continue
+    return None
+
+
+def _warn_of_nan_at_infinity(ledger: Ledger, truth: Truth, runs: Runs) -> None:
+    """The gradient at an infinite input, such as a masked logit, is not judged. A NaN there still does harm."""
+    function = truth.function
+    if np.isfinite(function.value).all() and (is_infinite := np.isinf(function.point)).any():
+        spoilt = np.ravel((is_infinite & np.isfinite(truth.gradients) & np.isnan(runs.gradients)).any(0))
+        for name in (name for name, part in function.domain.slices.items() if spoilt[part].any()):
+            message = f"the gradient of {name} is NaN where {name} is infinite, although the output is finite"
+            ledger.note(Finding("non-finite", "warning", message, name))

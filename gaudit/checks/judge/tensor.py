@@ -1,0 +1,100 @@
+"""The verdict on one tensor: rules apply one after another, for as long as it is not clear."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from gaudit.checks.comparison import Comparison, finite
+from gaudit.checks.judge.rules import STEPS, Standing, Tensor, first_standing
+from gaudit.checks.measure.rounding import lengths
+from gaudit.checks.policy import ELEMENTS_FOR_EVIDENCE, MEANINGFUL, NOISE_THAT_REPEATS, STANDARD_ERRORS, Rule
+from gaudit.records.dtypes import Array
+from gaudit.records.results import CheckVerdict
+
+
+class Judgement(NamedTuple):
+    verdict: CheckVerdict
+    tensor: Tensor
+    standing: Standing
+    excused: Mapping[str, int]
+    detectable: float = np.inf  # The smallest relative error that would not have passed.
+
+    @property
+    def comparison(self) -> Comparison:
+        """The case's own point, in which just those components are wrong that convict."""
+        tensor, standing = self.tensor, self.standing
+        true = np.where(standing.judged, finite(tensor.true), tensor.true)
+        bound = np.where(standing.wrong, standing.each, np.fmax(standing.each, np.abs(tensor.actual - true)))
+        return Comparison.of(tensor.actual, true, bound, standing.judged)
+
+    @property
+    def is_diffuse(self) -> bool:
+        """Whether the fault is spread over components that are each within their own bound."""
+        standing = self.standing
+        return standing.is_off_as_a_whole(np.where(standing.wrong, 0.0, standing.error)) or not standing.wrong.any()
+
+
+def judge(tensor: Tensor, judged: Array, gaps: Mapping[Rule, Array]) -> Judgement:
+    """`judged` marks the components that have a true value, and `gaps` those that a rule would set aside as well."""
+    policy, excused = tensor.policy, Counter[str]()
+    judged = np.broadcast_to(judged, tensor.actual.shape)
+    for rule, gap in gaps.items():
+        if rule in policy.rules:
+            excused[rule.label] += _count(judged & gap)
+            judged = judged & ~gap
+    standing = first_standing(tensor, judged)
+    steps = [step for step in STEPS if step.rule in policy.rules and (step.under_tolerance or not policy.tolerance)]
+    while steps and not standing.is_clear:
+        step, before = steps.pop(0), standing
+        standing = step.apply(tensor, before)
+        cleared = _count(before.wrong & ~standing.wrong)
+        excused[step.rule.label] += cleared or (_count(standing.judged) if standing.is_clear else 0)
+    if not standing.is_clear:
+        return Judgement("fail", tensor, standing, +excused)
+    if tensor.kind == "values":
+        return Judgement("pass", tensor, standing, +excused)
+
+    detectable = _detectable(tensor, standing)
+    if np.any(standing.unsettled) or (standing.judged.size and not standing.judged.any()):
+        return Judgement("inconclusive", tensor, standing, +excused, detectable)
+    if not detectable < MEANINGFUL:
+        is_zero = not standing.judged.size or (tensor.is_zero and Rule.CANCELLATION.label not in +excused)
+        excused[Rule.ZERO.label] = _count(standing.judged) * is_zero
+        return Judgement("pass" if is_zero else "inconclusive", tensor, standing, +excused, detectable)
+    # A larger error would call on further rules. Once those make the bound too wide, it no longer passes.
+    foreseen = standing
+    for step in steps if policy.is_thorough else ():
+        if not (step.is_foreseen or (step.rule is Rule.OWN_NOISE and _repays_sampling(tensor))):
+            continue
+        foreseen = step.apply(tensor, foreseen)
+        if not (wider := _detectable(tensor, foreseen)) < MEANINGFUL:
+            break
+        detectable = wider
+    return Judgement("pass", tensor, standing, +excused, detectable)
+
+
+def _repays_sampling(tensor: Tensor) -> bool:
+    """Unless nearby points are tried, all of a reference's error in the dtype must be taken for its bias."""
+    truth = tensor.trial.truth
+    is_cheap = truth.function.affords(100, ELEMENTS_FOR_EVIDENCE)
+    return is_cheap and truth.source == "reference" and tensor.policy.precision.is_half
+
+
+def _count(mask: Array) -> int:
+    return int(np.count_nonzero(mask.any(0)))
+
+
+def _detectable(tensor: Tensor, standing: Standing) -> float:
+    """The share of the true values that, added to them, would stand out from the bound and from the noise."""
+    if tensor.policy.tolerance:
+        true = np.where(standing.judged, tensor.true, 0.0)
+        return Comparison.of(true + standing.error, true, standing.each, standing.judged).detectable()[0]
+    error = lengths(standing.error)
+    spread = np.square(np.square(standing.error / np.where(error > 0, error, 1.0))).sum(1, keepdims=True) ** 0.5
+    if standing.scatter:
+        margin = np.maximum(error, standing.scatter.bias) + STANDARD_ERRORS * spread * standing.scatter.noise
+    else:  # Its error may be bias or noise.
+        margin = error * (1 + NOISE_THAT_REPEATS + STANDARD_ERRORS * spread)
+    return float(np.fmin.reduce((standing.whole + margin) / standing.size, None, initial=np.inf))

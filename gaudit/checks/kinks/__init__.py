@@ -1,1 +1,0 @@
-"""Points at which a function has no single slope: kinks, ties, jumps and poles."""

@@ -1,0 +1,1 @@
+"""Experiments that return numbers, and decide nothing."""

@@ -1,0 +1,93 @@
+"""Telling jumps, poles and kinks from a smooth slope."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gaudit.checks.comparison import finite, typical_sizes
+from gaudit.checks.policy import ELEMENTS_FOR_EVIDENCE, FARTHER, JITTER, NEARBY, POLES_TRIED, WELL_AWAY
+from gaudit.checks.truth.differentiable import Differentiable
+from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.records.dtypes import Array, Precision
+
+
+class Jumps(NamedTuple):
+    components: Array  # Those at which the value jumps.
+    beside: Array  # All that feed an output that jumps: no piece binds their gradient.
+    node: int | None = None
+
+
+def jumps_of_graph(function: GraphFunction) -> Jumps | None:
+    """Among the exact ties of a graph, find those across which an output jumps."""
+    if not (ties := function.ties):
+        return None
+    jumped, step = np.zeros(function.codomain.size, bool), function.tipping_step()
+    for side in (1, -1):
+        near, far = (function.point + side * distance * step[None] for distance in (1, FARTHER))
+        changes = (function.free_values(at) - function.values(at) for at in (near, far))
+        jumped |= _fails_to_shrink(*changes, np.abs(function.value))[0]
+    if not jumped.any():
+        return None
+    feeding = function.sources_of_outputs(jumped, through_choices=True)
+    at_fault = (index for index in sorted(ties) if (function.sources({index: ties[index]}) & feeding).any())
+    return Jumps(feeding & function.sources(ties), feeding, next(at_fault, min(ties)))
+
+
+def jumps_of_code(function: Differentiable) -> Jumps | None:
+    near, far = (function.values(points) - function.value for points in _either_side(function))
+    if not (jumped := _fails_to_shrink(near, far, typical_sizes(function.codomain, function.value)).any(0)).any():
+        return None
+    feeding = function.sources_of_outputs(jumped)
+    return Jumps(feeding, feeding)
+
+
+def sits_on_a_kink(function: Differentiable, upstream: Array, gradient: Array, judged: Array) -> bool:
+    near, far = (function.gradients_at(points, upstream) - gradient for points in _either_side(function))
+    return bool((judged & _fails_to_shrink(near, far, typical_sizes(function.domain, gradient))).any())
+
+
+def _either_side(function: Differentiable) -> tuple[Array, Array]:
+    """Two nearby points, and two that are farther in the same directions."""
+    directions = np.random.default_rng(0).uniform(-1, 1, function.domain.size) * np.array([[1], [-1]])
+    return function.nearby(directions), function.nearby(FARTHER * directions)
+
+
+def _fails_to_shrink(near: Array, far: Array, sizes: Array) -> Array:
+    jumped: Array = (np.abs(near) > np.abs(far) / 2) & (np.abs(near) > NEARBY * sizes)
+    return jumped
+
+
+def close_jumps(function: Differentiable, upstream: Array | None, precision: Precision) -> Array:
+    """How far the value or gradient jumps within a few roundings of the point, but not at the point itself.
+
+    Opposite steps cancel on a smooth piece, and leave the jump where one of them crosses a choice.
+    """
+    largest = np.zeros(function.codomain.size if upstream is None else function.domain.size)
+    random, signs = np.random.default_rng(0), np.array([[1], [-1], [NEARBY], [-NEARBY]])
+    for _ in range(16 if function.affords(64, ELEMENTS_FOR_EVIDENCE) else 4):
+        step = JITTER / 2 * precision.roundoff * finite(function.point) * random.standard_normal(function.domain.size)
+        points = function.point + np.where(np.abs(signs) < 1, signs / precision.roundoff, signs) * step
+        found = function.free_values(points) if upstream is None else function.gradients_at(points, upstream)
+        np.maximum(largest, np.abs(finite(found[0] + found[1] - found[2] - found[3])), out=largest)
+    return largest
+
+
+def poles(function: Differentiable, marked: Array) -> Array:
+    """Keep the marked components at which the slope is not seen to stay bounded. Only a sample is tried."""
+    (components,) = np.nonzero(marked)
+    is_finite, roundoff = np.isfinite(function.value), function.precision.roundoff
+    closest = roundoff**0.5
+
+    def rise(component: int, step: float) -> Array:
+        steps = np.zeros((2, function.domain.size))
+        steps[:, component] = np.array([step, -step]) * function.scale[component]
+        largest: Array = np.abs(function.free_values(function.point + steps) - function.value).max(0)[is_finite]
+        return largest
+
+    kept = marked.copy()
+    for component in components[np.linspace(0, len(components) - 1, min(len(components), POLES_TRIED)).astype(int)]:
+        near, far = rise(component, closest), rise(component, WELL_AWAY)
+        rounding = 4 * roundoff * np.abs(function.value[is_finite])
+        is_representable = far / function.scale[component] < function.precision.largest / 2**20
+        kept[component] = not (is_representable & (near <= 2 * far * closest / WELL_AWAY + rounding)).all()
+    return kept

@@ -1,0 +1,195 @@
+"""Does a gradient agree with finite differences of its own function?"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gaudit.build.space import chunks
+from gaudit.checks.comparison import Comparison, rounding_bound
+from gaudit.checks.measure.differences import Slopes, careful_slopes, quick_slopes
+from gaudit.checks.measure.probes import Claims, Probes, plan_probes
+from gaudit.checks.measure.refutation import Search
+from gaudit.checks.policy import BLUNT, CLOSER_LOOK, COINCIDENCE, DUST, ELEMENTS_FOR_EVIDENCE, QUICK_STEP, SHARP, Policy
+from gaudit.checks.truth.truth import Truth
+from gaudit.records.dtypes import FLOAT64, Array
+
+_MOST_BISECTED = 8
+_EVALUATIONS_OF_A_CAREFUL_LOOK = 200  # Roughly. Where they cost too much, a second quick look comes first.
+
+
+class Resolution(NamedTuple):
+    """The smallest error in one input's gradient that would have been caught."""
+
+    relative: float = np.inf
+    absolute: float = 0.0
+    step: float | None = None
+    is_directional: bool = False
+    is_settled: bool = False  # Whether some probe has borne out each of its components.
+
+
+class _Look(NamedTuple):
+    """One pass of finite differences over the components that are still in question."""
+
+    scale: Array | None  # Of each component's steps. None follows each input's typical magnitude.
+    quick_step: float | None = None  # None for a careful look, on a ladder of steps.
+
+
+class Verification:
+    """Compares the `included` gradients with finite differences. `slack` is a further allowance for each component.
+
+    At an edge only a fault matters, so fewer probes are used, and a blunt agreement is not sharpened.
+    """
+
+    def __init__(self, truth: Truth, included: Array, policy: Policy, slack: Array | None = None) -> None:
+        self.function, self.upstreams, self.gradients = truth.function, truth.upstreams.rows, truth.gradients
+        self.included, self.policy, self.slack, self.step = included, policy, slack, truth.problem.case.step
+        self.resolutions = dict.fromkeys(self.function.domain.shapes, Resolution())
+        self.unresolved = self.included.copy()  # Components that no probe has borne out.
+        self.refutation: Comparison | None = None
+        self._pending = self.included  # Components that the next look is to probe.
+        self._is_wary = False
+        for look in self._looks():
+            if self._pending.any() and self.refutation is None:
+                self._take(look)
+        for name, part in self.function.domain.slices.items():
+            self.resolutions[name] = self.resolutions[name]._replace(is_settled=not self.unresolved[part].any())
+
+    def claims_zero(self, name: str) -> bool:
+        """Whether the gradient of this input is no more than what an exact cancellation leaves."""
+        part = self.function.domain.slices[name]
+        sizes, included = np.abs(self.gradients[:, part]), self.included[part]
+        return bool(
+            (sizes <= self._dust).all(where=included) or (sizes <= self._own_error[:, part]).all(where=included)
+        )
+
+    def _looks(self) -> Iterator[_Look]:
+        """Yield the looks to take, cheapest first. Between them, this narrows what is pending."""
+        function = self.function
+        if self.step:
+            yield _Look(np.ones(function.domain.size))
+            return
+        if function.precision is FLOAT64:
+            yield _Look(None, QUICK_STEP)
+            if not self.policy.is_thorough:  # Edges have huge and tiny values, which steps of their own size suit.
+                yield _Look(function.scale, QUICK_STEP / 256)
+            elif not function.affords(_EVALUATIONS_OF_A_CAREFUL_LOOK, ELEMENTS_FOR_EVIDENCE):
+                yield _Look(None, QUICK_STEP / 32)
+        if not self._pending.any():
+            return
+        yield _Look(function.scale)
+        if not self.policy.is_thorough:
+            return
+        # Tiny values in a function of ordinary scale need larger steps, and zeros beside a tiny epsilon smaller ones.
+        self._pending = self._pending & (function.scale < 1 / 16)
+        self._is_wary = True
+        yield _Look(np.ones(function.domain.size))
+        self._pending = self.unresolved & (function.point == 0)
+        yield _Look(function.scale * 2.0**-44)
+
+    def _take(self, look: _Look) -> None:
+        function, is_quick = self.function, look.quick_step is not None
+        probes = plan_probes(function, self.gradients, self._pending, look.scale, self.policy)
+        claims = probes.claims(function, self.gradients)
+        if look.quick_step:
+            slopes = quick_slopes(function, probes, self.upstreams, look.quick_step)
+        else:
+            slopes = self._careful(probes, claims)
+        error, allowed = self._margins(probes, claims, slopes, is_quick=is_quick)
+
+        misses = claims.total - slopes.value
+        is_close = np.abs(misses) <= allowed
+        if (is_refuted := (~is_close & slopes.is_settled).any(1)).any():
+            self.refutation = self._refute(probes, is_refuted, misses, look.scale)
+        agrees = (is_close & np.isfinite(allowed)).all(1)
+        is_sharp = agrees & (error.max(1) <= SHARP * np.maximum(claims.weights.max(), claims.strides.max(0)))
+        accepted = is_sharp if is_quick else agrees
+        caught = 2 * (allowed + (error * CLOSER_LOOK if is_quick else 0))
+        self._resolve(probes, claims, np.where(accepted[:, None], caught, np.nan), slopes.step)
+        self.unresolved &= ~probes.mask(accepted)
+        self._pending = probes.mask(~is_sharp)
+        if self.slack is None and self.policy.is_thorough:
+            self._reopen_blunt_inputs()
+
+    def _margins(self, probes: Probes, claims: Claims, slopes: Slopes, *, is_quick: bool) -> tuple[Array, Array]:
+        """Return the error of each slope, and how far its claim may be from it."""
+        coincidence = COINCIDENCE * claims.weights
+        error = np.maximum(slopes.error, coincidence)
+        if (is_still := (error == coincidence) & (slopes.value == 0)).any():  # The output did not move at all.
+            error = np.where(is_still, np.maximum(error, self._dust * claims.strides.max(0)[:, None]), error)
+        allowed = error + self._allowance(probes, self.slack)
+        # The gradient's own rounding is costly to find, so a miss that a careful look may explain does not ask for it.
+        is_missed = np.abs(claims.total - slopes.value) > allowed
+        if (is_missed & is_still if is_quick else is_missed).any():
+            allowed = allowed + self._allowance(probes, self._own_error)
+        return error, allowed
+
+    def _reopen_blunt_inputs(self) -> None:
+        for name, part in self.function.domain.slices.items():
+            if self.resolutions[name].relative > BLUNT and not self.claims_zero(name):
+                self._pending[part] = self.included[part]
+
+    @cached_property
+    def _dust(self) -> float:
+        """What an exact cancellation may leave of the largest gradient."""
+        parts = chunks(slice(0, self.function.domain.size))
+        sizes = (np.abs(self.gradients[:, part]).max(initial=0.0, where=self.included[part]) for part in parts)
+        return DUST * float(max(sizes, default=0.0))
+
+    def _resolve(self, probes: Probes, claims: Claims, caught: Array, steps: Array) -> None:
+        """Note, for each input, how small an error the accepted probes (where `caught` is not NaN) would catch."""
+        relative = np.fmin.reduce(caught / np.abs(claims.slopes), 2, initial=np.inf)
+        absolute = np.where(claims.strides > 0, caught.max(1) / claims.strides, np.nan)
+        for position, (name, part) in enumerate(self.function.domain.slices.items()):
+            if np.isnan(absolute[position]).all():
+                continue
+            old, accepted = self.resolutions[name], np.flatnonzero(~np.isnan(absolute[position]))
+            best = accepted[relative[position, accepted].argmin()]
+            probed = np.count_nonzero(probes.group[part] < probes.total)
+            is_whole = old.step is not None and probed == np.count_nonzero(self.included[part])
+            worst = float(np.nanmax(absolute[position]))
+            self.resolutions[name] = Resolution(
+                min(old.relative, float(relative[position, best])),
+                min(old.absolute, worst) if is_whole else max(old.absolute, worst),
+                old.step or float(steps[best, -1] * claims.strides[position, best]),
+                old.is_directional or bool(np.count_nonzero(claims.strides[position]) < probed),
+            )
+
+    def _refute(self, probes: Probes, is_refuted: Array, misses: Array, scale: Array | None) -> Comparison | None:
+        allowance = self._own_error if self.slack is None else self._own_error + self.slack
+        scale = self.function.scale if scale is None else scale
+        search = Search(self.function, self.upstreams, self.gradients, allowance, scale, self._careful)
+        refuted = np.flatnonzero(is_refuted)[:_MOST_BISECTED]
+        is_quick = self.function.precision is FLOAT64 and not self.step
+        # Bisecting every probe names every wrong input. Where that is dear, the first proof of a fault is enough.
+        is_cheap = self.function.affords(_EVALUATIONS_OF_A_CAREFUL_LOOK, ELEMENTS_FOR_EVIDENCE)
+        for some in [refuted] if is_cheap else refuted[:, None]:
+            suspects = [search.bisect(probes, probe, misses[probe]) for probe in some]
+            if refutation := search.confirm(suspects, self.included, is_quick=is_quick):
+                return refutation
+        return None
+
+    def _careful(self, probes: Probes, claims: Claims) -> Slopes:
+        return careful_slopes(
+            self.function, probes, self.upstreams, self._value_noise, claims.weights, self.step, wary=self._is_wary
+        )
+
+    def _allowance(self, probes: Probes, slack: Array | None) -> Array | float:
+        """Independent errors in a random direction add up like a random walk, and never to more than their sum."""
+        if slack is None:
+            return 0.0
+        claims = probes._replace(direction=np.abs(probes.direction)).claims(self.function, slack)
+        walk, squares_underflow = 4 * np.sqrt(claims.squares.sum(0)), claims.total < 1e-140
+        allowance: Array = np.fmin(claims.total, walk + claims.total * squares_underflow)
+        return allowance
+
+    @cached_property
+    def _value_noise(self) -> Array:
+        return self.function.noise_in(self.function.precision)
+
+    @cached_property
+    def _own_error(self) -> Array:
+        """The rounding error of the gradients themselves."""
+        noise = np.array([self.function.own_noise(upstream) for upstream in self.upstreams])
+        return rounding_bound(self.gradients, noise, self.function.precision)

@@ -1,0 +1,132 @@
+"""Every rule that forgives something, and every threshold and budget that bears on a verdict."""
+
+from enum import Enum
+from typing import Literal, NamedTuple, TypeAlias
+
+from gaudit.records.case import Case, Tolerance
+from gaudit.records.dtypes import Precision
+
+Effect: TypeAlias = Literal["sets aside", "shows valid", "widens"]
+
+
+class Rule(Enum):
+    """A report counts what each rule has excused under its `label`. docs/method.md is made from this list."""
+
+    NON_FINITE_INPUT = "sets aside", "The input is not finite there."
+    NON_FINITE_OUTPUT = "sets aside", "The component feeds an output that is not finite, or overflows the dtype."
+    JUMP = "sets aside", "The output jumps there, so it has no derivative."
+    POLE = "sets aside", "At an edge, the slope is not bounded there, so no finite gradient is right."
+    FAULTY_TRUTH = "sets aside", "The gradient of the graph or reference is itself not finite there."
+    BEYOND_RANGE = "sets aside", "The true value is too large for the dtype."
+    LOST_IN_DTYPE = "sets aside", "Run in the dtype, the graph or reference gives zero or no finite value there too."
+    NOT_COMPUTED = "sets aside", "The subject gives no value there. Forward mode computes a sample."
+    CONSTANT = "sets aside", "A model is not smooth in this number, so it is a setting and no weight."
+    DETACHED_OUTPUT = "sets aside", "A black box or reference marks this output as having no gradient."
+    ALLOWED = "sets aside", "A code that `allow` lists describes these components."
+
+    OTHER_SLOPE = "shows valid", "At a kink or tie, any convex combination of the slopes that meet there is right."
+    SAME_IN_DTYPE = "shows valid", "Run in the dtype, the graph or reference gives the same value."
+    CHECKED_NEARBY = "shows valid", "Code that sits on a kink or jump is differenced at a point beside it."
+    ZERO = "shows valid", "The true gradient is zero, so its bound is absolute, and no relative error could show."
+
+    BESIDE_LARGER = (
+        "widens",
+        "A formula that cancels leaves the rounding of a tensor's largest values in its small ones.",
+    )
+    OWN_NOISE = "widens", "The error changes from one nearby input to the next, as rounding does and a bug does not."
+    TRUTH_IN_DTYPE = "widens", "Run in the dtype, the graph or reference errs as much."
+    GRAPH_ROUNDING = "widens", "One rounding of each operation in the graph moves the result as much."
+    CLOSE_CHOICE = "widens", "Rounding may tip a comparison that is close, which happens at one input and not the next."
+    CANCELLATION = "widens", "With no graph or reference, an error may stem from the rounding of the subject's outputs."
+    NARROW_CONSTANTS = "widens", "In a wider dtype, a kernel's constants may be no finer than the case's dtype."
+    INVENTED_INPUT = "widens", "At an edge, an honest formula may lose half its digits."
+    TYPED_DIGITS = "widens", "An expected value is no finer than its last digit."
+
+    def __init__(self, effect: Effect, reason: str) -> None:
+        self.effect, self.reason = effect, reason
+        self.label = self.name.lower().replace("_", "-")
+
+
+RULES = frozenset(Rule)
+_ONLY_AT_EDGES = {Rule.POLE, Rule.INVENTED_INPUT}
+
+MEANINGFUL = 0.25  # A check that would let a larger relative error through proves nothing.
+
+# Holding a subject against the truth. A `share` is that of a tensor's norm which rounding may always take.
+DIGITS_KEPT, DIGITS_KEPT_AT_AN_EDGE = 2 / 3, 1 / 2  # Of the accumulator's. They set the share in the wide types.
+SHARES_FOR_A_COMPONENT = 2  # Of its own size, and of the largest in its tensor.
+SHARES_FOR_AN_OUTPUT = 4  # Of an output, the only question is whether it is the same function.
+SHARES_AT_AN_EDGE = 4  # In the half types.
+SHARES_IN_A_WIDER_RUN = 2
+SHARES_OF_NOISE = 4
+SHARES_BETWEEN_CALLS = 16  # Two calls that differ by more do not differ by rounding.
+NOISE_THAT_REPEATS = 0.5  # Constants round the same way at every input, and are amplified as the noise is.
+STANDARD_ERRORS = 4  # By which a repeated error must stand out from the noise.
+DEVIATIONS_FOR_A_COMPONENT = 6  # The same for one component among many.
+OUTLIER = 8  # How far the case's own point may stray, in the largest deviations that were seen nearby.
+NOISE_BEYOND_THE_TRUTHS = 8  # A kernel may be so much noisier than its graph or reference in the same dtype.
+MARGIN = 1.5  # Over an error or a jump that was measured in the truth.
+MODEL_FOR_A_NORM, MODEL_FOR_A_COMPONENT = 0.6, 4  # The graph's model takes each rounding at its worst.
+OUTPUT_ROUNDINGS = 4  # Seen as a slope, under `cancellation`.
+FINER_THAN_MEASURED = 256  # In a wider run, small components may err so many times more than large ones are seen to.
+
+# The nearby inputs at which a subject's rounding is measured.
+JITTER = 8  # Values shrink by up to so many roundoffs, or by half of their digits if that is more.
+MOST_POINTS, FEWEST_POINTS, ELEMENTS_FOR_POINTS = 8, 4, 2e6
+
+# Bounds from a model of rounding: for finite differences, `expect` and test data.
+SAFETY = 8  # Standard deviations.
+SAFETY_IN_FLOAT64 = 512  # There the truth rounds as coarsely as what it judges.
+DUST = 2.0**-46  # What an exact cancellation may leave of the largest gradient.
+NEGLIGIBLE = 2e-4  # A claim of zero needs differences that are at least this close to zero.
+
+# Finite differences.
+QUICK_STEP = 2.0**-10
+COINCIDENCE = 2.0**-36  # Two numbers do not come this close by chance, whatever their estimated errors.
+SHARP = 1e-7  # A quick agreement to within this share of the largest slope needs no closer look.
+BLUNT = 2e-2  # An input that is resolved no better than this gets a closer look of its own.
+CLOSER_LOOK = 256  # A closer look demands a margin at three steps, so it may forgive this much more than a quick one.
+RUNGS_THAT_MUST_AGREE = 3  # A disagreement counts only if it stays put over so many steps.
+OCTAVES_PER_BAND = 10  # Components are probed together if their effects are this alike.
+
+# Kinks, jumps and poles.
+NEARBY = 2.0**-36  # A relative step that tips exact ties, and little else.
+FARTHER = 16  # A change that does not grow over so many times that step is a jump.
+BESIDE_A_KINK = 2.0**-8  # How far from a kink code is differenced, relative to each component.
+WELL_AWAY = 2.0**-3  # A relative step that leaves the neighbourhood of a pole.
+PUSH = 2.0**10  # How much further a component moves when it is to win or lose all its ties.
+GROSS = 1e-9  # In float64, a share of the gradient's size that no rounding reaches.
+RARE = 0.1  # An extreme slope that fewer samples than this share reach may not be the true one.
+WEAKEST_FREEDOM = 1e-5  # Beside the direction in which the pieces differ most, a weaker one is rounding.
+ILL_CONDITIONED = 1e-2  # An edge is not tried where a matrix's condition times the roundoff is more.
+
+# Budgets count elements touched, never time. Where one runs out, a check is blunter or has no verdict.
+ELEMENTS_FOR_EVIDENCE = 1e8
+ELEMENTS_FOR_PIECES = 1.5e8
+ELEMENTS_FOR_BANDS, MOST_BANDS, FEWEST_BANDS = 1.5e8, 24, 3
+ELEMENTS_FOR_ALL_REPLAYS = 2e7
+SINGLES_WHEN_FINE = (32, 3e5)  # Components of an input that are differenced alone, and the elements for that.
+SINGLES_WHEN_COARSE = (128, 3e6)  # In a narrow dtype, a random direction drowns in rounding.
+COMPONENTS_FOR_TWO_UPSTREAMS = 2_000_000
+POLES_TRIED = 16
+
+
+class Policy(NamedTuple):
+    """How one case, or one of its edges, is judged."""
+
+    precision: Precision  # The subject's coarsest arithmetic.
+    share: float
+    rules: frozenset[Rule]
+    tolerance: Tolerance | None
+    seed: int
+    is_thorough: bool  # False at an edge, where only a fault matters, and a pass states no bound.
+
+    @classmethod
+    def of(cls, case: Case, precision: Precision, *, at_edge: bool = False) -> "Policy":
+        rules = RULES if at_edge else RULES - _ONLY_AT_EDGES
+        share = max(precision.roundoff, precision.accumulator_roundoff**DIGITS_KEPT)
+        return cls(precision, share, rules, case.tolerance, case.seed, not at_edge)
+
+    @property
+    def share_at_an_edge(self) -> float:
+        return max(SHARES_AT_AN_EDGE * self.share, float(self.precision.accumulator_roundoff**DIGITS_KEPT_AT_AN_EDGE))

@@ -1,0 +1,184 @@
+"""A recorded graph as a differentiable function."""
+
+from collections.abc import Mapping
+from copy import copy
+from functools import cached_property
+
+import numpy as np
+
+from gaudit.build.problem import Problem
+from gaudit.build.recording import Recording
+from gaudit.build.space import Space, chunks
+from gaudit.checks.policy import ELEMENTS_FOR_ALL_REPLAYS, NEARBY
+from gaudit.checks.truth.differentiable import Differentiable, second_order_domain
+from gaudit.engine import Graph, Origin, Tensor, as_tensor, reach
+from gaudit.engine.backward import backward
+from gaudit.engine.noise import SAMPLES, Disturbed, rounded
+from gaudit.engine.replay import FREE, Replay
+from gaudit.records.dtypes import Array, Precision
+
+
+class GraphFunction(Differentiable):
+    """`inputs`, `outputs`, and once it is differentiated `upstreams` and `gradient_nodes`, are lists of nodes."""
+
+    holds_choices = True
+    _rounds = False  # Whether a fresh run rounds each operator's result to the dtype in which it is stored.
+
+    def __init__(
+        self, graph: Graph, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], domain: Space, point: Array
+    ) -> None:
+        self.graph = graph
+        self.domain, self.point = domain, point
+        self.codomain = Space({name: output.shape for name, output in outputs.items()})
+        self.inputs = [inputs[name].index for name in domain.shapes]
+        self.outputs = [graph.adopt(output).index for output in outputs.values()]
+        self.value = self.codomain.pack(output.batched for output in outputs.values())[0]
+        self.forward_nodes = graph.ancestors(self.outputs)
+        sizes = [domain.size, self.codomain.size, *(graph.values[index].size for index in self.forward_nodes)]
+        self.cost, self.widest = sum(sizes), max(sizes)
+        self._smooth = Replay(graph, self.inputs, self.outputs)
+
+    @classmethod
+    def of(cls, problem: Problem, recording: Recording) -> "GraphFunction":
+        """The function from a problem's differentiated inputs to its audited outputs."""
+        return cls(recording.graph, recording.inputs, recording.audited(problem.case), problem.space, problem.point)
+
+    def position_of(self, name: str) -> int:
+        """Where an input stands in `inputs` and `gradient_nodes`."""
+        return list(self.domain.shapes).index(name)
+
+    def differentiate(self, upstream: Array) -> None:
+        """Record the backward pass, once. Other upstreams replay it."""
+        self.recorded_upstream = upstream
+        self.upstreams, self.cotangents = self._record_backward(upstream)
+        reached = [self.cotangents.get(index) for index in self.inputs]
+        self.absent = {name for name, gradient in zip(self.domain.shapes, reached, strict=True) if gradient is None}
+        self.gradient_nodes = [gradient.index for gradient in self._or_zeros(self.cotangents)]
+
+    def values(self, points: Array) -> Array:
+        return self.codomain.pack(self._smooth(self.at(points)), len(points))
+
+    def free_values(self, points: Array) -> Array:
+        return self.codomain.pack(Replay(self.graph, self.inputs, self.outputs, FREE)(self.at(points)), len(points))
+
+    def gradients(self, upstreams: Array, *, projected: bool = True) -> Array:
+        flat = np.empty((len(upstreams), self.domain.size))
+        for rows in self.batches(len(upstreams)):
+            changes = self.fed(upstreams[rows])
+            results = Replay(self.graph, changes, self.gradient_nodes)(changes)
+            for view, result in zip(self.domain.unpack(flat[rows]).values(), results, strict=True):
+                view[...] = result
+        return self.domain.project(flat) if projected else flat
+
+    def gradients_at(self, points: Array, upstream: Array) -> Array:
+        fed = self.fed(upstream[None])
+        replay = Replay(self.graph, [*self.inputs, *fed], self.gradient_nodes, FREE)
+        parts = [
+            self.pack_gradients(replay(self.at(points[rows]) | fed), rows.stop - rows.start)
+            for rows in self.batches(len(points))
+        ]
+        return np.concatenate(parts)
+
+    def run_at(self, points: Array, upstreams: Array) -> tuple[Array, Array]:
+        replay = Replay.of_everything(self.graph, [*self.outputs, *self.gradient_nodes], hold=())
+        values, gradients = np.empty((len(points), self.codomain.size)), np.empty(points.shape)
+        for rows in self.batches(len(points)):
+            changes, count = self.at(points[rows]) | self.fed(upstreams[rows]), rows.stop - rows.start
+            results = replay(changes, rounded(self.graph) if self._rounds else None)
+            values[rows] = self.codomain.pack(results[: len(self.outputs)], count)
+            gradients[rows] = self.pack_gradients(results[len(self.outputs) :], count)
+        return values, gradients
+
+    def in_dtype(self, precision: Precision) -> "GraphFunction":
+        narrow = copy(self)
+        narrow._rounds = True
+        return narrow
+
+    def noise_in(self, precision: Precision, upstream: Array | None = None, *, inputs_too: bool = False) -> Array:
+        disturbed = Disturbed(self.graph, precision, self.batch, inputs_too=inputs_too)
+        samples = SAMPLES if self.cost < ELEMENTS_FOR_ALL_REPLAYS else SAMPLES // 2
+        if upstream is None:
+            return self.codomain.vector(disturbed.noise(self.outputs, {}, samples))
+        noise = self.domain.pack(disturbed.noise(self.gradient_nodes, self.fed(upstream[None]), samples))
+        return np.ravel(np.maximum(noise, self.domain.project(noise.copy())))
+
+    def own_noise(self, upstream: Array) -> Array:
+        """The model serves unless its replays cost too much, or overflow."""
+        is_cheap = self.cost < ELEMENTS_FOR_ALL_REPLAYS
+        if is_cheap and np.isfinite(modelled := self.noise_in(self.precision, upstream)).all():
+            return modelled
+        return super().own_noise(upstream)
+
+    def reached(self, marked: Array) -> Array:
+        marked = self.domain.project(marked.astype(float)) > 0 if self.domain.structures else marked
+        masks = dict(zip(self.inputs, self.domain.unpack(marked).values(), strict=True))
+        return self.codomain.pack(reach.reached(self.graph, masks, self.outputs), len(marked), bool)
+
+    def sources(self, marked: Mapping[int, Array], *, through_choices: bool = False) -> Array:
+        """A mask of the components from which the marked elements of nodes are computed."""
+        masks = reach.sources(self.graph, marked, through_choices=through_choices)
+        return self.domain.vector((masks.get(index) for index in self.inputs), bool)
+
+    def sources_of_outputs(self, marked: Array, *, through_choices: bool = False) -> Array:
+        masks: dict[int, Array] = {}
+        for index, mask in zip(self.outputs, self.codomain.unpack(marked[None]).values(), strict=True):
+            masks[index] = masks.get(index, False) | mask
+        return self.sources(masks, through_choices=through_choices)
+
+    def derivative(self, upstream: Array) -> "GraphFunction":
+        upstreams, cotangents = self._record_backward(upstream)
+        domain = second_order_domain(self)
+        inputs = dict(zip(domain.shapes, map(self.graph.tensor, [*self.inputs, *upstreams]), strict=True))
+        gradients = zip(self.domain.shapes, self._or_zeros(cotangents), strict=True)
+        outputs = {f"grad.{name}": gradient for name, gradient in gradients}
+        return GraphFunction(self.graph, inputs, outputs, domain, np.concatenate([self.point, upstream]))
+
+    def at(self, points: Array) -> dict[int, Array]:
+        """The changes that move a replay to `points`."""
+        return dict(zip(self.inputs, self.domain.unpack(self.domain.project(points)).values(), strict=True))
+
+    def fed(self, upstreams: Array) -> dict[int, Array]:
+        """The changes that feed `upstreams` to a replay of the backward pass."""
+        if len(upstreams) == 1 and np.array_equal(upstreams[0], self.recorded_upstream):
+            return {}
+        return dict(zip(self.upstreams, self.codomain.unpack(upstreams).values(), strict=True))
+
+    def pack_gradients(self, gradients: list[Array], batch: int = 1) -> Array:
+        return self.domain.project(self.domain.pack(gradients, batch))
+
+    @cached_property
+    def ties(self) -> dict[int, Array]:
+        """Masks of the choices that sit exactly on their boundary, so that the smallest step tips them."""
+        if not (candidates := self.graph.choices(self.forward_nodes)):
+            return {}
+        replay, ties = Replay(self.graph, self.inputs, candidates, FREE), dict[int, Array]()
+        for side in (1, -1) if replay.steps else ():
+            point = self.tipping_step() * side
+            point += self.point
+            for index, outcome in zip(candidates, replay(self.at(point[None])), strict=True):
+                if (tipped := (outcome != self.graph.values[index]) & ~np.isnan(outcome)).any():
+                    ties[index] = ties.get(index, False) | tipped
+        return ties
+
+    def tipping_step(self) -> Array:
+        """A tiny step in a random direction, always the same one."""
+        step, random = np.empty(self.domain.size), np.random.default_rng(0)
+        for name, part in self.domain.slices.items():
+            for chunk in chunks(part):
+                values = self.point[chunk]
+                size = np.where(values == 0, self.typical[name], np.where(np.isfinite(values), values, 0.0))
+                step[chunk] = NEARBY * size * random.uniform(-1, 1, len(values))
+        return step
+
+    def _record_backward(self, upstream: Array) -> tuple[list[int], dict[int, Tensor]]:
+        graph = self.graph
+        seeds = [graph.input(f"upstream of {name}", part) for name, part in self.codomain.unpack(upstream).items()]
+        pairs = zip(map(graph.tensor, self.outputs), seeds, strict=True)
+        return [seed.index for seed in seeds], backward(graph, pairs, [graph.tensor(index) for index in self.inputs])
+
+    def _or_zeros(self, cotangents: Mapping[int, Tensor]) -> list[Tensor]:
+        self.graph.origin = Origin("zeros", backward=True)
+        return [
+            cotangents[index] if index in cotangents else self.graph.adopt(as_tensor(np.broadcast_to(0.0, shape)))
+            for index, shape in zip(self.inputs, self.domain.shapes.values(), strict=True)
+        ]

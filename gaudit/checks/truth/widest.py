@@ -1,0 +1,73 @@
+"""The run of a reference or a black box that serves as the truth: in the widest dtype in which it is still itself."""
+
+import numpy as np
+
+from gaudit.checks.comparison import finite, length, rms
+from gaudit.checks.policy import MEANINGFUL
+from gaudit.checks.truth.subject_function import SubjectFunction, roughness
+from gaudit.records.dtypes import FLOAT64, PRECISIONS, Precision, round_to
+from gaudit.records.errors import SubjectError, Unsupported
+
+_FLOAT32 = PRECISIONS["float32"]
+
+
+def widest_reference(reference: SubjectFunction) -> SubjectFunction:
+    """It runs in float64, unless it then draws other random numbers."""
+    plain = reference.with_setting(layout="contiguous", upstream_layout="contiguous", threads=None)
+    wide = plain.with_setting(dtype="float64").at(plain.point)
+    if plain.problem.dtype == "float64" or not plain.subject.drew_random_numbers():
+        return wide
+    return wide if _agrees(narrow := plain.at(plain.point), wide) else _computing_in(narrow, _measured(narrow))
+
+
+def widest_black_box(subject: SubjectFunction, like: SubjectFunction | None = None) -> SubjectFunction:
+    """`like` is the result at other inputs, where this was found out already."""
+    if like:
+        return _computing_in(subject.with_setting(dtype=like.setting.dtype).at(subject.point), like.precision)
+    narrow, own = subject.at(subject.point), PRECISIONS[subject.problem.dtype]
+    for dtype in (name for name in ("float64", "float32") if PRECISIONS[name].roundoff <= own.roundoff):
+        try:
+            wide = subject.with_setting(dtype=dtype).at(subject.point)
+            wide.gradients(np.ones((1, subject.codomain.size)))
+        except (SubjectError, Unsupported):
+            continue
+        if _agrees(narrow, wide):
+            return _computing_in(wide, _measured(wide))
+    return _computing_in(narrow, own if own.is_half else _measured(narrow))
+
+
+def _computing_in(function: SubjectFunction, precision: Precision) -> SubjectFunction:
+    function.precision = precision
+    return function
+
+
+def _agrees(narrow: SubjectFunction, wide: SubjectFunction) -> bool:
+    """A kernel may read any memory as its own dtype, or draw other random numbers in another."""
+    is_finite, own = np.isfinite(narrow.value), PRECISIONS[narrow.problem.dtype]
+    difference, size = length((narrow.value - wide.value)[is_finite]), length(narrow.value[is_finite])
+    if difference <= MEANINGFUL * size + own.underflow * is_finite.size:
+        return True
+    # An output that cancels is all rounding in the narrow run, and stays near zero in the wide one at other inputs.
+    elsewhere = wide.line(MEANINGFUL, 1)[0]
+    return bool(np.isfinite(difference)) and 0 < max(rms(wide.value), rms(elsewhere)) < own.roundoff * size
+
+
+def _measured(function: SubjectFunction) -> Precision:
+    """How finely code really computes, whatever dtype it is given."""
+    value, given = function.value, PRECISIONS[function.setting.dtype or function.problem.dtype]
+    moves = (function.line(2.0**-6, 2) != value).any(0) & np.isfinite(value)
+    if not moves.any():  # Flat, or too coarse to move. Only its values and its gradient can tell.
+        claims_a_slope = finite(function.gradients(np.ones((1, len(value))))).any()
+        return _FLOAT32 if claims_a_slope and (round_to(value, "float32") == value).all() else given
+
+    def resolves(spacing: float) -> bool:
+        return bool((function.line(spacing, 2) != value).any(0)[moves].mean() > 0.2)
+
+    if given is FLOAT64 and resolves(2.0**-36):
+        relative = (roughness(function.line(2.0**-20)) / np.maximum(np.abs(value), rms(value)))[moves]
+        if not np.isfinite(relative).any() or np.median(relative[np.isfinite(relative)]) < 2.0**-34:
+            return FLOAT64
+    if resolves(2.0**-18):
+        return _FLOAT32
+    own = PRECISIONS[function.problem.dtype]
+    return own if own.is_half else PRECISIONS["bfloat16"]

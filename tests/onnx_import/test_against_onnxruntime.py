@@ -47,6 +47,7 @@ def resized(mode, transformation, scales, opset=13, **attributes):
 
 IMAGE = normal(2, 3, 7, 6)
 ROIS = floats([[0.3, 0.6, 4.1, 5.2], [-2, 1.1, 3.3, 9.4], [2.2, 2.3, 2.4, 2.9], [0.1, 0.2, 4.6, 4.9]])
+EMPTY_ROIS = floats([[2.2, 2.3, 2.2, 2.3], [0.3, 0.6, 4.1, 5.2], [2.2, 1.1, 2.2, 4.3], [4.1, 4.2, 1.3, 1.4]])
 BOXES = np.sort(positive(2, 12, 2, 2), axis=2).reshape(2, 12, 4)
 REPEATED = ints([[0, 2, 0], [0, -1, 1]])
 SCAN_BODY = helper.make_graph(
@@ -87,7 +88,8 @@ CASES = [
     case("BatchNormalization", 7, [IMAGE, *(positive(3, 7, 6) for _ in range(4))], spatial=0),
     case("GroupNormalization", 21, [normal(2, 4, 3), normal(4), normal(4)], num_groups=2),
     case("LayerNormalization", 12, [IMAGE, normal(6), normal(6)]),
-    case("SimplifiedLayerNormalization", 14, [IMAGE, normal(6)]),
+    case("SimplifiedLayerNormalization", 14, [IMAGE, normal(6)], 2),
+    case("SimplifiedLayerNormalization", 14, [IMAGE, IMAGE[0, 0]], 2, axis=2),
     case("LRN", 9, [IMAGE], size=3, alpha=0.5),
     case("Conv", 11, [IMAGE, normal(6, 1, 2, 3)], group=3, strides=[2, 2], auto_pad="SAME_LOWER"),
     case("ConvTranspose", 11, [IMAGE, normal(3, 2, 3, 4)], strides=[2, 3], auto_pad="SAME_LOWER"),
@@ -110,6 +112,12 @@ CASES = [
     case("RoiAlign", 10, [IMAGE, ROIS, ints([1, 0, 0, 1])], output_height=2, output_width=3),
     case("RoiAlign", 16, [IMAGE, ROIS, ints([1, 0, 0, 1])], output_height=2, output_width=3, spatial_scale=0.9),
     case("RoiAlign", 16, [IMAGE, ROIS, ints([1, 0, 0, 1])], mode="max", sampling_ratio=2),
+    *(
+        case("RoiAlign", 16, [IMAGE, EMPTY_ROIS, ints([1, 0, 0, 1])], mode=mode, output_width=2, sampling_ratio=ratio)
+        for mode in ("avg", "max")
+        for ratio in (0, 2)
+    ),
+    case("RoiAlign", 16, [IMAGE, EMPTY_ROIS[:1], ints([1])]),
     case("MaxRoiPool", 11, [IMAGE, floats([[1, 0, 1, 4, 5], [0, 2, 2, 9, 3]])], pooled_shape=[2, 3]),
     case("NonMaxSuppression", 11, [BOXES, normal(2, 3, 12), ints([4]), floats([0.2]), floats([-0.5])]),
     *(case("ScatterElements", 18, [normal(3, 3), REPEATED, normal(2, 3)], reduction=how) for how in ("mul", "min")),
@@ -139,8 +147,8 @@ CASES = [
     *(case(name, 17, [normal(2, 3, 4), normal(4)], **MS) for name in ("BiasGelu", "FastGelu")),
     case("QuickGelu", 17, [IMAGE], **MS),
     case("FusedMatMul", 17, [normal(3, 2, 4), normal(2, 5, 4)], alpha=0.5, transB=1, transBatchA=1, **MS),
-    case("SkipLayerNormalization", 17, [normal(2, 3, 4), normal(2, 3, 4), normal(4), normal(4), normal(4)], **MS),
-    case("SkipSimplifiedLayerNormalization", 17, [normal(2, 3, 4), normal(2, 3, 4), normal(4)], **MS),
+    case("SkipLayerNormalization", 17, [normal(2, 3, 4), normal(2, 3, 4), normal(4), normal(4), normal(4)], 4, **MS),
+    case("SkipSimplifiedLayerNormalization", 17, [normal(2, 3, 4), normal(2, 3, 4), normal(4)], 4, **MS),
     case(
         "EmbedLayerNormalization",
         17,

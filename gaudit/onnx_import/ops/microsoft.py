@@ -19,10 +19,10 @@ from gaudit.onnx_import.ops.arithmetic import plus
 from gaudit.onnx_import.ops.attention import attention
 from gaudit.onnx_import.ops.indexing import gather
 from gaudit.onnx_import.ops.linalg import scaled, transposed_if
-from gaudit.onnx_import.ops.normalization import layer_normalization, rms_normalization
+from gaudit.onnx_import.ops.normalization import layer_normalization, simplified_layer_normalization
 from gaudit.onnx_import.ops.quantization import dynamic_quantize_linear, mat_mul_integer
 from gaudit.onnx_import.registry import MICROSOFT, operator
-from gaudit.onnx_import.values import Context, Ints, Typed, Value
+from gaudit.onnx_import.values import Context, Ints, Typed
 from gaudit.records.errors import Refusal
 
 
@@ -81,10 +81,11 @@ def skip_layer_normalization(
 @operator("SkipSimplifiedLayerNormalization", domain=MICROSOFT)
 def skip_rms_normalization(
     x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12
-) -> tuple[Tensor, Value, Value, Tensor]:
-    """RMS normalization of the sum of the input, a residual and a bias."""
+) -> tuple[Tensor, Typed, Typed, Tensor]:
+    """RMS normalization of the sum of the input, a residual and a bias. The mean that it takes away is 0."""
     total = plus(x + skip, bias)
-    return rms_normalization(total, gamma, epsilon=epsilon), None, None, total
+    y, inverse = simplified_layer_normalization(total, gamma, epsilon=epsilon)
+    return y, Typed(as_tensor(np.zeros(inverse.tensor.shape)), inverse.dtype), inverse, total
 
 
 @operator("EmbedLayerNormalization", domain=MICROSOFT)

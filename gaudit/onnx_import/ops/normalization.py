@@ -38,11 +38,19 @@ def layer_normalization(
     return y, Typed(mean, stash), Typed(inverse, stash)
 
 
-@operator("RMSNormalization", "SimplifiedLayerNormalization")
+@operator("SimplifiedLayerNormalization")
+def simplified_layer_normalization(
+    x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> tuple[Tensor, Typed]:
+    """Divide by the root mean square over the last axes, and scale. The second output is 1 over that root."""
+    inverse = 1.0 / sqrt(mean_over(x * x, axes_from(axis, x.ndim)) + epsilon)
+    return x * inverse * scale, Typed(inverse, dtype_of(stash_type))
+
+
+@operator("RMSNormalization")
 def rms_normalization(
     x: Tensor, scale: Tensor, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
 ) -> Tensor:
-    """Divide by the root mean square over the last axes, and scale."""
     return over_root_mean_square(x, axes_from(axis, x.ndim), epsilon) * scale
 
 

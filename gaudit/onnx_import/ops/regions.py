@@ -10,7 +10,7 @@ from gaudit.engine import Tensor, as_tensor
 from gaudit.engine.choices import argmax, ceil, floor, to_int
 from gaudit.engine.elementwise import where
 from gaudit.engine.memory import reserve
-from gaudit.engine.movement import concat
+from gaudit.engine.movement import broadcast_to, concat
 from gaudit.engine.rows import as_index, take_along_last, take_rows
 from gaudit.functions.axes import move_axis
 from gaudit.functions.reductions import max_, sum_
@@ -73,7 +73,7 @@ def _samples_per_bin(extents: Tensor, bins: tuple[int, int], sampling_ratio: int
     """Return (across, down) for each region: `sampling_ratio` if it is set, and else one sample for each pixel."""
     if sampling_ratio > 0:
         return np.full(extents.shape, sampling_ratio)
-    return np.maximum(to_int(ceil(extents / np.array(bins))).value, 1)
+    return np.maximum(to_int(ceil(extents / np.array(bins))).value, 0)
 
 
 @operator("RoiAlign", since=16)
@@ -106,6 +106,9 @@ def roi_align(
     parts = []
     for number, (across, down) in enumerate(grids.tolist()):
         members = as_tensor(np.flatnonzero(grid_of == number))
+        if not across * down:  # An empty or inverted box has no sample, and runtimes give zeros.
+            parts.append(broadcast_to(as_tensor(0.0), (members.size, output_height, output_width, channels)))
+            continue
         start, extent, image = (take_rows(whole, members) for whole in (starts, extents, images))
         rows = _axis_taps(start[:, 1], extent[:, 1], output_height, down, height)
         columns = _axis_taps(start[:, 0], extent[:, 0], output_width, across, width)

@@ -34,8 +34,8 @@ def checked_axes(axes: Axes, rank: int) -> tuple[int, ...]:
 
 
 def reduced_axes(x: Tensor, axes: Axes) -> tuple[int, ...]:
-    """The axes to reduce. Both NumPy and PyTorch let 0 and -1 name the one element of a 0-d tensor."""
-    return () if x.ndim == 0 and axes in (0, -1) else checked_axes(axes, x.ndim)
+    """The axes to reduce. As in PyTorch, 0 and -1 name the one element of a 0-d tensor, also in a list."""
+    return () if x.ndim == 0 and axes is not None and as_tuple(axes) in ((0,), (-1,)) else checked_axes(axes, x.ndim)
 
 
 def reduced_shape(shape: Shape, axes: Sequence[int], keepdims: bool) -> Shape:

@@ -1,11 +1,14 @@
-"""Einstein summation, as matrix products from left to right."""
+"""Einstein summation, as a series of matrix products."""
 
 import math
 import re
 import string
+import sys
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from gaudit.engine import Tensor
 from gaudit.engine.matrices import matmul
@@ -99,6 +102,22 @@ def _contract(a: _Factor, b: _Factor, wanted: set[Label], sizes: Mapping[Label, 
     return _Factor(product.reshape([sizes[label] for label in labels]), labels)
 
 
+def _order(factors: Sequence[_Factor], output: Sequence[Label], sizes: Mapping[Label, int]) -> list[tuple[int, ...]]:
+    """The positions of the factors that each step multiplies. Their product goes to the end of the list."""
+    if len(factors) <= 2:
+        return [tuple(range(len(factors)))]
+    # NumPy has no more labels than letters. Should `...` add too many, the plan leaves out the shortest axes.
+    letters = dict(zip(sorted(sizes, key=lambda label: -sizes[label]), _LETTERS, strict=False))
+    *inputs, result = (
+        [label for label in labels if label in letters] for labels in (*(each.labels for each in factors), output)
+    )
+    *terms, last = ("".join(letters[label] for label in labels) for labels in (*inputs, result))
+    stand_ins = (np.broadcast_to(0, [sizes[label] for label in labels]) for labels in inputs)
+    # By default NumPy allows no product larger than the operands, and would rather take all of them in one step.
+    path, _ = np.einsum_path(f"{','.join(terms)}->{last}", *stand_ins, optimize=("greedy", sys.maxsize))
+    return [tuple(map(int, step)) for step in path[1:]]
+
+
 def _as_equation(args: list[Any], keywords: dict[str, Any]) -> Spelling:
     """Admit the operands as one list, and NumPy's `einsum(a, [0, 1], b, [1, 2], [0, 2])`."""
     match args:
@@ -139,10 +158,14 @@ def einsum(equation: str, *operands: Tensor, optimize: bool | str = False) -> Te
     sizes = _sizes(factors)
     labels = _output_labels(output if arrow else _implicit_output(inputs), sizes)
 
-    result, *rest = (_without_broadcast_axes(factor, sizes) for factor in factors)
-    while rest:
-        factor, *rest = rest
-        still_needed = set(labels).union(*(later.labels for later in rest))
-        result = _contract(result, factor, still_needed, sizes)
-    total = result.keeping(labels).arranged(*([label] for label in labels))
+    factors = [_without_broadcast_axes(factor, sizes) for factor in factors]
+    for step in _order(factors, labels, sizes):
+        product, *rest = (factors[position] for position in step)
+        factors = [factor for position, factor in enumerate(factors) if position not in step]
+        while rest:
+            factor, *rest = rest
+            still_needed = set(labels).union(*(later.labels for later in (*rest, *factors)))
+            product = _contract(product, factor, still_needed, sizes)
+        factors.append(product)
+    total = factors[0].keeping(labels).arranged(*([label] for label in labels))
     return total > 0 if all(x.is_bool for x in operands) else total

@@ -144,7 +144,7 @@ def test_indexing_and_assignment(key, shape, assigns):
 
 
 @seeded(100)
-@given(st.data(), st.lists(st.text("ijkA", max_size=3), min_size=1, max_size=3), st.booleans())
+@given(st.data(), st.lists(st.text("ijkA", max_size=3), min_size=1, max_size=5), st.booleans())
 def test_einsum(data, terms, stacked):
     sizes = {"i": 2, "j": 3, "k": data.draw(st.integers(0, 2)), "A": 2}
     inputs = {}

@@ -1,5 +1,7 @@
 """What each function does at its kinks, ties and zeros, and which calls it refuses."""
 
+import string
+
 import numpy as np
 import pytest
 from numpy import inf, nan
@@ -188,3 +190,38 @@ def test_an_input_used_as_an_index_or_a_condition_is_named(graph, dtype):
 def test_a_huge_result_is_refused_before_it_is_allocated(graph):
     with memory_limit(1 << 30), pytest.raises(LimitExceeded):
         Recording(graph, x=normal(3))
+
+
+@pytest.mark.parametrize("axis", ["0", "-1", "(0,)", "[-1]"])
+@pytest.mark.parametrize("call", ["logsumexp(x, {})", "sum(x, {})", "mean(x, {})", "amax(x, {})", "squeeze(x, {})"])
+def test_a_0d_tensor_has_an_axis_0_as_in_pytorch(call, axis):
+    import torch
+
+    graph = call.format(axis)
+    expected = eval(graph, vars(torch), {"x": (x := torch.tensor(1.5, requires_grad=True))})
+    assert_close(value(graph, x=1.5), expected.detach().numpy())
+    assert_close(slopes(graph, x=1.5)["x"], torch.autograd.grad(expected, x)[0].numpy())
+
+
+@pytest.mark.parametrize("axis", ["1", "(1,)", "(0, -1)"])
+def test_a_0d_tensor_has_no_second_axis(axis):
+    with pytest.raises(Refusal, match="axis"):
+        value(f"logsumexp(x, {axis})", x=1.5)
+
+
+@pytest.mark.parametrize(
+    ("equation", "size"),
+    [("pi,qj,rk,sl,ijkl->pqrs", 12), ("i,j,k,i,j,k->", 300), ("ij,kl,jk,l->i", 60), ("...i,...j,...ij->...", 5)],
+)
+def test_einsum_takes_an_order_that_fits_in_memory(equation, size):
+    terms = equation.partition("->")[0].replace("...", "z").split(",")
+    arrays = {f"x{position}": normal((size,) * len(term), position) for position, term in enumerate(terms)}
+    with memory_limit(20 << 20):
+        found = value(f"einsum('{equation}', {', '.join(arrays)})", **arrays)
+    assert_close(found, np.einsum(equation, *arrays.values(), optimize=True))
+
+
+def test_einsum_with_more_labels_than_letters():
+    a, b = normal((2,) + (1,) * 26), normal((3,) + (1,) * 26, 1)
+    graph = f"einsum('...{string.ascii_lowercase},{string.ascii_uppercase},...->...', a, b[..., 0], c)"
+    assert_close(value(graph, a=a, b=b, c=[2.0, 3.0]), a.ravel() * b.sum() * [2, 3])

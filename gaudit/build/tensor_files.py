@@ -1,5 +1,7 @@
 """Tensors from .npy, .npz, .safetensors and .pb files. Sizes are checked before loading, and nothing is unpickled."""
 
+import io
+import json
 import math
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
@@ -7,11 +9,22 @@ from typing import IO
 
 import numpy as np
 
-from gaudit.engine.memory import reserve
-from gaudit.records.dtypes import Array, numpy_dtype
+from gaudit.engine.memory import reserve, reserve_bytes
+from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError, did_you_mean
 
 Chooser = Callable[[Collection[str]], str]  # Picks one of the names in a file.
+
+_LONGEST_NPY_HEADER = 10_000  # NumPy's own limit, which it checks only once it has read the header.
+# The types that safetensors cannot hand to NumPy, as ml_dtypes names them.
+_NARROW_FLOATS = {
+    "BF16": "bfloat16",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F8_E8M0": "float8_e8m0fnu",
+}
 
 
 def read_tensor_file(path: Path, key: str | None, likely_keys: Sequence[str] = ()) -> Array:
@@ -67,18 +80,24 @@ def _read_npz(path: Path, choose: Chooser) -> Array:
     with zipfile.ZipFile(path) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
         member = members[choose(members)]
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            reserve_bytes(member.file_size, f"'{path}' unpacked")  # zipfile cannot unpack these a little at a time.
         with archive.open(member) as file:
             return _read_array(file, member.file_size)
 
 
 def _read_array(file: IO[bytes], size: int) -> Array:
     npy = np.lib.format
-    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read_header(file)
+    is_first_version = npy.read_magic(file) == (1, 0)
+    length_field = file.read(2 if is_first_version else 4)
+    if (length := int.from_bytes(length_field, "little")) > _LONGEST_NPY_HEADER:
+        raise ValueError(f"its header takes {length:,} bytes, and NumPy allows {_LONGEST_NPY_HEADER:,}")
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, _, dtype = read_header(io.BytesIO(length_field + file.read(length)))
     if dtype.hasobject:
         raise ValueError("it holds pickled Python objects, which gaudit never loads")
-    if dtype.kind == "V" and dtype.itemsize == 2:
-        raise ValueError("NumPy does not record bfloat16 as such; save it as float32, or with safetensors")
+    if dtype.kind == "V" and dtype.itemsize <= 2:
+        raise ValueError("NumPy does not record bfloat16 or float8 as such; save it as float32, or with safetensors")
     if dtype.kind not in "biuf":
         raise ValueError(f"it holds {dtype}, not real numbers")
     reserve(shape)
@@ -95,9 +114,21 @@ def _read_safetensors(path: Path, choose: Chooser) -> Array:
         name = choose(file.keys())
         header = file.get_slice(name)
         reserve(header.get_shape())
-        if header.get_dtype() == "BF16":
-            numpy_dtype("bfloat16")  # NumPy knows the name once ml_dtypes is loaded.
+        if (dtype := header.get_dtype()) in _NARROW_FLOATS:
+            return _read_narrow_floats(path, name, _NARROW_FLOATS[dtype], header.get_shape())
+        if dtype in ("F4", "F6_E2M3", "F6_E3M2"):
+            raise ValueError(f"'{name}' is packed as {dtype}; save it as float8 or a wider type")
         return np.asarray(file.get_tensor(name))
+
+
+def _read_narrow_floats(path: Path, name: str, dtype: str, shape: Sequence[int]) -> Array:
+    """Read from a file that safetensors has checked. Its own way to raw bytes would load every tensor."""
+    import ml_dtypes
+
+    with path.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(8), "little")))
+        start, _ = header[name]["data_offsets"]
+        return np.fromfile(file, getattr(ml_dtypes, dtype), math.prod(shape), offset=start).reshape(shape)
 
 
 def _read_pb(path: Path, _: Chooser) -> Array:

@@ -13,6 +13,8 @@ from gaudit.records.errors import LimitExceeded
 _BYTES_PER_ELEMENT = 8
 # An audit holds its recorded values, and beside them gradients, probes and replays of the same size.
 _WORKING_COPIES = 4
+# What Python holds to record, differentiate and report one part of a tensor, even an empty one.
+_BYTES_PER_PART = 6 << 10
 _limit: ContextVar[int | None] = ContextVar("memory_limit", default=None)
 
 
@@ -27,15 +29,35 @@ def memory_limit(size: int | None) -> Iterator[None]:
 
 
 def reserve(shape: Sequence[int], beside: int = 0) -> None:
-    """Refuse a tensor of this shape if it would not fit `beside` so many elements that are already held."""
-    limit = _limit.get() or _available()
-    needed = (math.prod(shape) + beside) * _BYTES_PER_ELEMENT * _WORKING_COPIES
-    if needed > limit:
-        raise LimitExceeded(
-            f"with a tensor of shape {list(shape)}{' beside those before it' * bool(beside)} the audit needs about "
-            f"{_spell(needed)} of memory, which is more than the limit of {_spell(limit)}",
-            hint="use smaller shapes, or raise --max-memory",
-        )
+    """Refuse a tensor of this shape if it would not fit `beside` so many elements that are already held.
+
+    An empty axis counts as 1, since a sum over it or a loop over the others costs that much.
+    """
+    elements = math.prod(shape) or math.prod(size or 1 for size in shape)
+    if (needed := (elements + beside) * _BYTES_PER_ELEMENT * _WORKING_COPIES) > _current_limit():
+        raise _exceeded(f"a tensor of shape {list(shape)}{' beside those before it' * bool(beside)}", needed)
+
+
+def reserve_parts(count: int) -> None:
+    """Refuse to cut a tensor into more parts than can be kept track of."""
+    reserve_bytes(count * _BYTES_PER_PART, f"a tensor in {count:,} parts")
+
+
+def reserve_bytes(needed: int, what: str) -> None:
+    if needed > _current_limit():
+        raise _exceeded(what, needed)
+
+
+def _current_limit() -> int:
+    return _limit.get() or _available()
+
+
+def _exceeded(what: str, needed: int) -> LimitExceeded:
+    return LimitExceeded(
+        f"with {what} the audit needs about {_spell(needed)} of memory, "
+        f"which is more than the limit of {_spell(_current_limit())}",
+        hint="use smaller shapes, or raise --max-memory",
+    )
 
 
 @cache

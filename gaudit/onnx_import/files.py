@@ -8,6 +8,7 @@ from typing import TypeVar
 from google.protobuf.message import DecodeError, Message
 from onnx import TensorProto
 
+from gaudit.engine.memory import reserve_bytes
 from gaudit.records.errors import GauditError, LimitExceeded, Location
 
 MAX_FILE_SIZE = 2**31  # Protobuf's own limit. Larger models keep their weights as external data.
@@ -31,8 +32,9 @@ def read_proto(path: Path, proto: Proto, kind: str) -> Proto:
     try:
         if path.exists() and not path.is_file():
             raise GauditError(f"the {kind} is not a regular file")
-        if path.stat().st_size > MAX_FILE_SIZE:
+        if (size := path.stat().st_size) > MAX_FILE_SIZE:
             raise LimitExceeded(f"the {kind} file is larger than 2 GiB, which is the most that ONNX allows")
+        reserve_bytes(2 * size, f"this {kind} file")  # Its bytes, and what they are parsed into.
         content = path.read_bytes()
     except OSError as error:
         raise GauditError(f"cannot read the {kind}: {str(error.strerror).lower()}") from None

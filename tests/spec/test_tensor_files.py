@@ -1,4 +1,6 @@
 import io
+import json
+import tracemalloc
 import zipfile
 
 import ml_dtypes
@@ -87,7 +89,8 @@ def test_sizes_are_checked_from_the_header(tmp_path):
     with zipfile.ZipFile(tmp_path / "w.npz", "w") as archive:
         archive.writestr("w.npy", header.getvalue())
     SAVERS[".safetensors"](tmp_path / "w.safetensors", np.zeros(1000))
-    for name in ("w.npy", "w.npz", "w.safetensors"):
+    save_pb(tmp_path / "w.pb", np.zeros(1000))
+    for name in ("w.npy", "w.npz", "w.safetensors", "w.pb"):
         with memory_limit(1000), pytest.raises(LimitExceeded):
             read_tensor_file(tmp_path / name, None)
 
@@ -99,3 +102,35 @@ def test_a_missing_or_foreign_file(tmp_path):
     assert caught.value.hint == "did you mean 'weight.npy'?"
     with pytest.raises(GauditError, match=r"is not a \.npy"):
         read_tensor_file(tmp_path / "weight.pt", None)
+
+
+@pytest.mark.parametrize("compression", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
+def test_a_huge_header_is_refused_unread(tmp_path, compression):
+    length = 4 << 20
+    with zipfile.ZipFile(tmp_path / "w.npz", "w", compression) as archive:
+        archive.writestr("w.npy", np.lib.format.magic(2, 0) + length.to_bytes(4, "little") + b" " * length)
+    tracemalloc.start()
+    try:
+        with memory_limit(1 << 20), pytest.raises(GauditError, match=r"header takes 4,194,304 bytes|unpacked"):
+            read_tensor_file(tmp_path / "w.npz", None)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("kind", ["e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu"])
+def test_every_float8_value_reads_as_in_pytorch(tmp_path, kind):
+    import torch
+    from safetensors.torch import save_file
+
+    every = torch.arange(256, dtype=torch.uint8).view(getattr(torch, f"float8_{kind}")).reshape(8, 32)
+    save_file({"before": torch.ones(3), "w": every}, path := tmp_path / "w.safetensors")
+    found = make_tensor(TensorSpec(file=path, key="w"), "x", dtype="float64", seed=0, params={})
+    assert_array_equal(found, every.double().numpy(), strict=True)
+
+
+def test_packed_floats_are_named(tmp_path):
+    header = json.dumps({"w": {"dtype": "F4", "shape": [2], "data_offsets": [0, 1]}}).encode()
+    (path := tmp_path / "w.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + b"\0")
+    with pytest.raises(GauditError, match="packed as F4"):
+        read_tensor_file(path, None)

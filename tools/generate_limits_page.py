@@ -33,6 +33,10 @@ Before it makes a tensor, gaudit estimates what the audit would need: the tensor
 float64 whatever the dtype, and room for gradients and replays of the same size. A case that outgrows the estimate and
 runs out of memory is `limit-exceeded` too.
 
+An empty axis counts as one of size 1. Each recorded operation and each part of a split counts too, however few
+elements it has. A model or a `.pb` file is refused by its size before it is read, and any other tensor file by
+its header.
+
 The limit holds for each case, not for the run, so allow for `-j`. It does not cover what a subject allocates.
 """
 

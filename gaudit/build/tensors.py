@@ -36,7 +36,7 @@ def make_tensor(
             return check_structure(values, spec.structure) if spec.structure else values
         if shape is None:
             raise GauditError("the tensor has no shape", hint="add 'shape', 'value' or 'file'")
-        _reserve(shape)
+        reserve(shape)
         values = generate(spec, f"{seed}/{name}", shape, dtype, params, default_range)
         if spec.structure:
             values = impose_structure(values, spec)
@@ -70,14 +70,10 @@ def _given(spec: TensorSpec, name: str, shape: Shape | None) -> Array:
             raise GauditError(f"{stored.max()} is too large: gaudit holds integers as int64")
         values = widen(stored)
     if values.ndim == 0 and shape is not None and -1 not in shape:
-        _reserve(shape)
+        reserve(shape)
         return np.broadcast_to(values, shape)
     reserve(values.shape)
     return values if spec.shape is None else reshaped(values, spec.shape)
-
-
-def _reserve(shape: Shape) -> None:
-    reserve([size or 1 for size in shape])  # NumPy also refuses an empty array whose other sizes are huge.
 
 
 def _convert(values: Array, dtype: str) -> Array:

@@ -19,6 +19,11 @@ from gaudit.records.errors import LimitExceeded, Location, Refusal
 Operand: TypeAlias = "Tensor | Array | float"
 Rule: TypeAlias = Callable[..., "Tensor"]  # (cotangent, result, *args, **params) -> the cotangent of one argument.
 
+# Tensors of up to so many elements matter only by their number, so they are counted cheaply and checked now and then.
+_SMALL = 4096
+_NODES_BETWEEN_CHECKS = 64
+_ELEMENTS_PER_NODE = 32  # The node's own record takes as much memory.
+
 
 class Role(Enum):
     """What a primitive does to digits and to gradients. Every analysis of a graph reads this, not names."""
@@ -73,6 +78,8 @@ class Primitive:
         batched = self.kernel(*[arg.batched for arg in args], **params)
         if batched.ndim - 1 > MAX_RANK:
             raise LimitExceeded(f"this needs a tensor of more than {MAX_RANK} axes")
+        if not batched.size:  # A reshape can give it other axes of any size for free.
+            reserve(batched.shape[1:])
         for arg in args:
             if (graph := arg.graph) is not None:
                 return graph.append(self, tuple([graph.adopt(arg).index for arg in args]), params, batched)
@@ -139,7 +146,11 @@ class Graph:
     def append(
         self, primitive: Primitive | None, args: tuple[int, ...], params: Mapping[str, Any], batched: Array
     ) -> Tensor:
-        if batched.size > 4096 and not any(np.may_share_memory(batched, self.values[arg]) for arg in args):
+        if batched.size <= _SMALL:
+            self._elements += _ELEMENTS_PER_NODE + (batched.nbytes // 8 if batched.base is None else 0)
+            if len(self.nodes) % _NODES_BETWEEN_CHECKS == _NODES_BETWEEN_CHECKS - 1:
+                reserve(batched.shape[1:], beside=self._elements)
+        elif not any(np.may_share_memory(batched, self.values[arg]) for arg in args):
             reserve(batched.shape[1:], beside=self._elements)
             self._elements += batched.nbytes // 8
         self.nodes.append(Node(primitive, args, params, self.origin))

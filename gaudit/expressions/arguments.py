@@ -8,6 +8,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 import numpy as np
 
 from gaudit.engine import Tensor, as_tensor
+from gaudit.engine.memory import reserve_parts
 from gaudit.functions.registry import Function
 from gaudit.records.errors import Refusal, did_you_mean
 
@@ -58,8 +59,10 @@ def regroup(function: Function, arguments: dict[str, Any], call: Callable[..., T
 
 def _regrouped(value: Any, annotation: Any, call: Callable[..., Tensor]) -> Any:
     if isinstance(value, Tensor):
-        wants_rows = value.ndim and annotation == _TENSORS
-        return [call("getitem", value, row) for row in range(value.shape[0])] if wants_rows else value
+        if not value.ndim or annotation != _TENSORS:
+            return value
+        reserve_parts(value.shape[0])
+        return [call("getitem", value, row) for row in range(value.shape[0])]
     if not isinstance(value, list | tuple):
         return value
     if annotation == _TENSORS:

@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from gaudit.engine import Tensor
+from gaudit.engine.memory import reserve_parts
 from gaudit.expressions.arguments import describe_value, holds_tensor, literal_tensor
 from gaudit.expressions.constants import checked
 from gaudit.functions.axes import checked_axis
@@ -114,6 +115,7 @@ def _pad(input: Any, pad: list[int], mode: str = "constant", value: Any = None) 
 def _split(tensor: Any, split_size_or_sections: int | list[int], dim: int = 0) -> Instead:
     sizes, length = split_size_or_sections, _shape(tensor)[checked_axis(dim, len(_shape(tensor)))]
     if isinstance(sizes, int) and sizes > 0:
+        reserve_parts(length // sizes)
         return _instead("split", tensor, list(range(sizes, length, sizes)), dim)
     if isinstance(sizes, int) or sum(sizes) != length or min(sizes) < 0:
         raise Refusal(f"an axis of size {length} cannot be cut into parts of size {sizes}")

@@ -9,7 +9,7 @@ import numpy as np
 
 from gaudit.engine import Tensor, as_tensor, movement
 from gaudit.engine.elementwise import where
-from gaudit.engine.memory import reserve
+from gaudit.engine.memory import reserve, reserve_parts
 from gaudit.functions.axes import (
     Axes,
     Integers,
@@ -46,7 +46,9 @@ def split(x: Tensor, indices_or_sections: Integers, axis: int = 0) -> tuple[Tens
     if isinstance(parts := indices_or_sections, int):
         if not 0 < parts <= max(size, _MOST_EMPTY_PARTS) or size % parts:
             raise Refusal(f"an axis of size {size} cannot be cut into {parts} equal parts")
+        reserve_parts(parts)
         parts = [size // parts * part for part in range(1, parts)]
+    reserve_parts(len(parts) + 1)
     return tuple(slice_along(x, axis, start, stop) for start, stop in pairwise([0, *parts, size]))
 
 

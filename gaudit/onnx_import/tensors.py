@@ -55,8 +55,10 @@ def decode(tensor: TensorProto, owner: Path) -> Array:
     shape = list(tensor.dims)
     if min(shape, default=0) < 0:
         raise GauditError(f"{subject} has the invalid shape {shape}")
-    if tensor.data_location == TensorProto.EXTERNAL:
+    is_external = tensor.data_location == TensorProto.EXTERNAL
+    if is_external or 0 in shape:  # The size of the file bounds any other.
         reserve(shape)
+    if is_external:
         content = read_external(tensor, owner, math.prod(shape) * itemsize)
         tensor = TensorProto(data_type=tensor.data_type, dims=shape, raw_data=content)
     try:

@@ -18,6 +18,7 @@ TOO_LARGE = [
     "concat([x] * 10**5)",
     "einsum('i,j->ij', x, x)",
     "conv2d(x[None, None, None], ones([1, 1, 1, 1]), padding=10**5)",
+    "split(zeros([10**9, 0]) * x[0], 10**9)",
     "[1] * 10**11",
     "9**9**9",
     "x[:2].reshape([1] * 31 + [2]) * x[:2]",

@@ -225,3 +225,23 @@ def test_einsum_with_more_labels_than_letters():
     a, b = normal((2,) + (1,) * 26), normal((3,) + (1,) * 26, 1)
     graph = f"einsum('...{string.ascii_lowercase},{string.ascii_uppercase},...->...', a, b[..., 0], c)"
     assert_close(value(graph, a=a, b=b, c=[2.0, 3.0]), a.ravel() * b.sum() * [2, 3])
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "split(zeros([10**5, 0]) * x[0], 10**5)",
+        "split(zeros([10**5]), 10**5)",
+        "split(x, [0] * 10**5)",
+        "torch.split(zeros([10**5, 0]), 1)",
+        "concat(zeros([10**5, 0]))",
+        "stack([x[:0]] * 10**5)",
+        "sum(x[:0].reshape(10**12, 0), 1)",
+        "cumsum(x[:0].reshape(0, 10**12), 1)",
+        "y = tile(x, 2000)\n" + "y = sin(y)\n" * 300,
+    ],
+    ids=lambda graph: graph[:40],
+)
+def test_many_small_or_empty_tensors_count_against_the_memory_limit(graph):
+    with memory_limit(10 << 20), pytest.raises(LimitExceeded):
+        value(graph, x=[1.0, 2.0])

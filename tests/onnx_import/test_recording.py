@@ -6,6 +6,7 @@ import pytest
 
 from gaudit.engine import Origin, as_tensor
 from gaudit.engine.graph import Role
+from gaudit.engine.memory import memory_limit
 from gaudit.engine.replay import FREE, Replay
 from gaudit.onnx_import import cut_model, load_model, record_model, recorder
 from gaudit.onnx_import.ops import control
@@ -219,3 +220,18 @@ def test_roi_align_breaks_ties_on_the_side_of_its_kinks(tmp_path):
     here, beside = (run_file(path, {"x": x, "rois": at}) for at in (rois, rois + 1e-7 * step))
     slope = (beside.values["y"] - here.values["y"]).sum() / 1e-7
     assert here.gradients({"y": np.ones((1, 1, 5, 5))})["rois"][0] @ step == pytest.approx(slope, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "s = SplitToSequence(wide) y = SequenceLength(s)",
+        "s = SplitToSequence<keepdims = 0>(wide) y = SequenceLength(s)",
+        "roi = Constant<value = float[1, 5] {0, 0, 0, 0, 0}>() y = MaxRoiPool<pooled_shape = [200, 200]>(x, roi)",
+    ],
+)
+def test_the_parts_of_a_tensor_count_against_the_memory_limit(tmp_path, body):
+    widen = "shape = Constant<value_ints = [100000, 1, 1, 1]>() wide = Expand(x, shape)"
+    path = save_text(tmp_path, f"(float[1, 1, 1, 1] x) => (y) {{ {widen} {body} }}")
+    with memory_limit(20 << 20), pytest.raises(LimitExceeded, match="parts"):
+        run_file(path, {"x": np.ones((1, 1, 1, 1))})

@@ -9,7 +9,7 @@ import numpy as np
 from gaudit.engine import Tensor, as_tensor
 from gaudit.engine.choices import argmax, ceil, floor, to_int
 from gaudit.engine.elementwise import where
-from gaudit.engine.memory import reserve
+from gaudit.engine.memory import reserve, reserve_parts
 from gaudit.engine.movement import broadcast_to, concat
 from gaudit.engine.rows import as_index, take_along_last, take_rows
 from gaudit.functions.axes import move_axis
@@ -129,6 +129,7 @@ def roi_align_unshifted(x: Tensor, rois: Tensor, batch_indices: Tensor, **settin
 @operator("MaxRoiPool")
 def max_roi_pool(x: Tensor, rois: Floats, *, pooled_shape: Ints, spatial_scale: float = 1.0) -> Tensor:
     reserve((len(rois), x.shape[1], *pooled_shape))
+    reserve_parts(len(rois) // 5 * math.prod(pooled_shape))
     cells = []
     for image, *box in np.reshape(rois, (-1, 5)):  # Each is its image's number, and then its four edges.
         left, top, right, bottom = (_nearest_pixel(edge * spatial_scale) for edge in box)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gaudit.engine import Tensor, as_tensor
+from gaudit.engine.memory import reserve_parts
 from gaudit.engine.movement import concat
 from gaudit.functions.axes import checked_axis, move_axis
 from gaudit.functions.shapes import stack
@@ -63,11 +64,14 @@ def concat_from_sequence(sequence: list[Typed], *, axis: int, new_axis: int = 0)
 def split_to_sequence(x: Typed, split: Tensor | None = None, *, axis: int = 0, keepdims: int = 1) -> list[Typed]:
     length = x.tensor.shape[checked_axis(axis, x.tensor.ndim)]
     if split is None and not keepdims:
+        reserve_parts(length)
         parts = unstacked(move_axis(x.tensor, axis, 0))
     elif split is None or not split.ndim:
         size = 1 if split is None else int(split.value)
+        reserve_parts(len(range(0, length, size)))
         parts = split_by_sizes(x.tensor, [min(size, length - start) for start in range(0, length, size)], axis)
     else:
+        reserve_parts(split.size)
         parts = split_by_sizes(x.tensor, split.value.tolist(), axis)
     return [Typed(part, x.dtype) for part in parts]
 

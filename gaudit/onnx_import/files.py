@@ -1,15 +1,18 @@
 """Reading protobuf files and external data, which may be damaged or come from a stranger."""
 
+import json
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 from google.protobuf.message import DecodeError, Message
-from onnx import TensorProto
+from onnx import TensorProto, serialization
 
 from gaudit.engine.memory import reserve_bytes
 from gaudit.records.errors import GauditError, LimitExceeded, Location
+from gaudit.records.other_models import refuse_other_models
 
 MAX_FILE_SIZE = 2**31  # Protobuf's own limit. Larger models keep their weights as external data.
 _LFS_POINTER = b"version https://git-lfs"
@@ -28,7 +31,7 @@ def blaming(path: Path) -> Iterator[None]:
 
 
 def read_proto(path: Path, proto: Proto, kind: str) -> Proto:
-    """Fill `proto` from a file that should hold an ONNX `kind`."""
+    """Read an ONNX `kind` of the type of `proto`. The file's suffix tells a text format from the binary one."""
     try:
         if path.exists() and not path.is_file():
             raise GauditError(f"the {kind} is not a regular file")
@@ -42,11 +45,28 @@ def read_proto(path: Path, proto: Proto, kind: str) -> Proto:
         raise GauditError(f"the {kind} file is empty")
     if content.startswith(_LFS_POINTER):
         raise GauditError(f"the file is a Git LFS pointer, not the {kind} itself", hint="fetch it with 'git lfs pull'")
+    if (form := serialization.registry.get_format_from_file_extension(path.suffix.lower())) and form != "protobuf":
+        return _parse_text(content, form, proto, kind)
     try:
         proto.ParseFromString(content)
     except (DecodeError, UnicodeDecodeError):
+        refuse_other_models(path)
         raise GauditError(f"the file is truncated, damaged or not an ONNX {kind}") from None
     return proto
+
+
+def _parse_text(content: bytes, form: str, proto: Proto, kind: str) -> Proto:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # That one of the formats is experimental.
+            return serialization.registry.get(form).deserialize_proto(
+                content.decode(json.detect_encoding(content)), proto
+            )
+    except MemoryError:
+        raise
+    except Exception as error:  # Each of the three parsers has exceptions of its own.
+        said = error.args[0] if error.args else None  # That of the onnx package speaks in bytes.
+        cause = " ".join((said.decode(errors="replace") if isinstance(said, bytes) else str(error)).split())
+        raise GauditError(f"the file is not an ONNX {kind} in the {form} format: {cause[:300]}") from None
 
 
 def read_external(tensor: TensorProto, owner: Path, at_most: int) -> bytes:

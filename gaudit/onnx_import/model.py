@@ -15,6 +15,7 @@ from gaudit.onnx_import.tensors import dtype_of
 from gaudit.onnx_import.validation import validate
 from gaudit.records.dtypes import PRECISIONS, Array
 from gaudit.records.errors import GauditError, Refusal
+from gaudit.records.other_models import refuse_other_models
 
 
 class ModelInput(NamedTuple):
@@ -68,6 +69,7 @@ def load_model(path: Path) -> Model:
 
 def parse_model(proto: ModelProto, path: Path) -> Model:
     if not proto.HasField("graph") or not proto.opset_import:
+        refuse_other_models(path)
         lacking = "opset" if proto.HasField("graph") else "graph"
         raise GauditError(f"the file is truncated or not an ONNX model: it has no {lacking}")
     if not proto.graph.output:

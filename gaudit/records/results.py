@@ -99,7 +99,8 @@ class Report(NamedTuple):
     seconds: float = 0.0
     patterns: tuple[SweepPattern, ...] = ()
     complete: bool = True  # False when a signal cut the run short.
-    passed_over: int = 0  # YAML files in searched directories that are plainly not specs.
+    passed_over: int = 0  # Files in searched directories: YAML that is plainly not a spec, and specs in JSON.
+    json_specs: int = 0  # How many of those are specs in JSON.
     allow_inconclusive: bool = False
     repeat_options: tuple[str, ...] = ()  # The command-line words that a repeat of one case needs.
 

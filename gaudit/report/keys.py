@@ -27,7 +27,7 @@ KEYS: dict[type, Keys] = {
             "summary": "How many cases have each verdict.",
             "ok": "Whether the exit status is 0.",
             "complete": "False when the run was interrupted.",
-            "passed_over": "How many YAML files in the searched directories are not specs.",
+            "passed_over": "How many files a search left out: YAML that is not a spec, and specs in JSON.",
             "patterns": "How the failures of each sweep are spread.",
             "cases": "The cases, in the order in which they were found.",
         }

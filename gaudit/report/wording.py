@@ -137,9 +137,11 @@ def _weakest_passes(case: CaseResult) -> list[Check]:
 def caveats(report: Report) -> list[str]:
     """Return what a reader must know before trusting the counts."""
     notes = []
-    if report.passed_over:
-        specs = "is not a spec" if report.passed_over == 1 else "are not specs"
-        notes.append(f"passed over {count(report.passed_over, 'YAML file')} that {specs}")
+    if others := report.passed_over - report.json_specs:
+        specs = "is not a spec" if others == 1 else "are not specs"
+        notes.append(f"passed over {count(others, 'YAML file')} that {specs}")
+    if report.json_specs:
+        notes.append(f"passed over {count(report.json_specs, 'JSON spec')}: a .json file runs only when it is named")
     if report.allow_inconclusive and report.summary["inconclusive"]:
         notes.append("inconclusive cases are allowed")
     if not report.complete:

@@ -75,6 +75,7 @@ def run_job(
         patterns=_patterns(results),
         complete=complete,
         passed_over=found.passed_over,
+        json_specs=found.json_specs,
         allow_inconclusive=options.allow_inconclusive,
         repeat_options=repeat_words(options),
     )

@@ -1,6 +1,6 @@
 """The text of a spec file, however its editor saved it."""
 
-import codecs
+import json
 import re
 import stat
 from pathlib import Path
@@ -11,13 +11,6 @@ from gaudit.spec.nodes import Document
 MAX_FILE_BYTES = 32 << 20
 USE_FILES = "keep large tensors in .npy files, and name them with 'file'"
 
-# As YAML has it: a byte order mark, or else the zero bytes around a first character that is ASCII.
-_ENCODINGS = (
-    (re.compile(codecs.BOM_UTF32_LE + rb"|[^\0]\0\0\0"), "utf-32-le"),
-    (re.compile(codecs.BOM_UTF32_BE + rb"|\0\0\0[^\0]"), "utf-32-be"),
-    (re.compile(codecs.BOM_UTF16_LE + rb"|[^\0]\0"), "utf-16-le"),
-    (re.compile(codecs.BOM_UTF16_BE + rb"|\0[^\0]"), "utf-16-be"),
-)
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
 _NOT_ALLOWED = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
@@ -29,13 +22,22 @@ def read_text(path: Path) -> str:
     try:
         text = decode(data)
     except UnicodeDecodeError as error:
-        place = _place_after(path, decode(data[: error.start], "replace"), decode(data, "replace"))
-        message = f"the file is not valid {error.encoding.upper()} text (byte 0x{data[error.start]:02x})"
+        _refuse_binary(path, text := decode(data, "replace"))
+        place = _place_after(path, decode(error.object[: error.start], "replace"), text)
+        message = f"the file is not valid {error.encoding.upper()} text (byte 0x{error.object[error.start]:02x})"
         raise GauditError(message, place, "save it with the UTF-8 encoding") from None
     if control := _NOT_ALLOWED.search(text):
+        _refuse_binary(path, text)
         place = _place_after(path, text[: control.start()], text)
         raise GauditError(f"the control character U+{ord(control[0]):04X} is not allowed in YAML", place, "delete it")
     return text
+
+
+def _refuse_binary(path: Path, text: str) -> None:
+    """Saving again, or deleting a character, is no advice for a file that was never text."""
+    if path.suffix.lower() not in (".yaml", ".yml", ".json") and _NOT_ALLOWED.search(text):
+        hint = "a spec is a YAML file, and a model's name ends in .onnx"
+        raise GauditError("this is a binary file, not a spec or an ONNX model", Location(str(path)), hint) from None
 
 
 def read_start(path: Path, size: int) -> bytes:
@@ -50,8 +52,7 @@ def read_start(path: Path, size: int) -> bytes:
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
-    encoding = next((name for start, name in _ENCODINGS if start.match(data)), "utf-8")
-    text = data.decode(encoding, errors).lstrip("\ufeff").removesuffix("\x1a")
+    text = data.decode(json.detect_encoding(data), errors).lstrip("\ufeff").removesuffix("\x1a")
     text = text.replace("\N{NO-BREAK SPACE}", " ")  # As in text copied from a web page.
     return re.sub("\r\r?\n|\r", "\n", text)
 

@@ -1,6 +1,7 @@
-"""What a directory search asks of a YAML file before it is loaded."""
+"""What a directory search asks of a YAML or JSON file before it is loaded."""
 
 import difflib
+import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -19,6 +20,7 @@ _TELLING_KEYS = ("graph", "onnx", "cases", "subject", "reference", "same_as", "e
 _ANY_KEY = re.compile(r"""\b(\w+)["']? *:""")
 _TOP_KEY = re.compile(r"""^["']?([\w-]+)["']? *:""", re.MULTILINE)
 _TEMPLATE = re.compile(r"\{\{|\{%|<%")
+_START_OF_A_MODEL = re.compile(r'\s*\{\s*"(ir_version|irVersion)"')
 
 
 def is_plainly_not_a_spec(path: Path) -> bool:
@@ -34,6 +36,25 @@ def is_plainly_not_a_spec(path: Path) -> bool:
         return not any(map(_may_be_spec, compose(path, read_text(path))))
     except GauditError:
         return not _may_be_broken_spec(sample, top_keys, all_keys)
+
+
+def is_spec_in_json(path: Path) -> bool:
+    """Most JSON is another tool's and may be large, so the quick questions come first."""
+    try:
+        if not set(_ANY_KEY.findall(decode(read_start(path, _SAMPLE_BYTES), "replace"))) & {"inputs", *_TELLING_KEYS}:
+            return False
+        top = json.loads(read_text(path))
+    except (GauditError, ValueError, RecursionError):
+        return False
+    return isinstance(top, dict) and _mostly_ours(top) and not is_plainly_not_a_spec(path)
+
+
+def is_model_in_json(path: Path) -> bool:
+    """Whether a file starts as `onnx.save` writes JSON."""
+    try:
+        return bool(_START_OF_A_MODEL.match(decode(read_start(path, _SAMPLE_BYTES), "replace")))
+    except GauditError:
+        return False
 
 
 def models_named_by(path: Path) -> set[Path]:

@@ -85,4 +85,5 @@ def test_each_field_of_a_record_is_a_key_or_left_out_on_purpose():
         if name not in {*keys.always, *keys.when_known}
     }
     figures = {"Check.picture", "Check.error_by_step", "CaseResult.profile", "Location.source", "Finding.check"}
-    assert left_out == figures | {"Report.seconds", "Report.allow_inconclusive", "Report.repeat_options"}
+    for_text = {"Report.seconds", "Report.allow_inconclusive", "Report.repeat_options", "Report.json_specs"}
+    assert left_out == figures | for_text

@@ -68,3 +68,10 @@ def test_anchors_and_merge_keys(specs):
 def test_several_documents(specs):
     cases = specs.cases("graph: x\nseed: 1\n---\ncases: [{graph: y}, {graph: z, name: last}]")
     assert [(case.name, case.seed) for case in cases] == [("case 1", 1), ("case 2", 0), ("last", 0)]
+
+
+@pytest.mark.parametrize("start", [b"", "\ufeff".encode()])
+def test_a_byte_of_another_encoding_is_placed(specs, start):
+    finding = specs.mistake(start + CLEAN.encode("latin-1"))
+    assert "0xe9" in finding.message
+    assert (finding.location.line, finding.location.column) == (1, 10)

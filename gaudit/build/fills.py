@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gaudit.engine import as_tensor
-from gaudit.expressions import evaluate
+from gaudit.expressions import evaluate, names_read
 from gaudit.records.case import Source, TensorSpec
 from gaudit.records.dtypes import PRECISIONS, Array, Shape, round_to
 from gaudit.records.errors import GauditError
@@ -72,7 +71,7 @@ def _evaluate(fill: Source, stream: str, shape: Shape, params: Mapping[str, Any]
     if (bare := fill.text.strip()) in makers:
         return makers[bare]()
     # The names that go unused still serve "did you mean", but cost nothing.
-    used = set(re.findall(r"\w+", fill.text))
+    used = names_read(fill)
     scope = {name: as_tensor(make()) if name in used else 0 for name, make in makers.items()}
     result, *others = evaluate(fill, {**params, **scope}).outputs.values()
     if others:

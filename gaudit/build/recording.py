@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from gaudit.build.problem import Problem
 from gaudit.build.tensors import lay_out
 from gaudit.engine import Graph, Tensor, as_tensor
-from gaudit.expressions import Interpreter, evaluate
+from gaudit.expressions import Interpreter, evaluate, name_among
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, OutputKey, Source
 from gaudit.records.errors import GauditError, Location, did_you_mean
@@ -72,8 +72,8 @@ def audited_outputs(case: Case, is_float: Mapping[str, bool]) -> list[str]:
 
 
 def output_named(key: OutputKey, names: list[str], place: Location | None) -> str:
-    if isinstance(key, str) and key in names:
-        return key
+    if isinstance(key, str) and (name := name_among(key, names)) in names:
+        return name
     if re.fullmatch(r"-?\d+", str(key)) and -len(names) <= int(key) < len(names):
         return names[int(key)]
     raise GauditError(f"there is no output {key!r} among the {len(names)}", place, did_you_mean(str(key), names))

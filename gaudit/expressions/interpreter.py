@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from gaudit.engine import Graph, Origin, Tensor
 from gaudit.expressions import arguments, constants, idioms
 from gaudit.expressions.listing import Listing
+from gaudit.expressions.names import name_among, normal_form
 from gaudit.expressions.parser import locate, parse
 from gaudit.functions.registry import all_functions, find, working_dtype
 from gaudit.records.calls import CallList
@@ -170,19 +171,19 @@ class Interpreter:
                 raise GauditError("only a list can be unpacked with *", locate(self.source, node))
         return values
 
-    def _look_up(self, name: str) -> Any:
-        if name in self.scope:
+    def _look_up(self, typed: str) -> Any:
+        if (name := name_among(typed, self.scope)) in self.scope:
             return self.scope[name]
         if name in _CONSTANTS:
             return _CONSTANTS[name]
         if name in DTYPES or name in _PYTHON_DTYPES:
             return _PYTHON_DTYPES.get(name, name)
-        raise GauditError(f"unknown name '{name}'", hint=did_you_mean(name, self.scope) or "add it under 'inputs'")
+        raise GauditError(f"unknown name '{typed}'", hint=did_you_mean(typed, self.scope) or "add it under 'inputs'")
 
     def _is_library(self, node: ast.expr) -> bool:
         while isinstance(node, ast.Attribute):
             node = node.value
-        return isinstance(node, ast.Name) and node.id in _LIBRARIES and node.id not in self.scope
+        return isinstance(node, ast.Name) and normal_form(node.id) in _LIBRARIES and node.id not in self.scope
 
     def _attribute(self, node: ast.Attribute) -> Any:
         if self._is_library(node.value):
@@ -228,10 +229,10 @@ class Interpreter:
         receiver: list[Any]
         match node.func:
             case ast.Name(id=name):
-                owner, receiver = "", []
+                owner, receiver, name = "", [], name_among(name, self.scope)
                 name = swept if isinstance(swept := self.scope.get(name), str) else name  # sweep: {f: [sin, cos]}
             case ast.Attribute(value=library, attr=name) if self._is_library(library):
-                owner, receiver = ast.unparse(library), []
+                owner, receiver = normal_form(ast.unparse(library)), []
             case ast.Attribute(value=tensor, attr=name):
                 owner, receiver = idioms.METHOD, [self._value(tensor)]
             case _:

@@ -160,8 +160,8 @@ CASE_KEYS = {
         {"const": "no-mismatch"},
         "`no-mismatch` lets an inconclusive case pass.",
     ),
-    "xfail": Key(fixed(values.reason), _REASON, "Why the case is expected to fail. If it passes, that is a failure."),
-    "skip": Key(fixed(values.reason), _REASON, "Why the case is not run."),
+    "xfail": Key(swept(values.reason), _REASON, "Why the case is expected to fail. If it passes, that is a failure."),
+    "skip": Key(swept(values.reason), _REASON, "Why the case is not run."),
     "seed": Key(swept(values.integer), keys.SIZE, "For generated values. Default 0."),
 }
 FILE_KEYS = (*CASE_KEYS, "cases")

@@ -72,7 +72,8 @@ def _replace_subject(fields: dict[str, Any], subject: SubjectSpec) -> None:
         fields.pop("modes", None)
     runs_graph = subject.kind in FRAMEWORKS and subject.target is None
     if "graph" not in fields and (is_different or runs_graph):
-        fields["skip"] = fields.get("skip") or f"--subject {subject.kind} needs a graph, and this case has none"
+        reason = f"--subject {subject.kind} needs a graph, and this case has none"
+        fields["skip"] = transform(fields.get("skip"), lambda own: own or reason)
     fields["subject"] = subject
     fields.get("places", {}).pop("subject", None)
 

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-from gaudit.expressions import evaluate, parse
+from gaudit.expressions import evaluate, name_among, parse
 from gaudit.records.case import Source
 from gaudit.records.dtypes import MAX_RANK, Array, Shape
 from gaudit.records.errors import GauditError, LimitExceeded, did_you_mean
@@ -44,7 +44,7 @@ def _variables_in(source: Source, node: Node, variables: Variables) -> list[str]
     except GauditError:
         raise node.expected("a list of sizes", "write a shape as [2, 3], or [n, 2*n] under a sweep") from None
     called = {part.func for part in parts if isinstance(part, ast.Call)}
-    used = [part.id for part in parts if isinstance(part, ast.Name) and part not in called]
+    used = [name_among(part.id, variables) for part in parts if isinstance(part, ast.Name) and part not in called]
     for name in used:
         if name not in variables:
             hint = did_you_mean(name, variables) or f"give it values, as in sweep: {{{name}: [2, 3]}}"

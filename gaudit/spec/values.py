@@ -130,9 +130,12 @@ def expression(node: Node) -> Source:
 
 
 def reason(node: Node) -> str | None:
-    if isinstance(node.value, bool):
-        return "no reason given" if node.value else None
-    return text(node, "the reason, in words").strip() or None
+    """Read the reason for a `skip` or an `xfail`. What says "no" is no reason, in quotes or not."""
+    typed = text(node, "the reason, in words").strip()
+    flag = resolve(typed.title())
+    if not flag:
+        return None
+    return "no reason given" if flag is True else typed
 
 
 def unknown(what: str, typed: str, valid: Iterable[str], place: Node) -> GauditError:

@@ -23,4 +23,5 @@ report Component: [actual, bound, position, reference]
 report Finding: [code, edge, hint, input, location, message, node, severity, worst]
 report CaseResult: [checks, chosen, file, findings, id, line, name, params, reason, repro, seconds, verdict]
 finding codes: [bad-subgradient, blocked, forward-mismatch, ignores-upstream, layout-dependent, mismatch, missing, mutates-input,
-  non-finite, nondeterministic, not-accumulated, permuted, precision-loss, scaled, sign-flipped, spurious, unchecked, wrong-shape]
+  non-finite, nondeterministic, not-accumulated, permuted, precision-loss, scaled, sign-flipped, spurious, unchecked, unused,
+  wrong-shape]

@@ -10,6 +10,7 @@ from gaudit.checks.ledger import Ledger
 from gaudit.checks.preparation import build, prepared, working_on
 from gaudit.checks.views.graph_function import GraphFunction
 from gaudit.checks.witness import Witness
+from gaudit.expressions.unused import unused_findings
 from gaudit.records.case import Case
 from gaudit.records.errors import GauditError, NotInstalled, Refusal, SubjectError, Unsupported
 from gaudit.records.findings import Finding
@@ -38,6 +39,7 @@ def audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
 
 def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
     ledger = Ledger(case.allow)
+    ledger.note(*unused_findings(case))
     with prepared(case) as (problem, recording, parties):
         if case.test_data and recording:
             _check_test_data(ledger, problem, recording)

@@ -66,7 +66,9 @@ def _parse_text(content: bytes, form: str, proto: Proto, kind: str) -> Proto:
     except Exception as error:  # Each of the three parsers has exceptions of its own.
         said = error.args[0] if error.args else None  # That of the onnx package speaks in bytes.
         cause = " ".join((said.decode(errors="replace") if isinstance(said, bytes) else str(error)).split())
-        raise GauditError(f"the file is not an ONNX {kind} in the {form} format: {cause[:300]}") from None
+        if len(cause) > 300:  # It quotes the whole line, between the place and the reason.
+            cause = f"{cause[:150]} ... {cause[-150:]}"
+        raise GauditError(f"the file is not an ONNX {kind} in the {form} format: {cause}") from None
 
 
 def read_external(tensor: TensorProto, owner: Path, at_most: int) -> bytes:

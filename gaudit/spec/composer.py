@@ -210,6 +210,8 @@ def _syntax_error(document: Document, error: yaml.MarkedYAMLError) -> GauditErro
         return too_deep(place)
     start_of_line = place.source[:_LONGEST_LINE_SEARCHED]
     hint = next((hint for pattern, hint in _SYNTAX_HINTS if re.search(pattern, start_of_line)), None)
+    if any(line.lstrip().startswith(("//", "/*")) for line in document.lines[: place.line]):
+        hint = "a comment starts with #, not with // or /*"
     return GauditError(f"this is not valid YAML: {error.problem}", place, hint or _hint_at_start(error, place))
 
 

@@ -12,6 +12,8 @@ MAX_FILE_BYTES = 32 << 20
 USE_FILES = "keep large tensors in .npy files, and name them with 'file'"
 
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
+# JSON escapes a character beyond U+FFFF as two halves, which YAML refuses. An escaped backslash starts no such pair.
+_SURROGATE_PAIR = re.compile(r"(\\\\)|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _NOT_ALLOWED = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 
 
@@ -30,6 +32,8 @@ def read_text(path: Path) -> str:
         _refuse_binary(path, text)
         place = _place_after(path, text[: control.start()], text)
         raise GauditError(f"the control character U+{ord(control[0]):04X} is not allowed in YAML", place, "delete it")
+    if path.suffix.lower() == ".json":
+        return _SURROGATE_PAIR.sub(lambda match: match[1] or json.loads(f'"{match[0]}"'), text)
     return text
 
 

@@ -75,3 +75,13 @@ def test_a_byte_of_another_encoding_is_placed(specs, start):
     finding = specs.mistake(start + CLEAN.encode("latin-1"))
     assert "0xe9" in finding.message
     assert (finding.location.line, finding.location.column) == (1, 10)
+
+
+@pytest.mark.parametrize("name", ["\N{ARTIST PALETTE}", "\\\N{ARTIST PALETTE}", r"\ud83c\udfa8"])
+def test_json_escapes_any_character(specs, name):
+    specs.path = specs.path.with_suffix(".json")
+    assert specs.case(json.dumps({"name": name, "inputs": {"x": 1}, "graph": "x"})).name == name
+
+
+def test_a_comment_of_another_language_is_named(specs):
+    assert "starts with #" in specs.mistake('// exported\n{\n "graph": "x"\n}').hint

@@ -1,23 +1,32 @@
 """gaudit from Python: `check` for files, and `assert_gradients` for live functions and tensors."""
 
 import os
+import threading
+import time
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from gaudit.checks.audit import audit
-from gaudit.records.dtypes import arithmetic_named, dtype_named
+from gaudit.options import values
+from gaudit.options.reading import options_from_python
+from gaudit.options.spelling import repeat_keywords, reworded, with_keywords
 from gaudit.records.errors import GauditError
-from gaudit.records.options import Options
 from gaudit.records.results import Report
 from gaudit.report import render
 from gaudit.run import run
-from gaudit.run.settings import code_is_allowed_by_environment, subject_named
+from gaudit.spec.case_keys import CASE_KEYS
+from gaudit.subjects.generators import generators_put_back
 from gaudit.subjects.live import cases_of_call
 
 __all__ = ["GauditError", "assert_gradients", "check"]
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_LIVE_OPTIONS = CASE_KEYS.keys() - {"subject"}
+# A call changes settings of the whole process, and two that overlap would put back each other's.
+_one_call_at_a_time = threading.RLock()
 
 
 def check(
@@ -39,7 +48,7 @@ def check(
     wrt: str | Iterable[str] = (),
     repro: PathLike | None = None,
     timeout: float = 300.0,
-    max_memory: int | None = None,
+    max_memory: int | str | None = None,
     jobs: int | None = None,
     shard: tuple[int, int] | None = None,
     scheduler: str | None = None,
@@ -50,32 +59,25 @@ def check(
     A faulty case is a result with the verdict `error`. Only a wrong call, such as a path that does not exist,
     raises `GauditError`.
     """
-    options = Options(
-        keyword=keyword,
-        seed=seed,
-        dtype=None if dtype is None else dtype_named(str(dtype)),
-        compute=None if compute is None else arithmetic_named(str(compute)),
-        strict=strict,
-        rtol=rtol,
-        atol=atol,
-        subject=None if subject is None else subject_named(subject),
-        allow_code=allow_code or code_is_allowed_by_environment(),
-        allow_inconclusive=allow_inconclusive,
-        device=device,
-        edges=edges,
-        dims=dims or {},
-        inputs={name: Path(file) for name, file in (inputs or {}).items()},
-        wrt=(wrt,) if isinstance(wrt, str) else tuple(wrt),
-        repro=None if repro is None else Path(repro),
-        timeout=timeout,
-        max_memory=max_memory,
-        jobs=jobs,
-        shard=shard,
-        scheduler=scheduler,
-        fail_fast=fail_fast,
-    )
-    groups = ([path] if isinstance(path, str | os.PathLike) else path for path in paths)
-    return run([Path(path) for group in groups for path in group], options)
+    keywords = {name: value for name, value in locals().items() if name != "paths"}
+    options = options_from_python(keywords)._replace(tracebacks=True)  # There is no -v to ask for them.
+    try:
+        with _one_call_at_a_time:
+            report = run(_listed(paths), options)
+    except GauditError as error:
+        error.message, error.hint = with_keywords(error.message), error.hint and with_keywords(error.hint)
+        error.args = (error.message,)
+        raise
+    cases = tuple(reworded(case, with_keywords) for case in report.cases)
+    return report._replace(cases=cases, repeat_options=repeat_keywords(options), from_python=True)
+
+
+def _listed(paths: Iterable[Any]) -> list[Path]:
+    groups = (path if isinstance(path, Iterable) and not isinstance(path, str) else [path] for path in paths)
+    try:
+        return [values.path(path) for group in groups for path in group]
+    except ValueError as error:
+        raise GauditError(str(error), hint="to audit a function, call gaudit.assert_gradients") from None
 
 
 def assert_gradients(
@@ -85,11 +87,14 @@ def assert_gradients(
 
     Tensors go by position, named as the function names them, or in `inputs`. The other keywords are the keys of a
     spec, such as `graph`, `edges` or `args`; `reference` takes a PyTorch function. A keyword that is no such key may
-    name a parameter of the function. It all runs in this process.
+    name a parameter of the function. It all runs in this process, one call at a time.
     """
     __tracebackhide__ = True
-    cases = cases_of_call(function, tensors, inputs or {}, keys)
-    report = Report(cases=tuple(map(audit, cases)))
+    with _one_call_at_a_time, generators_put_back():
+        started = time.perf_counter()
+        results = [audit(case) for case in cases_of_call(function, tensors, inputs or {}, keys)]
+    cases = tuple(reworded(result, partial(with_keywords, keywords=_LIVE_OPTIONS)) for result in results)
+    report = Report(cases, time.perf_counter() - started, from_python=True)
     # A skip that the caller did not ask for means that nothing was audited.
     accepted = ("pass", "xfail", "skip") if keys.get("skip") else ("pass", "xfail")
     if any(case.verdict not in accepted for case in report.cases):

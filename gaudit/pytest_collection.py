@@ -9,17 +9,19 @@ from typing import Any
 
 import pytest
 
+from gaudit.options.reading import options_from_python
+from gaudit.options.spelling import repeat_words, reworded
+from gaudit.options.table import OPTIONS
 from gaudit.records.errors import GauditError
-from gaudit.records.options import Options
 from gaudit.records.results import CaseResult, Report
 from gaudit.report import render, render_error
 from gaudit.run.discovery import SUFFIXES, discover
 from gaudit.run.jobs import audit_case
 from gaudit.run.local import LocalRunner, one_blas_thread
-from gaudit.run.repeat import repeat_words
 from gaudit.run.selection import Loaded, select_cases
 from gaudit.run.session import perform
-from gaudit.run.settings import code_is_allowed_by_environment
+
+_OPTIONS = ("allow_code", "timeout")  # Those that the plugin has, as `--gaudit-...`.
 
 
 class Collection:
@@ -29,10 +31,8 @@ class Collection:
         self._config = config
         self._runner = LocalRunner()
         with _as_usage_error():
-            allowed = config.getoption("gaudit_allow_code") or code_is_allowed_by_environment()
-        self.options = Options(allow_code=allowed, tracebacks=config.get_verbosity() > 0)
-        if timeout := config.getoption("gaudit_timeout"):
-            self.options = self.options._replace(timeout=timeout)
+            options = options_from_python({name: config.getoption(f"gaudit_{name}") for name in _OPTIONS})
+        self.options = options._replace(tracebacks=config.getoption("verbose") > 0)
 
     @cached_property
     def _files(self) -> dict[str, Path]:
@@ -77,7 +77,7 @@ class CaseItem(pytest.Item):
         self._case = case
 
     def runtest(self) -> None:
-        result = self._collection.audit(self._case)
+        result = reworded(self._collection.audit(self._case), _with_pytests_flags)
         if result.verdict == "skip":
             raise pytest.skip.Exception(result.reason or "", _use_item_location=True)
         if result.verdict == "xfail":
@@ -90,6 +90,13 @@ class CaseItem(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, max(self._case.line - 1, 0), self.name
+
+
+def _with_pytests_flags(text: str) -> str:
+    for name in _OPTIONS:
+        flag = OPTIONS[name].flags
+        text = text.replace(f" {flag}", f" --gaudit{flag[1:]}")
+    return text
 
 
 @contextmanager

@@ -11,7 +11,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="let specs run their own Python files and programs, as GAUDIT_ALLOW_CODE=1 does",
     )
-    group.addoption("--gaudit-timeout", type=float, metavar="SECONDS", help="the time for one case (default: 300)")
+    group.addoption("--gaudit-timeout", metavar="SECONDS", help="the time for one case (default: 300; 0 is no limit)")
 
 
 def pytest_configure(config: pytest.Config) -> None:

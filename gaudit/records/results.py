@@ -101,7 +101,8 @@ class Report(NamedTuple):
     complete: bool = True  # False when a signal cut the run short.
     passed_over: int = 0  # YAML files in searched directories that are plainly not specs.
     allow_inconclusive: bool = False
-    repeat_options: tuple[str, ...] = ()  # The command-line words that a repeat of one case needs.
+    repeat_options: tuple[str, ...] = ()  # What a repeat of one case needs: command-line words, or Python keywords.
+    from_python: bool = False  # Whether its reader called a function, and so has no flags.
 
     @property
     def summary(self) -> dict[Verdict, int]:

@@ -45,7 +45,7 @@ def draw_findings(page: Page, findings: Sequence[Finding], verbose: bool) -> Non
 def draw_sentence(page: Page, finding: Finding, verbose: bool) -> None:
     opening = Span(f"  {label(finding)}: ", finding.severity)
     role = "strong" if finding.severity == "error" else None
-    page.paragraph(opening, _abridge(finding.message, verbose), hang=4, role=role)
+    page.paragraph(opening, _abridge(page, finding.message, verbose), hang=4, role=role)
 
 
 def draw_chosen(page: Page, chosen: Mapping[str, str], verbose: bool) -> None:
@@ -123,10 +123,10 @@ def _draw_hint(page: Page, hint: str, verbose: bool) -> None:
     for number, line in enumerate(shown):
         is_code = hint.startswith(" ") or line.startswith(" ")  # As in a traceback, which wrapping would garble.
         write = page.line if is_code else page.paragraph
-        write(margin if number else opening, _abridge(line, verbose))
+        write(margin if number else opening, _abridge(page, line, verbose))
     if len(shown) < len(lines):
         page.omitted(margin, count(len(lines) - len(shown), "more line"))
 
 
-def _abridge(text: str, verbose: bool) -> str:
-    return text if verbose or len(text) <= _LONGEST_SENTENCE else f"{text[:_LONGEST_SENTENCE]}... (-v shows all)"
+def _abridge(page: Page, text: str, verbose: bool) -> str:
+    return text if verbose or len(text) <= _LONGEST_SENTENCE else f"{text[:_LONGEST_SENTENCE]}...{page.way_to_all}"

@@ -27,8 +27,9 @@ class Span(NamedTuple):
 
 
 class Page:
-    def __init__(self, colour: bool = False, width: int = 80) -> None:
+    def __init__(self, colour: bool = False, width: int = 80, has_flags: bool = True) -> None:
         self.colour = colour
+        self.way_to_all = " (-v shows all)" if has_flags else ""
         self.width = max(width, _NARROWEST)
         self._lines: list[str] = []
 
@@ -69,7 +70,7 @@ class Page:
             self.line(indent, Span(text, "faint" if row is heading else None))
 
     def omitted(self, indent: str, what: str) -> None:
-        self.paragraph(indent, f"... and {what} (-v shows all)", role="faint")
+        self.paragraph(indent, f"... and {what}{self.way_to_all}", role="faint")
 
     def _paint(self, part: str | Span) -> str:
         text, role = Span(part) if isinstance(part, str) else part

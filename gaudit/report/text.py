@@ -18,7 +18,7 @@ _OF_A_KIND = 3
 
 
 def report_text(report: Report, verbosity: int, colour: bool, width: int) -> str:
-    page = Page(colour, width)
+    page = Page(colour, width, has_flags=not report.from_python)
     if verbosity > 0:
         _draw_everything(page, report)
     elif verbosity == 0:

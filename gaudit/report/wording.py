@@ -79,6 +79,8 @@ def repeat_command(case: CaseResult, report: Report) -> str | None:
     """Return the command that runs one case again, or None for a case from no file and for a whole file's mistake."""
     if case.file.startswith("<") or (case.verdict == "error" and case.id == case.file):
         return None
+    if report.from_python:
+        return f"gaudit.check({', '.join([repr(case.file), f'keyword={case.id!r}', *report.repeat_options])})"
     path = f"./{case.file}" if case.file.startswith("-") else case.file
     return " ".join(map(shell_word, ["gaudit", "check", path, "-k", case.id, *report.repeat_options]))
 

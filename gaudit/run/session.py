@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from gaudit.options.spelling import repeat_words
 from gaudit.records.case import Case
 from gaudit.records.findings import Finding
 from gaudit.records.options import Options
@@ -14,7 +15,6 @@ from gaudit.run.backlog import Backlog
 from gaudit.run.crew import Crew, Work
 from gaudit.run.discovery import discover
 from gaudit.run.local import LocalRunner, one_blas_thread, to_standard_error
-from gaudit.run.repeat import repeat_words
 from gaudit.run.selection import select_cases
 from gaudit.run.staffing import AsManyAsPay, as_asked
 from gaudit.run.task import Job, Outcome, Runner, Task

@@ -1,6 +1,5 @@
 """A JAX function, with or without `custom_vjp`, or the case's graph on JAX's own operators."""
 
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -17,12 +16,10 @@ from gaudit.records.dtypes import PRECISIONS, Array, numpy_dtype, widen
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.subjects import frameworks
 from gaudit.subjects.forward_mode import ForwardMode
+from gaudit.subjects.generators import reseed
 from gaudit.subjects.protocol import Given, Request, Response, Subject
 from gaudit.subjects.signatures import Signature
-from gaudit.subjects.user_code import last_own_line, load_target, reseed, users_frames
-
-# JAX reads this when it first touches a GPU, and would otherwise take three quarters of it for each worker.
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+from gaudit.subjects.user_code import last_own_line, load_target, users_frames
 
 Arrays: TypeAlias = dict[str, jax.Array]
 Pullback: TypeAlias = Callable[[list[Any]], tuple[list[jax.Array]]]

@@ -11,9 +11,10 @@ from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.dtypes import Array, numpy_dtype, widen
 from gaudit.records.errors import GauditError, Unsupported
 from gaudit.subjects.frameworks import map_leaves
+from gaudit.subjects.generators import has_drawn_since, reseed
 from gaudit.subjects.protocol import Given, Request, Response, Subject
 from gaudit.subjects.signatures import Signature
-from gaudit.subjects.user_code import has_drawn_since, load_target, reseed, users_frames
+from gaudit.subjects.user_code import load_target, users_frames
 
 _MOST_ITEMS_NAMED = 6
 _FORM = "a numpy subject returns (output, vjp), and vjp(upstream) returns one gradient for each input, or None"

@@ -15,13 +15,14 @@ from gaudit.records.dtypes import Array
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.subjects import frameworks
 from gaudit.subjects.forward_mode import ForwardMode
+from gaudit.subjects.generators import has_drawn_since, reseed
 from gaudit.subjects.protocol import Given, Request, Response, Subject
 from gaudit.subjects.torch_device import find_device, running_on
 from gaudit.subjects.torch_passes import Passes
 from gaudit.subjects.torch_rounding import Disturbed, Rehearsal, Widened
 from gaudit.subjects.torch_targets import Target, Tensors, open_target
 from gaudit.subjects.torch_tensors import to_array, to_arrays, to_tensor, torch_dtype
-from gaudit.subjects.user_code import has_drawn_since, reseed, users_frames
+from gaudit.subjects.user_code import users_frames
 
 _LACKS = re.compile(
     r"not implemented for '\w+'|[Ll]ow precision dtypes not supported|with arguments from the '\w+' backend"

@@ -10,9 +10,10 @@ import torch
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.errors import GauditError
 from gaudit.subjects.frameworks import keywords_for, map_leaves
+from gaudit.subjects.generators import reseed
 from gaudit.subjects.signatures import Signature
 from gaudit.subjects.torch_tensors import torch_dtype
-from gaudit.subjects.user_code import load_target, reseed, users_frames
+from gaudit.subjects.user_code import load_target, users_frames
 
 Tensors: TypeAlias = Mapping[str, torch.Tensor | None]
 

@@ -2,8 +2,6 @@
 
 import importlib
 import importlib.util
-import pickle
-import random
 import sys
 import sysconfig
 import traceback
@@ -12,8 +10,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-
-import numpy as np
 
 from gaudit.records.case import SubjectSpec
 from gaudit.records.errors import GauditError, SubjectError, did_you_mean
@@ -47,30 +43,6 @@ def load_target(spec: SubjectSpec) -> Any:
     if not callable(found):
         raise GauditError(f"'{spec.target}' is of type {type(found).__name__}, which cannot be called", spec.location)
     return found
-
-
-def has_drawn_since(seed: int) -> bool:
-    """Whether any global generator has moved on from where `reseed` put it."""
-    latest = _generator_states()
-    reseed(seed)
-    return latest != _generator_states()
-
-
-def _generator_states() -> list[object]:
-    states: list[object] = [random.getstate(), pickle.dumps(np.random.get_state())]
-    if torch := sys.modules.get("torch"):
-        on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
-        states += [state.tolist() for state in (torch.get_rng_state(), *on_gpus)]
-    return states
-
-
-def reseed(seed: int) -> None:
-    """Reset the global generators, so that dropout draws the same mask in each call."""
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    if torch := sys.modules.get("torch"):
-        # `manual_seed` spends a millisecond on noting the seed for accelerators that are not there.
-        (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(seed % 2**63)
 
 
 @contextmanager

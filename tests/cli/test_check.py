@@ -5,7 +5,7 @@ from pathlib import Path
 import junitparser
 import pytest
 
-from gaudit.cli import values
+from gaudit.options import values
 from gaudit.records.results import CaseResult
 from gaudit.run import jobs
 from gaudit.run.task import Outcome

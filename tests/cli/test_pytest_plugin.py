@@ -36,9 +36,15 @@ def test_a_node_id_selects_a_case_and_code_needs_leave(tmp_path):
     with_subjects(tmp_path, "right")
     out, verdicts = pytest_in(tmp_path, "--gaudit", "a.yaml::a[n=2]", "s.yaml")
     assert verdicts == {"a.yaml::a[n=2]": "PASSED", "s.yaml::0 right": "FAILED"}
-    assert "allow-code" in out
+    assert "pass --gaudit-allow-code" in out
 
 
 def test_specs_are_left_alone_without_the_flag(tmp_path):
     write(tmp_path, {"a.yaml": SQUARE, "test_other.py": "def test_other(): pass"})
     assert pytest_in(tmp_path)[1] == {"test_other.py::test_other": "PASSED"}
+
+
+def test_the_timeout_is_read_as_the_commands_is(tmp_path):
+    write(tmp_path, {"a.yaml": WRONG})
+    assert "--timeout 1e+09" in pytest_in(tmp_path, "--gaudit", "a.yaml", "--gaudit-timeout", "0")[0]
+    assert pytest_in(tmp_path, "--gaudit", "a.yaml", "--gaudit-timeout=-1")[1] == {}

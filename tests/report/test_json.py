@@ -85,4 +85,5 @@ def test_each_field_of_a_record_is_a_key_or_left_out_on_purpose():
         if name not in {*keys.always, *keys.when_known}
     }
     figures = {"Check.picture", "Check.error_by_step", "CaseResult.profile", "Location.source", "Finding.check"}
-    assert left_out == figures | {"Report.seconds", "Report.allow_inconclusive", "Report.repeat_options"}
+    of_the_run = {"Report.seconds", "Report.allow_inconclusive", "Report.repeat_options", "Report.from_python"}
+    assert left_out == figures | of_the_run

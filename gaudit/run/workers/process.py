@@ -23,6 +23,10 @@ from gaudit.run.workers.relay import Relay
 T = TypeVar("T")
 _TICK = 0.05
 _SECONDS_TO_LEAVE = 2.0
+_UNLESS_SET = {
+    "OMP_NUM_THREADS": "1",  # The same at any -j, since a framework's bits depend on it as those of BLAS do.
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # JAX would take three quarters of a GPU for each worker.
+}
 _spawning = threading.Lock()
 
 
@@ -36,11 +40,10 @@ class WorkerProcess:
     def __init__(self, echo: Callable[[str], None]) -> None:
         output, workers_output = multiprocessing.Pipe(duplex=False)
         workers_lifeline, self._lifeline = multiprocessing.Pipe(duplex=False)
-        # The same at any -j, since a framework's bits depend on it as those of BLAS do.
-        threads = {**ONE_BLAS_THREAD, "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or "1"}
+        environment = {name: os.environ.get(name) or value for name, value in _UNLESS_SET.items()} | ONE_BLAS_THREAD
         with workers_output, workers_lifeline, _safe_to_spawn() as safe_path:
             arguments = (workers_output, workers_lifeline, safe_path)
-            self._pool = ProcessPoolExecutor(1, initializer=inside.settle_in, initargs=arguments, env=threads)
+            self._pool = ProcessPoolExecutor(1, initializer=inside.settle_in, initargs=arguments, env=environment)
             resource_tracker.ensure_running()  # Now, since starting it would undo the mask below.
             # Until it has a session of its own, the worker must not see the terminal's Ctrl-C.
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})

@@ -1,0 +1,122 @@
+"""Every option: its names, its help, and how its value is read and written."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from gaudit.options import values
+
+
+class Option(NamedTuple):
+    name: str  # The field of `Options` that it sets, and the keyword of `gaudit.check`.
+    flags: str
+    help: str
+    metavar: str | None = None  # None for a switch.
+    read: Callable[[Any], Any] = values.switch
+    write: Callable[[Any], str] = str  # The text that `read` takes back.
+    gathers: type[tuple[Any, ...]] | type[dict[str, Any]] | None = None  # For an option that may repeat.
+    offers: tuple[str, ...] = ()  # To a shell's completion.
+    changes_result: bool = True  # Whether the repeat of a case needs it.
+
+
+SELECTING = [
+    Option(
+        "keyword",
+        "-k",
+        "Only the cases whose id holds TEXT. A full id selects that case alone.",
+        "TEXT",
+        values.text,
+        changes_result=False,
+    ),
+]
+CHANGING_CASES = [
+    Option("seed", "--seed", "The seed of generated values.", "N", values.seed),
+    Option(
+        "dtype",
+        "--dtype",
+        "Round the inputs to float64, float32, float16 or bfloat16, and run the subject in it.",
+        "T",
+        values.dtype,
+        offers=("float64", "float32", "float16", "bfloat16"),
+    ),
+    Option("dims", "--dim", "Size a model's dynamic axis.", "NAME=N", values.dimension, values.pair_text, dict),
+    Option("inputs", "--input", "Read an input from a file.", "NAME=FILE", values.input_file, values.pair_text, dict),
+    Option("wrt", "--wrt", "Differentiate only these inputs and initializers.", "GLOB", values.text, gathers=tuple),
+    Option(
+        "allow_code",
+        "--allow-code",
+        "Let specs run their own Python files and programs. GAUDIT_ALLOW_CODE=1 does the same.",
+    ),
+]
+TOLERANCES = [
+    Option("rtol", "--rtol", "A relative tolerance, in place of the derived bound.", "X", values.tolerance),
+    Option("atol", "--atol", "An absolute tolerance, in place of the derived bound.", "X", values.tolerance),
+]
+AUDITING = [
+    Option(
+        "subject",
+        "--subject",
+        "Audit torch's or jax's own operators, or command:PROGRAM, on each case's graph.",
+        "S",
+        values.subject,
+        values.subject_text,
+        offers=("torch", "jax", "command:"),
+    ),
+    Option(
+        "compute",
+        "--compute",
+        "The coarsest arithmetic inside the subject: tf32, bfloat16, float16, float8_e4m3fn or float8_e5m2.",
+        "T",
+        values.arithmetic,
+        offers=("tf32", "bfloat16", "float16", "float8_e4m3fn", "float8_e5m2"),
+    ),
+    Option("device", "--device", "Where a torch or jax subject runs, such as cuda:0.", "NAME", str),
+    Option("edges", "--edges", "Also audit at awkward inputs: zeros, ties, kinks, huge and tiny values, odd layouts."),
+    Option(
+        "repro",
+        "--repro",
+        "Write each failure into DIR as the smallest spec that still fails.",
+        "DIR",
+        values.path,
+        changes_result=False,
+    ),
+    Option(
+        "allow_inconclusive",
+        "--allow-inconclusive",
+        "Exit with 0, not 3, when a case is inconclusive.",
+        changes_result=False,
+    ),
+    Option("strict", "--strict", "Let a warning fail its case."),
+    Option(
+        "shard",
+        "--shard",
+        "Run only the I-th of N shares of the cases, with I from 1.",
+        "I/N",
+        values.shard,
+        changes_result=False,
+    ),
+    Option(
+        "scheduler", "--scheduler", "Run the cases on this Dask cluster.", "ADDRESS", values.text, changes_result=False
+    ),
+]
+RUNNING = [
+    Option(
+        "timeout",
+        "--timeout",
+        "The time for one case. Default: 300; 0 is no limit.",
+        "SECONDS",
+        values.seconds,
+        "{:g}".format,
+    ),
+    Option(
+        "max_memory",
+        "--max-memory",
+        "Refuse a case that needs more, such as 4G. Default: all there is.",
+        "SIZE",
+        values.size,
+    ),
+    Option(
+        "jobs", "-j --jobs", "Run N cases at a time. Default: as many as pay.", "N", values.jobs, changes_result=False
+    ),
+    Option("fail_fast", "-x --exitfirst", "Stop at the first case that is a fail or an error.", changes_result=False),
+]
+OPTIONS = {option.name: option for option in (*SELECTING, *CHANGING_CASES, *TOLERANCES, *AUDITING, *RUNNING)}

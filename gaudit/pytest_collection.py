@@ -19,7 +19,7 @@ from gaudit.run.discovery import SUFFIXES, discover
 from gaudit.run.jobs import audit_case
 from gaudit.run.local import LocalRunner, one_blas_thread
 from gaudit.run.selection import Loaded, select_cases
-from gaudit.run.session import perform
+from gaudit.run.task import Task
 
 _OPTIONS = ("allow_code", "timeout")  # Those that the plugin has, as `--gaudit-...`.
 
@@ -53,7 +53,7 @@ class Collection:
         if isinstance(case, CaseResult):
             return case
         with one_blas_thread():
-            return perform(audit_case, self.options, self._runner, [case])[0].result
+            return self._runner.run(Task(audit_case, self.options.timeout, self.options.tracebacks), [case])[0].result
 
 
 class SpecFile(pytest.File):

@@ -47,13 +47,10 @@ def check(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], 
     from gaudit.cli.running import require_cases, run_with_progress
     from gaudit.report import render
     from gaudit.run import Interrupted
-    from gaudit.run.files import require_writable_folder
     from gaudit.run.jobs import audit_case
 
     options, verbosity = read_options(given)
-    outputs = plan_outputs(files, format, _FORMATS, paths)
-    if options.repro is not None:
-        require_writable_folder(options.repro)
+    outputs = plan_outputs(files, format, _FORMATS, paths, options)
 
     try:
         report, _ = run_with_progress(audit_case, paths, options, verbosity)

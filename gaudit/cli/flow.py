@@ -30,7 +30,7 @@ def flow(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], *
     from gaudit.run.jobs import trace_flow
 
     options, verbosity = read_options(given)
-    outputs = plan_outputs(files, format, _FORMATS, paths)
+    outputs = plan_outputs(files, format, _FORMATS, paths, options)
     report, outcomes = run_with_progress(trace_flow, paths, options, verbosity)
     require_cases(report, options)
 

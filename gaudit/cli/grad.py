@@ -42,7 +42,7 @@ def grad(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], *
     from gaudit.run.jobs import compute_reference
 
     options, verbosity = read_options(given)
-    outputs = plan_outputs(files, format, _FORMATS, paths)
+    outputs = plan_outputs(files, format, _FORMATS, paths, options)
     report, outcomes = run_with_progress(compute_reference, paths, options, verbosity)
     require_cases(report, options)
 

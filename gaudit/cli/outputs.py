@@ -4,12 +4,15 @@ import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
 from gaudit.cli import terminal
 from gaudit.records.errors import GauditError, Location
+
+if TYPE_CHECKING:
+    from gaudit.records.options import Options
 
 
 class Output(NamedTuple):
@@ -44,11 +47,12 @@ def output_options(formats: Mapping[str, str], what: str) -> list[click.Option]:
 
 
 def plan_outputs(
-    files: Sequence[Path], format: str | None, formats: Mapping[str, str], inputs: Sequence[Path]
+    files: Sequence[Path], format: str | None, formats: Mapping[str, str], paths: Sequence[Path], options: "Options"
 ) -> list[Output]:
     """Return where to write what, having refused whatever could not be written once the work is done."""
     from gaudit.run.discovery import SUFFIXES
     from gaudit.run.files import require_writable
+    from gaudit.run.sources import refuse_to_overwrite
 
     outputs = []
     for file in files:
@@ -56,11 +60,10 @@ def plan_outputs(
             outputs.append(Output(None, format or "text"))
             continue
         require_writable(file)
-        if os.path.realpath(file) in map(os.path.realpath, inputs):
-            raise GauditError("this file is both an input and the output", Location(str(file)))
         if file.suffix.lower() in SUFFIXES and os.path.isfile(file):
             raise GauditError("the output would overwrite a spec or a model", Location(str(file)))
         outputs.append(Output(file, format or _format_of(file, formats)))
+    refuse_to_overwrite([output.path for output in outputs if output.path], paths, options)
     return outputs or [Output(None, format or "text")]
 
 

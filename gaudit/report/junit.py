@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import PurePath
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from gaudit.records.results import CaseResult, Report
@@ -44,7 +45,7 @@ def _test(case: CaseResult, report: Report) -> Element:
     file = visible(case.file)
     name = visible(case.id.removeprefix(f"{case.file}::")) or file
     line = str(case.line or 1)
-    test = Element("testcase", classname=file, name=name, file=file, line=line, time=f"{case.seconds:.3f}")
+    test = Element("testcase", classname=_class_name(file), name=name, file=file, line=line, time=f"{case.seconds:.3f}")
     is_allowed = case.verdict == "inconclusive" and report.allow_inconclusive
     if (outcome := _OUTCOMES.get(case.verdict)) and not is_allowed:
         codes = () if outcome == "skipped" else wording.error_codes(case)
@@ -53,6 +54,14 @@ def _test(case: CaseResult, report: Report) -> Element:
     elif case.findings or case.chosen or case.reason:
         SubElement(test, "system-out").text = _details(case, report)
     return test
+
+
+def _class_name(file: str) -> str:
+    """Jenkins takes what follows the last dot for the class, and the rest for its package, as in `specs.conv`."""
+    path = PurePath(file)
+    folders = [part for part in path.parent.parts if part not in (path.anchor, "..")]
+    name = path.stem if path.suffix == ".yaml" else path.name  # `net.onnx` may lie beside `net.yaml`.
+    return ".".join(part.replace(".", "_") for part in (*folders, name))
 
 
 def _details(case: CaseResult, report: Report) -> str:

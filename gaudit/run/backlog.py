@@ -65,6 +65,13 @@ class Backlog:
             self._running.add(chunk[0].number)
             return chunk
 
+    def keep(self, chunk: Sequence[Numbered], outcomes: Sequence[Outcome]) -> None:
+        """Let these outcomes stand if the run ends before the chunk is delivered."""
+        with self._changed:
+            if not self._closed:
+                for (number, _), outcome in zip(chunk, outcomes, strict=False):
+                    self._outcomes[number] = outcome
+
     def deliver(self, chunk: Sequence[Numbered], outcomes: Sequence[Outcome]) -> None:
         """Accept the outcomes of the chunk's first cases, and take the other cases back."""
         with self._changed:

@@ -4,13 +4,15 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeAlias
 
 from gaudit.records.case import Case
 from gaudit.run.backlog import Backlog
 from gaudit.run.task import SECONDS_PER_CHUNK, Outcome, Runner
 
-Work: TypeAlias = Callable[[Runner, Sequence[Case]], list[Outcome]]
+Keep: TypeAlias = Callable[[Sequence[Outcome]], None]  # Takes the outcomes so far, in case the run is interrupted.
+Work: TypeAlias = Callable[[Runner, Sequence[Case], Keep], list[Outcome]]
 _TICK = 0.1
 _LARGEST_CHUNK = 500
 _FASTEST_GROWTH = 8  # From one chunk to the next.
@@ -82,7 +84,7 @@ class Crew:
         size = 1
         while chunk := self._backlog.take(size):
             started = time.perf_counter()
-            outcomes = self._work(runner, [case for _, case in chunk])
+            outcomes = self._work(runner, [case for _, case in chunk], partial(self._backlog.keep, chunk))
             per_case = (time.perf_counter() - started) / len(outcomes)
             self._backlog.deliver(chunk, outcomes)
             if largest > 1:

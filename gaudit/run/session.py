@@ -7,13 +7,13 @@ from pathlib import Path
 
 from gaudit.options.spelling import repeat_words
 from gaudit.records.case import Case
-from gaudit.records.findings import Finding
 from gaudit.records.options import Options
 from gaudit.records.results import CaseResult, Report, SweepPattern
 from gaudit.run import jobs
 from gaudit.run.backlog import Backlog
-from gaudit.run.crew import Crew, Work
+from gaudit.run.crew import Crew, Keep, Work
 from gaudit.run.discovery import discover
+from gaudit.run.files import require_writable_folder
 from gaudit.run.local import LocalRunner, one_blas_thread, to_standard_error
 from gaudit.run.selection import select_cases
 from gaudit.run.staffing import AsManyAsPay, as_asked
@@ -54,6 +54,8 @@ def run_job(
     """Do a job to the cases under `paths`, and return the report with the outcome of each of its cases."""
     started = time.perf_counter()
     progress = progress or Progress()
+    if options.repro is not None:
+        require_writable_folder(options.repro)
     try:
         found = discover(paths)
     except KeyboardInterrupt:
@@ -69,10 +71,14 @@ def run_job(
 
     outcomes = backlog.close()
     results = tuple(outcome.result for outcome in outcomes)
+    try:
+        patterns = _patterns(results)
+    except KeyboardInterrupt:
+        patterns, complete = (), False
     report = Report(
         cases=results,
         seconds=time.perf_counter() - started,
-        patterns=_patterns(results),
+        patterns=patterns,
         complete=complete,
         passed_over=found.passed_over,
         allow_inconclusive=options.allow_inconclusive,
@@ -83,12 +89,13 @@ def run_job(
     return report, outcomes
 
 
-def perform(job: Job, options: Options, runner: Runner, cases: Sequence[Case]) -> list[Outcome]:
+def perform(job: Job, options: Options, runner: Runner, cases: Sequence[Case], keep: Keep) -> list[Outcome]:
     """Do the job to the first few cases, and under `--repro` shrink those that fail."""
     task = Task(job, options.timeout, options.tracebacks)
     outcomes = runner.run(task, cases)
     for position, (failure, _) in enumerate(outcomes):
         if options.repro is not None and failure.verdict == "fail":
+            keep(outcomes)
             # A task of its own: a crash or a hang at some smaller shape must not cost the verdict.
             shrinking = task._replace(job=partial(jobs.shrink_case, failure, options.repro))
             (shrunk,) = runner.run(shrinking, [cases[position]])
@@ -98,7 +105,7 @@ def perform(job: Job, options: Options, runner: Runner, cases: Sequence[Case]) -
 
 def _not_shrunk(failure: CaseResult, trouble: CaseResult) -> Outcome:
     cause = trouble.findings[0]
-    warning = Finding(cause.code, "warning", f"no smaller spec was written: {cause.message}", hint=cause.hint)
+    warning = cause._replace(severity="warning", message=f"no smaller spec was written: {cause.message}")
     return Outcome(failure._replace(findings=(*failure.findings, warning)))
 
 

@@ -57,7 +57,7 @@ def test_a_right_gradient_passes_and_a_wrong_one_fails(gaudit):
         ("check . --input x=gone.npy", "no file 'gone.npy'"),
         ("check . --subject tensorflow", "torch, jax or command:PROGRAM"),
         ("check . -o report.pdf", "does not tell its format"),
-        ("check right.yaml --format json -o right.yaml", "both an input and the output"),
+        ("check right.yaml --format json -o right.yaml", "would overwrite a spec"),
         ("check . --format json -o right.yaml", "would overwrite a spec"),
         ("right.yaml", "gaudit check right.yaml"),
     ],

@@ -43,3 +43,17 @@ def test_users_text_stays_text():
     assert len(tests) == 3
     assert tests[0].name.startswith("</script><img src=x>&amp;]]>")
     assert not set(ACTIVE) & set(tests[0].name + tests[0].result[0].text)
+
+
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("a.yaml", "a"),
+        ("specs/nn/conv.yaml", "specs.nn.conv"),
+        ("../v1.2/net.onnx", "v1_2.net_onnx"),
+        ("/a.b.yaml", "a_b"),
+    ],
+)
+def test_the_class_name_ends_in_the_files_own_name(file, name):
+    ((test,),) = parse(report_of(result("right", "pass", file)))
+    assert test.classname == name

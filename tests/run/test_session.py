@@ -113,7 +113,7 @@ def work_off(backlog, work, size):
 def test_results_keep_their_order_when_runners_hand_cases_back():
     threads = set()
 
-    def work(runner, cases):
+    def work(runner, cases, keep):
         threads.add(threading.get_ident())
         time.sleep(0.001 if len(threads) > 2 else 0.02)
         return [passing(case) for case in cases[:3]]
@@ -125,7 +125,7 @@ def test_results_keep_their_order_when_runners_hand_cases_back():
 def test_fail_fast_stops_at_the_first_failure_in_order_not_in_time():
     later_has_failed = threading.Event()
 
-    def work(runner, cases):
+    def work(runner, cases, keep):
         case = cases[0]
         if case.name == "2":
             later_has_failed.wait(60)
@@ -140,7 +140,7 @@ def test_fail_fast_stops_at_the_first_failure_in_order_not_in_time():
 def test_a_helpers_bug_reaches_the_caller():
     caller = threading.get_ident()
 
-    def work(runner, cases):
+    def work(runner, cases, keep):
         time.sleep(0.001)
         return [passing(cases[0])] if threading.get_ident() == caller else 1 / 0
 

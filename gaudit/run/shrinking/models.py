@@ -14,6 +14,7 @@ from gaudit.records.case import Case, TensorSpec
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError
 from gaudit.records.findings import Finding
+from gaudit.run.files import write_atomically
 
 _NARROW_WINDOWS = 48  # All of these are tried, and then only a sample of the wider ones.
 _WIDE_WINDOW_STRIDE = 4
@@ -59,7 +60,7 @@ def _cut(case: Case, output: str, known: Mapping[str, Array], path: Path) -> Cas
     for value in model.graph.input:  # So that shapes can be shrunk too.
         for dim in value.type.tensor_type.shape.dim:
             dim.Clear()
-    path.write_bytes(model.SerializeToString())
+    write_atomically(path, model.SerializeToString())
     inputs = {value.name: TensorSpec(np.array(known[value.name])) for value in model.graph.input}
     bare = case._replace(dims={}, test_data=None, outputs=None, loss=None, wrt=None, upstream={})
     return bare._replace(onnx=path, inputs=inputs)

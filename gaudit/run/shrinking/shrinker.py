@@ -1,9 +1,11 @@
 """The search for a simpler case that fails alike."""
 
 import hashlib
+import os
 import re
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -26,16 +28,25 @@ _LONGEST_STEM = 60
 
 
 def write_repro(case: Case, result: CaseResult, folder: Path) -> CaseResult:
-    finding = result.findings[0]
-    folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{_file_stem(case)}.yaml"
+    try:
+        _shrink_into(path, case, result.findings[0])
+    except BaseException:
+        if not os.path.isfile(path):  # Tensors and a model are of no use without their spec.
+            for suffix in (".npz", ".onnx"):
+                with suppress(OSError):
+                    path.with_suffix(suffix).unlink()
+        raise
+    return result._replace(repro=str(path))
+
+
+def _shrink_into(path: Path, case: Case, finding: Finding) -> None:
     shrinker = Shrinker(finding)
     if finding.code != "unexpected-pass":
         case = case._replace(xfail=None)
         if case.expect.error is None:
             case = _smallest(case, shrinker, path)
     write_spec(case, path, f"{finding.code}: {shrinker.message}")
-    return result._replace(repro=str(path))
 
 
 class Shrinker:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gaudit.records.case import Case, PerOutput, Source, Stated, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import PRECISIONS, Array, widen
+from gaudit.run.files import write_atomically
 from gaudit.run.shrinking.simplifications import COUNTING, counting, shortest_digits
 from gaudit.spec.dump import dump_spec
 
@@ -27,9 +28,9 @@ def write_spec(case: Case, path: Path, comment: str) -> None:
     if writer.arrays:
         archive = io.BytesIO()
         np.savez(archive, **writer.arrays)  # type: ignore[arg-type]
-        path.with_suffix(".npz").write_bytes(archive.getvalue())
+        write_atomically(path.with_suffix(".npz"), archive.getvalue())
     printable = "".join(character if character.isprintable() else " " for character in comment)
-    path.write_text(f"# {printable}\n{text}", encoding="utf-8")
+    write_atomically(path, f"# {printable}\n{text}".encode())
 
 
 class _Writer:

@@ -113,6 +113,7 @@ class Case(NamedTuple):
     init: Mapping[str, Any] = {}
     allow: frozenset[str] = frozenset()
     device: str | None = None
+    input_devices: Mapping[str, str] = {}  # Of live tensors that are not on that device, such as `lengths` on the CPU.
     modes: tuple[Mode, ...] = ()
 
     tolerance: Tolerance | None = None

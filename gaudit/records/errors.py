@@ -52,6 +52,12 @@ class SubjectError(Refusal):
     code = "subject-error"
 
 
+class DeviceFault(GauditError):
+    """The subject has left its GPU unusable for the rest of the process, as an illegal memory access does."""
+
+    code = "crashed"
+
+
 class LimitExceeded(GauditError):
     """The work would pass one of the stated limits."""
 

@@ -7,6 +7,7 @@ from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.subjects.command_process import Program, keep, take_running
 from gaudit.subjects.command_replies import ProtocolError, read_reply
 from gaudit.subjects.command_requests import case_fields, write_request
+from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.protocol import Request, Response, Subject
 
 
@@ -42,7 +43,8 @@ class CommandSubject(Subject):
         number = program.answered + 1
         try:
             line = program.exchange(write_request(number, request, self.fields))
-            response = read_reply(line, number, request, may_lack=self.read_by_loss)
+            with device_faults():
+                response = read_reply(line, number, request, may_lack=self.read_by_loss)
         except (SubjectError, Unsupported):  # These are proper answers.
             keep(program)
             raise

@@ -12,9 +12,10 @@ import numpy as np
 
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
-from gaudit.records.dtypes import PRECISIONS, Array, numpy_dtype, widen
+from gaudit.records.dtypes import ARITHMETICS, PRECISIONS, Array, numpy_dtype, widen
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.subjects import frameworks
+from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.forward_mode import ForwardMode
 from gaudit.subjects.generators import reseed
 from gaudit.subjects.protocol import Given, Request, Response, Subject
@@ -43,7 +44,8 @@ class JaxSubject(Subject):
         self.case = case
         self.device = _find_device(case)
         self.graph = _graph_runner(spec, calls) if spec.target is None else None
-        with jax.enable_x64(True):  # So that the constants of the user's module keep their digits.
+        # With x64, so that the constants of the user's module keep their digits.
+        with jax.enable_x64(True), jax.default_device(self.device):
             self.function = load_target(spec)
         self.signature: Signature = Signature.of(self.function)
         self.jitted = jax.jit(self._evaluate, static_argnums=(0, 1, 2))
@@ -55,7 +57,8 @@ class JaxSubject(Subject):
             raise Unsupported("only a PyTorch reference can imitate rounding")
         wide = self.graph or any(_needs_x64(given) for given in request.inputs.values() if given)
         width = jax.enable_x64(True) if wide else nullcontext()
-        with width, jax.default_device(self.device), jax.default_matmul_precision("highest"):
+        precision = nullcontext() if self.case.compute in ARITHMETICS else jax.default_matmul_precision("highest")
+        with device_faults(), width, jax.default_device(self.device), precision:
             return self._run(request)
 
     def _run(self, request: Request) -> Response:

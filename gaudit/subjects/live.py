@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from inspect import Parameter
 from typing import Any
 
@@ -15,7 +15,16 @@ from gaudit.spec import case_from_mapping
 from gaudit.spec.case_keys import CASE_KEYS
 from gaudit.spec.nodes import node_of
 from gaudit.spec.values import expression
-from gaudit.subjects.live_tensors import dtype_of, framework_behind, kind_of, layout_of, plain, requires_grad, to_array
+from gaudit.subjects.live_tensors import (
+    device_of,
+    dtype_of,
+    framework_behind,
+    kind_of,
+    layout_of,
+    plain,
+    requires_grad,
+    to_array,
+)
 from gaudit.subjects.signatures import Signature
 
 _EXPRESSIONS = ("graph", "loss", "same_as")
@@ -39,7 +48,7 @@ def cases_of_call(
     spec = _spec_of(function, call, keys)
     owner = _owner(function)
     for case in case_from_mapping(spec, Options(allow_code=True), getattr(owner, "__name__", type(owner).__name__)):
-        yield _with_settings_in_scope(case)
+        yield _with_settings_in_scope(case._replace(input_devices=_apart_from_the_others(call.inputs)))
 
 
 def _with_settings_in_scope(case: Case) -> Case:
@@ -163,8 +172,19 @@ def _knows_places(signature: Signature, call: _Call) -> bool:
 def _implied_keys(tensors: Sequence[Any]) -> dict[str, Any]:
     """The dtype of the first floating-point tensor, and the device of the first that is not on the CPU."""
     dtypes = [dtype for dtype in map(dtype_of, tensors) if dtype in PRECISIONS]
-    devices = [str(each.device) for each in tensors if kind_of(each) == "torch" and each.device.type != "cpu"]
+    devices = _accelerators(tensors)
     return {key: found[0] for key, found in (("dtype", dtypes), ("device", devices)) if found}
+
+
+def _accelerators(values: Iterable[Any]) -> list[str]:
+    return [device for device in map(device_of, values) if device and device != "cpu"]
+
+
+def _apart_from_the_others(inputs: Mapping[str, Any]) -> dict[str, str]:
+    """The devices of the tensors that the caller keeps elsewhere, as `pack_padded_sequence` needs its `lengths`."""
+    usual = next(iter(_accelerators(inputs.values())), "cpu")
+    devices = {name: device_of(value) for name, value in inputs.items() if kind_of(value) == "torch"}
+    return {name: device for name, device in devices.items() if device and device != usual}
 
 
 def _owner(function: Callable[..., Any]) -> Any:

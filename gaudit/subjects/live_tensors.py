@@ -36,6 +36,15 @@ def dtype_of(tensor: Any) -> str:
     return dtype_named(getattr(tensor.dtype, "name", None) or str(tensor.dtype))
 
 
+def device_of(tensor: Any) -> str | None:
+    """The device as its framework names it. A NumPy array has none, and a sharded JAX array gets its first."""
+    if kind_of(tensor) != "jax":
+        return str(tensor.device) if kind_of(tensor) == "torch" else None
+    device = min(tensor.devices(), key=lambda each: each.id)
+    name = f"{device.platform}:{sys.modules['jax'].devices(device.platform).index(device)}"
+    return "cpu" if name == "cpu:0" else name
+
+
 def layout_of(tensor: Any) -> Layout:
     """The nearest of the layouts that a spec can name."""
     if kind_of(tensor) == "jax" or not tensor.ndim:

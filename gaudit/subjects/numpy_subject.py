@@ -10,6 +10,7 @@ from gaudit.build.tensors import lay_out
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.dtypes import Array, numpy_dtype, widen
 from gaudit.records.errors import GauditError, Unsupported
+from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.frameworks import map_leaves
 from gaudit.subjects.generators import has_drawn_since, reseed
 from gaudit.subjects.protocol import Given, Request, Response, Subject
@@ -28,6 +29,7 @@ class NumpySubject(Subject):
         self.seed = case.seed
         self.location = spec.location
 
+    @device_faults()  # It may call CuPy, or a kernel through ctypes.
     def run(self, request: Request) -> Response:
         if request.mode != "eager":
             raise Unsupported(f"a numpy subject has no '{request.mode}' mode")

@@ -14,10 +14,11 @@ from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.subjects import frameworks
+from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.forward_mode import ForwardMode
 from gaudit.subjects.generators import has_drawn_since, reseed
 from gaudit.subjects.protocol import Given, Request, Response, Subject
-from gaudit.subjects.torch_device import find_device, running_on
+from gaudit.subjects.torch_device import Placement, as_current, find_device, placement_for, running_on
 from gaudit.subjects.torch_passes import Passes
 from gaudit.subjects.torch_rounding import Disturbed, Rehearsal, Widened
 from gaudit.subjects.torch_targets import Target, Tensors, open_target
@@ -40,9 +41,10 @@ class TorchSubject(Subject):
         self.runs_graph = spec.target is None
         self.device = find_device(case)
         if self.runs_graph:
-            self.target = _graph_target(spec, calls, self.device)
+            self.target = _graph_target(spec, calls)
         else:
-            self.target = open_target(spec, case, self.device)
+            with as_current(self.device):
+                self.target = open_target(spec, case)
         self.signature = self.target.signature
         self.forward_mode = ForwardMode(self._product)
 
@@ -50,7 +52,7 @@ class TorchSubject(Subject):
         return {name: to_array(tensor) for name, tensor in self.target.parameters().items()}
 
     def run(self, request: Request) -> Response:
-        with running_on(self.device, request.threads):
+        with device_faults(), running_on(self._placement(request).device, request.threads, self.case.compute):
             try:
                 return self._run(request)
             except SubjectError as error:
@@ -69,27 +71,34 @@ class TorchSubject(Subject):
         return self.forward_mode.add_gradients(request, self._run(request._replace(upstream=None)))
 
     def _run_once(self, request: Request, arithmetic: AbstractContextManager[object] | None) -> Response:
-        passes = Passes(request, self.device, partial(self._guard, arithmetic))
+        passes = Passes(request, self._placement(request), partial(self._guard, arithmetic))
         return passes.run(partial(self._call, request), self.target.frozen)
 
     def _product(self, request: Request, name: str, tangent: Array) -> list[Array | None]:
+        place = self._placement(request).of
         inputs = {
-            each: given and to_tensor(given, torch_dtype(given.dtype), self.device)
+            each: given and to_tensor(given, torch_dtype(given.dtype), place(each))
             for each, given in _without_zero_strides(request).inputs.items()
         }
         primal = inputs[name]
         assert primal is not None
         with self._guard(), forward_ad.dual_level():
-            inputs[name] = forward_ad.make_dual(primal, primal.new_tensor(tangent))
+            inputs[name] = forward_ad.make_dual(
+                primal, torch.tensor(tangent, dtype=primal.dtype, device="cpu").to(primal.device)
+            )
             outputs = self._call(request, inputs)
             return to_arrays([forward_ad.unpack_dual(output).tangent for output in outputs])
 
     def drew_random_numbers(self) -> bool:
         return not self.runs_graph and has_drawn_since(self.case.seed)
 
+    def _placement(self, request: Request) -> Placement:
+        return placement_for(request, self.case, self.device, self.is_reference)
+
     def _call(self, request: Request, inputs: Tensors) -> list[torch.Tensor]:
         dtype = torch_dtype(frameworks.working_dtype(request, self.case))
-        positional, keywords = self.target.arrange(inputs, dtype, frameworks.is_widened(request, self.case))
+        device = self._placement(request).device
+        positional, keywords = self.target.arrange(inputs, dtype, frameworks.is_widened(request, self.case), device)
         if not self.runs_graph:
             reseed(self.case.seed)
         function = self._compiled if request.mode == "compiled" else self.target.function
@@ -122,10 +131,10 @@ class TorchSubject(Subject):
             raise Unsupported(f"PyTorch cannot run this: {reason.strip().splitlines()[0]}", error.location) from error
 
 
-def _graph_target(spec: SubjectSpec, calls: CallList | None, device: torch.device) -> Target:
+def _graph_target(spec: SubjectSpec, calls: CallList | None) -> Target:
     from gaudit.subjects.torch_functions import GraphTarget
 
-    return GraphTarget(frameworks.graph_to_run(spec, calls), device)
+    return GraphTarget(frameworks.graph_to_run(spec, calls))
 
 
 def _without_zero_strides(request: Request) -> Request:

@@ -12,10 +12,12 @@ from gaudit.records.errors import GauditError
 from gaudit.subjects.frameworks import keywords_for, map_leaves
 from gaudit.subjects.generators import reseed
 from gaudit.subjects.signatures import Signature
+from gaudit.subjects.torch_device import where_float64_exists
 from gaudit.subjects.torch_tensors import torch_dtype
 from gaudit.subjects.user_code import load_target, users_frames
 
 Tensors: TypeAlias = Mapping[str, torch.Tensor | None]
+Arguments: TypeAlias = tuple[list[Any], dict[str, Any]]  # The positional ones, and the keywords.
 
 
 class Target:
@@ -25,14 +27,16 @@ class Target:
         self.function = function
         self.signature = Signature.of(function)
         self.args = args
+        self.args_for_the_cpu = map_leaves(where_float64_exists, args)
         self.frozen: set[str] = set()  # The parameters that the module does not train.
 
     def parameters(self) -> dict[str, torch.Tensor]:
         return {}
 
-    def arrange(self, inputs: Tensors, dtype: torch.dtype, widened: bool) -> tuple[list[Any], dict[str, Any]]:
-        """Return the positional and the keyword arguments of one call of `function`."""
-        return self.signature.arrange(inputs, _with_dtypes(self.args, widened))
+    def arrange(self, inputs: Tensors, dtype: torch.dtype, widened: bool, device: torch.device) -> Arguments:
+        """Return the arguments of one call of `function`."""
+        args = self.args_for_the_cpu if device.type == "cpu" else self.args
+        return self.signature.arrange(inputs, _with_dtypes(args, widened))
 
 
 class AutogradTarget(Target):
@@ -44,8 +48,8 @@ class AutogradTarget(Target):
         parameters = list(inspect.signature(owner.forward).parameters.values())
         self.bind = inspect.Signature(parameters[_takes_context(owner) :]).bind
 
-    def arrange(self, inputs: Tensors, dtype: torch.dtype, widened: bool) -> tuple[list[Any], dict[str, Any]]:
-        positional, keywords = super().arrange(inputs, dtype, widened)
+    def arrange(self, inputs: Tensors, dtype: torch.dtype, widened: bool, device: torch.device) -> Arguments:
+        positional, keywords = super().arrange(inputs, dtype, widened, device)
         bound = self.bind(*positional, **keywords)
         bound.apply_defaults()  # `backward` answers for every parameter.
         return list(bound.args), bound.kwargs
@@ -54,13 +58,13 @@ class AutogradTarget(Target):
 class ModuleTarget(Target):
     """A private module, called with the request's parameters and a fresh copy of its buffers."""
 
-    def __init__(self, module: torch.nn.Module, args: Mapping[str, Any], case: Case, device: torch.device) -> None:
+    def __init__(self, module: torch.nn.Module, args: Mapping[str, Any], case: Case) -> None:
         super().__init__(self._call, args)
         self.signature = signature_of(module)
         self.stated = torch_dtype(case.dtype) if case.dtype else None
         self.module = module
-        self.device = device
-        self.state: dict[str, torch.Tensor] = {**dict(module.named_parameters()), **dict(module.named_buffers())}
+        self.state: dict[str, torch.Tensor] = dict(module.named_parameters())
+        self.state |= {path: where_float64_exists(buffer) for path, buffer in module.named_buffers()}
         self.paths: dict[str, str] = {}  # From an input's name to the path of the parameter or buffer that it sets.
         for path, tensor in self.state.items():
             if torch.nn.parameter.is_lazy(tensor):
@@ -76,22 +80,22 @@ class ModuleTarget(Target):
         tensors = {name: self.state[path] for name, path in self.paths.items()}
         return {name: tensor for name, tensor in tensors.items() if isinstance(tensor, torch.nn.Parameter)}
 
-    def arrange(self, inputs: Tensors, dtype: torch.dtype, widened: bool) -> tuple[list[Any], dict[str, Any]]:
+    def arrange(self, inputs: Tensors, dtype: torch.dtype, widened: bool, device: torch.device) -> Arguments:
         state = {self.paths[name]: tensor for name, tensor in inputs.items() if name in self.paths}
         for path, tensor in self.state.items():
             if path not in state:
-                fresh = tensor.detach().to(self.device, copy=True)
+                fresh = tensor.detach().clone()
                 # Rounded to the case's type first, so that a run in float64 has the same values.
-                state[path] = fresh.to(self.stated).to(dtype) if fresh.is_floating_point() else fresh
+                state[path] = (fresh.to(self.stated).to(dtype) if fresh.is_floating_point() else fresh).to(device)
         arguments = {name: tensor for name, tensor in inputs.items() if name not in self.paths}
-        positional, keywords = super().arrange(arguments, dtype, widened)
+        positional, keywords = super().arrange(arguments, dtype, widened, device)
         return [state, tuple(positional), keywords], {}
 
     def _call(self, state: dict[str, Any], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         return torch.func.functional_call(self.module, state, arguments, keywords)
 
 
-def open_target(spec: SubjectSpec, case: Case, device: torch.device) -> Target:
+def open_target(spec: SubjectSpec, case: Case) -> Target:
     found = load_target(spec)
     if isinstance(found, type) and issubclass(found, torch.nn.Module):
         if isinstance(nested := case.args.get("init"), Mapping):  # It may stand within `args`, too.
@@ -100,9 +104,9 @@ def open_target(spec: SubjectSpec, case: Case, device: torch.device) -> Target:
         reseed(case.seed)
         with users_frames():
             module = found(**_with_dtypes(keywords_for(spec, case, found, case.init), widened=False))
-        return ModuleTarget(module, keywords_for(spec, case, module.forward, case.args), case, device)
+        return ModuleTarget(module, keywords_for(spec, case, module.forward, case.args), case)
     if isinstance(found, torch.nn.Module):
-        return ModuleTarget(_private_copy(found), keywords_for(spec, case, found.forward, case.args), case, device)
+        return ModuleTarget(_private_copy(found), keywords_for(spec, case, found.forward, case.args), case)
     if owner := _autograd_function(found):
         return AutogradTarget(owner, keywords_for(spec, case, owner.forward, case.args))
     return Target(found, keywords_for(spec, case, found, case.args))

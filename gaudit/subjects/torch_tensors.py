@@ -10,6 +10,7 @@ from gaudit.build.tensors import lay_out
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError
 from gaudit.subjects.protocol import Given
+from gaudit.subjects.torch_device import CPU, Placement
 
 
 def torch_dtype(name: str) -> torch.dtype:
@@ -20,12 +21,12 @@ def torch_dtype(name: str) -> torch.dtype:
 def to_tensor(given: Given, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     """Return a fresh tensor that owns its memory, gaps and zero strides included."""
     if given.layout == "contiguous" or not given.values.size:
-        return torch.tensor(np.asarray(given.values, order="C"), dtype=dtype, device=device)
+        return torch.tensor(np.asarray(given.values, order="C"), dtype=dtype, device=CPU).to(device)
     array = lay_out(given.values, given.values.dtype.name, given.layout)
     strides = [stride // array.itemsize for stride in array.strides]
     span = 1 + sum((size - 1) * stride for size, stride in zip(array.shape, strides, strict=True))
     memory = np.lib.stride_tricks.as_strided(array, (span,), (array.itemsize,))
-    flat = torch.tensor(memory, dtype=dtype, device=device)
+    flat = torch.tensor(memory, dtype=dtype, device=CPU).to(device)
     return flat.new_empty(0).set_(flat.untyped_storage(), 0, array.shape, strides)
 
 
@@ -35,7 +36,8 @@ def to_array(tensor: torch.Tensor) -> Array:
     dense = tensor.detach() if tensor.layout is torch.strided else tensor.detach().to_dense()
     exact = torch.bool if dense.dtype is torch.bool else torch.int64
     wide = torch.float64 if dense.is_floating_point() else exact
-    return dense.to("cpu", wide, copy=True, memory_format=torch.contiguous_format).numpy()
+    # In two steps: MPS has no float64, and PyTorch 2.14 gives zeros when asked to move and widen at once.
+    return dense.cpu().to(wide, copy=True, memory_format=torch.contiguous_format).numpy()
 
 
 def to_arrays(tensors: Sequence[torch.Tensor | None]) -> list[Array | None]:
@@ -50,12 +52,13 @@ class Loan(NamedTuple):
 class Lender:
     """Hands out the tensors of one call, and sees afterwards which of them the subject wrote to."""
 
-    def __init__(self, device: torch.device) -> None:
-        self.device = device
+    def __init__(self, placement: Placement) -> None:
+        self.placement = placement
         self.lent: list[tuple[str, torch.Tensor, int, torch.Tensor]] = []
 
     def lend(self, name: str, given: Given, like: torch.Tensor | None = None) -> Loan:
-        dtype, device = (torch_dtype(given.dtype), self.device) if like is None else (like.dtype, like.device)
+        dtype = torch_dtype(given.dtype) if like is None else like.dtype
+        device = self.placement.of(name) if like is None else like.device
         tensor = to_tensor(given, dtype, device)
         original = tensor.clone(memory_format=torch.contiguous_format)
         self.lent.append((name, tensor.detach(), tensor._version, original))

@@ -100,3 +100,25 @@ def waits_for_the_test(x):
     while not (HERE / "go on").exists():
         time.sleep(0.02)
     return right(x)
+
+
+damage = set()  # What earlier calls have done to this process.
+
+
+def illegal_access_at_zero(x):
+    if (x == 0).any():
+        damage.add("device")
+    return needs_a_sound_process(x)
+
+
+def damages_the_heap(x):
+    damage.add("heap")
+    return right(x)
+
+
+def needs_a_sound_process(x):
+    if "device" in damage:
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+    if "heap" in damage:
+        os.abort()
+    return right(x)

@@ -110,3 +110,20 @@ thread.join()
     done = subprocess.run([sys.executable, "../script.py"], cwd=tmp_path / "stranger", capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("started\n1\n", "")
     assert not (tmp_path / "stranger/sprung").exists()
+
+
+def test_a_device_fault_at_an_edge_costs_its_own_case_and_its_worker(tmp_path):
+    with_subjects(tmp_path, "illegal_access_at_zero", "needs_a_sound_process")
+    done = command(tmp_path, "check", "s.yaml", "--allow-code", "--edges", "--format", "json", "-j", "1")
+    faulty, other = json.loads(done.stdout)["cases"]
+    assert (faulty["verdict"], faulty["findings"][0]["code"]) == ("error", "crashed")
+    assert "subjects.py" in faulty["findings"][0]["hint"]
+    assert (other["verdict"], other["findings"]) == ("pass", [])
+
+
+def test_a_crash_that_a_new_worker_does_not_repeat_is_a_note(tmp_path):
+    with_subjects(tmp_path, "damages_the_heap", "needs_a_sound_process")
+    done = command(tmp_path, "check", "s.yaml", "--allow-code", "--format", "json", "-j", "1")
+    (note,) = json.loads(done.stdout)["cases"][1]["findings"]
+    assert (done.returncode, note["severity"]) == (0, "note")
+    assert "SIGABRT" in note["message"]

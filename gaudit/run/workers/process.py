@@ -55,6 +55,7 @@ class WorkerProcess:
         self._stopping = threading.Lock()
         self.relay = Relay(output, echo)
         self.modules: set[str] = set()  # Those that it has been asked to import.
+        self.has_run_subjects = False
 
     @property
     def exit_code(self) -> int | None:

@@ -37,6 +37,16 @@ class Worker:
         return True
 
     def run(self, task: Task, cases: Sequence[Case]) -> list[Outcome]:
+        has_a_past = self._process is not None and self._process.is_running and self._process.has_run_subjects
+        outcomes = self._run_once(task, cases)
+        if has_a_past and (crash := _crash_in(outcomes[0], cases[0])):
+            # An earlier subject may have damaged the heap or the device, so only a new process can tell.
+            (again,) = outcomes = self._run_once(task, cases[:1])
+            if not _crash_in(again, cases[0]):
+                return [_with_note_of(crash, again)]
+        return outcomes
+
+    def _run_once(self, task: Task, cases: Sequence[Case]) -> list[Outcome]:
         first = cases[0]
         if foreign_kinds(first):  # Alone, so that there is no doubt about which case is to blame.
             chunk, seconds = [first], task.timeout
@@ -45,17 +55,18 @@ class Worker:
             seconds = task.timeout + SECONDS_PER_CHUNK + _GRACE
         try:
             process = self._ready_for(first)
+            process.has_run_subjects |= bool(foreign_kinds(first))
             started = time.monotonic()
             outcomes = process.call(seconds, inside.run_cases, task, chunk, self._folder or os.getcwd())
         except WorkerLost as loss:
             if len(chunk) > 1:
-                return self.run(task, [first])
+                return self._run_once(task, [first])
             if loss.cause == "timed out":
                 return [timed_out(first, task.timeout)]
             return [lost(first, _describe(loss, process, first), time.monotonic() - started)]
         except Exception as error:
             return [lost(first, explain(error, task.tracebacks))]
-        if first.device and outcomes[0].result.verdict == "error":
+        if _crash_in(outcomes[0], first):
             process.stop()  # After an illegal access, every later CUDA call of the process fails too.
         return outcomes
 
@@ -90,6 +101,21 @@ class Worker:
                 except (OSError, NotImplementedError) as error:
                     raise GauditError(f"cannot start a worker process: {error}") from None
             return self._process
+
+
+def _crash_in(outcome: Outcome, case: Case) -> Finding | None:
+    """On a device any error counts, as each backend has its own words for a crash."""
+    if outcome.result.verdict != "error":
+        return None
+    finding = outcome.result.findings[0]
+    is_on_a_device = case.device not in (None, "cpu") and foreign_kinds(case) and finding.code != "timeout"
+    return finding if finding.code == "crashed" or is_on_a_device else None
+
+
+def _with_note_of(crash: Finding, outcome: Outcome) -> Outcome:
+    message = f"this was run again in a new worker, because in one that had run other cases {crash.message}"
+    note = Finding("crashed", "note", message, hint="the fault may be an earlier case's, or strike only at times")
+    return outcome._replace(result=outcome.result._replace(findings=(*outcome.result.findings, note)))
 
 
 def _describe(loss: WorkerLost, process: WorkerProcess, case: Case) -> Finding:

@@ -5,7 +5,6 @@ arguments or which PyTorch lacks. A function's own entry may give its twin inste
 """
 
 from contextlib import nullcontext
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -13,7 +12,7 @@ import torch.nn.functional as F
 from gaudit.records.calls import CallList
 from gaudit.subjects.graph_runner import Framework, GraphRunner, functions_of
 from gaudit.subjects.torch_functions import arithmetic, constants, indexing, networks, padding, reductions, shapes
-from gaudit.subjects.torch_targets import Target, Tensors
+from gaudit.subjects.torch_targets import Arguments, Target, Tensors
 from gaudit.subjects.torch_tensors import torch_dtype
 
 PYTORCH = Framework(
@@ -30,14 +29,13 @@ PYTORCH = Framework(
 
 
 class GraphTarget(Target):
-    def __init__(self, calls: CallList, device: torch.device) -> None:
+    def __init__(self, calls: CallList) -> None:
         super().__init__(self._call, {})
         self.runner = GraphRunner(calls, PYTORCH)
-        self.device = device
 
-    def arrange(self, inputs: Tensors, dtype: torch.dtype, widened: bool) -> tuple[list[Any], dict[str, Any]]:
-        return [inputs, dtype], {}
+    def arrange(self, inputs: Tensors, dtype: torch.dtype, widened: bool, device: torch.device) -> Arguments:
+        return [inputs, dtype, device], {}
 
-    def _call(self, inputs: Tensors, dtype: torch.dtype) -> list[torch.Tensor]:
-        with nullcontext() if self.device.type == "cpu" else self.device:  # Where the graph's constants go.
+    def _call(self, inputs: Tensors, dtype: torch.dtype, device: torch.device) -> list[torch.Tensor]:
+        with nullcontext() if device.type == "cpu" else device:  # Where the graph's constants go.
             return self.runner.run(inputs, dtype)

@@ -1,0 +1,28 @@
+"""Errors after which a GPU refuses all further work in the process, so that they are crashes and not refusals."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gaudit.records.errors import DeviceFault, GauditError
+
+# As CUDA and HIP describe them. PyTorch, Triton, JAX and CuPy pass these words on, in exceptions of many types.
+_STICKY = re.compile(
+    r"(cuda|\bhip).*?(illegal[ _](memory access|address|instruction)|misaligned[ _]address|device-side assert"
+    r"|unspecified launch failure|error_launch_failed|launch timed out|hardware stack error|invalid program counter"
+    r"|not supported on global/shared address space|uncorrectable ECC error)( was encountered| triggered)?",
+    re.IGNORECASE,
+)
+_LONGEST_SEARCH = 4_000
+
+
+@contextmanager
+def device_faults() -> Iterator[None]:
+    """A GPU runs behind its caller, so the error may arise in the subject's code or as we read its results."""
+    try:
+        yield
+    except Exception as error:
+        if not (found := _STICKY.search(str(error)[:_LONGEST_SEARCH])):
+            raise
+        location, hint = (error.location, error.hint) if isinstance(error, GauditError) else (None, None)
+        raise DeviceFault(f"the subject crashed its device: {found[0]}", location, hint) from error

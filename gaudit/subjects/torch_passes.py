@@ -12,6 +12,7 @@ from gaudit.records.dtypes import Shape
 from gaudit.records.errors import SubjectError
 from gaudit.subjects.frameworks import audited_positions, refused_gradient, shape_in
 from gaudit.subjects.protocol import Given, Request, Response
+from gaudit.subjects.torch_device import Placement
 from gaudit.subjects.torch_targets import Tensors
 from gaudit.subjects.torch_tensors import Lender, Loan, to_array, to_arrays, to_tensor
 
@@ -22,11 +23,11 @@ class Passes:
     """The subject's code runs inside `guard`, and nothing else does."""
 
     def __init__(
-        self, request: Request, device: torch.device, guard: Callable[[], AbstractContextManager[object]]
+        self, request: Request, placement: Placement, guard: Callable[[], AbstractContextManager[object]]
     ) -> None:
         self.request = request
         self.guard = guard
-        self.lender = Lender(device)
+        self.lender = Lender(placement)
         self.leaves: dict[str, torch.Tensor] = {}  # Where the gradient of each of `wrt` arrives.
         self.inputs = {name: given and self._lend_input(name, given) for name, given in request.inputs.items()}
 

@@ -25,7 +25,7 @@ def options_from_python(given: Mapping[str, Any]) -> Options:
 
 def options_of(read: Mapping[str, Any]) -> Options:
     """Put together values that their readers have accepted."""
-    fields = {
+    fields: dict[str, Any] = {
         name: gather(value) if (gather := OPTIONS[name].gathers) else value
         for name, value in read.items()
         if value is not None

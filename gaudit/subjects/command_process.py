@@ -4,6 +4,7 @@ import atexit
 import os
 import signal
 import subprocess
+import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -29,7 +30,8 @@ class Program:
         self.guard = _start_guard()
         try:
             self.process = subprocess.Popen(
-                command,
+                # Windows would look for a relative path in our own folder, not in `cwd`.
+                [folder / command[0] if os.path.dirname(command[0]) else command[0], *command[1:]],
                 cwd=folder,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -87,7 +89,7 @@ class Program:
         self._end_group()
 
     def _end_group(self) -> None:
-        if self.guard:
+        if sys.platform != "win32" and self.guard:
             with suppress(OSError):
                 os.killpg(self.guard.pid, signal.SIGKILL)
             self.guard.communicate()
@@ -121,7 +123,7 @@ def end_all() -> None:
 
 
 def _start_guard() -> subprocess.Popen[bytes] | None:
-    if os.name != "posix":
+    if sys.platform == "win32":  # The job of the worker ends them.
         return None
     quiet = subprocess.DEVNULL
     return subprocess.Popen(_GUARD, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0)
@@ -146,5 +148,5 @@ def _ending(status: int | None) -> str:
     return f"was killed by {names.get(-status, f'signal {-status}')}"
 
 
-if hasattr(os, "register_at_fork"):
+if sys.platform != "win32":
     os.register_at_fork(after_in_child=_kept.clear)  # They answer to the parent.

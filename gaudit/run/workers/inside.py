@@ -1,14 +1,12 @@
 """The functions that a worker process runs."""
 
-import ctypes
 import importlib
 import os
-import signal
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
-from multiprocessing.connection import Connection
+from typing import Any
 
 import loky.process_executor
 
@@ -17,27 +15,20 @@ from gaudit.records.findings import Finding
 from gaudit.run.local import run_watched
 from gaudit.run.task import Outcome, Task, attempt, foreign_kinds, lost
 from gaudit.run.watchdog import Watchdog
-from gaudit.run.workers.family import found_family
+from gaudit.run.workers import system
 
 END_OF_CALL = b"\0gaudit: end of call\0"  # Written to the output, so that the reader knows when it has it all.
-_LIBC = ctypes.CDLL(None)
 _output = -1  # The same pipe as standard error, on a descriptor that a subject has no reason to close.
 _watchdog = cache(Watchdog)
 
 
-def settle_in(output: Connection, lifeline: Connection, safe_path: str | None) -> None:
+def settle_in(output: Any, lifeline: Any, safe_path: str | None) -> None:
     """Set up a new process: it prints to `output`, ends when `lifeline` closes, and gets the user's PYTHONSAFEPATH."""
     global _output
-    _output = os.dup(output.fileno())
+    _output = system.descriptor_of(output)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     _attach_streams()
-    found_family(lifeline.fileno())
-
-    # A Ctrl-C that came before this process left the terminal's session was meant for its parent.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-
+    system.found_family(lifeline)
     os.environ["PYTHONSAFEPATH"] = safe_path or ""
     # loky would take the memory of a framework for a leak, and replace the worker behind our back.
     loky.process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
@@ -65,7 +56,7 @@ def run_cases(task: Task, cases: Sequence[Case], folder: str) -> list[Outcome]:
 def _attach_streams() -> None:
     for descriptor in (1, 2):
         os.dup2(_output, descriptor)
-    stream = open(2, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False)  # noqa: SIM115
+    stream = open(2, "w", 1, encoding="utf-8", errors="backslashreplace", newline="\n", closefd=False)  # noqa: SIM115
     sys.stdout = sys.stderr = stream
 
 
@@ -82,5 +73,5 @@ def _run_foreign(task: Task, case: Case) -> Outcome:
 def _end_call() -> None:
     with suppress(Exception):
         sys.stderr.flush()
-    _LIBC.fflush(None)
+    system.C_LIBRARY.fflush(None)
     os.write(_output, END_OF_CALL)

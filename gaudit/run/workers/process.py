@@ -2,13 +2,11 @@
 
 import multiprocessing
 import os
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from multiprocessing import resource_tracker
 from multiprocessing.process import BaseProcess
 from typing import Any, Literal, TypeVar
 
@@ -16,8 +14,7 @@ from loky import BrokenProcessPool, ProcessPoolExecutor
 from loky.process_executor import ShutdownExecutorError
 
 from gaudit.records.blas import ONE_BLAS_THREAD
-from gaudit.run.workers import inside
-from gaudit.run.workers.family import end_family
+from gaudit.run.workers import inside, system
 from gaudit.run.workers.relay import Relay
 
 T = TypeVar("T")
@@ -38,20 +35,18 @@ class WorkerLost(Exception):
 
 class WorkerProcess:
     def __init__(self, echo: Callable[[str], None]) -> None:
-        output, workers_output = multiprocessing.Pipe(duplex=False)
+        output, writing = os.pipe()
+        workers_output = system.sendable(writing)
         workers_lifeline, self._lifeline = multiprocessing.Pipe(duplex=False)
         environment = {name: os.environ.get(name) or value for name, value in _UNLESS_SET.items()} | ONE_BLAS_THREAD
         with workers_output, workers_lifeline, _safe_to_spawn() as safe_path:
             arguments = (workers_output, workers_lifeline, safe_path)
             self._pool = ProcessPoolExecutor(1, initializer=inside.settle_in, initargs=arguments, env=environment)
-            resource_tracker.ensure_running()  # Now, since starting it would undo the mask below.
-            # Until it has a session of its own, the worker must not see the terminal's Ctrl-C.
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-            try:
+            with system.spawning():
                 self._call: Future[Any] = self._pool.submit(os.getpid)
-            finally:
-                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self._process: BaseProcess = next(iter(self._pool._processes.values()))
+        assert self._process.pid is not None
+        self._family = system.Family(self._process.pid)
         self._stopping = threading.Lock()
         self.relay = Relay(output, echo)
         self.modules: set[str] = set()  # Those that it has been asked to import.
@@ -97,14 +92,13 @@ class WorkerProcess:
         with self._stopping:
             if self._lifeline.closed:
                 return
-            assert self._process.pid is not None
             if self.exit_code is not None:
-                end_family(self._process.pid)
+                self._family.end()
             is_idle = self._call.done() and self.exit_code is None
             self._pool.shutdown(wait=not is_idle, kill_workers=not is_idle)
             if is_idle:
                 self.relay.await_last_writer(_SECONDS_TO_LEAVE)
-            end_family(self._process.pid)
+            self._family.end()
             self._lifeline.close()
             self.relay.await_last_writer(_SECONDS_TO_LEAVE)
 

@@ -7,7 +7,6 @@ import sysconfig
 import threading
 from collections.abc import Callable
 from itertools import takewhile
-from multiprocessing.connection import Connection
 
 import gaudit
 from gaudit.run.workers.inside import END_OF_CALL
@@ -18,7 +17,8 @@ _TAIL_BYTES = 4 << 10
 _READ_BYTES = 1 << 20  # More than a pipe holds. A pipe never splits a short write, so `END_OF_CALL` arrives whole.
 _LONGEST_LAST_LINE = 200
 _FRAMES_SHOWN = 3
-_START_OF_DUMP = b"Fatal Python error: "  # Of `faulthandler`'s stack, which is mostly gaudit's and so is held back.
+# `faulthandler`'s stack is mostly gaudit's, and so is held back.
+_DUMP = re.compile(rb"(?:Fatal Python error|Windows fatal exception): .*", re.DOTALL)
 _GAUDIT = os.path.dirname(gaudit.__file__) + os.sep
 _LIBRARIES = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
 
@@ -26,7 +26,7 @@ _LIBRARIES = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "pla
 class Relay:
     """Reads a worker's output until its last writer has gone. The limits hold for each call to the worker."""
 
-    def __init__(self, output: Connection, echo: Callable[[str], None]) -> None:
+    def __init__(self, output: int, echo: Callable[[str], None]) -> None:
         self._output = output
         self._echo = echo
         self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
@@ -59,16 +59,16 @@ class Relay:
         self._thread.join(seconds)
 
     def _read(self) -> None:
-        with self._output:
-            while data := os.read(self._output.fileno(), _READ_BYTES):
+        with open(self._output, "rb", buffering=0) as output:
+            while data := output.read(_READ_BYTES):
                 self._pass_on(data.replace(END_OF_CALL, b""))
                 if END_OF_CALL in data:
                     self._caught_up.set()
 
     def _pass_on(self, data: bytes) -> None:
         if not self._dump:
-            data, start, rest = data.partition(_START_OF_DUMP)
-            self._dump = start + rest
+            if dump := _DUMP.search(data):
+                data, self._dump = data[: dump.start()], dump[0]
         elif len(self._dump) < SHOWN_BYTES:
             self._dump, data = self._dump + data, b""
         room = SHOWN_BYTES - self._size

@@ -1,7 +1,6 @@
 """Running cases in a worker process, which is replaced whenever a case takes it down."""
 
 import os
-import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -11,7 +10,7 @@ from gaudit.records.case import Case
 from gaudit.records.errors import GauditError
 from gaudit.records.findings import Finding
 from gaudit.run.task import SECONDS_PER_CHUNK, Outcome, Task, explain, foreign_kinds, frameworks_of, lost, timed_out
-from gaudit.run.workers import inside
+from gaudit.run.workers import inside, system
 from gaudit.run.workers.process import WorkerLost, WorkerProcess
 from gaudit.run.workers.relay import FLOOD_BYTES
 
@@ -130,10 +129,4 @@ def _describe(loss: WorkerLost, process: WorkerProcess, case: Case) -> Finding:
 def _manner_of_death(code: int | None) -> str:
     if code is None:
         return "ended its process"
-    if code >= 0:
-        return f"ended its process with exit status {code}"
-    if code == -signal.SIGKILL:
-        return "was killed (SIGKILL), as the system does when memory runs out"
-    name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
-    meaning = signal.strsignal(-code) or "unknown"
-    return f"crashed with {name} ({meaning.lower()})"
+    return system.violent_end(code) or f"ended its process with exit status {code}"

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from gaudit.records.case import SubjectSpec
-from gaudit.records.errors import GauditError, Refusal, SubjectError, Unsupported
+from gaudit.records.errors import DeviceFault, GauditError, Refusal, SubjectError, Unsupported
 from gaudit.subjects import command_process
 from tests.subjects.support import given, opened, request
 
@@ -126,3 +126,10 @@ opened(spec, args={args!r}).run(request(x=given([1])))
 """
     assert subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[2]).returncode == status
     assert all(map(ends, pids(tmp_path) + pids(tmp_path, "child.txt")))
+
+
+def test_a_program_that_has_crashed_its_device_is_not_asked_again(ask, tmp_path):
+    with pytest.raises(DeviceFault):
+        ask(before="answer(request, error='CUDA error: device-side assert triggered')", silent=True)
+    ask()
+    assert len(set(pids(tmp_path))) == 2

@@ -103,7 +103,8 @@ class Report(NamedTuple):
     passed_over: int = 0  # Files in searched directories: YAML that is plainly not a spec, and specs in JSON.
     json_specs: int = 0  # How many of those are specs in JSON.
     allow_inconclusive: bool = False
-    repeat_options: tuple[str, ...] = ()  # The command-line words that a repeat of one case needs.
+    repeat_options: tuple[str, ...] = ()  # What a repeat of one case needs: command-line words, or Python keywords.
+    from_python: bool = False  # Whether its reader called a function, and so has no flags.
 
     @property
     def summary(self) -> dict[Verdict, int]:

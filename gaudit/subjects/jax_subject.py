@@ -1,6 +1,5 @@
 """A JAX function, with or without `custom_vjp`, or the case's graph on JAX's own operators."""
 
-import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
@@ -13,16 +12,15 @@ import numpy as np
 
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
-from gaudit.records.dtypes import PRECISIONS, Array, numpy_dtype, widen
+from gaudit.records.dtypes import ARITHMETICS, PRECISIONS, Array, numpy_dtype, widen
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.subjects import frameworks
+from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.forward_mode import ForwardMode
+from gaudit.subjects.generators import reseed
 from gaudit.subjects.protocol import Given, Request, Response, Subject
 from gaudit.subjects.signatures import Signature
-from gaudit.subjects.user_code import last_own_line, load_target, reseed, users_frames
-
-# JAX reads this when it first touches a GPU, and would otherwise take three quarters of it for each worker.
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+from gaudit.subjects.user_code import last_own_line, load_target, users_frames
 
 Arrays: TypeAlias = dict[str, jax.Array]
 Pullback: TypeAlias = Callable[[list[Any]], tuple[list[jax.Array]]]
@@ -46,7 +44,8 @@ class JaxSubject(Subject):
         self.case = case
         self.device = _find_device(case)
         self.graph = _graph_runner(spec, calls) if spec.target is None else None
-        with jax.enable_x64(True):  # So that the constants of the user's module keep their digits.
+        # With x64, so that the constants of the user's module keep their digits.
+        with jax.enable_x64(True), jax.default_device(self.device):
             self.function = load_target(spec)
         self.signature: Signature = Signature.of(self.function)
         self.jitted = jax.jit(self._evaluate, static_argnums=(0, 1, 2))
@@ -56,7 +55,8 @@ class JaxSubject(Subject):
     def run(self, request: Request) -> Response:
         wide = self.graph or any(_needs_x64(given) for given in request.inputs.values() if given)
         width = jax.enable_x64(True) if wide else nullcontext()
-        with width, jax.default_device(self.device), jax.default_matmul_precision("highest"):
+        precision = nullcontext() if self.case.compute in ARITHMETICS else jax.default_matmul_precision("highest")
+        with device_faults(), width, jax.default_device(self.device), precision:
             return self._run(request)
 
     def _run(self, request: Request) -> Response:

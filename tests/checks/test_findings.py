@@ -115,6 +115,7 @@ FAULTS = {
 # Codes that do not fail a case: the severity, a case that gets the code, and one that does not.
 REMARKS = {
     "blocked": ("warning", ("x * floor(y)", "{x: [1, 2], y: [1.5, 2.5]}"), ("x * y", "{x: [1, 2], y: [1.5, 2.5]}")),
+    "unused": ("warning", ("x * 0,5", "{x: [1, 2]}"), ("x * 0.5", "{x: [1, 2]}")),
     "unchecked": ("note", ("x * x", "{x: [1, nan, 2]}"), ("x * x", "{x: [1, 3, 2]}")),
 }
 

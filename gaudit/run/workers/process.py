@@ -2,13 +2,11 @@
 
 import multiprocessing
 import os
-import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
-from multiprocessing import resource_tracker
 from multiprocessing.process import BaseProcess
 from typing import Any, Literal, TypeVar
 
@@ -16,13 +14,16 @@ from loky import BrokenProcessPool, ProcessPoolExecutor
 from loky.process_executor import ShutdownExecutorError
 
 from gaudit.records.blas import ONE_BLAS_THREAD
-from gaudit.run.workers import inside
-from gaudit.run.workers.family import end_family
+from gaudit.run.workers import inside, system
 from gaudit.run.workers.relay import Relay
 
 T = TypeVar("T")
 _TICK = 0.05
 _SECONDS_TO_LEAVE = 2.0
+_UNLESS_SET = {
+    "OMP_NUM_THREADS": "1",  # The same at any -j, since a framework's bits depend on it as those of BLAS do.
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # JAX would take three quarters of a GPU for each worker.
+}
 _spawning = threading.Lock()
 
 
@@ -34,24 +35,22 @@ class WorkerLost(Exception):
 
 class WorkerProcess:
     def __init__(self, echo: Callable[[str], None]) -> None:
-        output, workers_output = multiprocessing.Pipe(duplex=False)
+        output, writing = os.pipe()
+        workers_output = system.sendable(writing)
         workers_lifeline, self._lifeline = multiprocessing.Pipe(duplex=False)
-        # The same at any -j, since a framework's bits depend on it as those of BLAS do.
-        threads = {**ONE_BLAS_THREAD, "OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or "1"}
+        environment = {name: os.environ.get(name) or value for name, value in _UNLESS_SET.items()} | ONE_BLAS_THREAD
         with workers_output, workers_lifeline, _safe_to_spawn() as safe_path:
             arguments = (workers_output, workers_lifeline, safe_path)
-            self._pool = ProcessPoolExecutor(1, initializer=inside.settle_in, initargs=arguments, env=threads)
-            resource_tracker.ensure_running()  # Now, since starting it would undo the mask below.
-            # Until it has a session of its own, the worker must not see the terminal's Ctrl-C.
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-            try:
+            self._pool = ProcessPoolExecutor(1, initializer=inside.settle_in, initargs=arguments, env=environment)
+            with system.spawning():
                 self._call: Future[Any] = self._pool.submit(os.getpid)
-            finally:
-                signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         self._process: BaseProcess = next(iter(self._pool._processes.values()))
+        assert self._process.pid is not None
+        self._family = system.Family(self._process.pid)
         self._stopping = threading.Lock()
         self.relay = Relay(output, echo)
         self.modules: set[str] = set()  # Those that it has been asked to import.
+        self.has_run_subjects = False
 
     @property
     def exit_code(self) -> int | None:
@@ -93,14 +92,13 @@ class WorkerProcess:
         with self._stopping:
             if self._lifeline.closed:
                 return
-            assert self._process.pid is not None
             if self.exit_code is not None:
-                end_family(self._process.pid)
+                self._family.end()
             is_idle = self._call.done() and self.exit_code is None
             self._pool.shutdown(wait=not is_idle, kill_workers=not is_idle)
             if is_idle:
                 self.relay.await_last_writer(_SECONDS_TO_LEAVE)
-            end_family(self._process.pid)
+            self._family.end()
             self._lifeline.close()
             self.relay.await_last_writer(_SECONDS_TO_LEAVE)
 

@@ -118,7 +118,7 @@ class Examination:
                 self._remark_on_the_graph(ledger, truth, truth.function)
         same_as = SameAs(case.same_as, truth) if case.same_as else None
         if same_as:
-            same_as.check(ledger, truth, self.policy, self.outputs, self.usual)
+            same_as.check(ledger, truth, self.policy, self.outputs)
         if runs:
             self._other_modes(ledger, truth, runs.function)
         if case.order == 2 and ledger.verdict != "fail" and truth.judged.any():
@@ -144,7 +144,9 @@ class Examination:
         truth, found = establish(
             self.problem, self.source, function, upstreams, gradients, policy, own and own.computed
         )
-        truth = truth._replace(detached=int(self.is_detached.sum()) if function is self.function else 0)
+        truth = truth._replace(
+            usual=self.usual, detached=int(self.is_detached.sum()) if function is self.function else 0
+        )
         is_audited = self.source == "subject" or not subject
         flaws.check_flaws(ledger, truth, found, context, is_audited=is_audited)
 
@@ -172,19 +174,15 @@ class Examination:
             numeric.merge(
                 own, reword=lambda each: each._replace(message=f"in the reference, {each.message}", location=place)
             )
-        elif refuted and self.source == "subject" and runs and runs is not context.runs:
-            if differing := refuted & {check.input for check in compared.checks if check.verdict == "fail"}:
-                numeric, compared = numeric.without(differing), compared.without(differing)
-                for name in filter(None, differing):
-                    self._check_narrow_gradient(numeric, truth, runs, name)
+        differing = refuted & {check.input for check in compared.checks if check.verdict == "fail"}
+        if differing and self.source == "subject" and runs and runs is not context.runs:
+            # A wide run that is wrong, and differs from the narrow one, does not count. Its forward pass still does.
+            again, others = ledger.fresh(), truth.function.domain.shapes.keys() - differing
+            check_differences(again, truth._replace(gradients=runs.gradients), self.policy, Context(runs, runs.absent))
+            numeric, compared = numeric.without(differing), compared.without(differing, "subject")
+            numeric.merge(again.without(others))
         ledger.merge(compared.without(refuted, "subject") if self.source != "subject" else compared)
         ledger.merge(numeric)
-
-    def _check_narrow_gradient(self, ledger: Ledger, truth: Truth, runs: Runs, name: str) -> None:
-        """A wide run that is wrong, and differs from the narrow one, does not count. Its forward pass still does."""
-        own, narrow = ledger.fresh(), truth._replace(gradients=runs.gradients, has_kinks=False)
-        check_differences(own, narrow, self.policy, Context(runs, runs.absent))
-        ledger.merge(own.without(truth.function.domain.shapes.keys() - {name}))
 
     def _compare(self, ledger: Ledger, truth: Truth, subject: SubjectFunction) -> Runs | None:
         try:
@@ -193,7 +191,7 @@ class Examination:
             ledger.add(Check("forward", "fail"), Finding("forward-mismatch", "error", error.message))
             return None
         flaws.check_conduct(ledger, runs, self.policy)
-        check_subject(ledger, truth, runs, self.policy, self.usual)
+        check_subject(ledger, truth, runs, self.policy)
         return runs
 
     def _remark_on_the_graph(self, ledger: Ledger, truth: Truth, function: GraphFunction) -> None:

@@ -128,5 +128,9 @@ class Policy(NamedTuple):
         return cls(precision, share, rules, case.tolerance, case.seed, not at_edge)
 
     @property
+    def accumulator_share_at_an_edge(self) -> float:
+        return float(self.precision.accumulator_roundoff**DIGITS_KEPT_AT_AN_EDGE)
+
+    @property
     def share_at_an_edge(self) -> float:
-        return max(SHARES_AT_AN_EDGE * self.share, float(self.precision.accumulator_roundoff**DIGITS_KEPT_AT_AN_EDGE))
+        return max(SHARES_AT_AN_EDGE * self.share, self.accumulator_share_at_an_edge)

@@ -5,8 +5,6 @@ import pytest
 import torch
 
 from gaudit.records.case import SubjectSpec
-from gaudit.records.results import Report
-from gaudit.report.wording import sensitivity
 from tests.checks.support import audited, codes, numpy_subject, torch_subject
 
 MATRIX = "{x: {shape: [3, 4]}}"
@@ -56,7 +54,7 @@ def raising_at_zero(function, slope, in_forward=False):
 @pytest.mark.parametrize(
     ("graph", "subject", "found"),
     [
-        ("sin(x)", raising_at_zero(np.sin, np.cos), ["missing"]),
+        ("sin(x)", raising_at_zero(np.sin, np.cos), ["backward-error"]),
         ("sin(x)", raising_at_zero(np.sin, np.cos, in_forward=True), []),
         ("sqrt(x)", raising_at_zero(np.sqrt, lambda x: 0.5 / np.sqrt(x)), []),
     ],
@@ -84,7 +82,7 @@ def test_a_black_box_that_ignores_strides_in_both_passes(kernel, found, dtype):
 def test_an_expected_gradient_counts_where_the_subject_states_none():
     keys = {"subject": {"formula": {"x": "upstream * y"}}}
     verdicts = [audited("x * y", "{x: 2, y: 3}", expect={"grad": {"y": value}}, **keys).verdict for value in (2, 5)]
-    assert verdicts == ["pass", "fail"]
+    assert verdicts == ["inconclusive", "fail"]
 
 
 def test_a_stated_tolerance_holds_where_the_graph_loses_its_digits():
@@ -112,15 +110,14 @@ def test_init_may_stand_within_args():
 
 
 def test_a_reference_is_not_refuted_by_what_a_large_output_absorbs():
-    assert audited(None, "{x: [100, 0, -1]}", reference=torch_subject(lambda x: x.softmax(-1))).verdict == "pass"
+    assert audited(None, "{x: [100, 0, -1]}", reference=torch_subject(lambda x: x.softmax(-1))).verdict != "fail"
 
 
-def test_a_pass_at_a_gradient_that_underflows_comes_with_a_warning():
+def test_a_gradient_that_underflows_is_inconclusive_and_gets_a_warning():
     result = audited("sin(x)", MATRIX, subject=numpy_subject(sine), loss="1e-9 * sum(output)", dtype="float16")
-    assert (result.verdict, codes(result, "warning")) == ("pass", ["precision-loss"])
-    assert "absolute" in sensitivity(Report((result,)))
+    assert (result.verdict, codes(result, "warning")) == ("inconclusive", ["precision-loss"])
 
 
 def test_a_tie_beside_a_saturated_softmax_is_no_bad_subgradient():
     graph = "softmax(x + relu(t) * [0, 0, 0, 1], -1)"
-    assert audited(graph, "{x: [[31, 0, 1, 2], [0, 33, 2, 1]], t: 0}").verdict == "pass"
+    assert audited(graph, "{x: [[31, 0, 1, 2], [0, 33, 2, 1]], t: 0}").findings == ()

@@ -71,6 +71,7 @@ FAULTS = {
     "wrong-shape": planted_in_sine(lambda gradient, *_: gradient.sum(0)),
     "ignores-upstream": planted_in_sine(lambda gradient, x, upstream: np.cos(x)),
     "mismatch": planted_in_sine(lambda gradient, x, upstream: gradient + 0.1 * x * upstream),
+    "backward-error": planted_in_sine(lambda gradient, *_: gradient[99]),
     "mutates-input": planted_in_sine(overwrite_upstream),
     "nondeterministic": planted_in_sine(add_leftovers),
     "layout-dependent": planted_in_sine(read_in_memory_order, "{x: {shape: [3, 4], layout: transposed}}"),

@@ -29,7 +29,9 @@ from tests.checks.support import audited, codes, numpy_subject
 )
 def test_valid_choices_pass(graph, x, order):
     result = audited(graph, {"x": x}, order=order)
-    assert result.verdict == "pass", (result.reason, result.findings)
+    for check in result.checks:  # Where every component lies on a kink, the gradient jumps and has no slope of its own.
+        has_no_slope = check.kind == "numeric:order-2" and check.excused.get("jump") == check.components
+        assert check.verdict == ("inconclusive" if has_no_slope else "pass"), (result.reason, result.findings)
 
 
 @pytest.mark.parametrize("x", [[0], [-1, 0, 2], {"shape": [10_000], "fill": "i % 3 - 1"}])

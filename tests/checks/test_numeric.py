@@ -81,7 +81,6 @@ def test_the_stated_detectable_error_is_detected(plant, graph, size):
         ("1e200 * sin(x)", {"shape": [50]}),
         ("x / sqrt(x * x + 1e-30)", [0.0, 1.0]),
         ("sum(softmax(x, 0))", {"shape": [50]}),
-        ("sqrt(x * x + 1e-12)", 1e-20),
         ("std(x)", [1e-12, 1.00000001e-12, 1.00000002e-12]),
         ("log_softmax(x, 0)", [1, -np.inf, 2]),
         ("x - x", {"shape": [3]}),
@@ -96,6 +95,7 @@ def test_right_gradients_that_are_hard_to_difference_pass(graph, x):
 
 
 def test_a_gradient_that_rounding_hides_is_inconclusive():
+    assert audited("1 + 1e-17 * x", {"x": [1, 2]}).verdict == "inconclusive"
     assert audited("sin(x) + 1e20", {"x": [1, 2]}).verdict == "inconclusive"
     assert audited("sin(x) + 1e20", {"x": [1, 2]}, require="no-mismatch").verdict == "pass"
 

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gaudit.checks.comparison import Comparison, finite, length
+from gaudit.checks.comparison import Comparison, length
 from gaudit.checks.judge.rules import Tensor
 from gaudit.checks.measure.conduct import Runs
-from gaudit.checks.measure.rounding import Scatter, Trial
 from gaudit.checks.truth.subject_function import SubjectFunction
 from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS
 from gaudit.records.errors import SubjectError, Unsupported
@@ -53,10 +52,8 @@ def coarse_rounding(tensor: Tensor, comparison: Comparison, what: str) -> Findin
     level = next((each for each in levels if error <= _ROUNDINGS * each.roundoff), None)
     if level is None:
         return None
-    coarse = trial if level is own else Trial(trial.truth, trial.subject, trial.actual, level)
-    true = finite(tensor.of(coarse.true_nearby))
-    scatter = Scatter.of(np.where(comparison.judged, finite(tensor.of(coarse.actual_nearby) - true), 0.0), true)
-    if not length(scatter.noise) > max(length(scatter.bias), length(comparison.error) / 4):
+    roughness = np.where(comparison.judged, tensor.of(trial.roughness(level))[0], 0.0)
+    if not length(roughness) > length(comparison.error) / 3:
         return None
     digits = math.floor(-math.log10(error or own.roundoff))
     message = f"{what} keeps only about {digits} digit{'s' * (digits != 1)}: its error is rounding, but more than that of {own.name}"

@@ -21,7 +21,6 @@ class Tensor(NamedTuple):
     kind: Literal["values", "gradients"]
     part: slice
     policy: Policy
-    usual_size: float = 0.0  # At an edge, an output's RMS at the case's own inputs.
     fineness: float = math.inf  # In a wider run, the error that its large components are seen to have.
 
     def of(self, results: Results) -> Array:
@@ -134,12 +133,18 @@ def beside_larger(tensor: Tensor, standing: Standing) -> Standing:
 
 
 def invented_input(tensor: Tensor, standing: Standing) -> Standing:
-    (largest, size), policy = _scales(tensor, standing), tensor.policy
-    usual, width = policy.share * tensor.usual_size, math.sqrt(standing.error.shape[1])
-    standing = _by_share(
-        standing, policy.share_at_an_edge * largest + usual, policy.share_at_an_edge * size + usual * width
+    """What saturates or vanishes at an edge is still computed from terms of the usual size."""
+    (largest, size), policy, usual = _scales(tensor, standing), tensor.policy, tensor.trial.truth.usual
+    terms, function = 0.0, tensor.trial.truth.function
+    if usual and tensor.kind == "values":
+        terms = policy.share * rms(usual.function.value)
+    elif usual and usual.function.domain.size == function.domain.size:  # At first order.
+        growth = rms(function.point) / max(rms(usual.function.point), FLOAT64.underflow)
+        terms = policy.accumulator_share_at_an_edge * rms(usual.gradients[-1, tensor.part]) * growth
+    share, width = policy.share_at_an_edge, math.sqrt(standing.error.shape[1])
+    return _by_share(standing, share * largest + terms, share * size + terms * width).widened(
+        noise=limits.MEANINGFUL * size
     )
-    return standing.widened(noise=limits.MEANINGFUL * size)
 
 
 def zero(tensor: Tensor, standing: Standing) -> Standing:
@@ -168,7 +173,9 @@ def same_in_dtype(tensor: Tensor, standing: Standing) -> Standing:
     if not (results := tensor.trial.narrow):
         return standing
     narrow = tensor.of(results)[0]
-    is_same = (np.abs(tensor.actual - narrow) <= standing.each / 2) & (narrow != 0) & standing.wrong
+    is_same = np.abs(tensor.actual - narrow) <= np.minimum(standing.each, np.abs(narrow - tensor.true)) / 4
+    # Some components agree by chance, so those within their bounds count only if all agree.
+    is_same &= (narrow != 0) & (standing.wrong | is_same.all(where=standing.judged))
     return standing._replace(error=np.where(is_same, 0.0, standing.error))
 
 

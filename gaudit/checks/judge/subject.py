@@ -1,6 +1,7 @@
 """Does a subject, or a second graph, agree with the truth? Each output and each input gets a check of its own."""
 
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache, partial
 
 import numpy as np
 
@@ -11,21 +12,20 @@ from gaudit.checks.judge.rules import Tensor
 from gaudit.checks.judge.tensor import Judgement, judge
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.measure.conduct import Runs
-from gaudit.checks.measure.rounding import Trial, lengths
+from gaudit.checks.measure.rounding import Trial
 from gaudit.checks.policy import MEANINGFUL, SHARES_FOR_AN_OUTPUT, SHARES_IN_A_WIDER_RUN, Policy, Rule
-from gaudit.checks.truth.truth import Truth
+from gaudit.checks.truth.truth import Source, Truth
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 
 
-def judge_outputs(trial: Trial, policy: Policy, usual: Truth | None) -> dict[str, Judgement]:
-    """`usual` is the truth at the case's own inputs, when these are an edge."""
+def judge_outputs(trial: Trial, policy: Policy) -> dict[str, Judgement]:
     function, judgements = trial.truth.function, {}
     policy = policy._replace(share=SHARES_FOR_AN_OUTPUT * policy.share)
     for name, part in function.codomain.slices.items():
-        tensor = Tensor(trial, "values", part, policy, rms(usual.function.value) if usual else 0.0)
+        tensor = Tensor(trial, "values", part, policy)
         gaps = {Rule.NON_FINITE_OUTPUT: ~np.isfinite(tensor.true), Rule.BEYOND_RANGE: _overflows(tensor.true, policy)}
         judgements[name] = judge(tensor, np.array(True), gaps)
     return judgements
@@ -93,11 +93,11 @@ def _doubt(name: str, judgement: Judgement) -> str:
     return f"{doubt}: try a wider dtype, or inputs at which less cancels or saturates"
 
 
-def check_subject(ledger: Ledger, truth: Truth, runs: Runs, policy: Policy, usual: Truth | None) -> None:
+def check_subject(ledger: Ledger, truth: Truth, runs: Runs, policy: Policy) -> None:
     subject, trial = runs.function, Trial(truth, runs.function, runs.results, policy.precision)
     outputs: dict[str, Judgement] = {}
     if subject.subject.has_forward and subject.codomain is subject.audited and truth.source != "subject":
-        outputs = judge_outputs(trial, policy, usual)
+        outputs = judge_outputs(trial, policy)
         labels = {name: "the output" if len(subject.outputs) == 1 else f"the output {name}" for name in outputs}
         check_outputs(ledger, "forward", outputs, labels, "the true one")
     is_other_function = any(each.code == "forward-mismatch" and each.severity == "error" for each in ledger.findings)
@@ -117,7 +117,7 @@ def check_subject(ledger: Ledger, truth: Truth, runs: Runs, policy: Policy, usua
         _warn_of_nan_at_infinity(ledger, truth, runs)
         warn_of_lost_digits(ledger, truth, policy.precision, outputs, judgements)
     if policy.is_thorough and not policy.tolerance and subject.setting.mode == "eager" and ledger.verdict != "fail":
-        for dtype, name, judgement in _in_a_wider_run(runs, judgements):
+        for dtype, name, judgement in _in_a_wider_run(truth.source, runs, judgements):
             own = ledger.fresh()
             check_gradient(own, "subject", name, judgement, failures.Context())
             ledger.merge(own, f"in-{dtype}" if dtype != truth.problem.dtype else "")
@@ -149,17 +149,19 @@ def _allowed_components(judgement: Judgement, allow: Collection[str]) -> Array:
     return np.asarray(np.logical_or.reduce(masks))
 
 
-def _in_a_wider_run(runs: Runs, judgements: Mapping[str, Judgement]) -> Iterator[tuple[str, str, Judgement]]:
+def _in_a_wider_run(
+    source: Source, runs: Runs, judgements: Mapping[str, Judgement]
+) -> Iterator[tuple[str, str, Judgement]]:
     """Yield the faults that rounding hid. An honest error shrinks when the same code runs in a wider dtype."""
+    # Finite differences have judged the wide run of a black box.
     hidden = {name: each for name, each in judgements.items() if each.excused.keys() - {Rule.OTHER_SLOPE.label}}
-    if not hidden or not (wide := _widest_runs(runs)):
+    if not hidden or source == "subject" or not (wide := _widest_runs(runs)):
         return
     first = next(iter(hidden.values())).tensor
     truth, policy, dtype = first.trial.truth, first.policy, wide.function.setting.dtype or "float64"
-    if truth.source == "subject":  # Finite differences judge its wide run.
-        return
     inside = policy.precision if policy.precision is FLOAT64 else PRECISIONS["float32"]  # What it may still compute in.
-    trial = Trial(truth, wide.function, wide.results, policy.precision, inside)
+    trial = Trial(truth, wide.function, wide.results, inside)
+    roughness = cache(partial(trial.roughness, policy.precision))
     policy = policy._replace(precision=inside, share=SHARES_IN_A_WIDER_RUN * policy.share)
     for name, narrow in hidden.items():
         tensor, judged = narrow.tensor, narrow.standing.judged
@@ -171,9 +173,8 @@ def _in_a_wider_run(runs: Runs, judgements: Mapping[str, Judgement]) -> Iterator
         seen = 0.0 if tensor.is_zero else np.abs(error).max(initial=0.0, where=np.abs(true) >= rms(true))
         fineness = max(seen, PRECISIONS[dtype].roundoff * (max(largest, 1.0) if tensor.is_zero else largest))
         judgement = judge_gradient(trial, name, policy, {Rule.NOT_COMPUTED: ~judged}, fineness)
-        scatter = judgement.standing.scatter
-        if judgement.verdict == "fail" and scatter and lengths(scatter.noise.T) <= lengths(scatter.bias.T):
-            yield dtype, name, judgement
+        if judgement.verdict == "fail" and length(judgement.tensor.of(roughness())) < length(error) / 4:
+            yield dtype, name, judgement  # Else it rounds to the case's dtype inside, whatever it is given.
 
 
 def _widest_runs(runs: Runs) -> Runs | None:

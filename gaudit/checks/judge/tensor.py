@@ -92,9 +92,15 @@ def _detectable(tensor: Tensor, standing: Standing) -> float:
         true = np.where(standing.judged, tensor.true, 0.0)
         return Comparison.of(true + standing.error, true, standing.each, standing.judged).detectable()[0]
     error = lengths(standing.error)
-    spread = np.square(np.square(standing.error / np.where(error > 0, error, 1.0))).sum(1, keepdims=True) ** 0.5
-    if standing.scatter:
-        margin = np.maximum(error, standing.scatter.bias) + STANDARD_ERRORS * spread * standing.scatter.noise
+    if scatter := standing.scatter:  # An error at the case's own point counts only where it could cancel the added one.
+        along = np.abs((standing.error * finite(tensor.true / standing.size)).sum(1, keepdims=True))
+        along = np.where(error * np.sqrt(1 - np.square(along / error)) > standing.whole, 0.0, along)
+        margin = np.maximum(along, scatter.bias) + STANDARD_ERRORS * _spread(scatter.deviation) * scatter.noise
     else:  # Its error may be bias or noise.
-        margin = error * (1 + NOISE_THAT_REPEATS + STANDARD_ERRORS * spread)
+        margin = error * (1 + NOISE_THAT_REPEATS + STANDARD_ERRORS * _spread(standing.error))
     return float(np.fmin.reduce((standing.whole + margin) / standing.size, None, initial=np.inf))
+
+
+def _spread(errors: Array) -> Array:
+    """How much of their norm random errors of these sizes have in any one direction: 1/√n for n equal ones."""
+    return lengths(np.square(finite(errors / lengths(errors))))

@@ -21,16 +21,24 @@ def jumps_of_graph(function: GraphFunction) -> Jumps | None:
     """Among the exact ties of a graph, find those across which an output jumps."""
     if not (ties := function.ties):
         return None
-    jumped, step = np.zeros(function.codomain.size, bool), function.tipping_step()
-    for side in (1, -1):
-        near, far = (function.point + side * distance * step[None] for distance in (1, FARTHER))
-        changes = (function.free_values(at) - function.values(at) for at in (near, far))
-        jumped |= _fails_to_shrink(*changes, np.abs(function.value))[0]
-    if not jumped.any():
+    step = function.tipping_step()
+    if not (jumped := _jumping_outputs(function, step)).any():
         return None
     feeding = function.sources_of_outputs(jumped, through_choices=True)
+    components = feeding & function.sources(ties)
+    for part in function.domain.slices.values():  # Where only other inputs make it jump, this one has a slope.
+        if components[part].any() and function.affords(8 * len(function.inputs), ELEMENTS_FOR_EVIDENCE):
+            alone = np.zeros_like(step)
+            alone[part] = step[part]
+            components[part] &= _jumping_outputs(function, alone).any()
     at_fault = (index for index in sorted(ties) if (function.sources({index: ties[index]}) & feeding).any())
-    return Jumps(feeding & function.sources(ties), feeding, next(at_fault, min(ties)))
+    return Jumps(components, feeding, next(at_fault, min(ties)))
+
+
+def _jumping_outputs(function: GraphFunction, step: Array) -> Array:
+    near, far = (function.point + distance * np.array([step, -step]) for distance in (1, FARTHER))
+    changes = (function.free_values(at) - function.values(at) for at in (near, far))
+    return np.ravel(_fails_to_shrink(next(changes), next(changes), np.abs(function.value)).any(0))
 
 
 def jumps_of_code(function: Differentiable) -> Jumps | None:
@@ -42,13 +50,16 @@ def jumps_of_code(function: Differentiable) -> Jumps | None:
 
 
 def sits_on_a_kink(function: Differentiable, upstream: Array, gradient: Array, judged: Array) -> bool:
-    near, far = (function.gradients_at(points, upstream) - gradient for points in _either_side(function))
+    # Random steps may leave a median where it is. Steps along the gradient move whatever was chosen.
+    sides = _either_side(function, np.sign(finite(gradient)))
+    near, far = (function.gradients_at(points, upstream) - gradient for points in sides)
     return bool((judged & _fails_to_shrink(near, far, typical_sizes(function.domain, gradient))).any())
 
 
-def _either_side(function: Differentiable) -> tuple[Array, Array]:
-    """Two nearby points, and two that are farther in the same directions."""
-    directions = np.random.default_rng(0).uniform(-1, 1, function.domain.size) * np.array([[1], [-1]])
+def _either_side(function: Differentiable, *ways: Array) -> tuple[Array, Array]:
+    """Nearby points in a random direction and in these, and points that are farther in the same ones."""
+    forwards = np.array([np.random.default_rng(0).uniform(-1, 1, function.domain.size), *ways])
+    directions = np.concatenate([forwards, -forwards])
     return function.nearby(directions), function.nearby(FARTHER * directions)
 
 

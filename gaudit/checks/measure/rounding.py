@@ -74,18 +74,11 @@ def lengths(values: Array) -> Array:
 class Trial:
     """The results of a subject, the truth, and the truth in the subject's dtype. Each is computed when first needed.
 
-    `actual` is the subject's at the case's own point. `inside` is what it computes in, if it runs in a wider dtype.
+    `actual` is the subject's at the case's own point.
     """
 
-    def __init__(
-        self,
-        truth: Truth,
-        subject: Differentiable,
-        actual: Results,
-        precision: Precision,
-        inside: Precision | None = None,
-    ) -> None:
-        self.truth, self.subject, self.actual, self.precision = truth, subject, actual, inside or precision
+    def __init__(self, truth: Truth, subject: Differentiable, actual: Results, precision: Precision) -> None:
+        self.truth, self.subject, self.actual, self.precision = truth, subject, actual, precision
         self.true = Results(
             truth.function.value[None, None], (truth.gradients if truth.valid is None else truth.valid)[None]
         )
@@ -93,10 +86,26 @@ class Trial:
         self.roundoff_in_jitters = precision.roundoff / self.jitter * 12**0.5  # In their standard deviation.
         # No framework has TF32 or float8 for every operator, so the errors of bfloat16 are scaled to stand for those.
         self._stand_in = PRECISIONS.get(self.precision.name, PRECISIONS["bfloat16"])
+        # A graph rounds to the dtypes that it states, which are not those of a wider run.
+        is_wider = precision.roundoff < PRECISIONS[truth.problem.dtype].roundoff
         has_dtype = (
-            self.precision is not FLOAT64 and truth.source != "subject" and not (inside and truth.source == "graph")
+            precision is not FLOAT64 and truth.source != "subject" and not (is_wider and truth.source == "graph")
         )
         self._narrow = truth.function.in_dtype(self._stand_in) if has_dtype else None
+
+    def roughness(self, precision: Precision) -> Results:
+        """The part of the error that is rounding in that precision: a bug changes smoothly along a line, and this not."""
+        function, rows = self.truth.function, self.truth.upstreams.rows
+        salt, steps = (
+            np.ones(1, np.uint64),
+            np.linspace(0.2, 1, 5)[:, None] * min(JITTER * precision.roundoff, MEANINGFUL),
+        )
+        points = function.point + steps * (_shrunk(function.point, salt, 1.0) - finite(function.point))
+        upstreams = rows + steps[:, None] * (_shrunk(rows, salt, 1.0) - rows)
+        place = self._rounded(points, upstreams)
+        pairs = zip(_run(self.subject, *place), _run(function, *place), strict=True)
+        bends = (finite(np.diff(actual - true, 2, axis=0)) for actual, true in pairs)
+        return Results(*(np.hypot.reduce(each, 0, keepdims=True) / (6 * len(each)) ** 0.5 for each in bends))
 
     def stored(self, values: Array) -> Array:
         return round_to(values, self.precision.name if self.precision.name in PRECISIONS else self.truth.problem.dtype)
@@ -132,7 +141,7 @@ class Trial:
             bounds[part] = bound[row]
             suspects = np.zeros(len(bounds), bool)
             suspects[part] = (np.isfinite(actual[row]) & self.truth.judged)[part]
-            claim = Claim(actual[row], suspects, bounds, SHARES_FOR_A_COMPONENT * policy.share)
+            claim = Claim(actual[row], suspects, bounds, SHARES_FOR_A_COMPONENT * policy.share, true[row])
             found.append(validity(self.truth.function, upstream, claim, policy)[:4])
         return [np.array(field) for field in zip(*found, strict=True)]
 
@@ -180,13 +189,17 @@ class Trial:
         count = int(np.clip(ELEMENTS_FOR_POINTS / (size * len(rows) + 1), FEWEST_POINTS, MOST_POINTS))
         reserve((count, len(rows), size))
         salts = np.random.default_rng([problem.case.seed, 6]).integers(2**63, size=(2, count), dtype=np.uint64)
-        points = _shrunk(function.point, salts[0], self.jitter)
-        for name, part in function.domain.slices.items():
+        return self._rounded(_shrunk(function.point, salts[0], self.jitter), _shrunk(rows, salts[1], self.jitter))
+
+    def _rounded(self, points: Array, upstreams: Array) -> tuple[Array, Array]:
+        """As the subject receives them."""
+        problem, wider = self.truth.problem, self.subject.dtype
+        for name, part in self.subject.domain.slices.items():
             each = problem.inputs.get(name)  # At second order, the upstream is an input too.
-            points[:, part] = round_to(points[:, part], each.dtype if each else problem.dtype)
+            points[:, part] = round_to(points[:, part], wider or (each.dtype if each else problem.dtype))
             if each and each.range:
                 points[:, part] = keep_inside(points[:, part], each.range, each.dtype)
-        return points, round_to(_shrunk(rows, salts[1], self.jitter), problem.dtype)
+        return points, round_to(upstreams, wider or problem.dtype)
 
 
 def _shrunk(values: Array, salts: Array, jitter: float) -> Array:

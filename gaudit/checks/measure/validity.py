@@ -23,6 +23,7 @@ class Claim(NamedTuple):
     suspects: Array
     bound: Array
     relative: float = 0.0
+    true: Array | None = None
 
 
 class Validity(NamedTuple):
@@ -42,9 +43,12 @@ def validity(function: Differentiable, upstream: Array, claim: Claim, policy: Po
         invalid, unsettled = _examine(pieces, claim)
         if not (invalid | unsettled).any():
             break
-    low, high = pieces.range
-    width = np.where(pieces.varies, (high - low) * np.where(pieces.extremes_are_rare, 2, 1), 0.0)
-    return Validity(invalid, unsettled, pieces.varies, width, pieces.centre)
+    (low, high), varies = pieces.range, pieces.varies
+    if claim.true is not None:  # It is valid too, and may lie on a piece that no sample has reached.
+        low, high = np.fmin(low, claim.true), np.fmax(high, claim.true)
+        varies |= high - low > 2 * pieces.drift + NEARBY * np.maximum(np.abs(low), np.abs(high))
+    width = np.where(varies, (high - low) * np.where(pieces.extremes_are_rare, 2, 1), 0.0)
+    return Validity(invalid, unsettled, varies, width, pieces.centre)
 
 
 def _examine(pieces: Pieces, claim: Claim) -> tuple[Array, Array]:

@@ -28,9 +28,7 @@ class SameAs:
         self.first = f"the {truth.source}'s"
         self.function: GraphFunction | None = None  # Once its outputs are known to fit.
 
-    def check(
-        self, ledger: Ledger, truth: Truth, policy: Policy, outputs: Mapping[str, Array], usual: Truth | None
-    ) -> None:
+    def check(self, ledger: Ledger, truth: Truth, policy: Policy, outputs: Mapping[str, Array]) -> None:
         """`outputs` are all the true ones, audited or not."""
         own, other = ledger.fresh(), self.recording
         shapes, other_shapes = ([list(each.shape) for each in both.values()] for both in (outputs, other.outputs))
@@ -43,7 +41,7 @@ class SameAs:
             self.function = GraphFunction(other.graph, other.inputs, audited, true.domain, true.point)
             trial = _trial(truth, self.function, policy)
             check_outputs(
-                own, "same_as", judge_outputs(trial, policy, usual), dict.fromkeys(audited, "the output"), self.first
+                own, "same_as", judge_outputs(trial, policy), dict.fromkeys(audited, "the output"), self.first
             )
             for name, output in outputs.items():
                 if output.dtype.kind != "f":

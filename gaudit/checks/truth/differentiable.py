@@ -76,6 +76,11 @@ class Differentiable:
         raise NotImplementedError
 
     @property
+    def dtype(self) -> str | None:
+        """The dtype in which it is run, if that is not the case's."""
+        return None
+
+    @property
     def batch(self) -> int:
         return max(1, _ELEMENTS_PER_BATCH // max(self.widest, 1))
 

@@ -54,6 +54,10 @@ class SubjectFunction(Differentiable):
         self.cost = 4 * self.widest + _ELEMENTS_PER_CALL
 
     @property
+    def dtype(self) -> str | None:
+        return self.setting.dtype
+
+    @property
     def odd_layouts(self) -> list[str]:
         """The tensors that are not contiguous, in words."""
         layouts = {name: each.layout for name, each in self.problem.inputs.items()}

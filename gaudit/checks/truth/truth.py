@@ -33,6 +33,7 @@ class Truth(NamedTuple):
     gaps: Sequence[Gap] = ()  # No two overlap.
     has_kinks: bool = False
     valid: Array | None = None  # In place of `gradients`, if those make an invalid choice at a kink.
+    usual: "Truth | None" = None  # At an edge, the truth at the case's own inputs.
     detached: int = 0  # How many output elements get no upstream, as they are marked to have no gradient.
 
     @property

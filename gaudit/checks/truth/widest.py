@@ -47,9 +47,8 @@ def _agrees(narrow: SubjectFunction, wide: SubjectFunction) -> bool:
     difference, size = length((narrow.value - wide.value)[is_finite]), length(narrow.value[is_finite])
     if difference <= MEANINGFUL * size + own.underflow * is_finite.size:
         return True
-    # An output that cancels is all rounding in the narrow run, and stays near zero in the wide one at other inputs.
-    elsewhere = wide.line(MEANINGFUL, 1)[0]
-    return bool(np.isfinite(difference)) and 0 < max(rms(wide.value), rms(elsewhere)) < own.roundoff * size
+    # An output that cancels is all rounding, and changes by as much from one input to the next.
+    return difference <= 4 * max(length(finite(line - narrow.value)) for line in narrow.line(own.roundoff, 4))
 
 
 def _measured(function: SubjectFunction) -> Precision:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gaudit.engine import Tensor, as_tensor
-from gaudit.engine.choices import equal, to_int
+from gaudit.engine.choices import equal, stop_gradient, to_int
 from gaudit.engine.elementwise import where
 from gaudit.engine.memory import reserve
 from gaudit.engine.movement import broadcast_to
@@ -52,7 +52,8 @@ def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_ax
 
 @operator("OneHot")
 def one_hot(indices: Tensor, depth: int, values: Tensor, *, axis: int = -1) -> Tensor:
-    ids = (to_int(indices) if indices.is_float else indices)[..., None]
+    # Indices may be stored as floats, but the standard calls them not differentiable.
+    ids = (to_int(stop_gradient(indices)) if indices.is_float else indices)[..., None]
     reserve((ids.size, depth))
     # An index that is out of range is allowed here, and marks nothing.
     hot = equal(in_range(ids, size=depth), np.arange(depth)) & (ids >= -depth) & (ids < depth)

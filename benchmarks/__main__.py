@@ -25,12 +25,16 @@ def speed(only: tuple[str, ...], repeats: int) -> None:
 @click.option("--seed", default=0, show_default=True, help="For the inputs and for each checker's own choices.")
 @click.option("-k", "keyword", default="", help="Score only the cases whose id holds this text.")
 def accuracy(seed: int, keyword: str) -> None:
-    """False alarms and misses on the calibration corpus, with each checker at its defaults."""
+    """False alarms and misses on the calibration corpus and on the kernels, with each checker at its defaults."""
+    from benchmarks import kernels
     from benchmarks.accuracy import CHECKERS, load_corpus, score
 
     right, wrong = (load_corpus(name, seed, keyword) for name in ("right", "wrong"))
     heading = ("checker", f"false alarms, of {len(right)}", f"misses, of {len(wrong)}", "no verdict")
     print_table(heading, ([name, *map(str, score(checker, right, wrong))] for name, checker in CHECKERS.items()))
+    click.echo()
+    heading_of_kernels = ("dtype", "checker", "false alarms", "misses", "no verdict", "the median pass detects")
+    print_table(heading_of_kernels, kernels.rows(seed, keyword))
     click.echo(f"\nSeed {seed}. {machine()}")
 
 

@@ -1,6 +1,7 @@
 """The audit of one problem at one point: establish the truth, and hold each party against it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -249,7 +250,8 @@ def precision_of(problem: Problem, recording: Recording | None, subject: Subject
     if recording and recording.calls:
         names.update(str(call.arguments.get("dtype")) for call in recording.calls.calls if call.function == "cast")
     if subject and subject.subject.has_forward:
-        names.update(subject.forward().dtypes)
+        with suppress(WrongOutputs):  # The comparison reports that.
+            names.update(subject.forward().dtypes)
     if subject and problem.case.compute:
         names.add(problem.case.compute)
     found = [(PRECISIONS | ARITHMETICS)[name] for name in names if name in PRECISIONS | ARITHMETICS]

@@ -281,12 +281,12 @@ def test_an_exception_shows_the_users_frames():
 
 
 def test_an_inconclusive_case_raises_unless_no_mismatch_is_enough():
-    def flat(x):
-        return np.zeros_like(x), np.zeros_like
+    def drowned(x):
+        return np.sin(x) + 1e20, lambda upstream: np.cos(x) * upstream
 
     with pytest.raises(AssertionError, match=r"(?i)inconclusive"):
-        assert_gradients(flat, VALUES)
-    assert_gradients(flat, VALUES, require="no-mismatch")
+        assert_gradients(drowned, VALUES)
+    assert_gradients(drowned, VALUES, require="no-mismatch")
 
 
 def test_xfail_and_skip():

@@ -1,6 +1,7 @@
 """The calibration cases and the re-enacted public bugs. The expected codes in findings.json are model-labelled."""
 
 import json
+from statistics import median
 
 import pytest
 
@@ -15,11 +16,33 @@ def not_judged(verdict, cases):
     return [(result.id, result.verdict) for result in map(audit, cases) if result.verdict != verdict]
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 10))])
 def test_calibration(seed):
     right, wrong = (cases_in(CORPUS / "calibration" / f"{name}.yaml", seed=seed) for name in ("right", "wrong"))
     assert (len(right), len(wrong)) == (60, 57)
     assert not_judged("pass", right) + not_judged("fail", wrong) == []
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))])
+def test_right_kernels_pass_and_are_sharp_in_bfloat16(seed):
+    results = [(case, audit(case)) for case in cases_in(CORPUS / "kernels" / "right.yaml", seed=seed)]
+    assert [result.id for _, result in results if result.verdict != "pass"] == []
+    narrow = [result for case, result in results if case.dtype == "bfloat16"]
+    assert median(max(check.detectable_error or 0 for check in result.checks) for result in narrow) <= 0.015
+
+
+@pytest.mark.slow
+def test_faulty_kernels_fail():
+    assert not_judged("fail", cases_in(CORPUS / "kernels" / "wrong.yaml")) == []
+
+
+@pytest.mark.slow
+def test_kernels_that_are_easy_to_misjudge():
+    right, wrong = (cases_in(CORPUS / "verdicts" / f"{name}.yaml") for name in ("right", "wrong"))
+    assert not_judged("pass", right) == []
+    assert [(case.partition("::")[2], verdict) for case, verdict in not_judged("fail", wrong)] == [
+        ("weight decay", "inconclusive")
+    ]
 
 
 def test_calibration_without_graphs_is_as_sharp_in_float64_and_never_falsely_fails():

@@ -31,3 +31,10 @@ def test_a_speed_row_gives_time_and_memory_beside_its_peer():
     _, time, memory = table("speed", "--only", "startup", "--repeats", "1")
     assert time[1].endswith("s")
     assert memory[3].endswith("MB")
+
+
+def test_the_rule_of_thumb_accepts_a_plain_kernel_and_rejects_a_plain_fault():
+    from benchmarks.kernels import CORPUS, by_rule_of_thumb, load
+
+    case = next(case for case in load(CORPUS / "wrong.yaml") if case.id.endswith("rope position[t=bfloat16]"))
+    assert (by_rule_of_thumb(case._replace(args={})), by_rule_of_thumb(case)) == (True, False)

@@ -31,7 +31,7 @@ _OVERWRITING = ("scatter", "setitem")
 
 
 def hunt(ledger: Ledger, usual: Examination, truth: Truth) -> None:
-    edges, outcomes = list(edges_for(usual)), Counter[Outcome]()
+    edges, outcomes, excused = list(edges_for(usual)), Counter[Outcome](), Counter[str]()
     for done, edge in enumerate(edges):
         announce("edges", done, len(edges))
         own = ledger.fresh()
@@ -46,12 +46,14 @@ def hunt(ledger: Ledger, usual: Examination, truth: Truth) -> None:
         if own.verdict == "fail":
             ledger.merge_faults(own, edge.words)
             return
+        for check in own.checks:
+            excused.update(check.excused)
         outcomes["passed" if own.verdict == "pass" else "had no verdict"] += 1
     method = f"{len(edges)} awkward inputs: " + ", ".join(
         f"{count} {outcome}" for outcome, count in outcomes.most_common()
     )
     if outcomes["passed"] or not edges:
-        ledger.add(Check("edges", "pass", method=method.removesuffix(": ")))
+        ledger.add(Check("edges", "pass", method=method.removesuffix(": "), excused=dict(excused)))
     else:
         ledger.add(Check("edges", "inconclusive", method=method), doubt=f"no edge could be judged, of {method}")
 

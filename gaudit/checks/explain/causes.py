@@ -55,8 +55,9 @@ def coarse_rounding(tensor: Tensor, comparison: Comparison, what: str) -> Findin
     roughness = np.where(comparison.judged, tensor.of(trial.roughness(level))[0], 0.0)
     if not length(roughness) > length(comparison.error) / 3:
         return None
-    digits = math.floor(-math.log10(error or own.roundoff))
-    message = f"{what} keeps only about {digits} digit{'s' * (digits != 1)}: its error is rounding, but more than that of {own.name}"
+    digits = round(-math.log10(error or own.roundoff))
+    kept = f"keeps only about {digits} digits" if digits > 1 else "loses most of its digits"
+    message = f"{what} {kept}: its error is rounding, but more than that of {own.name}"
     if level is own:
         return Finding("precision-loss", "error", message, hint=f"usually {_USUAL_LOSSES}")
     key = "dtype" if own is FLOAT64 and level.name == "float32" else "compute"

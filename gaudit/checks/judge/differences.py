@@ -134,7 +134,7 @@ def _is_shown_zero(name: str, verification: Verification, resolution: Resolution
     function = verification.function
     if function.holds_choices and name in function.absent:
         return True
-    if not (resolution.is_settled and verification.claims_zero(name)):
+    if function.differs_when_wider or not (resolution.is_settled and verification.claims_zero(name)):
         return False
     if function.holds_choices or function.precision is FLOAT64:
         return function.holds_choices or resolution.absolute * function.typical[name] <= NEGLIGIBLE

@@ -264,7 +264,9 @@ def cancellation(tensor: Tensor, standing: Standing) -> Standing:
     lost = rms(trial.actual.values - function.value) / max(rms(function.value), FLOAT64.underflow)
     largest, size = _scales(tensor, standing)
     error = limits.OUTPUT_ROUNDINGS * (as_a_slope + lost * size)
-    return _by_share(standing, error * np.where(size > 0, largest / size, 1.0), error)
+    standing = _by_share(standing, error * np.where(size > 0, largest / size, 1.0), error)
+    # Nothing tells how noisy the function must be in a half type, so there noise only makes the check blunt.
+    return standing.widened(noise=np.inf) if precision.is_half else standing
 
 
 class Step(NamedTuple):

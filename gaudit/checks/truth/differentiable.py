@@ -23,6 +23,7 @@ class Differentiable:
     widest: int  # The size of the largest array in one evaluation.
     precision: Precision = FLOAT64  # How finely it computes.
     holds_choices = False  # Whether `values` stays on one smooth piece, whatever kinks lie nearby.
+    differs_when_wider = False  # Whether it is another function in a wider dtype, as where it overflows in its own.
     absent: Collection[str] = ()  # The inputs to which it gives no gradient.
 
     def values(self, points: Array) -> Array:

@@ -33,6 +33,7 @@ def widest_black_box(subject: SubjectFunction, like: SubjectFunction | None = No
             continue
         if _agrees(narrow, wide):
             return _computing_in(wide, _measured(wide))
+        narrow.differs_when_wider = True
     return _computing_in(narrow, own if own.is_half else _measured(narrow))
 
 
@@ -55,9 +56,11 @@ def _measured(function: SubjectFunction) -> Precision:
     """How finely code really computes, whatever dtype it is given."""
     value, given = function.value, PRECISIONS[function.setting.dtype or function.problem.dtype]
     moves = (function.line(2.0**-6, 2) != value).any(0) & np.isfinite(value)
-    if not moves.any():  # Flat, or too coarse to move. Only its values and its gradient can tell.
-        claims_a_slope = finite(function.gradients(np.ones((1, len(value))))).any()
-        return _FLOAT32 if claims_a_slope and (round_to(value, "float32") == value).all() else given
+    upstream = np.random.default_rng(0).uniform(0.5, 1, (1, len(value)))
+    if not finite(function.gradients(upstream)).any() and (function.line(2.0**-12, 1) == value).mean() > 0.5:
+        return given  # A staircase, which claims to be flat.
+    if not moves.any():  # It claims a slope, so it may be too coarse to move.
+        return _FLOAT32 if given is FLOAT64 and (round_to(value, "float32") == value).all() else given
 
     def resolves(spacing: float) -> bool:
         return bool((function.line(spacing, 2) != value).any(0)[moves].mean() > 0.2)

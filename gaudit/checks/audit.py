@@ -39,7 +39,7 @@ def audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
 
 
 def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
-    ledger, profile, of_literals = Ledger(case.allow), tuple[Depth, ...](), {}
+    ledger, profile, of_literals = Ledger(case.allow), tuple[Depth, ...](), dict[str, Array]()
     ledger.note(*unused_findings(case))
     with prepared(case) as (problem, recording, parties):
         if case.test_data and recording:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaudit.build.problem import Problem
-from gaudit.build.recording import Recording, audited_outputs
+from gaudit.build.recording import Recording, audited_outputs, record
 from gaudit.build.space import Space
 from gaudit.checks.explain import origins
 from gaudit.checks.explain.failures import Context
@@ -110,7 +110,11 @@ class Examination:
         if not self.usual:
             own = runs if runs and runs.function.subject.has_forward else None
             flaws.check_nan_output(
-                ledger, truth, own.value if own else truth.function.value, runs.gradients if runs else truth.gradients
+                ledger,
+                truth,
+                own.value if own else truth.function.value,
+                runs.gradients if runs else truth.gradients,
+                self._at_finite_inputs,
             )
             check_expectations(ledger, truth, self.policy, self.outputs, runs)
             if case.threads:
@@ -125,6 +129,18 @@ class Examination:
         if case.order == 2 and ledger.verdict != "fail" and truth.judged.any():
             self._second_order(ledger, truth, same_as)
         return truth
+
+    def _at_finite_inputs(self) -> Array:
+        """The true value once the inputs that are not finite, such as a mask of -inf, are made so."""
+        changes = {
+            name: each._replace(values=np.nan_to_num(each.values, nan=1.0, posinf=1e4, neginf=-1e4))
+            for name, each in self.problem.inputs.items()
+            if not (np.isfinite(each.values).all() or (each.is_weight and self.problem.model))
+        }
+        if not changes:
+            return self.function.value
+        problem = self.problem.changed(changes)
+        return Examination(problem, self.recording and record(problem), self.parties).function.value
 
     def verify(self, ledger: Ledger) -> Truth:
         """Check the first-order gradient alone."""
@@ -143,7 +159,7 @@ class Examination:
             function.differentiate(upstreams.rows[-1])
             own, gradients, context = None, function.gradients(upstreams.rows), Context(None, function.absent)
         truth, found = establish(
-            self.problem, self.source, function, upstreams, gradients, policy, own and own.computed
+            self.problem, self.source, function, upstreams, gradients, policy, own.computed if own else None
         )
         truth = truth._replace(
             usual=self.usual, detached=int(self.is_detached.sum()) if function is self.function else 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 
+from gaudit.checks import policy
 from gaudit.checks.policy import Rule
 from gaudit.records.findings import GRADIENT_CODES, Finding
 from gaudit.records.results import Check, CheckVerdict
@@ -23,7 +24,7 @@ class Ledger:
     def add(self, check: Check, *findings: Finding, doubt: str | None = None) -> None:
         """Record a check. One that fails only by findings that the case allows is a pass."""
         errors = [finding for finding in findings if finding.severity == "error"]
-        if errors and all(finding.code in self.allow for finding in errors):
+        if errors and Rule.ALLOWED in policy.RULES and all(finding.code in self.allow for finding in errors):
             check = check._replace(verdict="pass", excused={**check.excused, Rule.ALLOWED.label: check.wrong or 1})
         self.checks += (check,)
         self.note(*(finding._replace(check=finding.check or check.kind) for finding in findings))

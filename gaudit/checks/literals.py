@@ -21,7 +21,10 @@ _NAMED = 4
 def check_literals(ledger: Ledger, truth: Truth) -> dict[str, Array]:
     """Return the gradients that finite differences bear out, and note the other literals as unchecked."""
     problem, own = _of_literals(truth.problem), Ledger()
-    second = Examination(problem, record(problem), Parties()).verify(own)
+    examination = Examination(problem, record(problem), Parties())
+    second = examination.verify(own)
+    if Rule.CONSTANT not in examination.policy.rules:
+        ledger.merge(own)
     doubted = {check.input for check in own.checks if check.verdict != "pass" or check.unchecked}
     verified = {check.input: check for check in own.checks if check.kind == "numeric" and check.input not in doubted}
     for name, size in problem.space.sizes.items():

@@ -20,7 +20,7 @@ class Rule(Enum):
     BEYOND_RANGE = "sets aside", "The true value is too large for the dtype."
     LOST_IN_DTYPE = "sets aside", "Run in the dtype, the graph or reference gives zero or no finite value there too."
     NOT_COMPUTED = "sets aside", "The subject gives no value there. Forward mode computes a sample."
-    CONSTANT = "sets aside", "A model is not smooth in this number, so it is a setting and no weight."
+    CONSTANT = "sets aside", "It is a model's mask, exponent or setting, and the model is not smooth in it."
     DETACHED_OUTPUT = "sets aside", "A black box or reference marks this output as having no gradient."
     ALLOWED = "sets aside", "A code that `allow` lists describes these components."
 

@@ -121,8 +121,8 @@ class TorchSubject(Subject):
                 yield
         except SubjectError as error:
             reason = str(error.__cause__ or error)
-            lacks = _LACKS.search(reason) or _LACKS_A_DERIVATIVE.search(reason)
-            lacks = lacks or ((self.runs_graph or not is_backward) and _LACKS_A_KERNEL.search(reason))
+            lacks_a_kernel = (self.runs_graph or not is_backward) and _LACKS_A_KERNEL.search(reason)
+            lacks = lacks_a_kernel or _LACKS.search(reason) or _LACKS_A_DERIVATIVE.search(reason)
             if not lacks or self.is_reference or self.case.expect.error:
                 raise
             raise Unsupported(f"PyTorch cannot run this: {reason.strip().splitlines()[0]}", error.location) from error

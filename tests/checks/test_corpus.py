@@ -86,3 +86,10 @@ def test_the_edges_expose_each_hidden_bug(case, has_graph):
 
 def test_edges_raise_no_false_alarm_on_the_calibration_kernels():
     assert not_judged("pass", cases_in(CORPUS / "calibration" / "right.yaml", edges=True)) == []
+
+
+def test_a_backward_pass_that_raises_is_shrunk(tmp_path):
+    (case,) = (case for case in cases_in(CORPUS / "verdicts" / "wrong.yaml") if case.name == "solve")
+    (shrunk,) = cases_in(tmp_path / write_repro(case, audit(case), tmp_path).repro)
+    assert codes(audit(shrunk)) == ["backward-error"]
+    assert shrunk.inputs["b"].value.size < 6

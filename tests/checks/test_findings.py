@@ -272,3 +272,27 @@ def test_xfail_fails_a_case_that_passes():
 def test_a_pass_on_the_engine_is_not_taken_for_one_on_a_device(device, warnings):
     result = audit(case_of("sin(x)", "{x: [1, 2]}")._replace(device=device))
     assert (result.verdict, codes(result, "warning")) == ("pass", warnings)
+
+
+def test_strict_lets_a_warning_fail_its_case():
+    case = case_of("x * floor(y)", "{x: [1, 2], y: [1.5, 2.5]}")._replace(strict=True)
+    assert (audit(case).verdict, codes(audit(case))) == ("fail", ["blocked"])
+    assert audit(case._replace(allow=frozenset(["blocked"]))).verdict == "pass"
+
+
+def test_an_expected_value_from_float32_is_said_to_be_close():
+    expected = {"grad": {"x": "cos(x) * (1 + 3e-7)"}}
+    (finding,) = audited("sin(x)", "{x: [1, 2]}", expect=expected).findings
+    assert (finding.code, finding.message[-14:]) == ("mismatch", "about 7 digits")
+    assert "'dtype'" in finding.hint
+    assert "'tolerance'" in finding.hint
+
+
+def test_a_nan_output_fails_unless_it_is_expected():
+    assert codes(audited("sqrt(x)", "{x: [-1, 4]}")) == ["non-finite"]
+    assert audited("sqrt(x)", "{x: [-1, 4]}", expect={"output": [np.nan, 2]}).verdict == "pass"
+
+
+def test_an_edge_with_no_verdict_is_not_counted_as_passed():
+    (check,) = (each for each in audited("floor(x) + x", "{x: [0.3]}", edges=True).checks if each.kind == "edges")
+    assert "had no verdict" in check.method

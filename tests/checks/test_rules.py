@@ -49,14 +49,14 @@ def spurious_zero(gain):
     return audited("0 * x", {"x": [1, 2]}, subject=kernel)
 
 
-def with_a_threshold(gain):
-    """A model whose one weight is a setting that it rounds. Its Sin has a rule that is `gain` times the right one."""
-    text = "y (double[2] x) => (double[2] y) <double low = {1}> { r = Floor(low) s = Sin(x) y = Add(s, r) }"
+def with_an_exponent(gain):
+    """An exponent over a negative base has no gradient. The rule of Sin is `gain` times the right one."""
+    text = "y (double[2] x) => (double[2] y) <double two = {2}> { r = Pow(x, two) s = Sin(x) y = Add(s, r) }"
     (right,) = PRIMITIVES["sin"].rules
     with TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         onnx.save(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> {text}'), f"{folder}/model.onnx")
         patch.setattr(PRIMITIVES["sin"], "rules", [lambda *args: right(*args) * gain])
-        return audited(None, {"x": [2, 3]}, onnx=f"{folder}/model.onnx")
+        return audited(None, {"x": [-2, 3]}, onnx=f"{folder}/model.onnx")
 
 
 CASES = {
@@ -73,7 +73,7 @@ CASES = {
     Rule.LOST_IN_DTYPE: in_torch(lambda x: (x * x).sqrt(), [300, 1, 2], "sqrt(x * x)", dtype="float16"),
     Rule.NOT_COMPUTED: in_torch(torch.sin, {"shape": [600]}, "sin(x)", modes=["forward"]),
     Rule.DETACHED_OUTPUT: in_torch(lambda x: (x.sin(), x.detach().exp()), [1, 2]),
-    Rule.CONSTANT: with_a_threshold,
+    Rule.CONSTANT: with_an_exponent,
     Rule.ALLOWED: in_numpy("sin(x)", [0, 1, 2], np.sin, lambda x: np.cos(x) * x / x, allow=["non-finite"]),
     Rule.OTHER_SLOPE: in_numpy("relu(x)", [0, 1, -1], lambda x: x.clip(0), lambda x: x >= 0),
     Rule.SAME_IN_DTYPE: in_torch(router, {"shape": [32, 16], "fill": "4 + normal"}, reference=router, dtype="bfloat16"),

@@ -109,7 +109,119 @@ def test_a_sum_of_512_rows_kept_in_bfloat16():
     assert verdict(Bias.apply, x, b, reference=lambda x, b: x + b) == "fail"
 
 
+def spoilt(function, change):
+    """The function, with `change` applied to the gradient of its first input."""
+
+    class Spoil(Function):
+        forward = staticmethod(lambda ctx, x: x.clone())
+        backward = staticmethod(lambda ctx, g: change(g))
+
+    return lambda x, *others: function(Spoil.apply(x), *others)
+
+
+def only_in(dtype, function):
+    def kernel(x, *others):
+        assert x.dtype == dtype
+        return function(x, *others)
+
+    return kernel
+
+
+def test_a_gradient_that_is_tiny_beside_another_is_not_taken_for_zero():
+    def plain(x, w):
+        return x**3, w * w
+
+    x, w = 1e-6 * torch.randn(4, 8), 1e4 * torch.randn(8)
+    assert verdict(spoilt(plain, torch.neg), x, w, reference=plain) == "fail"
+
+
+def test_a_leak_beside_a_larger_gradient_is_not_taken_for_zero():
+    def leaking(x, s):
+        return (x - x.detach() + x.detach().sign()) * s
+
+    x, s = torch.randn(32, 32).bfloat16(), torch.tensor(0.01).bfloat16()
+    assert verdict(only_in(torch.bfloat16, leaking), x, s, reference=lambda x, s: x.sign() * s) == "fail"
+
+
+def test_allowing_zeros_or_nan_excuses_nothing_else():
+    x, keys = torch.randn(4, 8).bfloat16(), {"graph": "tanh(x)"}
+    assert verdict(spoilt(torch.tanh, lambda g: 1e7 * g), x, allow=["spurious"], **keys) == "fail"
+    assert verdict(spoilt(torch.tanh, lambda g: g * torch.nan), x, allow=["non-finite"], **keys) == "inconclusive"
+    assert (
+        verdict(spoilt(torch.tanh, lambda g: g / (torch.arange(8) > 0) * 1.03), x, allow=["non-finite"], **keys)
+        == "fail"
+    )
+
+
+def test_an_input_whose_only_output_is_detached_has_no_verdict():
+    assert verdict(lambda x, w: (x * x, (w * w).detach()), torch.randn(3), torch.randn(3)) == "inconclusive"
+
+
+def test_a_mask_of_minus_infinity_excuses_no_other_nan():
+    def kernel(x, mask):
+        return (x + mask).softmax(-1) * x[:, :1].sqrt()
+
+    x, mask = torch.tensor([[-1.0, 2], [1, 3]], requires_grad=True), torch.tensor([-torch.inf, 0])
+    assert verdict(kernel, x, mask) == "fail"
+
+
+def test_a_small_row_of_a_black_box():
+    scale, sign = torch.tensor([[1], [1], [1e-3]]), torch.tensor([[1], [1], [-1]])
+    assert verdict(spoilt(torch.square, lambda g: g * sign), (scale * torch.randn(3, 8)).bfloat16()) == "fail"
+
+
+@pytest.mark.parametrize("has_reference", [True, False])
+def test_undeclared_bfloat16_is_named(has_reference):
+    def plain(x, w):
+        return F.gelu(x @ w)
+
+    def mixed(x, w):
+        with torch.autocast("cpu", torch.bfloat16):
+            return plain(x, w).to(x.dtype)
+
+    keys = {"reference": plain} if has_reference else {}
+    with pytest.raises(AssertionError, match=r"(?s)precision-loss.*compute:\s+bfloat16"):
+        assert_gradients(mixed, torch.randn(4, 8), torch.randn(8, 8), **keys)
+
+
+def test_a_factor_is_not_called_rounding_where_the_function_changes_fast():
+    with pytest.raises(AssertionError, match="scaled"):
+        assert_gradients(spoilt(torch.sin, lambda g: 1.0001 * g), 1e4 * torch.randn(32), reference=torch.sin)
+
+
+def test_one_wrong_shape_leaves_the_other_gradients_checked():
+    class Product(Function):
+        forward = staticmethod(lambda ctx, x, w: x + w)
+        backward = staticmethod(lambda ctx, g: (-g, g[0, :2]))
+
+    with pytest.raises(AssertionError, match=r"(?s)wrong-shape.*sign-flipped"):
+        assert_gradients(Product.apply, torch.randn(3, 4), torch.randn(4), graph="x + w")
+
+
+def test_a_fault_of_the_reference_is_the_references():
+    with pytest.raises(AssertionError, match="in the reference, the gradient of x is 2 times") as raised:
+        assert_gradients(torch.sin, torch.randn(5), reference=spoilt(torch.sin, lambda g: 2 * g))
+    assert "0.5 times" not in str(raised.value)
+
+
 # Right gradients
+
+
+def test_a_saturated_softmax_is_not_blamed():
+    assert verdict(lambda x: x.softmax(-1), torch.tensor([20.0, 0, 1])) != "fail"
+
+
+def test_stairs_are_not_taken_for_a_slope():
+    def quantise(x, step):
+        return (x / step).round() * step
+
+    assert (
+        verdict(quantise, 50 * torch.randn(64, 16, dtype=D), torch.tensor(0.01, dtype=D), reference=quantise) != "fail"
+    )
+
+
+def test_a_jump_at_an_edge_convicts_no_one():
+    assert_gradients(lambda a: torch.linalg.qr(a), torch.randn(3, 3, dtype=D), edges=True)
 
 
 def test_autocast_is_seen_in_the_dtype_of_the_output():

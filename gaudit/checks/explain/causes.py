@@ -13,8 +13,13 @@ from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
 
-_ROUNDINGS = 8  # An error of up to so many roundoffs points at an arithmetic.
-_COARSER = [PRECISIONS["float32"], *(ARITHMETICS[name] for name in ("tf32", "bfloat16", "float8_e4m3fn"))]
+# Each coarser arithmetic, with the largest relative error that points at it.
+_COARSER = (
+    (PRECISIONS["float32"], 1e-5),
+    (ARITHMETICS["tf32"], 1e-3),
+    (PRECISIONS["bfloat16"], 3e-2),
+    (ARITHMETICS["float8_e4m3fn"], 0.5),
+)
 _USUAL_LOSSES = "a sum kept in the narrow dtype, an intermediate that overflows, or a formula that cancels"
 
 
@@ -48,8 +53,8 @@ def coarse_rounding(tensor: Tensor, comparison: Comparison, what: str) -> Findin
     """Is the error rounding? Then it changes when the inputs move by as much as an arithmetic of its size resolves."""
     trial, own = tensor.trial, tensor.policy.precision
     error = comparison.part(slice(None), slice(-1, None)).relative_error
-    levels = [own, *(each for each in _COARSER if each.roundoff > own.roundoff)]
-    level = next((each for each in levels if error <= _ROUNDINGS * each.roundoff), None)
+    level = next((each for each, most in _COARSER if error <= most), None)
+    level = own if level and level.roundoff <= own.roundoff else level
     if level is None:
         return None
     roughness = np.where(comparison.judged, tensor.of(trial.roughness(level))[0], 0.0)
@@ -61,5 +66,5 @@ def coarse_rounding(tensor: Tensor, comparison: Comparison, what: str) -> Findin
     if level is own:
         return Finding("precision-loss", "error", message, hint=f"usually {_USUAL_LOSSES}")
     key = "dtype" if own is FLOAT64 and level.name == "float32" else "compute"
-    hint = f"if the subject is meant to compute in {level.name} inside, add '{key}: {level.name}'; else look for {_USUAL_LOSSES}"
+    hint = f"if it is meant to compute in {level.name} inside, add '{key}: {level.name}'; else look for {_USUAL_LOSSES}"
     return Finding("precision-loss", "error", message, hint=hint)

@@ -16,6 +16,7 @@ from gaudit.checks.explain.hypotheses import (
     the_one_contribution,
 )
 from gaudit.checks.explain.whereabouts import describe_place
+from gaudit.records.dtypes import Array
 from gaudit.records.findings import Finding
 
 USUAL_CAUSES = {
@@ -69,7 +70,7 @@ def digits_in_common(comparison: Comparison) -> int | None:
     error = comparison.error.max(initial=0.0) / np.abs(finite(comparison.reference)).max(initial=0.0)
     return (
         round(-math.log10(error))
-        if 0 < error < 1e-4 and comparison.part(comparison.wrong.any(0)).relative_error < 1e-2
+        if 0 < error < 1e-4 and comparison.part(np.flatnonzero(comparison.wrong.any(0))).relative_error < 1e-2
         else None
     )
 
@@ -77,7 +78,7 @@ def digits_in_common(comparison: Comparison) -> int | None:
 def _how_far(evidence: Evidence) -> str:
     if digits := digits_in_common(evidence.comparison):
         return f"agrees with the true one to only about {digits} digits"
-    if evidence.is_diffuse:
+    if evidence.is_diffuse and evidence.comparison.relative_error < 1:
         return (
             f"differs from the true one by {evidence.comparison.relative_error:.1%} of its norm, at nearby inputs too"
         )
@@ -90,7 +91,7 @@ def _hint(code: str, statement: str, versus: str) -> str:
     if versus != TRUE:
         return "two ways to write one function can differ in their gradients by a stop_gradient or a cast"
     if statement.startswith("agrees"):
-        return "usually an approximation, a constant with few digits, or a value kept in a narrower type: see 'dtype' and 'compute'"
+        return "usually an approximation, a short constant, or a value kept in a narrower type: see 'compute'"
     if statement == _ONLY_THE_DIAGONAL:
         return "usually an elementwise rule for an operation, such as a softmax or a norm, whose outputs share a sum"
     return USUAL_CAUSES[code]
@@ -132,11 +133,18 @@ def _statements(evidence: Evidence) -> Iterator[Statement]:
     yield from _ignored_upstream(evidence)
 
 
+def is_all_but_zero(true: Array, actual: Array) -> Array:
+    """Whether true values are nothing beside the actual ones, nor beside the largest true one unless that is too."""
+    largest = np.abs(finite(true)).max(initial=0.0)
+    is_zero: Array = np.abs(true) <= np.maximum(1e-6 * np.minimum(largest, np.abs(actual)), 1e-14 * np.abs(actual))
+    return is_zero
+
+
 def _misplaced_zeros(evidence: Evidence) -> Iterator[Statement]:
-    actual, reference, bound, _ = evidence.comparison
+    actual, reference, _, _ = evidence.comparison
     wrong = evidence.comparison.wrong
     is_missing = wrong & (actual == 0)
-    is_spurious = wrong & (np.abs(reference) <= np.minimum(bound, 1e-6 * np.abs(actual)))
+    is_spurious = wrong & is_all_but_zero(reference, actual)
     if (wrong & ~is_missing & ~is_spurious).any():
         return
     if is_missing.any():

@@ -9,7 +9,7 @@ from gaudit.checks.comparison import Comparison, finite
 from gaudit.checks.explain import origins
 from gaudit.checks.explain.causes import coarse_rounding, kinder_conditions
 from gaudit.checks.explain.diagnosis import diagnose, digits_in_common
-from gaudit.checks.explain.hypotheses import TRUE, Evidence
+from gaudit.checks.explain.hypotheses import TRUE, Evidence, constant_factor
 from gaudit.checks.judge.tensor import Judgement
 from gaudit.checks.measure.conduct import Runs
 from gaudit.checks.measure.refutation import error_by_step
@@ -60,7 +60,7 @@ def of_output(check: Check, judgement: Judgement, label: str, versus: str) -> Fa
     if rounding := coarse_rounding(judgement.tensor, comparison, label):
         return failed(check, comparison, shape), rounding._replace(worst=comparison.worst(shape))
     if digits := digits_in_common(comparison):
-        hint = "the difference repeats, so it is no rounding of the dtype: compare constants such as eps, and approximations"
+        hint = "the difference repeats, so it is no rounding: compare constants such as eps, and approximations"
         return of_values(check, comparison, shape, f"{label} agrees with {versus} to only about {digits} digits", hint)
     hint = "the two compute different functions: compare their arguments and defaults"
     return of_values(check, comparison, shape, f"{label} differs from {versus}", hint)
@@ -72,7 +72,7 @@ def of_gradient(check: Check, judgement: Judgement, context: Context) -> Failure
     comparison, shown, truth = judgement.comparison, _shown(judgement), judgement.tensor.trial.truth
     at_kink = np.broadcast_to(judgement.standing.at_kink, comparison.actual.shape[1])
     evidence = evidence_of(truth, name, comparison, context)._replace(at_kink=at_kink, is_diffuse=judgement.is_diffuse)
-    if not context.is_other_function and (
+    if not (context.is_other_function or constant_factor(comparison)) and (
         rounding := coarse_rounding(judgement.tensor, shown, f"the gradient of {name}")
     ):
         findings = [rounding._replace(input=name)]
@@ -93,7 +93,8 @@ def of_choices(check: Check, truth: Truth, comparison: Comparison, context: Cont
     name = check.input
     assert name
     evidence = evidence_of(truth, name, comparison, context)._replace(at_kink=np.ravel(comparison.wrong.any(0)))
-    check, finding, *_ = _with_evidence(check, truth, comparison, diagnose(evidence))
+    check, *findings = _with_evidence(check, truth, comparison, diagnose(evidence))
+    finding = findings[0]
     if not isinstance(function := truth.function, GraphFunction):
         return check, finding
     origin = function.graph.nodes[min(function.ties)].origin
@@ -157,7 +158,8 @@ def _with_evidence(check: Check, truth: Truth, comparison: Comparison, findings:
         worst = int(finite(comparison.excess[row]).argmax())
         place, claimed = domain.slices[name].start + worst, comparison.actual[row, worst]
         check = check._replace(error_by_step=error_by_step(truth.function, truth.upstreams.rows[row], place, claimed))
-    return check, findings[0]._replace(worst=comparison.worst(domain.shapes[name])), *findings[1:]
+    shown = (findings[0]._replace(worst=comparison.worst(domain.shapes[name])), *findings[1:])
+    return check, *shown
 
 
 def notes_on_gaps(truth: Truth) -> Iterator[Finding]:

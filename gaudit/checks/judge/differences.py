@@ -4,13 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gaudit.checks.comparison import Comparison, finite, stated_bound
+from gaudit.checks.comparison import Comparison, finite, rms, stated_bound
 from gaudit.checks.explain import failures
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.measure.verification import Resolution, Verification
 from gaudit.checks.policy import (
     BESIDE_A_KINK,
     ELEMENTS_FOR_EVIDENCE,
+    FINER_THAN_MEASURED,
     MEANINGFUL,
     NEGLIGIBLE,
     QUICK_STEP,
@@ -32,7 +33,7 @@ def check_differences(ledger: Ledger, truth: Truth, policy: Policy, context: fai
     pending, slack = list(domain.shapes), _slack(truth, policy)
     while pending:  # The first proof of a fault ends a verification, so the other inputs need another.
         included = truth.judged & domain.vector((np.array(name in pending) for name in domain.shapes), bool)
-        verification, refutation, resolutions = _verified(truth, included, policy, slack)
+        verification, refutation, resolutions = _verified(truth, included, policy)
         used = [*rules, *([_rule_for_slack(policy)] if verification.refutation and not policy.tolerance else [])]
         refuted = [name for name in pending if refutation and refutation.part(domain.slices[name]).wrong.any()]
         for name in refuted or pending:
@@ -53,8 +54,8 @@ def _rule_for_slack(policy: Policy) -> Rule:
     return Rule.NARROW_CONSTANTS if policy.is_thorough else Rule.INVENTED_INPUT
 
 
-def _slack(truth: Truth, policy: Policy) -> Array | None:
-    """What a black box's gradient may be off by, even in a wide run."""
+def _slack(truth: Truth, policy: Policy, survey: Comparison | None = None) -> Array | None:
+    """What a black box's gradient may be off by, even in a wide run. A `survey` shows how fine that really is."""
     if truth.source != "subject":
         return None
     if policy.tolerance:
@@ -62,21 +63,28 @@ def _slack(truth: Truth, policy: Policy) -> Array | None:
     is_wider = truth.function.precision.roundoff < policy.precision.roundoff
     if _rule_for_slack(policy) not in policy.rules or (policy.is_thorough and not is_wider):
         return None
-    sizes = np.abs(finite(truth.gradients))
+    sizes, share = np.abs(finite(truth.gradients)), policy.share if policy.is_thorough else policy.share_at_an_edge
+    slack: Array = share * sizes
     for part in truth.function.domain.slices.values():
-        sizes[:, part] += np.maximum(
-            sizes[:, part].max(1, keepdims=True, initial=0.0), sizes[-1, part].max(initial=0.0)
-        )
-    slack: Array = SHARES_FOR_A_COMPONENT * (policy.share if policy.is_thorough else policy.share_at_an_edge) * sizes
-    return slack
+        largest = sizes[:, part].max(1, keepdims=True, initial=0.0)
+        beside_larger = share * np.maximum(largest, largest[-1])
+        if (
+            survey
+            and policy.is_thorough
+            and (large := survey.judged[:, part] & (sizes[:, part] > rms(sizes[:, part]))).any()
+        ):
+            seen = (survey.error + survey.bound)[:, part].max(initial=0.0, where=large)
+            beside_larger = np.minimum(beside_larger, FINER_THAN_MEASURED * seen)
+        slack[:, part] += beside_larger
+    return SHARES_FOR_A_COMPONENT * slack
 
 
 def _verified(
-    truth: Truth, included: Array, policy: Policy, slack: Array | None
+    truth: Truth, included: Array, policy: Policy
 ) -> tuple[Verification, Comparison | None, Mapping[str, Resolution]]:
     """Slack blunts a random direction far more than one component, so it is granted only once it is needed."""
     strict = Verification(truth, included, policy)
-    if slack is None or not strict.refutation:
+    if not strict.refutation or (slack := _slack(truth, policy, strict.refutation)) is None:
         return strict, strict.refutation, strict.resolutions
     if (refutation := strict.refutation.widened(slack)).wrong.any():
         return strict, refutation, strict.resolutions
@@ -116,7 +124,7 @@ def _settle(
     if resolution.step:
         method = "random directions" if resolution.is_directional else "each component"
         check = check._replace(method=method, step=resolution.step)
-    if not included.size or Rule.CONSTANT.label in check.excused:
+    if not included.size:
         ledger.add(check)
     elif not included.any():
         doubt = f"no component of the gradient of {name} could be judged at these inputs"
@@ -134,7 +142,11 @@ def _is_shown_zero(name: str, verification: Verification, resolution: Resolution
     function = verification.function
     if function.holds_choices and name in function.absent:
         return True
-    if function.differs_when_wider or not (resolution.is_settled and verification.claims_zero(name)):
+    if (
+        function.differs_when_wider
+        or verification.truth.detached
+        or not (resolution.is_settled and verification.claims_zero(name))
+    ):
         return False
     if function.holds_choices or function.precision is FLOAT64:
         return function.holds_choices or resolution.absolute * function.typical[name] <= NEGLIGIBLE
@@ -153,10 +165,12 @@ def _doubt(name: str, verification: Verification, resolution: Resolution) -> str
     if verification.step:
         fault = f"a step of {verification.step:g} is too coarse or too fine to judge the gradient of {name}"
         return f"{fault}: remove 'step'"
+    if verification.claims_zero(name) and verification.truth.detached:
+        return f"the gradient of {name} is zero, and may belong to an output that is marked as having none"
     if not resolution.is_settled:
         return f"finite differences for {name} settle at no step: the function is too rough, or a pole or jump too near"
     doubt = f"rounding in {function.precision.name} hides the effect of {name} on the output from finite differences"
-    return doubt if function.holds_choices else f"{doubt}: add a 'graph' or a 'reference'"
+    return f"{doubt}: add a 'graph' or a 'reference'" if verification.truth.source == "subject" else doubt
 
 
 def _beside_its_kinks(truth: Truth, function: SubjectFunction, policy: Policy) -> Truth:

@@ -1,5 +1,7 @@
 """Faults that show without a comparison: values that are not finite, invalid slopes, and a subject's conduct."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from gaudit.checks.comparison import Comparison, finite, rounding_bound, typical_sizes
@@ -39,15 +41,18 @@ def check_flaws(ledger: Ledger, truth: Truth, flaws: Flaws, context: failures.Co
         ledger.note(*(each._replace(severity="warning", message=f"{owner}, {each.message}") for each in own.findings))
 
 
-def check_nan_output(ledger: Ledger, truth: Truth, value: Array, gradients: Array) -> None:
+def check_nan_output(
+    ledger: Ledger, truth: Truth, value: Array, gradients: Array, at_finite_inputs: Callable[[], Array]
+) -> None:
     """`value` and `gradients` are those of whatever is under audit, at the case's own inputs."""
     problem, function = truth.problem, truth.function
-    is_nan, broken = np.isnan(value) & np.isnan(function.value), np.ravel((~np.isfinite(gradients)).any(0))
+    is_nan, broken = (
+        np.isnan(value) & np.isnan(function.value),
+        np.ravel((~np.isfinite(gradients)).any(0)) & np.isfinite(function.point),
+    )
     if not (is_nan.any() and broken.any()) or problem.case.expect.output or problem.case.test_data:
         return  # Expected values that are not NaN there fail in their own check.
-    if not all(
-        np.isfinite(each.values).all() for each in problem.inputs.values() if not (each.is_weight and problem.model)
-    ):
+    if not (is_nan := is_nan & np.isnan(at_finite_inputs())).any():
         return
     message = f"the output is NaN at finite inputs, at {is_nan.sum():,} of {is_nan.size:,} components"
     finding = Finding(

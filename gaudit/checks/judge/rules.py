@@ -61,7 +61,7 @@ class Standing(NamedTuple):
         wrong: Array = distance > self.each
         if self.scatter:
             wrong &= (np.abs(self.scatter.repeated) > self.each) | (distance > self.each + self.once)
-        return wrong | (distance == np.inf)
+        return np.logical_or(wrong, distance == np.inf, out=wrong)
 
     def is_off_as_a_whole(self, error: Array) -> bool:
         norm = lengths(error)
@@ -156,7 +156,10 @@ def zero(tensor: Tensor, standing: Standing) -> Standing:
     if tensor.trial.truth_is_zero(slice(None)):
         terms = np.abs(truth.upstreams.rows).max(1, keepdims=True, initial=0.0)
     error = np.minimum(tensor.policy.share * terms, limits.FINER_THAN_MEASURED * tensor.fineness)
-    return _by_share(standing, error, error * math.sqrt(standing.error.shape[1]))
+    norm = error * math.sqrt(standing.error.shape[1])
+    if tensor.true.any():
+        return _by_share(standing, error, norm)
+    return standing.widened(once=error, noise=limits.SHARES_OF_NOISE * norm)  # Nothing cancels, so nothing may repeat.
 
 
 def lost_in_dtype(tensor: Tensor, standing: Standing) -> Standing:
@@ -245,7 +248,7 @@ def other_slope(tensor: Tensor, standing: Standing) -> Standing:
     room = np.where(invalid[:, part], 0.0, limits.MARGIN * width[:, part])
     standing = standing._replace(
         error=np.where(unsettled[:, part], 0.0, standing.error - np.clip(standing.error, -room, room)),
-        at_kink=on_kink[:, part].any(0),
+        at_kink=np.ravel(on_kink[:, part].any(0)),
         unsettled=unsettled[:, part] & standing.judged,
     )
     if standing.nearby is None:
@@ -260,8 +263,12 @@ def cancellation(tensor: Tensor, standing: Standing) -> Standing:
         return standing
     function, precision = trial.truth.function, tensor.policy.precision
     outputs = np.abs(trial.truth.upstreams.rows * finite(function.value)).sum(1, keepdims=True)
-    as_a_slope = precision.roundoff * outputs / length(function.scale[tensor.part])
-    lost = rms(trial.actual.values - function.value) / max(rms(function.value), FLOAT64.underflow)
+    scale = function.scale[tensor.part]
+    as_a_slope = precision.roundoff * outputs / min(length(scale), math.sqrt(scale.size))
+    # An output that cancels loses digits, but no more than the rounding of terms as large as the inputs, or as 1.
+    terms = precision.roundoff * np.abs(finite(function.point)).max(initial=1.0)
+    off = rms(trial.actual.values - function.value)
+    lost = np.divide(off, rms(function.value)) if 0 < off <= limits.OUTPUT_ROUNDINGS * terms else 0.0
     largest, size = _scales(tensor, standing)
     error = limits.OUTPUT_ROUNDINGS * (as_a_slope + lost * size)
     standing = _by_share(standing, error * np.where(size > 0, largest / size, 1.0), error)

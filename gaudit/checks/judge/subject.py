@@ -7,6 +7,7 @@ import numpy as np
 
 from gaudit.checks.comparison import finite, length, rms
 from gaudit.checks.explain import failures
+from gaudit.checks.explain.diagnosis import is_all_but_zero
 from gaudit.checks.explain.precision import warn_of_lost_digits
 from gaudit.checks.judge.rules import Tensor
 from gaudit.checks.judge.tensor import Judgement, judge
@@ -111,7 +112,7 @@ def check_subject(ledger: Ledger, truth: Truth, runs: Runs, policy: Policy) -> N
         check_gradient(ledger, "subject", name, judgement, context)
         if judgement.verdict == "fail" and (allowed := _allowed_components(judgement, ledger.allow)).any():
             rest = judge_gradient(trial, name, policy, gaps | {Rule.ALLOWED: allowed})
-            if rest.verdict == "fail":
+            if rest.verdict == "fail" or not np.isfinite(rest.tensor.actual).any():
                 check_gradient(ledger, "subject", name, rest, context._replace(absent=()))
     if policy.is_thorough:
         _warn_of_nan_at_infinity(ledger, truth, runs)
@@ -142,7 +143,7 @@ def _allowed_components(judgement: Judgement, allow: Collection[str]) -> Array:
     described = {
         "non-finite": ~np.isfinite(tensor.actual),
         "missing": tensor.actual == 0,
-        "spurious": np.abs(tensor.true) <= 1e-6 * np.abs(tensor.actual),
+        "spurious": is_all_but_zero(tensor.true, tensor.actual),
         "bad-subgradient": np.broadcast_to(judgement.standing.at_kink, tensor.actual.shape),
     }
     masks = [np.zeros(tensor.actual.shape, bool), *(mask for code, mask in described.items() if code in allow)]

@@ -45,7 +45,7 @@ def jumps_of_code(function: Differentiable) -> Jumps | None:
     near, far = (function.values(points) - function.value for points in _either_side(function))
     if not (jumped := _fails_to_shrink(near, far, typical_sizes(function.codomain, function.value)).any(0)).any():
         return None
-    feeding = function.sources_of_outputs(jumped)
+    feeding = function.sources_of_outputs(np.ravel(jumped))
     return Jumps(feeding, feeding)
 
 

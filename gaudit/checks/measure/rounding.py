@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gaudit.build.fills import keep_inside
-from gaudit.checks.comparison import finite, rounding_bound, typical_sizes
+from gaudit.checks.comparison import finite, length, rounding_bound, typical_sizes
 from gaudit.checks.measure.validity import Claim, validity
 from gaudit.checks.policy import (
-    DUST,
     ELEMENTS_FOR_POINTS,
     FEWEST_POINTS,
     JITTER,
@@ -50,15 +49,17 @@ class Scatter(NamedTuple):
         repeated = np.median(errors, 0)
         largest = np.abs(errors - repeated).max((0, 2), initial=0.0)[:, None]
         unit = np.abs(errors).max((0, 2), initial=FLOAT64.underflow)[:, None]  # So that no square overflows.
-        scaled, ways = errors / unit, true / np.maximum(lengths(true), FLOAT64.underflow)
-        along = (scaled * ways).sum(-1, keepdims=True)
-        gain = np.median(along, 0)
-        rest = (scaled - gain * ways).swapaxes(0, 1)
+        scaled, sizes = errors / unit, lengths(true)
+        ways = finite(true / sizes)
+        sizes = finite(sizes / sizes.mean(0))
+        gains = finite((scaled * ways).sum(-1, keepdims=True) / sizes)
+        gain = np.median(gains, 0)
+        rest = (scaled - gain * sizes * ways).swapaxes(0, 1)
         products = rest @ rest.mT
         pairs = products[:, *np.triu_indices(len(errors), 1)]
         common = np.median(pairs, 1, keepdims=True)
         noise = np.median(products.diagonal(0, 1, 2), 1, keepdims=True) - common
-        proven_gain = (np.abs(gain) - STANDARD_ERRORS * along.std(0, ddof=1)).clip(0)
+        proven_gain = (np.abs(gain) - STANDARD_ERRORS * gains.std(0, ddof=1)).clip(0)
         proven = proven_gain**2 + (common - STANDARD_ERRORS * pairs.std(1, keepdims=True)).clip(0)
         norms = (unit * np.sqrt(square.clip(0)) for square in (gain**2 + common, proven, noise))
         return cls(repeated, unit * scaled.std(0, ddof=1), largest, *norms)
@@ -94,7 +95,7 @@ class Trial:
         self._narrow = truth.function.in_dtype(self._stand_in) if has_dtype else None
 
     def roughness(self, precision: Precision) -> Results:
-        """The part of the error that is rounding in that precision: a bug changes smoothly along a line, and this not."""
+        """The part of the error that is rounding in that precision. A bug changes smoothly along a line."""
         function, rows = self.truth.function, self.truth.upstreams.rows
         salt, steps = (
             np.ones(1, np.uint64),
@@ -112,10 +113,9 @@ class Trial:
 
     def truth_is_zero(self, part: slice) -> bool:
         """Whether the true gradient there is no more than what an exact cancellation leaves."""
-        gradients, judged = self.truth.gradients, self.truth.judged
-        sizes = np.abs(gradients[-1, part][judged[part]])
-        dust = DUST * np.abs(gradients[-1]).max(initial=0.0, where=judged)
-        return bool((sizes <= dust).all() or (sizes <= self._truths_rounding[part][judged[part]]).all())
+        judged = self.truth.judged[part]
+        size = length(self.truth.gradients[-1, part][judged])
+        return not size or size <= length(self._truths_rounding[part][judged])
 
     @cached_property
     def _truths_rounding(self) -> Array:
@@ -148,14 +148,14 @@ class Trial:
     @cached_property
     def narrow(self) -> Results | None:
         own = self.truth.function.point[None], self.truth.upstreams.rows[None]
-        return self._narrow and self._scaled(_run(self._narrow, *own), self.true)
+        return self._scaled(_run(self._narrow, *own), self.true) if self._narrow else None
 
     @cached_property
     def actual_nearby(self) -> Results:
         """Where the subject refuses a point, or gives no finite value there, only the upstream moves."""
         points, upstreams = self._places
         results = _run(self.subject, points, upstreams)
-        is_refused = (np.isnan(results.gradients).all((1, 2)) & ~np.isnan(self.actual.gradients).all()).nonzero()[0]
+        is_refused = np.flatnonzero(np.isnan(results.gradients).all((1, 2)) & ~np.isnan(self.actual.gradients).all())
         if len(is_refused) and points.size:
             points[is_refused] = self.truth.function.point
             for array, again in zip(
@@ -172,7 +172,7 @@ class Trial:
     @cached_property
     def narrow_nearby(self) -> Results | None:
         true = self.true_nearby
-        return self._narrow and self._scaled(_run(self._narrow, *self._places), true)
+        return self._scaled(_run(self._narrow, *self._places), true) if self._narrow else None
 
     def _scaled(self, narrow: Results, true: Results) -> Results | None:
         if np.isnan(narrow.values).all() and np.isnan(narrow.gradients).all() and not self.truth.function.holds_choices:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaudit.build.space import chunks
-from gaudit.checks.comparison import Comparison, rounding_bound
+from gaudit.checks.comparison import Comparison, length, rounding_bound
 from gaudit.checks.measure.differences import Slopes, careful_slopes, quick_slopes
 from gaudit.checks.measure.probes import Claims, Probes, plan_probes
 from gaudit.checks.measure.refutation import Search
@@ -44,6 +44,7 @@ class Verification:
 
     def __init__(self, truth: Truth, included: Array, policy: Policy, slack: Array | None = None) -> None:
         self.function, self.upstreams, self.gradients = truth.function, truth.upstreams.rows, truth.gradients
+        self.truth = truth
         self.included, self.policy, self.slack, self.step = included, policy, slack, truth.problem.case.step
         self.resolutions = dict.fromkeys(self.function.domain.shapes, Resolution())
         self.unresolved = self.included.copy()  # Components that no probe has borne out.
@@ -59,10 +60,11 @@ class Verification:
     def claims_zero(self, name: str) -> bool:
         """Whether the gradient of this input is no more than what an exact cancellation leaves."""
         part = self.function.domain.slices[name]
-        sizes, included = np.abs(self.gradients[:, part]), self.included[part]
-        return bool(
-            (sizes <= self._dust).all(where=included) or (sizes <= self._own_error[:, part]).all(where=included)
-        )
+        claimed, included = self.gradients[:, part], self.included[part]
+        is_dust = self.function.holds_choices and (np.abs(claimed) <= self._dust).all(where=included)
+        if is_dust or not claimed.any(where=included):
+            return True
+        return length(claimed[:, included]) <= length(self._own_error[:, part][:, included])
 
     def _looks(self) -> Iterator[_Look]:
         """Yield the looks to take, cheapest first. Between them, this narrows what is pending."""

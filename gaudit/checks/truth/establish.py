@@ -5,18 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gaudit.build.problem import Problem
-from gaudit.checks.comparison import Comparison, finite, length, rounding_bound
+from gaudit.checks.comparison import Comparison, finite, rounding_bound
 from gaudit.checks.explain import origins
 from gaudit.checks.measure.jumps import Jumps, jumps_of_code, jumps_of_graph, poles, sits_on_a_kink
 from gaudit.checks.measure.pieces import can_sample
 from gaudit.checks.measure.validity import Claim, validity
-from gaudit.checks.policy import GROSS, QUICK_STEP, Policy, Rule
+from gaudit.checks.policy import GROSS, Policy, Rule
 from gaudit.checks.progress import announce
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Gap, Source, Truth
 from gaudit.checks.upstreams import Upstreams
-from gaudit.engine.replay import Replay
 from gaudit.records.dtypes import FLOAT64, Array
 
 
@@ -42,7 +41,7 @@ def establish(
     `computed` marks the components that code has given.
     """
     truth = Truth(problem, source, function, upstreams, gradients)
-    is_broken = ~np.isfinite(gradients).all(0)
+    is_broken = np.ravel(~np.isfinite(gradients).all(0))
 
     def set_aside(gap: Gap) -> Truth:
         components = gap.components & truth.judged
@@ -56,8 +55,6 @@ def establish(
         truth = set_aside(_behind_non_finite_outputs(function, is_broken | ~gradients.any(0)))
     announce("kinks")
     if isinstance(function, GraphFunction):
-        if problem.model and not problem.case.wrt:
-            truth = set_aside(_constants(truth, function, ~is_broken))
         jumps, has_kinks = jumps_of_graph(function), bool(function.ties)
     elif function.precision is FLOAT64:
         jumps = jumps_of_code(function)
@@ -90,26 +87,6 @@ def _behind_non_finite_outputs(function: Differentiable, is_useless: Array) -> G
         return Gap(Rule.NON_FINITE_OUTPUT, components, "the output is not finite")
     birth = origins.birth_of_output(function)
     return Gap(Rule.NON_FINITE_OUTPUT, components, f"the output is not finite, starting in {birth}", birth.node)
-
-
-def _constants(truth: Truth, function: GraphFunction, is_finite: Array) -> Gap:
-    """Not every constant of an export is known for one. A gradient that is not finite is never excused, though."""
-    rigid = np.zeros(function.domain.size, bool)
-    weights = {name for name, each in truth.problem.inputs.items() if each.is_weight}
-    for (name, part), index in zip(function.domain.slices.items(), function.inputs, strict=True):
-        if name in weights and function.domain.sizes[name] == 1 and np.isfinite(function.point[part.start]):
-            rigid[part] = is_finite[part.start] and not _is_smooth_in(function, index)
-    return Gap(Rule.CONSTANT, rigid, "the output is not smooth in it, so it is taken for a constant")
-
-
-def _is_smooth_in(function: GraphFunction, index: int) -> bool:
-    """Whether small steps of one number, to either side, change the output by nearly opposite amounts."""
-    value, is_finite = function.graph.values[index], np.isfinite(function.value)
-    step = QUICK_STEP * (np.abs(value) + (value == 0))
-    changes = {index: np.concatenate([value + step, value - step])}
-    results = function.codomain.pack(Replay(function.graph, changes, function.outputs)(changes), 2)
-    ahead, behind = (results - function.value)[:, is_finite]
-    return length(ahead + behind) <= length(ahead - behind) / 8 + 1e-12 * length(function.value[is_finite])
 
 
 def _own_choices(truth: Truth, jumps: Jumps | None, policy: Policy) -> tuple[Comparison | None, int | None]:

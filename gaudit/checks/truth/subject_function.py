@@ -11,9 +11,10 @@ import numpy as np
 from gaudit.build.problem import Problem
 from gaudit.build.space import Space
 from gaudit.checks.comparison import finite, rms, typical_sizes
+from gaudit.checks.policy import COINCIDENCE
 from gaudit.checks.truth.differentiable import Differentiable, second_order_domain
 from gaudit.records.case import Layout, Mode
-from gaudit.records.dtypes import Array, Precision, Shape, round_to
+from gaudit.records.dtypes import FLOAT64, Array, Precision, Shape, round_to
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.subjects.protocol import Given, Request, Response, Subject, check_outputs
 
@@ -105,7 +106,11 @@ class SubjectFunction(Differentiable):
             line = self.line({"float64": 2.0**-20, "float32": 2.0**-16}.get(precision.name, 2.0**-6))
             # An output that does not move may be stuck on a rounding of terms as large as the inputs, or as 1.
             terms = typical_sizes(self.codomain, self.value) + (line == line[0]).all(0) * max(rms(self.point), 1.0)
-            return np.ravel(np.fmax(roughness(line), precision.roundoff * terms))
+            rough = roughness(line)
+            if precision is FLOAT64 and (rough > COINCIDENCE * terms).any():  # A jump on the way is no rounding.
+                finer = self.line(2.0**-32)
+                rough = np.where(np.diff(finer, axis=0).all(0), np.fmin(rough, roughness(finer)), rough)
+            return np.ravel(np.fmax(rough, precision.roundoff * terms))
         normal = np.random.default_rng(0).standard_normal((6, self.domain.size))
         points = np.vstack([self.point, self.point * (1 + precision.roundoff * normal)])
         exact, *moved = self.values(points) if upstream is None else self.gradients_at(points, upstream)

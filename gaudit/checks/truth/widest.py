@@ -55,12 +55,15 @@ def _agrees(narrow: SubjectFunction, wide: SubjectFunction) -> bool:
 def _measured(function: SubjectFunction) -> Precision:
     """How finely code really computes, whatever dtype it is given."""
     value, given = function.value, PRECISIONS[function.setting.dtype or function.problem.dtype]
-    moves = (function.line(2.0**-6, 2) != value).any(0) & np.isfinite(value)
-    upstream = np.random.default_rng(0).uniform(0.5, 1, (1, len(value)))
-    if not finite(function.gradients(upstream)).any() and (function.line(2.0**-12, 1) == value).mean() > 0.5:
-        return given  # A staircase, which claims to be flat.
-    if not moves.any():  # It claims a slope, so it may be too coarse to move.
-        return _FLOAT32 if given is FLOAT64 and (round_to(value, "float32") == value).all() else given
+    line = function.line(2.0**-6, 2)
+    moves, is_finer = (line != value).any(0) & np.isfinite(value), (round_to(line, "float32") != finite(line)).any()
+    if not finite(function.gradients(np.random.default_rng(0).uniform(0.5, 1, (1, len(value))))).any():
+        if (is_finer and (function.line(2.0**-16, 1) != value).any()) or 2 * moves.sum() <= len(
+            value
+        ):  # It is flat here, or has stairs that are wider than any rounding.
+            return given
+    elif not moves.any():  # It claims a slope, so it may be too coarse to move.
+        return _FLOAT32 if given is FLOAT64 and not is_finer else given
 
     def resolves(spacing: float) -> bool:
         return bool((function.line(spacing, 2) != value).any(0)[moves].mean() > 0.2)

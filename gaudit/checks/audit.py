@@ -17,7 +17,9 @@ from gaudit.records.errors import GauditError, NotInstalled, Refusal, SubjectErr
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult, Check, Depth
 
-Inspector = Callable[[Examination, Truth, dict[str, Array]], None]  # Last come the gradients of a model's literals.
+Inspector = Callable[
+    [Examination, Truth | None, dict[str, Array]], None
+]  # Last come the gradients of a model's literals.
 _DOUBTS_SHOWN = 3
 
 
@@ -51,6 +53,8 @@ def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
             if case.expect.error is not None:
                 raise
             _fail_for_raising(ledger, error)
+            if inspect:
+                inspect(examination, None, {})
         else:
             if problem.model:
                 profile, of_literals = _check_model(ledger, truth)

@@ -29,12 +29,16 @@ from gaudit.checks.truth.subject_function import SubjectFunction
 from gaudit.checks.truth.truth import Source, Truth
 from gaudit.checks.truth.widest import widest_black_box, widest_reference
 from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_layout, stated_upstream
+from gaudit.engine.memory import reserve_vectors
 from gaudit.records.case import Layout
 from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS, Array, Precision
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongOutputs, default_names
+
+# How many arrays of inputs and outputs an audit holds at its peak, for each upstream.
+_COPIES, _COPIES_WITH_A_SUBJECT = 6, 10
 
 
 class Parties(NamedTuple):
@@ -89,6 +93,8 @@ class Examination:
         stated = None if usual else stated_upstream(problem, codomain, self.function.value, list(self.outputs))
         size, exact = problem.space.size, bool(self.case.tolerance)
         self.upstreams = draw_upstreams(codomain, size, problem.dtype, self.case.seed, stated, exact=exact)
+        copies = _COPIES_WITH_A_SUBJECT if self.subject else _COPIES
+        reserve_vectors(copies * len(self.upstreams.rows), size + codomain.size)
         # If no output has a gradient, it is the gradient that is missing.
         has_any = Rule.DETACHED_OUTPUT in self.policy.rules and any(name not in constant for name in audited)
         self.is_detached = codomain.vector((np.array(has_any and name in constant) for name in audited), bool)

@@ -19,7 +19,11 @@ def reference_values(case: Case) -> tuple[CaseResult, dict[str, Array] | None]:
     return result, values if result.verdict == "pass" and values else None
 
 
-def _values(examination: Examination, truth: Truth, of_literals: dict[str, Array]) -> Iterator[tuple[str, Array]]:
+def _values(
+    examination: Examination, truth: Truth | None, of_literals: dict[str, Array]
+) -> Iterator[tuple[str, Array]]:
+    if truth is None:
+        return
     problem, codomain = truth.problem, truth.function.codomain
     for name, each in problem.inputs.items():
         if not (each.is_weight and problem.model) or name in problem.case.inputs:  # The model holds its own weights.

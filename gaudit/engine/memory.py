@@ -43,6 +43,10 @@ def reserve_parts(count: int) -> None:
     reserve_bytes(count * _BYTES_PER_PART, f"a tensor in {count:,} parts")
 
 
+def reserve_vectors(count: int, size: int) -> None:
+    reserve_bytes(count * size * _BYTES_PER_ELEMENT, f"{size:,} elements of inputs and outputs")
+
+
 def reserve_bytes(needed: int, what: str) -> None:
     if needed > _current_limit():
         raise _exceeded(what, needed)

@@ -20,9 +20,10 @@ from gaudit.checks.policy import (
 )
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.truth import Truth
-from gaudit.engine.memory import reserve
+from gaudit.engine.memory import reserve_vectors
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array, Precision, round_to
 
+_COPIES = 8  # Of the results at each point, at the peak.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -187,7 +188,7 @@ class Trial:
         function, problem, rows = self.truth.function, self.truth.problem, self.truth.upstreams.rows
         size = function.domain.size + function.codomain.size
         count = int(np.clip(ELEMENTS_FOR_POINTS / (size * len(rows) + 1), FEWEST_POINTS, MOST_POINTS))
-        reserve((count, len(rows), size))
+        reserve_vectors(_COPIES * (count + 1) * len(rows), size)
         salts = np.random.default_rng([problem.case.seed, 6]).integers(2**63, size=(2, count), dtype=np.uint64)
         return self._rounded(_shrunk(function.point, salts[0], self.jitter), _shrunk(rows, salts[1], self.jitter))
 

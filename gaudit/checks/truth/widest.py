@@ -57,7 +57,9 @@ def _measured(function: SubjectFunction) -> Precision:
     value, given = function.value, PRECISIONS[function.setting.dtype or function.problem.dtype]
     line = function.line(2.0**-6, 2)
     moves, is_finer = (line != value).any(0) & np.isfinite(value), (round_to(line, "float32") != finite(line)).any()
-    if not finite(function.gradients(np.random.default_rng(0).uniform(0.5, 1, (1, len(value))))).any():
+    if not finite(
+        function.gradients_at(function.point[None], np.random.default_rng(0).uniform(0.5, 1, len(value)))
+    ).any():
         if (is_finer and (function.line(2.0**-16, 1) != value).any()) or 2 * moves.sum() <= len(
             value
         ):  # It is flat here, or has stairs that are wider than any rounding.

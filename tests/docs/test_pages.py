@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tools import generate_rules_table
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These need a toolchain, a cluster or a download, and are run by the tests of the adapters, of Dask and of the models.
@@ -89,3 +91,8 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text(encoding="utf-8")] == []
+
+
+def test_the_page_on_method_lists_the_rules_of_the_code():
+    assert generate_rules_table.page() == generate_rules_table.PAGE.read_text(encoding="utf-8")
+    assert "`own-noise`" in generate_rules_table.page()

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gaudit.api import GauditError, assert_gradients, check
+    from gaudit.api import GauditError, GradientWarning, assert_gradients, audit, check
 
 __version__ = "0.1.0"
-__all__ = ["GauditError", "assert_gradients", "check"]
+__all__ = ["GauditError", "GradientWarning", "assert_gradients", "audit", "check"]
 
 
 def __getattr__(name: str) -> object:

@@ -3,30 +3,40 @@
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from gaudit.checks.audit import audit
+from gaudit.checks.audit import audit as audit_case
 from gaudit.options import values
 from gaudit.options.reading import options_from_python
 from gaudit.options.spelling import repeat_keywords, reworded, with_keywords
+from gaudit.records import results as records
 from gaudit.records.errors import GauditError
-from gaudit.records.results import Report
 from gaudit.report import render
 from gaudit.run import run
 from gaudit.spec.case_keys import CASE_KEYS
 from gaudit.subjects.generators import generators_put_back
 from gaudit.subjects.live import cases_of_call
 
-__all__ = ["GauditError", "assert_gradients", "check"]
+__all__ = ["GauditError", "GradientWarning", "assert_gradients", "audit", "check"]
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _LIVE_OPTIONS = CASE_KEYS.keys() - {"subject"}
 # A call changes settings of the whole process, and two that overlap would put back each other's.
 _one_call_at_a_time = threading.RLock()
+
+
+class GradientWarning(UserWarning):
+    """A warning of a case that passes, such as a parameter that no gradient reaches."""
+
+
+class Report(records.Report):
+    def __str__(self) -> str:
+        return render(self, "text")
 
 
 def check(
@@ -69,7 +79,7 @@ def check(
         error.args = (error.message,)
         raise
     cases = tuple(reworded(case, with_keywords) for case in report.cases)
-    return report._replace(cases=cases, repeat_options=repeat_keywords(options), from_python=True)
+    return Report(*report)._replace(cases=cases, repeat_options=repeat_keywords(options), from_python=True)
 
 
 def _listed(paths: Iterable[Any]) -> list[Path]:
@@ -80,22 +90,32 @@ def _listed(paths: Iterable[Any]) -> list[Path]:
         raise GauditError(str(error), hint="to audit a function, call gaudit.assert_gradients") from None
 
 
-def assert_gradients(
+def audit(
     function: Callable[..., Any], /, *tensors: Any, inputs: Mapping[str, Any] | None = None, **keys: Any
-) -> None:
-    """Audit `function` at PyTorch, JAX or NumPy tensors, and raise `AssertionError` unless it passes.
+) -> Report:
+    """Audit a function or a module at PyTorch, JAX or NumPy tensors, and return the report whatever its verdict.
 
-    Tensors go by position, named as the function names them, or in `inputs`. The other keywords are the keys of a
-    spec, such as `graph`, `edges` or `args`; `reference` takes a PyTorch function. A keyword that is no such key may
-    name a parameter of the function. It all runs in this process, one call at a time.
+    Arguments go by position, named as the function names them, or in `inputs`, and may be nested. The other keywords
+    are the keys of a spec, such as `graph`, `edges` or `args`, and `strict`; `reference` takes a PyTorch or JAX function,
+    or a module. A keyword that is no such key may name a parameter of the function. It all runs in this process.
     """
-    __tracebackhide__ = True
     with _one_call_at_a_time, generators_put_back():
         started = time.perf_counter()
-        results = [audit(case) for case in cases_of_call(function, tensors, inputs or {}, keys)]
+        results = [audit_case(case) for case in cases_of_call(function, tensors, inputs or {}, keys)]
     cases = tuple(reworded(result, partial(with_keywords, keywords=_LIVE_OPTIONS)) for result in results)
-    report = Report(cases, time.perf_counter() - started, from_python=True)
+    return Report(cases, time.perf_counter() - started, from_python=True)
+
+
+def assert_gradients(
+    function: Callable[..., Any], /, *tensors: Any, inputs: Mapping[str, Any] | None = None, **keys: Any
+) -> Report:
+    """Do as `audit`, and raise `AssertionError` unless it passes. Each warning is issued as a `GradientWarning`."""
+    __tracebackhide__ = True
+    report = audit(function, *tensors, inputs=inputs, **keys)
     # A skip that the caller did not ask for means that nothing was audited.
     accepted = ("pass", "xfail", "skip") if keys.get("skip") else ("pass", "xfail")
     if any(case.verdict not in accepted for case in report.cases):
         raise AssertionError(render(report, "text", verbosity=int(report.ok)))
+    for finding in (each for case in report.cases for each in case.findings if each.severity == "warning"):
+        warnings.warn(f"{finding.message} [{finding.code}]", GradientWarning, stacklevel=2)
+    return report

@@ -63,8 +63,12 @@ def _differentiated(case: Case, inputs: Mapping[str, Input]) -> tuple[str, ...]:
         return tuple(candidates)
     matched = set()
     for pattern in case.wrt:
-        if not (names := [name for name in candidates if name == pattern or fnmatchcase(name, pattern)]):
+        if not (names := [name for name in candidates if _matches(pattern, name, case.labels.get(name, name))]):
             why = "is a constant or not floating-point" if pattern in inputs else "matches no floating-point input"
             raise GauditError(f"wrt: '{pattern}' {why}", case.places.get("wrt"), did_you_mean(pattern, candidates))
         matched.update(names)
     return tuple(name for name in candidates if name in matched)
+
+
+def _matches(pattern: str, *spellings: str) -> bool:
+    return any(spelling == pattern or fnmatchcase(spelling, pattern) for spelling in spellings)

@@ -1,12 +1,15 @@
 """One case, from its statement to its verdict."""
 
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from gaudit.build.problem import Problem
 from gaudit.build.recording import Recording
 from gaudit.checks.examination import BackwardError, Examination, precision_of
 from gaudit.checks.ledger import Ledger
+from gaudit.checks.own_reference import examined_by_own_forward
 from gaudit.checks.preparation import build, prepared, working_on
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
@@ -23,14 +26,14 @@ Inspector = Callable[
 _DOUBTS_SHOWN = 3
 
 
-def audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
+def audit(case: Case, inspect: Inspector | None = None, *, names_layers: bool = True) -> CaseResult:
     """Audit a case. `inspect` sees the finished examination of its own inputs, before that is thrown away."""
     started = time.perf_counter()
     if case.skip is not None:
         return CaseResult.of(case, "skip", reason=case.skip)
     try:
         with working_on(case):
-            result = _audit_refusal(case) if case.expect.error is not None else _audit(case, inspect)
+            result = _audit_refusal(case) if case.expect.error is not None else _audit(case, inspect, names_layers)
     except Unsupported as error:
         result = CaseResult.of(case, "skip", reason=error.message)
     except NotInstalled as error:  # A known fault of a framework is no reason to demand that framework.
@@ -40,15 +43,17 @@ def audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
     return _as_required(case, result)._replace(seconds=time.perf_counter() - started)
 
 
-def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
+def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = False) -> CaseResult:
     ledger, profile, of_literals = Ledger(case.allow), tuple[Depth, ...](), dict[str, Array]()
     ledger.note(*unused_findings(case))
     with prepared(case) as (problem, recording, parties):
         if case.test_data and recording:
             _check_test_data(ledger, problem, recording)
-        examination = Examination(problem, recording, parties)
+        ledger.note(*problem.case.remarks)
+        by_own_forward = None if recording else examined_by_own_forward(ledger, problem, parties)
+        examination = by_own_forward[0] if by_own_forward else Examination(problem, recording, parties)
         try:
-            truth = examination.run(ledger)
+            truth = by_own_forward[1] if by_own_forward else examination.run(ledger)
         except BackwardError as error:
             if case.expect.error is not None:
                 raise
@@ -68,17 +73,32 @@ def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
                 from gaudit.checks.edges.hunt import hunt
 
                 hunt(ledger, examination, truth)
-    _warn_of_an_idle_device(ledger, case)
-    if case.strict:
-        ledger.forbid_warnings()
+        _warn_of_an_idle_device(ledger, case)
+        if case.strict:
+            ledger.forbid_warnings()
+        findings: Sequence[Finding] = ledger.most_telling_first()
+        if names_layers and ledger.verdict == "fail" and parties.subject and case.subject and case.subject.target:
+            from gaudit.checks.explain.layers import with_the_layer_named
+
+            findings = with_the_layer_named(
+                findings, problem, parties.subject, parties.reference, partial(audit, names_layers=False)
+            )
+    dotted = _dotting(problem.case.labels)
     return CaseResult.of(
         case,
         ledger.verdict,
         checks=tuple(ledger.checks),
-        findings=tuple(_located(case, finding) for finding in ledger.most_telling_first()),
-        reason="; ".join(ledger.doubts[:_DOUBTS_SHOWN]) if ledger.verdict == "inconclusive" else None,
+        findings=tuple(_located(case, each._replace(message=dotted(each.message))) for each in findings),
+        reason=dotted("; ".join(ledger.doubts[:_DOUBTS_SHOWN])) if ledger.verdict == "inconclusive" else None,
         chosen=problem.chosen,
         profile=profile,
+    )
+
+
+def _dotting(labels: Mapping[str, str]) -> Callable[[str], str]:
+    """Messages call a weight by its path, as its owner does."""
+    return lambda text: (
+        re.sub(r"(?<=[ (])[\w:]*\w", lambda word: labels.get(word[0], word[0]), text) if labels else text
     )
 
 

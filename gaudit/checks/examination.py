@@ -1,6 +1,6 @@
 """The audit of one problem at one point: establish the truth, and hold each party against it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -125,6 +125,7 @@ class Examination:
             check_expectations(ledger, truth, self.policy, self.outputs, runs)
             if case.threads:
                 check_threads(ledger, truth, runs)
+            ledger.note(*_unused_weights(ledger, truth, runs.absent if runs else ()))
             if isinstance(truth.function, GraphFunction) and not self.subject:
                 self._remark_on_the_graph(ledger, truth, truth.function)
         same_as = SameAs(case.same_as, truth) if case.same_as else None
@@ -191,6 +192,11 @@ class Examination:
         numeric = ledger.fresh()
         check_differences(numeric, truth, self.policy, context)
         refuted = {check.input for check in numeric.checks if check.verdict == "fail"}
+        if refuted and self.source == "reference" and not self.case.reference:  # Its own forward is no reference here.
+            ledger.add(
+                Check("numeric", "inconclusive"), doubt="autograd cannot differentiate the subject's forward pass"
+            )
+            return
         if refuted and self.source == "reference":
             place = self.case.reference and self.case.reference.location
             numeric, own = ledger.fresh(), numeric
@@ -252,6 +258,13 @@ class Examination:
         except Unsupported as error:
             second.add(Check("subject", "inconclusive"), doubt=error.message)
         ledger.merge(second, "order-2")
+
+
+def _unused_weights(ledger: Ledger, truth: Truth, absent: Collection[str]) -> Iterator[Finding]:
+    failed = {check.input for check in ledger.checks if check.verdict == "fail"}
+    for name in absent:
+        if truth.problem.inputs[name].is_weight and name not in failed:
+            yield Finding("blocked", "warning", f"no gradient reaches {name}: the outputs do not depend on it", name)
 
 
 def _runs_of(subject: SubjectFunction, upstreams: Upstreams) -> Runs:

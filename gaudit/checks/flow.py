@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from gaudit.build.space import Space
 from gaudit.checks.comparison import length
 from gaudit.checks.examination import precision_of
 from gaudit.checks.explain import origins
@@ -27,6 +28,7 @@ from gaudit.records.dtypes import FLOAT64, Array
 from gaudit.records.errors import GauditError
 from gaudit.records.flow import Flow, FlowNode, Statistics
 from gaudit.records.results import Depth
+from gaudit.subjects.protocol import Given, Request, default_names
 
 _MOST_DEPTHS = 400
 
@@ -36,7 +38,7 @@ Event: TypeAlias = tuple[int, str]  # A node, and what happens there.
 def flow(case: Case) -> Flow:
     """Follow the case's upstream. Without one, follow 1 from a scalar, and else a random one, as ones may cancel."""
     if not (case.graph or case.onnx):
-        raise GauditError(f"{case.id} has no graph or model, so there are no nodes to follow")
+        return _flow_by_layer(case)
     has_parameters = case.subject and case.subject.kind == "torch" and case.subject.target
     with working_on(case), prepared(case if has_parameters else case._replace(subject=None)) as (problem, recording, _):
         assert recording
@@ -56,6 +58,46 @@ def flow(case: Case) -> Flow:
         events = _by_operator(function, [*_breaks(function), *(_harm_event(function, cause) for cause in causes)])
         nodes = tuple(_flow_node(function, index, events) for index in _results(function))
         return Flow(case.id, problem.dtype, nodes, ledger.most_telling_first(), problem.chosen)
+
+
+def _flow_by_layer(case: Case) -> Flow:
+    """A row for each call of a submodule, in the order in which the calls end."""
+    from gaudit.checks.explain.layers import in_order_of_ending, is_first_not_finite
+
+    with working_on(case), prepared(case._replace(reference=None)) as (problem, _, parties):
+        nodes, has_broken = list[FlowNode](), False
+        if parties.subject:
+            request = Request.for_outputs(problem)
+            outputs = parties.subject.run(request).outputs
+            codomain = Space(
+                {name: each.shape for name, each in zip(default_names(len(outputs)), outputs, strict=True)}
+            )
+            stated = stated_upstream(problem, codomain, codomain.vector(outputs), list(codomain.shapes))
+            upstreams = draw_upstreams(codomain, problem.space.size, problem.dtype, case.seed, stated)
+            upstream = codomain.unpack(upstreams.stated if case.upstream or codomain.size == 1 else upstreams.rows[-1])
+            with parties.subject.layers(
+                request._replace(upstream=[Given(each, problem.dtype) for each in upstream.values()])
+            ) as layers:
+                for layer in (each for each in in_order_of_ending(layers) if each.outputs and not each.place):
+                    is_first, gradient = not has_broken and is_first_not_finite(layer), layer.gradients.get(0)
+                    has_broken |= is_first
+                    statistics = _statistics(layer.outputs[0]), None if gradient is None else _statistics(gradient)
+                    nodes.append(
+                        FlowNode(
+                            layer.path,
+                            layer.kind,
+                            layer.outputs[0].shape,
+                            *statistics,
+                            False,
+                            ("first non-finite value",) * is_first,
+                        )
+                    )
+    if not nodes:
+        raise GauditError(f"{case.id} has no graph, model or submodule, so there are no nodes to follow")
+    spoilt = [at for at, node in enumerate(nodes) if node.gradient and node.gradient.non_finite]
+    for at in spoilt[-1:]:
+        nodes[at] = nodes[at]._replace(events=(*nodes[at].events, "first non-finite gradient"))
+    return Flow(case.id, problem.dtype, tuple(nodes), (), {})
 
 
 def profile_of(function: GraphFunction) -> tuple[Depth, ...]:

@@ -1,6 +1,6 @@
 """Getting a case ready: its inputs, its graph, its subject and its reference."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -15,9 +15,10 @@ from gaudit.engine import Graph, Tensor, as_tensor
 from gaudit.engine.memory import memory_limit
 from gaudit.expressions import names_read
 from gaudit.records.calls import CallList
-from gaudit.records.case import Case, SubjectSpec
-from gaudit.records.dtypes import Array
+from gaudit.records.case import Case, SubjectSpec, TensorSpec
+from gaudit.records.dtypes import PRECISIONS, Array, widen
 from gaudit.records.errors import Unsupported
+from gaudit.records.findings import Finding, first_few
 from gaudit.subjects import Forward, open_subject
 from gaudit.subjects.protocol import Request, Subject, default_names
 
@@ -38,6 +39,14 @@ def prepared(case: Case) -> Iterator[tuple[Problem, Recording | None, Parties]]:
         subject = None if _opens_last(case) else opened(case.subject)
         reference = opened(case.reference)
         parameters = {**(reference.parameters() if reference else {}), **(subject.parameters() if subject else {})}
+        paths = {**(reference.paths() if reference else {}), **(subject.paths() if subject else {})}
+        case = case._replace(labels={**paths, **case.labels})
+        if subject and reference and (own := reference.parameters()):
+            case = _remarking_on_weights(
+                case, "reference", [name for name in own if not np.array_equal(own[name], parameters[name])]
+            )
+        if case.onnx and subject and parameters:
+            case, subject = _against_its_export(case, subject, parameters)
         if case.loss and not (case.graph or case.onnx):
             problem, outputs = _problem_with_loss_alone(case, parameters, reference or subject)
             recording = None
@@ -59,6 +68,50 @@ def build(case: Case, parameters: Mapping[str, Array]) -> tuple[Problem, Recordi
 
         return problem_with_model(case)
     return problem_with_graph(case, parameters) if case.graph else (problem_without_graph(case, parameters), None)
+
+
+def _remarking_on_weights(case: Case, other: str, names: Sequence[str]) -> Case:
+    listed = first_few([case.labels.get(name, name) for name in names], 4)
+    message = f"the {other} has other weights than the subject, so both were run with the subject's: {listed}"
+    return case._replace(remarks=(*case.remarks, Finding("other-weights", "warning", message))) if names else case
+
+
+def _against_its_export(case: Case, module: Subject, parameters: Mapping[str, Array]) -> tuple[Case, Subject]:
+    """The model's inputs take the call's in order, unless the names agree. Its initializers get the module's values."""
+    from gaudit.onnx_import import load_model
+    from gaudit.subjects.exported import Exported, Twin, twins
+
+    assert case.onnx
+    model = load_model(case.onnx)
+    given = [
+        name for name, spec in case.inputs.items() if spec and name not in parameters and name not in model.initializers
+    ]
+    declared = [each.name for each in model.inputs if each.name not in model.initializers]
+    arguments = (
+        dict(zip(declared, given, strict=False))
+        if set(given) - set(declared)
+        else {name: name for name in [*given, *declared]}
+    )
+    weights = twins(model.initializers, parameters, case.labels)
+    values = {
+        key: parameters[twin.name].T if twin.is_transposed else parameters[twin.name] for key, twin in weights.items()
+    }
+    differing = [key for key, each in values.items() if not np.array_equal(each, widen(model.initializers[key]))]
+    inputs = {key: case.inputs[name] for key, name in arguments.items() if name in case.inputs}
+    inputs |= {key: TensorSpec(values[key]) for key in differing}
+    is_float = {each.name: each.dtype in PRECISIONS for each in model.inputs}
+    varied = [
+        key for key in arguments if is_float.get(key) and (key not in inputs or ((spec := inputs[key]) and spec.grad))
+    ]
+    case = case._replace(inputs=inputs, wrt=case.wrt or (*varied, *weights))
+    case = case._replace(labels={key: case.labels[twin.name] for key, twin in weights.items()} | dict(case.labels))
+    if unpaired := [case.labels[name] for name in parameters if name not in {twin.name for twin in weights.values()}]:
+        message = (
+            f"the export has merged, split or folded away {first_few(unpaired, 4)}, so those gradients are unchecked"
+        )
+        case = case._replace(remarks=(*case.remarks, Finding("unchecked", "note", message)))
+    exported = Exported(module, {key: Twin(name) for key, name in arguments.items()} | weights)
+    return _remarking_on_weights(case, "export", differing), exported
 
 
 def _check_combination(case: Case) -> None:

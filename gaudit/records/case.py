@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from gaudit.records.dtypes import Array, Shape
 from gaudit.records.errors import Location
+from gaudit.records.findings import Finding
 
 Layout: TypeAlias = Literal["contiguous", "transposed", "channels-last", "strided", "broadcast"]
 Structure: TypeAlias = Literal["symmetric", "positive-definite", "lower", "upper"]
@@ -72,6 +73,7 @@ class SubjectSpec(NamedTuple):
     command: tuple[str, ...] = ()
     formulas: Mapping[str, Source] = {}
     folder: Path = Path()  # Where relative paths in `target` and `command` start.
+    state: Any = None  # Of a live PyTorch function: the modules and parameters that it was seen to read.
     from_option: bool = False  # Named by `--subject`, not by the spec.
     location: Location | None = None
 
@@ -127,6 +129,9 @@ class Case(NamedTuple):
     skip: str | None = None
     seed: int = 0
 
+    labels: Mapping[str, str] = {}  # How messages call the inputs that have a dotted path.
+    keeps_dtypes: bool = False  # Whether a live module runs in the dtypes that it has.
+    remarks: tuple[Finding, ...] = ()  # What became known while the case was made.
     strict: bool = False  # Whether a warning fails the case.
     allow_code: bool = False
     max_memory: int | None = None  # Bytes.

@@ -27,6 +27,7 @@ GRADIENT_CODES = {
     "spurious": "is not zero where the true one is",
     "mismatch": "is wrong in a way that has no better name",
     "blocked": "never reaches this input",
+    "other-weights": "is audited at weights that are not those of its reference or export",
     "unchecked": "could not be judged at some components",
     "unused": "is that of a graph with a line that nothing reads, or with an output that is a bare number",
 }

@@ -67,11 +67,28 @@ def _worth_a_row(nodes: Sequence[FlowNode]) -> set[int]:
         for event in node.events:
             by_event.setdefault(event, []).append(index)
     last = len(nodes) - 1
-    kept = {round(last * step / _LANDMARKS) for step in range(_LANDMARKS + 1)}
+    kept = _ends_of_layers(nodes) or {round(last * step / _LANDMARKS) for step in range(_LANDMARKS + 1)}
     for indices in by_event.values():
         for index in {*indices[:_OF_AN_EVENT], *indices[-_OF_AN_EVENT:]}:
             kept.update(range(max(index - 1, 0), min(index + 1, last) + 1))
     return kept | {index + 1 for index in kept if index + 2 in kept}  # A fold of one node would save nothing.
+
+
+def _ends_of_layers(nodes: Sequence[FlowNode]) -> set[int]:
+    """The last node of each layer, at the greatest depth of module paths that leaves few enough rows."""
+    paths = {at: _module_path(node.node) for at, node in enumerate(nodes) if not node.is_input}
+    best = set[int]()
+    for depth in range(1, max(map(len, paths.values()), default=0) + 1):
+        ends = set({path[:depth]: at for at, path in paths.items() if path}.values())
+        if len(ends) > _ALL_SHOWN and len(best) > _LANDMARKS // 2:
+            break
+        best = ends
+    return best | {len(nodes) - 1} if len(best) > 2 else set()
+
+
+def _module_path(name: str) -> tuple[str, ...]:
+    """Exporters write `/blocks.0/fc/Gemm`, and a module's own rows have `blocks.0.fc`."""
+    return tuple(name.strip("/").split("/")[:-1] if "/" in name else name.split(".") if "." in name else ())
 
 
 def _gradient_sizes(nodes: Sequence[FlowNode]) -> list[float]:

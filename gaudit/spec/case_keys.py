@@ -118,7 +118,7 @@ CASE_KEYS = {
     "reference": Key(
         fixed(subjects.read_reference),
         subjects.REFERENCE_SCHEMA,
-        "A plain PyTorch implementation, in place of `graph`.",
+        "A plain PyTorch or JAX implementation, in place of `graph`.",
     ),
     "args": Key(
         _read_arguments,

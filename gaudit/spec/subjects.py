@@ -17,7 +17,7 @@ def _read_target(node: Node) -> dict[str, Any]:
         return {"target": node.value}
     target = values.text(node, "FILE.py:NAME")
     where, _, name = target.rpartition(":")
-    if not (where.strip() and name.strip()):
+    if not (where.strip() and name.strip()) and not target.strip().endswith(".pt2"):
         raise node.expected("FILE.py:NAME or package.module:NAME", "name the function or class after a colon")
     return {"target": target.strip()}
 
@@ -40,7 +40,9 @@ def _read_command(node: Node) -> dict[str, Any]:
 
 
 _SUBJECT_KEYS = {
-    "torch": Key(fixed(_read_target), keys.STRING, "FILE.py:NAME of a function, autograd.Function or nn.Module."),
+    "torch": Key(
+        fixed(_read_target), keys.STRING, "FILE.py:NAME of a function, autograd.Function or nn.Module, or FILE.pt2."
+    ),
     "jax": Key(fixed(_read_target), keys.STRING, "FILE.py:NAME of a function, with or without custom_vjp."),
     "numpy": Key(fixed(_read_target), keys.STRING, "FILE.py:NAME of a function that returns (output, vjp)."),
     "formula": Key(
@@ -59,7 +61,7 @@ _SUBJECT_KEYS = {
         "A program that speaks JSON lines, and its arguments.",
     ),
 }
-_REFERENCE_KEYS = {"torch": _SUBJECT_KEYS["torch"]}
+_REFERENCE_KEYS = {kind: _SUBJECT_KEYS[kind] for kind in FRAMEWORKS}
 _ONE_KEY = {"minProperties": 1, "maxProperties": 1}
 SUBJECT_SCHEMA = any_of({"enum": list(FRAMEWORKS)}, {**object_of(_SUBJECT_KEYS), **_ONE_KEY})
 REFERENCE_SCHEMA = {**object_of(_REFERENCE_KEYS), **_ONE_KEY}

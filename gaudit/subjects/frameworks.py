@@ -10,6 +10,7 @@ from gaudit.records.calls import CallList
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.dtypes import PRECISIONS, Array, Shape
 from gaudit.records.errors import GauditError, Unsupported
+from gaudit.subjects.nests import Nest, leaves_of
 from gaudit.subjects.protocol import Request, Response
 
 _NARROW = PRECISIONS.keys() - {"float64"}
@@ -44,7 +45,7 @@ def keywords_for(spec: SubjectSpec, case: Case, function: Callable[..., Any], ke
         return keywords
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return keywords
-    return {name: value for name, value in keywords.items() if name in parameters}
+    return {name: value for name, value in keywords.items() if name in parameters or isinstance(value, Nest)}
 
 
 def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
@@ -57,19 +58,14 @@ def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
 
 
 def flatten_outputs(returned: Any, tensor_type: Any, make: Callable[[Any], Any]) -> list[Any]:
-    """List the tensors in nested tuples, lists and mappings, in the order written. None is no output."""
-    outputs, pending = [], [returned]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, Mapping | list | tuple):
-            pending.extend(reversed(list(value.values() if isinstance(value, Mapping) else value)))
-        elif isinstance(value, tensor_type | int | float):
-            outputs.append(value if isinstance(value, tensor_type) else make(value))
-        elif value is not None:
-            hint = "return a tensor, or a tuple, list or dict of them"
-            raise GauditError(f"the subject returned a value of type {type(value).__name__}", hint=hint)
+    """List the tensors and numbers in a result, in the order written. Anything else is passed over."""
+    leaves = (leaf for _, leaf in leaves_of(returned) if isinstance(leaf, tensor_type | int | float))
+    outputs = [leaf if isinstance(leaf, tensor_type) else make(leaf) for leaf in leaves]
     if not outputs:
-        raise GauditError("the subject returned no tensor", hint="an in-place kernel must return its result too")
+        raise GauditError(
+            f"the subject returned no tensor, but a value of type {type(returned).__name__}",
+            hint="return a tensor, or containers of them; an in-place kernel must return its result too",
+        )
     return outputs
 
 

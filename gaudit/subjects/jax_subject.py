@@ -42,12 +42,16 @@ class JaxSubject(Subject):
 
     def __init__(self, spec: SubjectSpec, case: Case, calls: CallList | None) -> None:
         self.case = case
-        self.device = _find_device(case)
+        is_for_jax = (
+            not case.subject or case.subject.kind == "jax"
+        )  # Else the device has the name of another framework.
+        self.device = _find_device(case if is_for_jax else case._replace(device=None))
         self.graph = _graph_runner(spec, calls) if spec.target is None else None
         # With x64, so that the constants of the user's module keep their digits.
         with jax.enable_x64(True), jax.default_device(self.device):
             self.function = load_target(spec)
         self.signature: Signature = Signature.of(self.function)
+        self.args = frameworks.keywords_for(spec, case, self.function, case.args) if self.function else {}
         self.jitted = jax.jit(self._evaluate, static_argnums=(0, 1, 2))
         self.forward_mode = ForwardMode(self._product)
         self.latest: tuple[Request, list[jax.Array], Pullback] | None = None  # Tracing costs more than running.
@@ -134,7 +138,7 @@ class JaxSubject(Subject):
         if self.graph:
             return self.graph(inputs, numpy_dtype(dtype))
         in_order = {name: inputs.get(name) for name in names}
-        positional, keywords = self.signature.arrange(in_order, _with_dtypes(self.case.args, widened))
+        positional, keywords = self.signature.arrange(in_order, _with_dtypes(self.args, widened))
         return frameworks.flatten_outputs(self.function(*positional, **keywords), jax.Array, jnp.asarray)
 
     @contextmanager

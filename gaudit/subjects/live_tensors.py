@@ -15,7 +15,7 @@ def kind_of(value: Any) -> SubjectKind | None:
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         return "torch"
     if (jax := sys.modules.get("jax")) and isinstance(value, jax.Array):
-        return "jax"
+        return None if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key) else "jax"
     return "numpy" if isinstance(value, np.ndarray | np.generic) else None
 
 

@@ -13,6 +13,7 @@ from gaudit.records.errors import GauditError, Unsupported
 from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.frameworks import map_leaves
 from gaudit.subjects.generators import has_drawn_since, reseed
+from gaudit.subjects.nests import Nest, leaves_of
 from gaudit.subjects.protocol import Given, Request, Response, Subject
 from gaudit.subjects.signatures import Signature
 from gaudit.subjects.user_code import load_target, users_frames
@@ -77,6 +78,8 @@ class NumpySubject(Subject):
 
     def _by_input(self, gradients: Any, inputs: Mapping[str, Given | None]) -> dict[str, Any]:
         listed = _parts(gradients)
+        if any(isinstance(each, Nest) for each in self.args.values()):  # Gradients are nested as their arguments are.
+            listed = [leaf for _, leaf in leaves_of(gradients)]
         if len(listed) != len(inputs):
             raise self._wrong_form(f"vjp returned {_describe(gradients)} for the inputs {', '.join(inputs)}")
         return dict(zip(inputs, listed, strict=True))

@@ -1,12 +1,13 @@
 """What the checks ask of a subject, and what it answers."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gaudit.build.problem import Problem
 from gaudit.records.case import Layout, Mode
-from gaudit.records.dtypes import Array, Shape
-from gaudit.records.errors import SubjectError
+from gaudit.records.dtypes import PRECISIONS, Array, Shape
+from gaudit.records.errors import Location, SubjectError
 
 if TYPE_CHECKING:
     from gaudit.subjects.signatures import Signature
@@ -27,6 +28,7 @@ class Request(NamedTuple):
     second_upstream: Mapping[str, Given] | None = None  # One for each gradient, to differentiate the backward pass.
     mode: Mode = "eager"
     threads: int | None = None
+    stays_wide: bool = False  # Whether casts to narrower types are to be left out, where the subject can do that.
 
     @classmethod
     def for_outputs(cls, problem: Problem) -> "Request":
@@ -48,17 +50,48 @@ class Response(NamedTuple):
     constant: Sequence[int] = ()  # The positions of the outputs that the subject marks as having no gradient.
 
 
+class Layer(NamedTuple):
+    """One call of a submodule, or of a hand-written function within the submodule at `path`."""
+
+    path: str
+    kind: str  # The name of its class.
+    alone: Callable[..., Any]  # The same call, as a function of `inputs`.
+    inputs: Mapping[str, Any]  # Live tensors.
+    outputs: Sequence[Array]
+    gradients: dict[int, Array]  # Of the outputs, by position, as they arrive.
+    children: Sequence[Any]  # The layers that it calls.
+    place: Location | None = None  # Of a hand-written backward pass.
+
+    @property
+    def roundoff(self) -> float:
+        names = (str(each.dtype).removeprefix("torch.") for each in self.inputs.values())
+        return max((PRECISIONS[name].roundoff for name in names if name in PRECISIONS), default=0.0)
+
+
 class Subject:
     """An implementation under audit. It raises `SubjectError` when it fails, and `Unsupported` for a `skip`."""
 
     # Whether its outputs are its own. A formula or gradient graph states only a backward pass, and gives none.
     has_forward = True
     sets_threads = True  # Whether it can be asked to run on a number of threads.
+    can_stay_wide = False  # Whether it heeds `Request.stays_wide`.
     signature: "Signature | None" = None  # Of the user's Python function.
 
     def parameters(self) -> dict[str, Array]:
         """The values of a module's parameters, which join the inputs."""
         return {}
+
+    def paths(self) -> dict[str, str]:
+        """The dotted path of each parameter."""
+        return {}
+
+    def layers(self, request: Request) -> AbstractContextManager[Sequence[Layer]]:
+        """Run it, and give its outermost layers. They can be called again until the context ends."""
+        return nullcontext(())
+
+    def by_autograd(self, problem: Problem) -> "Subject | None":
+        """The same code with its hand-written backward passes left to the framework, if it has any."""
+        return None
 
     def run(self, request: Request) -> Response:
         raise NotImplementedError

@@ -2,7 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from inspect import Parameter
 from typing import Any, NamedTuple
+
+from gaudit.subjects.nests import Nest
+
+MODULE = "_module"  # The setting by which a JAX module that is a pytree reaches its own call.
 
 
 class Signature(NamedTuple):
@@ -12,6 +17,7 @@ class Signature(NamedTuple):
     positional_only: tuple[str, ...] = ()  # The first of `positional`.
     keyword_only: tuple[str, ...] = ()
     optional: frozenset[str] = frozenset()
+    takes_any_keyword: bool = False  # And no further positional argument.
 
     @classmethod
     def of(cls, function: Callable[..., Any], skip: int = 0) -> "Signature":
@@ -25,6 +31,8 @@ class Signature(NamedTuple):
             positional_only=tuple(each.name for each in parameters if each.kind is each.POSITIONAL_ONLY),
             keyword_only=tuple(each.name for each in parameters if each.kind is each.KEYWORD_ONLY),
             optional=frozenset(each.name for each in parameters if each.default is not each.empty),
+            takes_any_keyword={each.kind for each in parameters} & {Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD}
+            == {Parameter.VAR_KEYWORD},
         )
 
     @property
@@ -42,6 +50,16 @@ class Signature(NamedTuple):
         Inputs fill, in order, the places that `settings` leave. One goes by name where the parameter is keyword-only,
         or where the names show that an optional parameter is left out: `x, weight` for `f(x, eps=1e-6, weight=None)`.
         """
+        inputs = dict(inputs)
+        settings = {name: each.build(inputs) if isinstance(each, Nest) else each for name, each in settings.items()}
+        if MODULE not in self.names:  # The reference of a JAX module may be a plain function.
+            settings.pop(MODULE, None)
+        if self.takes_any_keyword and inputs.keys() & set(self.positional):
+            settings |= {
+                name: inputs.pop(name)
+                for name in list(inputs)
+                if name not in self.names and not set(self.required) - {*inputs, *settings}
+            }
         pending = {name: value for name, value in inputs.items() if name not in self.keyword_only}
         keywords = {**settings, **{name: inputs[name] for name in self.keyword_only if name in inputs}}
         are_named_alike = list(pending) == [name for name in self.positional if name in pending]

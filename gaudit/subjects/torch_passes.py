@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from gaudit.records.errors import SubjectError
 from gaudit.subjects.frameworks import audited_positions, refused_gradient, shape_in
 from gaudit.subjects.protocol import Given, Request, Response
 from gaudit.subjects.torch_device import Placement
+from gaudit.subjects.torch_state import nodes_behind
 from gaudit.subjects.torch_targets import Tensors
 from gaudit.subjects.torch_tensors import Lender, Loan, to_array, to_arrays, to_tensor
 
@@ -27,12 +27,18 @@ class Passes:
     ) -> None:
         self.request = request
         self.guard = guard
+        self.has_state = False
         self.lender = Lender(placement)
         self.leaves: dict[str, torch.Tensor] = {}  # Where the gradient of each of `wrt` arrives.
         self.inputs = {name: given and self._lend_input(name, given) for name, given in request.inputs.items()}
 
-    def run(self, function: Callable[[Tensors], Sequence[torch.Tensor]], frozen: Collection[str]) -> Response:
-        """`frozen` names the parameters to which the function owes no gradient."""
+    def run(
+        self, function: Callable[[Tensors], Sequence[torch.Tensor]], held: Mapping[str, torch.Tensor], has_state: bool
+    ) -> Response:
+        """`held` are the parameters that now hold the values of some inputs, and so get their gradients."""
+        frozen = [name for name in self.leaves if name in held and not held[name].requires_grad]
+        self.leaves = {name: held.get(name, leaf) for name, leaf in self.leaves.items() if name not in frozen}
+        self.has_state = has_state
         with self.guard(False):
             outputs = function(self.inputs)
         response = Response(
@@ -61,10 +67,11 @@ class Passes:
                 raise
             return refused_gradient(self.request, forward.outputs, *culprit)
         gradients = dict(zip(self.leaves, found, strict=True))
-        excused = [name for name, gradient in gradients.items() if name in frozen and gradient is None]
         response = forward._replace(
             gradients=dict(zip(self.leaves, to_arrays(found), strict=True)),
-            computed={name: np.zeros(self.leaves[name].shape, bool) for name in excused},
+            computed={
+                name: np.zeros(given.values.shape, bool) for name in frozen if (given := self.request.inputs[name])
+            },
         )
         return response if weights is None else self._second_order(response, gradients, weights, upstreams)
 
@@ -99,6 +106,9 @@ class Passes:
             return [None] * len(leaves)
         outputs, upstreams = zip(*seeds, strict=True)
         with self.guard(True):
+            if self.has_state and self.request.second_upstream is None:  # Reentrant checkpoints work only this way.
+                torch.autograd.backward(outputs, upstreams)
+                return [leaf.grad for leaf in leaves]
             return torch.autograd.grad(outputs, leaves, upstreams, create_graph=keep_graph, allow_unused=True)
 
 
@@ -109,17 +119,8 @@ def _wrong_shape(
     if not (match := _WRONG_SHAPE.search(message)):
         return None
     index, shape = int(match[2]), shape_in(match[3])
-    refusing = [node for node in _nodes_behind([output.grad_fn for output in outputs]) if node.name() == match[1]]
-    behind = _nodes_behind([edge[0] for node in refusing for edge in node.next_functions[index : index + 1]])
+    refusing = [node for node in nodes_behind([output.grad_fn for output in outputs]) if node.name() == match[1]]
+    behind = nodes_behind([edge[0] for node in refusing for edge in node.next_functions[index : index + 1]])
     reached = {id(node.variable) for node in behind if hasattr(node, "variable")}
     names = [name for name, leaf in leaves.items() if id(leaf) in reached and leaf.shape != shape]
     return (names[0], shape) if len(names) == 1 else None
-
-
-def _nodes_behind(pending: list[Any]) -> set[Any]:
-    found = set()
-    while pending:
-        if (node := pending.pop()) is not None and node not in found:
-            found.add(node)
-            pending.extend(earlier for earlier, _ in node.next_functions)
-    return found

@@ -1,26 +1,31 @@
 """A PyTorch function, `autograd.Function` or module, or the case's graph on PyTorch's own operators."""
 
 import re
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from copy import copy
 from functools import cached_property, partial
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
+from gaudit.build.problem import Problem
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.dtypes import Array
-from gaudit.records.errors import SubjectError, Unsupported
+from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.subjects import frameworks
 from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.forward_mode import ForwardMode
 from gaudit.subjects.generators import has_drawn_since, reseed
-from gaudit.subjects.protocol import Given, Request, Response, Subject
+from gaudit.subjects.nests import input_name
+from gaudit.subjects.protocol import Given, Layer, Request, Response, Subject
+from gaudit.subjects.torch_custom import by_autograd, intercepted
 from gaudit.subjects.torch_device import Placement, as_current, find_device, placement_for, running_on
+from gaudit.subjects.torch_layers import recording
 from gaudit.subjects.torch_passes import Passes
-from gaudit.subjects.torch_targets import Target, Tensors, open_target
+from gaudit.subjects.torch_targets import AutogradTarget, Target, Tensors, open_target
 from gaudit.subjects.torch_tensors import to_array, to_arrays, to_tensor, torch_dtype
 from gaudit.subjects.torch_widening import Widened
 from gaudit.subjects.user_code import users_frames
@@ -35,6 +40,9 @@ _MOST_COMPILATIONS = 64  # Past its limit, torch.compile runs eagerly and hardly
 
 
 class TorchSubject(Subject):
+    can_stay_wide = True
+    leaves_out_backward = False  # Whether autograd takes the place of each hand-written backward pass.
+
     def __init__(self, spec: SubjectSpec, case: Case, calls: CallList | None) -> None:
         self.case = case
         self.is_reference = spec is case.reference
@@ -49,7 +57,34 @@ class TorchSubject(Subject):
         self.forward_mode = ForwardMode(self._product)
 
     def parameters(self) -> dict[str, Array]:
-        return {name: to_array(tensor) for name, tensor in self.target.parameters().items()}
+        return {input_name(path): to_array(tensor) for path, tensor in self.target.state.inputs.items()}
+
+    def paths(self) -> dict[str, str]:
+        return {input_name(path): path for path in self.target.state.inputs}
+
+    @contextmanager
+    def layers(self, request: Request) -> Iterator[Sequence[Layer]]:
+        with (
+            running_on(self._placement(request).device, request.threads, self.case.compute),
+            self._passes(request) as run,
+        ):
+            with recording(self.target.state.layers) as found:
+                run()
+            # A lone function is the subject itself.
+            yield () if isinstance(self.target, AutogradTarget) else found
+
+    def by_autograd(self, problem: Problem) -> "TorchSubject | None":
+        seen = []
+        with (
+            suppress(GauditError),
+            intercepted(lambda owner, apply, arguments: (seen.append(owner), apply(*arguments))[1]),
+        ):
+            self.run(Request.for_outputs(problem))
+        if self.runs_graph or not seen:
+            return None
+        other = copy(self)
+        other.is_reference = other.leaves_out_backward = True
+        return other
 
     def run(self, request: Request) -> Response:
         with device_faults(), running_on(self._placement(request).device, request.threads, self.case.compute):
@@ -63,10 +98,39 @@ class TorchSubject(Subject):
     def _run(self, request: Request) -> Response:
         if request.mode == "forward" and request.upstream is not None:
             return self.forward_mode.add_gradients(request, self._run(request._replace(upstream=None)))
-        is_truth = self.is_reference and frameworks.working_dtype(request, self.case) == "float64"
-        arithmetic = Widened(torch_dtype(self.case.dtype or "float64")) if is_truth else None
-        passes = Passes(request, self._placement(request), partial(self._guard, arithmetic))
-        return passes.run(partial(self._call, request), self.target.frozen)
+        with self._passes(request) as run:
+            return run()
+
+    @contextmanager
+    def _passes(self, request: Request) -> Iterator[Callable[[], Response]]:
+        is_wide = request.stays_wide or (
+            self.is_reference and frameworks.working_dtype(request, self.case) == "float64"
+        )
+        arithmetic = Widened(torch_dtype(self.case.dtype or "float64")) if is_wide else None
+        passes, target = Passes(request, self._placement(request), partial(self._guard, arithmetic)), self.target
+        held = {
+            name: tensor
+            for name in request.inputs
+            if (tensor := target.state.parameters.get(target.paths.get(name, ""))) is not None
+        }
+        with self._holding(request, passes.inputs):
+            yield partial(passes.run, partial(self._call, request), held, bool(target.state.paths))
+
+    def _holding(self, request: Request, inputs: Tensors) -> AbstractContextManager[None]:
+        """Tensors that are no inputs are rounded to the case's type first, so that a wider run has the same values."""
+        dtype, stated = (
+            torch_dtype(name) for name in (frameworks.working_dtype(request, self.case), self.case.dtype or "float64")
+        )
+        device = self._placement(request).device
+
+        def convert(tensor: torch.Tensor) -> torch.Tensor:
+            if not tensor.is_floating_point() or (self.case.keeps_dtypes and dtype == stated):
+                return tensor if self.case.keeps_dtypes and device.type != "cpu" else tensor.to(device)
+            return (tensor if self.case.keeps_dtypes else tensor.to(stated)).to(device).to(dtype)
+
+        paths = self.target.paths
+        values = {paths[name]: tensor for name, tensor in inputs.items() if name in paths and tensor is not None}
+        return self.target.state.holding(values, convert)
 
     def _product(self, request: Request, name: str, tangent: Array) -> list[Array | None]:
         place = self._placement(request).of
@@ -76,11 +140,12 @@ class TorchSubject(Subject):
         }
         primal = inputs[name]
         assert primal is not None
-        with self._guard(), forward_ad.dual_level():
+        with self._holding(request, inputs), self._guard(), forward_ad.dual_level():
             inputs[name] = forward_ad.make_dual(
                 primal, torch.tensor(tangent, dtype=primal.dtype, device="cpu").to(primal.device)
             )
-            outputs = self._call(request, inputs)
+            with self.target.state.replacing(self.target.paths.get(name), inputs[name]):
+                outputs = self._call(request, inputs)
             return to_arrays([forward_ad.unpack_dual(output).tangent for output in outputs])
 
     def drew_random_numbers(self) -> bool:
@@ -96,7 +161,8 @@ class TorchSubject(Subject):
         if not self.runs_graph:
             reseed(self.case.seed)
         function = self._compiled if request.mode == "compiled" else self.target.function
-        return frameworks.flatten_outputs(function(*positional, **keywords), torch.Tensor, _as_tensor)
+        with intercepted(by_autograd) if self.leaves_out_backward else nullcontext():
+            return frameworks.flatten_outputs(function(*positional, **keywords), torch.Tensor, _as_tensor)
 
     @cached_property
     def _compiled(self) -> Callable[..., Any]:

@@ -15,6 +15,7 @@ from gaudit.records.case import SubjectSpec
 from gaudit.records.errors import GauditError, SubjectError, did_you_mean
 
 _MOST_FRAMES_SHOWN = 8
+_FRAMEWORKS = {"gaudit", "torch", "jax", "jaxlib", "numpy"}  # A frame in any other package may be the kernel's.
 
 _loaded: dict[Path, tuple[bytes, ModuleType]] = {}  # Each file's source when it was loaded, and its module.
 _set_aside: dict[Path, dict[str, ModuleType]] = {}  # For each folder used, its modules whose names another took.
@@ -86,7 +87,7 @@ def _own_frames(error: BaseException) -> list[traceback.FrameSummary]:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
         file = frame.f_code.co_filename
         summary = traceback.FrameSummary(file, line, frame.f_code.co_name)
-        if package in _named_packages:
+        if package in _named_packages or not (package in _FRAMEWORKS or package in sys.stdlib_module_names):
             installed.append(summary)
         if not (package == "gaudit" or file.startswith((*libraries, "<frozen")) or "site-packages" in file):
             own.append(summary)

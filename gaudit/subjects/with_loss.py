@@ -1,6 +1,7 @@
 """The user's code with the case's `loss` after it. The code gets the loss's gradient as its upstream."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 
 import numpy as np
 
@@ -11,7 +12,16 @@ from gaudit.expressions import names_read
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array, Shape, round_to
 from gaudit.subjects.loss import Loss
-from gaudit.subjects.protocol import Given, LossOutOfRange, Request, Response, Subject, check_outputs, default_names
+from gaudit.subjects.protocol import (
+    Given,
+    Layer,
+    LossOutOfRange,
+    Request,
+    Response,
+    Subject,
+    check_outputs,
+    default_names,
+)
 
 
 class WithLoss(Subject):
@@ -25,7 +35,7 @@ class WithLoss(Subject):
         reads: Collection[str] | None = None,
     ) -> None:
         self.inner = inner
-        self.case = case
+        self.case, self.can_stay_wide = case, inner.can_stay_wide
         self.shapes = shapes
         self.labels = _labels(inner, case, reads)
 
@@ -35,6 +45,12 @@ class WithLoss(Subject):
 
     def run(self, request: Request) -> Response:
         return _Run(self, request).response()
+
+    def layers(self, request: Request) -> AbstractContextManager[Sequence[Layer]]:
+        inputs = {name: given for name, given in request.inputs.items() if name not in self.labels}
+        return self.inner.layers(
+            request._replace(inputs=inputs, wrt=[name for name in request.wrt if name in inputs], upstream=None)
+        )
 
     def drew_random_numbers(self) -> bool:
         return self.inner.drew_random_numbers()

@@ -210,7 +210,7 @@ def test_a_modules_parameters_are_audited_and_left_as_they_were():
     assert_gradients(module, x, graph="linear(x, inner_weight, inner_bias)")
     assert torch.equal(module.inner.weight, before)
     assert module.inner.weight.grad is None
-    with pytest.raises(AssertionError, match="the gradient of inner_bias is absent"):
+    with pytest.raises(AssertionError, match="the gradient of inner.bias is absent"):
         assert_gradients(Gain, x, init={"is_detached": True})
 
 
@@ -308,7 +308,6 @@ def test_a_skip_that_was_not_asked_for_is_no_pass():
         ((numpy_cube, VALUES), {"inputs": {"x": VALUES}}, "both by position and in 'inputs'"),
         ((numpy_cube, VALUES), {"subject": "torch"}, "the function is the subject"),
         ((numpy_cube, VALUES * 1j), {}, "complex128"),
-        ((numpy_cube, VALUES, [VALUES]), {}, "is a list of tensors"),
         ((VALUES, numpy_cube), {}, "must be the function"),
     ],
 )

@@ -1,12 +1,13 @@
-"""Faults that are a little beyond a threshold, so that loosening it does not go unseen. NumPy keeps these quick."""
+"""Faults that are a little beyond a threshold, so that loosening it does not go unseen."""
 
 from itertools import count
 
 import numpy as np
 import pytest
+import torch
 
 from gaudit.engine.graph import PRIMITIVES
-from tests.checks.support import audited, check_of, codes, numpy_subject
+from tests.checks.support import audited, check_of, codes, numpy_subject, torch_subject
 
 X = {"x": {"shape": [200], "range": [1, 1.5]}}
 FIRST = np.arange(200) == 0
@@ -96,7 +97,7 @@ def test_an_expected_gradient_is_held_to_the_dtypes_digits(dtype, factor):
 
 def test_a_slope_that_rounding_hides_is_not_shown_to_be_zero():
     assert audited("x + 1e-13 * y + 10", "{x: 1, y: 1}").verdict == "inconclusive"
-    subject = numpy_subject(lambda x: (x * 1e-6 + 1e9, lambda g: [0 * g]))
+    subject = numpy_subject(lambda x: (x * 1e-7 + 1e8, lambda g: [0 * g]))
     assert audited(None, "x: [1]", subject=subject).verdict != "pass"
 
 
@@ -111,3 +112,52 @@ def test_a_slightly_invalid_slope_fails():
     assert codes(audited("x + 2e-8 * (relu(x) - relu(-x))", "x: [0, 1]")) == ["bad-subgradient"]
     rule = {"formula": {"x": "upstream * ((x > 0) + 1.5 * (x == 0))"}}
     assert codes(audited("relu(x)", "x: [0, 1]", subject=rule)) == ["bad-subgradient"]
+
+
+def test_a_check_that_would_miss_a_half_has_no_verdict():
+    assert audited("sin(x)", X, subject=sine("float64"), tolerance={"rtol": 0.5}).verdict == "inconclusive"
+
+
+def in_torch(change):
+    class Kernel(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            assert x.dtype == torch.bfloat16
+            context.save_for_backward(x)
+            return x.sin()
+
+        @staticmethod
+        def backward(context, g):
+            x = context.saved_tensors[0].double()
+            return torch.from_numpy(change((g * x.cos()).numpy(), (x * g).numpy())).to(g.dtype)
+
+    return torch_subject(Kernel)
+
+
+@pytest.mark.parametrize(
+    "truth", [{"graph": "sin(x)"}, {"reference": torch_subject(torch.sin)}], ids=["graph", "reference"]
+)
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda g, x: g * 1.04,
+        lambda g, x: g * (1 + 0.3 * FIRST),
+        lambda g, x: g * (1 + 0.06 * np.cos(np.arange(200)) + 0.02 * noise(x)),
+        lambda g, x: g * (1 + 0.25 * noise(x)),
+    ],
+    ids=["a factor", "one component", "a pattern under noise", "noise"],
+)
+def test_a_fault_in_a_kernel_that_takes_bfloat16_alone(truth, change):
+    keys = {"inputs": {"x": {"shape": [200], "range": [0.1, 0.6]}}, "dtype": "bfloat16", **truth}
+    assert audited(subject=in_torch(lambda g, x: g), **keys).verdict == "pass"
+    assert audited(subject=in_torch(change), **keys).verdict == "fail"
+
+
+def test_a_weak_constraint_among_ties_still_binds():
+    rule = {"formula": {"x": "upstream * [1, 1, 0] * 0.5005"}}
+    assert codes(audited("max(x)", "x: [2, 2, 1]", subject=rule)) == ["bad-subgradient"]
+
+
+def test_an_error_of_1e_8_in_one_component_of_a_black_box_is_refuted():
+    subject = numpy_subject(lambda x: (x * x, lambda g: [2 * x * g * (1 + 1e-8)]))
+    assert audited(None, "x: [1, 2]", subject=subject).verdict == "fail"

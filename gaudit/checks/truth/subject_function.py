@@ -30,6 +30,7 @@ class Setting(NamedTuple):
     threads: int | None = None
     layout: Layout | None = None  # In place of every input's own.
     upstream_layout: Layout = "contiguous"
+    stays_wide: bool = False
 
 
 class Answer(NamedTuple):
@@ -155,7 +156,7 @@ class SubjectFunction(Differentiable):
             values = np.asarray(round_to(moved[name], dtype)) if name in moved else each.values
             inputs[name] = Given(values, dtype, setting.layout or each.layout)
         upstreams = None if upstream is None else list(map(self._givens(self.audited, upstream).get, self.outputs))
-        request = Request(inputs, problem.wrt, upstreams, second, setting.mode, setting.threads)
+        request = Request(inputs, problem.wrt, upstreams, second, setting.mode, setting.threads, setting.stays_wide)
         return self._despite_wrong_shapes(request)
 
     def _despite_wrong_shapes(self, request: Request) -> Response:

@@ -1,5 +1,7 @@
 """The run of a reference or a black box that serves as the truth: in the widest dtype in which it is still itself."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from gaudit.checks.comparison import finite, length, rms
@@ -15,6 +17,8 @@ def widest_reference(reference: SubjectFunction) -> SubjectFunction:
     """It runs in float64, unless it then draws other random numbers."""
     plain = reference.with_setting(layout="contiguous", upstream_layout="contiguous", threads=None)
     wide = plain.with_setting(dtype="float64").at(plain.point)
+    if not wide.subject.can_stay_wide:  # It may cast to a narrower type inside.
+        wide = _computing_in(wide, _measured(wide))
     if plain.problem.dtype == "float64" or not plain.subject.drew_random_numbers():
         return wide
     return wide if _agrees(narrow := plain.at(plain.point), wide) else _computing_in(narrow, _measured(narrow))
@@ -23,7 +27,10 @@ def widest_reference(reference: SubjectFunction) -> SubjectFunction:
 def widest_black_box(subject: SubjectFunction, like: SubjectFunction | None = None) -> SubjectFunction:
     """`like` is the result at other inputs, where this was found out already."""
     if like:
-        return _computing_in(subject.with_setting(dtype=like.setting.dtype).at(subject.point), like.precision)
+        return _computing_in(
+            subject.with_setting(dtype=like.setting.dtype, stays_wide=like.setting.stays_wide).at(subject.point),
+            like.precision,
+        )
     narrow, own = subject.at(subject.point), PRECISIONS[subject.problem.dtype]
     for dtype in (name for name in ("float64", "float32") if PRECISIONS[name].roundoff <= own.roundoff):
         try:
@@ -32,9 +39,22 @@ def widest_black_box(subject: SubjectFunction, like: SubjectFunction | None = No
         except (SubjectError, Unsupported):
             continue
         if _agrees(narrow, wide):
-            return _computing_in(wide, _measured(wide))
+            return _without_narrow_casts(_computing_in(wide, _measured(wide)))
         narrow.differs_when_wider = True
     return _computing_in(narrow, own if own.is_half else _measured(narrow))
+
+
+def _without_narrow_casts(wide: SubjectFunction) -> SubjectFunction:
+    """Much code calls `.float()`, and so computes in float32 even when it is given float64."""
+    is_wider = wide.setting.dtype == "float64" != wide.problem.dtype
+    if wide.precision is FLOAT64 or not (is_wider and wide.subject.can_stay_wide):
+        return wide
+    with suppress(SubjectError, Unsupported):
+        wider = wide.with_setting(stays_wide=True).at(wide.point)
+        wider.gradients(np.ones((1, wide.codomain.size)))
+        if _agrees(wide, wider) and _measured(wider) is FLOAT64:
+            return _computing_in(wider, FLOAT64)
+    return wide
 
 
 def _computing_in(function: SubjectFunction, precision: Precision) -> SubjectFunction:

@@ -1,0 +1,30 @@
+"""A `forward` that is written in PyTorch's operators is its own reference, once autograd differentiates that."""
+
+from contextlib import suppress
+
+from gaudit.build.problem import Problem
+from gaudit.checks.examination import BackwardError, Examination, Parties
+from gaudit.checks.ledger import Ledger
+from gaudit.checks.truth.truth import Truth
+from gaudit.records.errors import GauditError
+
+
+def examined_by_own_forward(ledger: Ledger, problem: Problem, parties: Parties) -> tuple[Examination, Truth] | None:
+    """It counts only if it gives the subject's output, and differences bear out all of its gradient.
+
+    Else nothing is written down, and the subject is a black box, as a Triton or NumPy kernel always is.
+    """
+    if parties.reference or not parties.subject or not (own := parties.subject.by_autograd(problem)):
+        return None
+    trial = ledger.fresh()
+    with suppress(GauditError, BackwardError):
+        examination = Examination(problem, None, Parties(parties.subject, own))
+        truth = examination.run(trial)
+        of_the_reference = [each for each in trial.checks if each.kind.startswith(("forward", "numeric"))]
+        is_sound = not (truth.gaps or truth.valid is not None) and all(
+            each.verdict == "pass" for each in of_the_reference
+        )
+        if is_sound and trial.verdict != "inconclusive" and problem.wrt:
+            ledger.merge(trial)
+            return examination, truth
+    return None

@@ -1,0 +1,73 @@
+"""Tensors inside dicts, lists, tuples, dataclasses and JAX pytrees."""
+
+import copy
+import dataclasses
+import sys
+from collections.abc import Callable, Mapping, MutableMapping
+from typing import Any
+
+from gaudit.subjects.live_tensors import kind_of
+
+
+def map_with_paths(convert: Callable[[str, Any], Any], value: Any, path: str = "") -> Any:
+    """Copy the containers, and convert whatever else they hold. Each leaf comes with its dotted path."""
+
+    def inside(key: object, item: Any) -> Any:
+        return map_with_paths(convert, item, f"{path}.{key}" if path else str(key))
+
+    if kind_of(value):
+        return convert(path, value)
+    if isinstance(value, MutableMapping):
+        items, other = {key: inside(key, item) for key, item in value.items()}, copy.copy(value)
+        for key, item in items.items():
+            other[key] = item
+        return other
+    if isinstance(value, list | tuple):
+        parts = list(map(inside, getattr(value, "_fields", range(len(value))), value))
+        return type(value)(*parts) if hasattr(value, "_fields") else type(value)(parts)
+    if (jax := sys.modules.get("jax")) and value is not None and not jax.tree_util.all_leaves([value]):
+        return jax.tree.map_with_path(
+            lambda keys, leaf: inside(jax.tree_util.keystr(keys, simple=True, separator="."), leaf), value
+        )
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        other = copy.copy(value)
+        for field in dataclasses.fields(value):  # Past the guard of a frozen one.
+            object.__setattr__(other, field.name, inside(field.name, getattr(value, field.name)))
+        return other
+    return (
+        {key: inside(key, item) for key, item in value.items()} if isinstance(value, Mapping) else convert(path, value)
+    )
+
+
+def leaves_of(value: Any, path: str = "") -> list[tuple[str, Any]]:
+    found: list[tuple[str, Any]] = []
+
+    def keep(path: str, leaf: Any) -> Any:
+        found.append((path, leaf))
+        return leaf
+
+    map_with_paths(keep, value, path)
+    return found
+
+
+def tensors_in(value: Any, path: str = "") -> dict[str, Any]:
+    return {path: leaf for path, leaf in leaves_of(value, path) if kind_of(leaf)}
+
+
+def input_name(path: str) -> str:
+    """The name of a tensor in expressions and in reports' keys."""
+    return path.replace(".", "_")
+
+
+class Nest:
+    """An argument whose tensors are inputs of the case. It stands among the `args`, and is built anew for each call."""
+
+    def __init__(self, value: Any, path: str) -> None:
+        self.value, self.path = value, path
+        self.tensors = tensors_in(value, path)
+
+    def build(self, inputs: dict[str, Any]) -> Any:
+        """Take its tensors out of `inputs`."""
+        return map_with_paths(
+            lambda path, leaf: inputs.pop(input_name(path)) if kind_of(leaf) else leaf, self.value, self.path
+        )

@@ -1,0 +1,166 @@
+"""The parameters and buffers that PyTorch code reads beside its arguments: a module's, or those in a closure."""
+
+import copy
+import inspect
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import torch
+from torch.nn import Module
+from torch.nn.modules.module import register_module_forward_pre_hook
+
+from gaudit.records.errors import GauditError, Unsupported
+from gaudit.subjects.nests import input_name, map_with_paths, tensors_in
+from gaudit.subjects.user_code import users_frames
+
+
+class State:
+    """Modules, by the prefix of their paths, and loose tensors, by name. The `constant` paths are no inputs."""
+
+    def __init__(self, modules: Mapping[str, Module] = {}, loose: Mapping[str, torch.Tensor] = {}) -> None:
+        self.layers: dict[str, Module] = {}
+        self.parameters, self.buffers = dict(loose), dict[str, torch.Tensor]()
+        for prefix, module in modules.items():
+            self.layers |= module.named_modules(prefix=prefix)
+            self.parameters |= module.named_parameters(prefix)
+            self.buffers |= module.named_buffers(prefix)
+        self.paths: dict[str, str] = {}  # From the name of an input to the tensor that it sets.
+        for path, tensor in (self.parameters | self.buffers).items():
+            if torch.nn.parameter.is_lazy(tensor):
+                raise GauditError(f"the module's '{path}' has no shape yet", hint="give a lazy module its sizes")
+            if self.paths.setdefault(name := input_name(path), path) != path:
+                raise GauditError(f"the module's '{self.paths[name]}' and '{path}' would both be named '{name}'")
+        self.constant: Collection[str] = ()
+
+    @property
+    def inputs(self) -> dict[str, torch.Tensor]:
+        """The floating-point parameters, by path."""
+        return {
+            path: each
+            for path, each in self.parameters.items()
+            if each.is_floating_point() and path not in self.constant
+        }
+
+    @contextmanager
+    def holding(
+        self, values: Mapping[str, torch.Tensor], convert: Callable[[torch.Tensor], torch.Tensor]
+    ) -> Iterator[None]:
+        """Give the tensors these values, by path, and the others a converted copy of their own. Then put all back.
+
+        The tensors themselves stay in place, since checkpoints and adjoint solvers read them in the backward pass.
+        """
+        with ExitStack() as stack:
+            for layer in self.layers.values():
+                _put_back_later(stack, layer)
+            for path, tensor in (self.parameters | self.buffers).items():
+                stack.callback(_set, tensor, tensor.data, tensor.grad if tensor.is_leaf else None)
+                _set(tensor, values[path].detach() if path in values else convert(tensor.detach().clone()), None)
+            yield
+
+    @contextmanager
+    def replacing(self, path: str | None, tensor: torch.Tensor | None) -> Iterator[None]:
+        """Put another tensor in the place of a parameter, as forward mode must for its tangent."""
+        with ExitStack() as stack:
+            if path:
+                old = self.parameters[path]
+                places = [
+                    (layer, key)
+                    for layer in self.layers.values()
+                    for key, each in layer._parameters.items()
+                    if each is old
+                ]
+                if not places:
+                    raise Unsupported(f"forward mode cannot reach {path}, which lies in a closure")
+                for layer, key in places:
+                    stack.callback(layer._parameters.__setitem__, key, old)  # type: ignore[arg-type]
+                    layer._parameters[key] = tensor  # type: ignore[assignment]
+            yield
+
+
+def _set(tensor: torch.Tensor, data: torch.Tensor, gradient: torch.Tensor | None) -> None:
+    tensor.grad, tensor.data = None, data
+    tensor.grad = gradient
+
+
+def _put_back_later(stack: ExitStack, layer: Module) -> None:
+    """A forward pass may set attributes and buffers anew, such as a cached table."""
+    for table in (vars(layer), layer._buffers):
+        if isinstance(table, dict):  # TorchScript keeps its own.
+            stack.callback(table.update, dict(table))
+            stack.callback(table.clear)
+
+
+def private_copy(module: Module) -> Module:
+    # `deepcopy` refuses a tensor with a history, such as an activation that the module kept.
+    kept = (value for part in module.modules() for value in vars(part).values() if isinstance(value, torch.Tensor))
+    with users_frames():
+        other = copy.deepcopy(module, {id(tensor): tensor.detach().clone() for tensor in kept if not tensor.is_leaf})
+    for parameter in other.parameters():
+        if not parameter.is_leaf:  # TorchScript copies them by a differentiable clone.
+            parameter.detach_().requires_grad_()
+    return other
+
+
+def state_reached(function: Callable[..., Any], positional: Iterable[Any], keywords: Mapping[str, Any]) -> State:
+    """Call the function once, and see which modules it runs and on which leaves its result depends."""
+    own = State({"": function} if isinstance(function, Module) else {})
+    called: dict[Module, None] = dict.fromkeys(
+        filter(lambda each: isinstance(each, Module), [function, getattr(function, "__self__", None)])
+    )  # type: ignore[arg-type]
+    arguments, named = map_with_paths(_detached, (list(positional), dict(keywords)))
+    results = {}
+    with ExitStack() as stack, torch.inference_mode(False), torch.enable_grad():
+        protected = set[Module]()
+
+        def protect(module: Module, _: object = None) -> None:
+            if module not in protected:
+                called[module] = None
+                protected.update(module.modules())
+                stack.enter_context(State({"": module}).holding({}, lambda same: same))
+
+        for module in list(called):
+            protect(module)
+        stack.enter_context(register_module_forward_pre_hook(protect))
+        with suppress(Exception):  # The audit meets it again, and reports it.
+            results = tensors_in(function(*arguments, **named))
+    roots = [each for each in called if not any(each is not other and each in set(other.modules()) for other in called)]
+    roots = [each for each in roots if each is function or [*each.parameters(), *each.buffers()] or each._modules]
+    names = _names_in_scope(function)
+    modules = {
+        "" if len(roots) == 1 or each is function else names.get(id(each), f"module{at}"): each
+        for at, each in enumerate(roots)
+    }
+    known = {id(each) for module in roots for each in module.parameters()}
+    nodes = nodes_behind([getattr(each, "grad_fn", None) for each in results.values()])
+    leaves = [node.variable for node in nodes if hasattr(node, "variable") and id(node.variable) not in known]
+    loose = {names.get(id(leaf), f"parameter{at}"): leaf for at, leaf in enumerate(leaves)}
+    return State(modules, loose) if loose or len(roots) != isinstance(function, Module) else own
+
+
+def _detached(path: str, value: Any) -> Any:
+    """A deep copy keeps the strides."""
+    return copy.deepcopy(value.detach()) if isinstance(value, torch.Tensor) else value
+
+
+def _names_in_scope(function: Callable[..., Any]) -> dict[int, str]:
+    """What the function calls the objects that it closes over."""
+    if isinstance(function, partial):
+        return {id(value): name for name, value in function.keywords.items()} | _names_in_scope(function.func)
+    if not (inspect.isfunction(function) or inspect.ismethod(function)):
+        return {}
+    scope = inspect.getclosurevars(function)
+    variables = {**scope.globals, **scope.nonlocals}
+    inner = {id(tensor): path for path, tensor in tensors_in(variables).items()}
+    return inner | {id(value): name for name, value in variables.items()}
+
+
+def nodes_behind(pending: list[Any]) -> list[Any]:
+    """All the nodes of autograd's graph that these lead to."""
+    found: dict[Any, None] = {}
+    while pending:
+        if (node := pending.pop()) is not None and node not in found:
+            found[node] = None
+            pending.extend(earlier for earlier, _ in node.next_functions)
+    return list(found)

@@ -46,6 +46,8 @@ def check(
     dims: Mapping[str, int] | None = None,
     inputs: Mapping[str, PathLike] | None = None,
     wrt: str | Iterable[str] = (),
+    wide: str | Iterable[str] = (),
+    same_as: PathLike | None = None,
     repro: PathLike | None = None,
     timeout: float = 300.0,
     max_memory: int | str | None = None,

@@ -1,5 +1,6 @@
 """The inputs of an ONNX model: given, read from its test data, or generated so that they make sense."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import product
@@ -15,6 +16,7 @@ from gaudit.build.problem import Input, Problem
 from gaudit.build.recording import Recording, record
 from gaudit.build.spec_inputs import is_left_to_chance, make_input
 from gaudit.onnx_import import Model, load_model, read_test_data
+from gaudit.onnx_import.widths import is_named
 from gaudit.records.case import Case, TensorSpec
 from gaudit.records.dtypes import INTEGERS, PRECISIONS, Array, Shape, round_to, widen
 from gaudit.records.errors import GauditError, LimitExceeded, Location, Refusal, did_you_mean
@@ -224,6 +226,12 @@ def _check_names(case: Case, model: Model) -> None:
         if name not in names and not case.loss:
             where = (spec and spec.location) or place
             raise GauditError(f"the model has no input or initializer '{name}'", where, did_you_mean(name, names))
+    nodes = [name for name, _ in model.main.body.walk()]
+    for pattern in case.wide:
+        # The nodes of a function or of a loop's trips have names only once they run, after that of the outer node.
+        if not any(is_named(name, [pattern, re.split(r"(\[\d+\])? > ", pattern)[0]]) for name in nodes):
+            where = case.places.get("wide", place)
+            raise GauditError(f"wide: '{pattern}' matches no node of the model", where, did_you_mean(pattern, nodes))
     axes = [name for each in model.inputs for name in dynamic_axes(each).values()]
     for name in case.dims:
         if name not in axes:

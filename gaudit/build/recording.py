@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gaudit.build.problem import Problem
 from gaudit.build.tensors import lay_out
@@ -11,6 +11,10 @@ from gaudit.expressions import Interpreter, evaluate, name_among
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, OutputKey, Source
 from gaudit.records.errors import GauditError, Location, did_you_mean
+
+if TYPE_CHECKING:
+    from gaudit.onnx_import import Model
+    from gaudit.onnx_import.recorder import Watch
 
 
 class Recording(NamedTuple):
@@ -25,7 +29,7 @@ class Recording(NamedTuple):
         return {name: self.outputs[name] for name in names}
 
 
-def record(problem: Problem, source: Source | None = None) -> Recording:
+def record(problem: Problem, source: Source | None = None, watch: "Watch | None" = None) -> Recording:
     """Record the case's graph or model, or `source` in its place, and then its loss."""
     case, graph = problem.case, Graph()
     inputs = {}
@@ -35,9 +39,9 @@ def record(problem: Problem, source: Source | None = None) -> Recording:
             values = lay_out(values, values.dtype.name, each.layout)
         is_constant = each.is_weight and name not in problem.wrt
         inputs[name] = as_tensor(values) if is_constant else graph.input(name, values, each.dtype)
-    scope = {**case.params, **dict.fromkeys(problem.order), **inputs}
 
     if source := source or case.graph:
+        scope = {**case.params, **dict.fromkeys(problem.order), **inputs}
         interpreter = Interpreter(source, scope, graph, problem.dtype)
         outputs, calls = interpreter.run()
         if not case.loss:
@@ -45,13 +49,22 @@ def record(problem: Problem, source: Source | None = None) -> Recording:
         loss, calls = interpreter.run_next(case.loss, names_for_loss(case, outputs))
         return Recording(graph, inputs, loss, outputs, calls)
 
+    assert problem.model
+    return run_model(problem, problem.model, inputs, graph, watch)
+
+
+def run_model(
+    problem: Problem, model: "Model", inputs: dict[str, Tensor], graph: Graph, watch: "Watch | None" = None
+) -> Recording:
+    """Record a model, and then the case's loss."""
     from gaudit.onnx_import import record_model
 
-    assert problem.model
-    outputs = record_model(problem.model, inputs, graph, seed=case.seed, dtype=case.dtype)
+    case = problem.case
+    outputs = record_model(model, inputs, graph, seed=case.seed, dtype=case.dtype, wide=case.wide, watch=watch)
     if not case.loss:
         return Recording(graph, inputs, outputs, outputs, None)
-    loss, _ = evaluate(case.loss, with_identifiers(scope | names_for_loss(case, outputs)), graph, problem.dtype)
+    scope = {**case.params, **dict.fromkeys(problem.order), **inputs, **names_for_loss(case, outputs)}
+    loss, _ = evaluate(case.loss, with_identifiers(scope), graph, problem.dtype)
     return Recording(graph, inputs, loss, outputs, None)
 
 

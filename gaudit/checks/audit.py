@@ -102,6 +102,7 @@ def _fail_for_raising(ledger: Ledger, error: BackwardError) -> None:
 def _check_model(ledger: Ledger, truth: Truth) -> tuple[tuple[Depth, ...], dict[str, Array]]:
     """Ask what only a model raises. Return the size of the gradient along its depth, and its literals' gradients."""
     from gaudit.checks.explain.branches import note_tied_conditions
+    from gaudit.checks.explain.shared_weights import shared_weights
     from gaudit.checks.flow import profile_of
     from gaudit.checks.literals import check_literals
 
@@ -109,6 +110,7 @@ def _check_model(ledger: Ledger, truth: Truth) -> tuple[tuple[Depth, ...], dict[
     assert isinstance(function, GraphFunction)
     has_literals = not problem.case.subject and any(each.is_literal for each in problem.inputs.values())
     note_tied_conditions(ledger, function)
+    ledger.note(*shared_weights(problem))
     return profile_of(function), check_literals(ledger, truth) if has_literals else {}
 
 

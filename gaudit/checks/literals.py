@@ -30,10 +30,21 @@ def check_literals(ledger: Ledger, truth: Truth) -> dict[str, Array]:
     gradients = {name: each for name, each in second.stated_gradients.items() if name in verified}
     ledger.note(*_nan_if_trained(problem, own))
     if others := [name for name in problem.wrt if name not in gradients]:
-        names = first_few(others, _NAMED)
+        names = first_few([_described(problem, name) for name in others], _NAMED)
         message = f"no gradient is checked for {names}: a model need not be smooth in a mask, an exponent or the like"
         ledger.note(Finding("unchecked", "note", message))
     return gradients
+
+
+def _described(problem: Problem, name: str) -> str:
+    """A name such as `val_36` tells nothing, so say what it holds and which node reads it."""
+    assert problem.model
+    values = problem.inputs[name].values
+    reader = next((node for _, node in problem.model.main.body.walk() if name in node.inputs), None)
+    if not (reader and problem.inputs[name].is_weight):
+        return name
+    what = f"the number {values.item():.4g}" if values.size == 1 else f"a constant of shape {list(values.shape)}"
+    return f"{name} ({what} in the {reader.op_type} node {reader.name})"
 
 
 def _nan_if_trained(problem: Problem, own: Ledger) -> Iterator[Finding]:

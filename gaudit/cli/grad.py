@@ -1,6 +1,7 @@
 """`gaudit grad`."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,25 +10,27 @@ import click
 from gaudit.cli import terminal
 from gaudit.cli.helping import Command
 from gaudit.cli.options import CHANGING_CASES, PATHS, RUNNING, SELECTING, TOLERANCES, read_options
-from gaudit.cli.outputs import output_options, plan_outputs
+from gaudit.cli.outputs import Output, output_options, plan_outputs
 from gaudit.records.errors import GauditError
 
 if TYPE_CHECKING:
     from gaudit.records.dtypes import Array
+    from gaudit.records.options import Options
     from gaudit.records.results import CaseResult
-    from gaudit.run.task import Outcome
+    from gaudit.run.task import Job, Outcome
 
-_FORMATS = {".npz": "npz", ".safetensors": "safetensors", ".json": "json", ".txt": "text"}
+_FORMATS = {".npz": "npz", ".safetensors": "safetensors", ".json": "json", ".txt": "text", ".onnx": "onnx"}
 _MOST_NAMED = 10
 
 
 @click.command(
     cls=Command,
     params=[PATHS, *output_options(_FORMATS, "the values"), *SELECTING, *CHANGING_CASES, *TOLERANCES, *RUNNING],
-    short_help="Write verified reference values for your own tests.",
+    short_help="Write verified reference values, or the gradient as a model.",
     examples={
         "gaudit grad conv.yaml": "Print the inputs, the output and the gradients.",
         "gaudit grad conv.yaml --dtype float32 -o conv.safetensors": "Write them for a test in Rust or C++.",
+        "gaudit grad model.onnx --dim batch=8 -o grad.onnx": "Write a model that computes the gradient.",
     },
     epilog="The exit status is that of 'gaudit check'.",
 )
@@ -36,27 +39,70 @@ def grad(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], *
 
     The keys are input.NAME, upstream, output and grad.NAME, with CASE/ in front when there are several cases. Nothing
     is written for a case that does not pass, and standard error says why.
+
+    To FILE.onnx it writes, for one case, a model that takes the inputs and upstream, and gives the outputs and
+    NAME_grad. That holds at any inputs of the same shapes, and is audited at fresh ones before it is kept.
     """
-    from gaudit.cli.running import require_cases, run_with_progress, tell_report
+    options, verbosity = read_options(given)
+    outputs = plan_outputs(files, format, _FORMATS, paths, options)
+    status = 0
+    for output in outputs:
+        if output.format == "onnx":
+            status = status or _write_model(output, paths, options, verbosity)
+    if not status and (others := [output for output in outputs if output.format != "onnx"]):
+        status = _write_values(others, paths, options, verbosity)
+    return status
+
+
+def _write_values(outputs: Sequence[Output], paths: Sequence[Path], options: "Options", verbosity: int) -> int:
     from gaudit.report.values import encode_values
     from gaudit.run.jobs import compute_reference
 
-    options, verbosity = read_options(given)
-    outputs = plan_outputs(files, format, _FORMATS, paths, options)
-    report, outcomes = run_with_progress(compute_reference, paths, options, verbosity)
-    require_cases(report, options)
-
-    left_out = [outcome.result for outcome in outcomes if outcome.product is None]
-    if left_out or verbosity > 0:
-        tell_report(report, verbosity)
-    _tell_left_out(left_out)
-
+    status, outcomes = _run(compute_reference, paths, options, verbosity)
     if values := _keyed(outcomes):
         for output in outputs:
             output.write(encode_values(values, output.format))
             if output.path is not None and verbosity >= 0:
                 _tell_line(f"wrote {len(values)} tensors to {output.path}")
-    return report.exit_status
+    return status
+
+
+def _write_model(output: Output, paths: Sequence[Path], options: "Options", verbosity: int) -> int:
+    from gaudit.run.drafts import drafted, keep, require_one_case
+    from gaudit.run.jobs import write_gradient
+
+    if output.path is None or (output.path.exists() and not output.path.is_file()):
+        raise GauditError("a model is audited after it is written, so it needs a file", hint="give -o FILE.onnx")
+    require_one_case(output.path, paths, options)
+    with drafted(output.path) as draft:
+        status, outcomes = _run(partial(write_gradient, draft), paths, options, verbosity)
+        if outcomes[0].product:
+            keep(draft, output.path)
+            if verbosity >= 0:
+                sizes = [f"{axis}={size}" for axis, size in outcomes[0].result.chosen.items() if size.isdecimal()]
+                _tell_line(
+                    f"wrote the gradient to {output.path}" + (f", for {', '.join(sizes)} alone" if sizes else "")
+                )
+    return status
+
+
+def _run(job: "Job", paths: Sequence[Path], options: "Options", verbosity: int) -> tuple[int, list["Outcome"]]:
+    """Do the job, and tell what stands in the way of writing, or changes the meaning of what is written."""
+    from gaudit.cli.running import require_cases, run_with_progress, tell_report
+
+    report, outcomes = run_with_progress(job, paths, options, verbosity)
+    require_cases(report, options)
+    left_out = [outcome.result for outcome in outcomes if outcome.product is None]
+    if left_out or verbosity > 0:
+        tell_report(report, verbosity)
+    elif verbosity == 0:
+        notes = [each.message for result in report.cases for each in result.findings if each.code == "shared-weight"]
+        for message in notes[:_MOST_NAMED]:
+            _tell_line(f"note: {message}")
+        if len(notes) > _MOST_NAMED:
+            _tell_line(f"-v shows {len(notes) - _MOST_NAMED} more such notes")
+    _tell_left_out(left_out)
+    return report.exit_status, outcomes
 
 
 def _tell_left_out(results: Sequence["CaseResult"]) -> None:

@@ -60,11 +60,20 @@ def plan_outputs(
             outputs.append(Output(None, format or "text"))
             continue
         require_writable(file)
-        if file.suffix.lower() in SUFFIXES and os.path.isfile(file):
+        if file.suffix.lower() in SUFFIXES and os.path.isfile(file) and not _is_earlier_gradient(file, formats):
             raise GauditError("the output would overwrite a spec or a model", Location(str(file)))
         outputs.append(Output(file, format or _format_of(file, formats)))
     refuse_to_overwrite([output.path for output in outputs if output.path], paths, options)
     return outputs or [Output(None, format or "text")]
+
+
+def _is_earlier_gradient(file: Path, formats: Mapping[str, str]) -> bool:
+    """The command that writes gradient models may replace one."""
+    if formats.get(file.suffix.lower()) != "onnx":
+        return False
+    from gaudit.onnx_export import is_written_by_gaudit
+
+    return is_written_by_gaudit(file)
 
 
 def _format_of(file: Path, formats: Mapping[str, str]) -> str:

@@ -128,6 +128,8 @@ class Graph:
         self.values: list[Array] = []
         self.inputs: dict[int, str] = {}
         self.stored: dict[int, str] = {}  # The dtype in which a real kernel would store this node's value.
+        # Who has fixed a path, a shape or a setting by the value of which node. None stands for a random draw.
+        self.settled: list[tuple[Origin, int | None]] = []
         self.origin = Origin("input")  # Stamped on each new node; whoever records sets it.
         self._elements = 0
 
@@ -213,6 +215,12 @@ class Tensor:
     def value(self) -> Array:
         """The recorded value. What is decided from it is fixed in the graph, and no replay decides it anew."""
         return self.batched[0, ...]
+
+    def settle(self) -> Array:
+        """Return the recorded value, to decide what is recorded next. The graph then holds only at that value."""
+        if self.graph:
+            self.graph.settled.append((self.graph.origin, self.index))
+        return self.value
 
     @property
     def ndim(self) -> int:

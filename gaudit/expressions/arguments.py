@@ -138,7 +138,7 @@ def _fit(value: Any, annotation: Any) -> Any:
         plain_first = sorted(options, key=lambda option: option is Tensor)
         return next((fitted for option in plain_first if (fitted := _fit(value, option)) is not _MISFIT), _MISFIT)
     if isinstance(value, Tensor) and (value.graph is None or not value.is_float) and Tensor not in options:
-        value = value.value.tolist()  # It has no gradient to lose, so it can stand for a setting.
+        value = value.settle().tolist()  # It has no gradient to lose, so it can stand for a setting.
     if origin is Literal:
         return value if isinstance(value, int | float | str | None) and value in options else _MISFIT
     if origin is Sequence:

@@ -274,7 +274,7 @@ class Interpreter:
 
 def _slice_bound(value: Any) -> int | None:
     if isinstance(value, Tensor) and not value.ndim and not value.is_float:
-        return int(value.value)
+        return int(value.settle())
     if not isinstance(value, int | None):
         raise Refusal(f"a slice takes integers, not {arguments.describe_value(value)}")
     return value

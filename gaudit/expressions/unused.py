@@ -17,7 +17,7 @@ _DECIMAL_COMMA = re.compile(r"(?<![\w.])(\d+),(\d+)")
 
 def unused_findings(case: Case) -> list[Finding]:
     """Return an `unused` warning for each such slip in the case's expressions. Nothing is computed."""
-    graphs = [source for source in (case.graph, case.loss, case.same_as) if source]
+    graphs = [source for source in (case.graph, case.loss, case.second_graph) if source]
     stated = (*case.inputs.values(), *case.upstream.values(), *case.expect.output.values(), *case.expect.grad.values())
     others = [each.fill if isinstance(each, TensorSpec) else each for each in stated]
     others += case.subject.formulas.values() if case.subject else ()

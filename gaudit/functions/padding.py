@@ -52,7 +52,7 @@ def _integer_pairs(values: Any, rank: int, name: str) -> list[Pair]:
     tensor = as_tensor(values)
     if tensor.size and (tensor.is_float or tensor.value.min() < 0):
         raise Refusal(f"'{name}' must hold integers that are not negative")
-    return [(int(before), int(after)) for before, after in _per_side(tensor, rank, name).value]
+    return [(int(before), int(after)) for before, after in _per_side(tensor, rank, name).settle()]
 
 
 def _odd_margins(x: Tensor, width: Pair, mode: Any) -> list[Tensor]:

@@ -13,6 +13,7 @@ from gaudit.engine.scan import cumprod
 from gaudit.functions.axes import Axes, count_over, merge_at_end, reduced_axes, reduced_shape
 from gaudit.functions.piecewise import as_float, as_kind_of, as_number, cast_if_given, maximum, minimum
 from gaudit.functions.registry import Sample, function, sample
+from gaudit.functions.rounding import suits_the_values
 from gaudit.functions.spellings import keepdims_after_axis, unbiased_after_axis
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import Refusal
@@ -77,7 +78,7 @@ def dominant_terms(terms: Tensor, total: Tensor, axes: tuple[int, ...]) -> tuple
 
     They are constants and not choices, so they make no kink: use them only to pick between equal formulas.
     """
-    dominant = np.asarray(terms.value > _DOMINANT_SHARE * total.value)
+    dominant = np.asarray(terms.value > _DOMINANT_SHARE * total.value) & suits_the_values.get()
     return dominant, ~dominant & dominant.any(axes, keepdims=True)
 
 

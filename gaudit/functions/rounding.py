@@ -1,9 +1,26 @@
 """Telling the rounding bound about errors that honest kernels make and a composition here does not."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 from gaudit.engine import Operand, Tensor, as_tensor
 from gaudit.engine.elementwise import coarse
 from gaudit.functions.registry import working_dtype
 from gaudit.records.dtypes import FLOAT64, PRECISIONS
+
+# Whether a function may pick, among equal formulas, the one that keeps most digits at the recorded values.
+suits_the_values = ContextVar("suits_the_values", default=True)
+
+
+@contextmanager
+def for_any_input() -> Iterator[None]:
+    """Record only formulas that are sound far from the recorded values too."""
+    token = suits_the_values.set(False)
+    try:
+        yield
+    finally:
+        suits_the_values.reset(token)
 
 
 def wide_rounding() -> float:

@@ -67,7 +67,7 @@ def _flat_ids(index: Tensor, sizes: Shape) -> Tensor:
     if index.shape != sizes:
         raise Refusal(f"a mask of shape {list(index.shape)} does not match axes of sizes {list(sizes)}")
     # A graph's shapes are fixed, so the count is too. Sorting keeps the mask among the result's choices.
-    return choices.argsort(~ravel(index))[: int(index.value.sum())]
+    return choices.argsort(~ravel(index))[: int(index.settle().sum())]
 
 
 def _advanced(x: Tensor, paired: list[tuple[Any, Shape]]) -> Tensor:

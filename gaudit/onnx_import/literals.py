@@ -86,10 +86,15 @@ def _is_setting(main: Function, node: Node, position: int) -> bool:
     return operator is not None and operator.reads_once(position)
 
 
+def signature_of(graph: GraphProto) -> str | None:
+    """The list of inputs, parameters and buffers that PyTorch's dynamo exporter leaves in a model."""
+    signature = next((entry.value for entry in graph.metadata_props if entry.key == _SIGNATURE), None)
+    return signature if isinstance(signature, str) else None
+
+
 def _parameters(graph: GraphProto) -> set[str] | None:
     """The values that come from a parameter, where PyTorch's exporter has recorded which do."""
-    signature = next((entry.value for entry in graph.metadata_props if entry.key == _SIGNATURE), None)
-    if not isinstance(signature, str):
+    if (signature := signature_of(graph)) is None:
         return None
     parameters = set(re.findall(r"PARAMETER target='(.*)'", signature))
     for value in graph.value_info:  # In the order of their computation.

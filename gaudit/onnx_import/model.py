@@ -11,6 +11,7 @@ from onnx import ModelProto, TensorShapeProto, ValueInfoProto
 from gaudit.onnx_import.files import blaming, read_proto
 from gaudit.onnx_import.literals import literals
 from gaudit.onnx_import.program import Function, FunctionKey, function_key, parse_function, parse_graph, parse_opsets
+from gaudit.onnx_import.sharing import merged_weights
 from gaudit.onnx_import.tensors import dtype_of
 from gaudit.onnx_import.validation import validate
 from gaudit.records.dtypes import PRECISIONS, Array
@@ -31,6 +32,7 @@ class Model:
     main: Function
     functions: Mapping[FunctionKey, Function]
     literals: Mapping[str, bool]  # The initializers that look like constants, and whether each is known to be one.
+    merged: Mapping[str, list[str]]  # The further parameters that an initializer stands for.
 
     @property
     def initializers(self) -> dict[str, Array]:
@@ -79,7 +81,8 @@ def parse_model(proto: ModelProto, path: Path) -> Model:
     functions = {key: found._replace(opsets={**main.opsets, **found.opsets}) for key, found in functions.items()}
     validate(main, functions)
     inputs = {value.name: _model_input(value) for value in proto.graph.input if value.name in main.body.inputs}
-    return Model(path, list(inputs.values()), main, functions, literals(proto.graph, main))
+    constants, merged = literals(proto.graph, main), merged_weights(proto.graph, main.body)
+    return Model(path, list(inputs.values()), main, functions, constants, merged)
 
 
 def _model_input(value: ValueInfoProto) -> ModelInput:

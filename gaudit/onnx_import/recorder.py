@@ -2,7 +2,7 @@
 
 import zlib
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
@@ -17,6 +17,7 @@ from gaudit.onnx_import.program import Body, Function, Node, Opsets, Reference
 from gaudit.onnx_import.registry import FIRST_OPSET, find
 from gaudit.onnx_import.schemas import schema_of
 from gaudit.onnx_import.values import Typed, Value, constant
+from gaudit.onnx_import.widths import Wide, Widths
 from gaudit.records.dtypes import PRECISIONS, Array, round_to
 from gaudit.records.errors import GauditError, LimitExceeded, Location, Refusal
 
@@ -60,6 +61,8 @@ class Call:
         return {name: value for name, value in resolved.items() if value is not None}
 
     def random(self) -> np.random.Generator:
+        if self.recorder.graph:
+            self.recorder.graph.settled.append((self.origin, None))
         name = f"{self.scope.path}{self.node.name} {self.node.outputs}"
         return np.random.default_rng([self.recorder.seed % 2**64, zlib.crc32(name.encode())])
 
@@ -92,14 +95,14 @@ class Call:
 class Recorder:
     """One run of a model. With no `graph`, its values are only computed."""
 
-    def __init__(self, model: Model, graph: Graph | None, seed: int, dtype: str | None, watch: Watch | None) -> None:
+    def __init__(self, model: Model, graph: Graph | None, seed: int, widths: Widths, watch: Watch | None) -> None:
         self.model = model
         self.graph = graph
         self.seed = seed
-        self.dtype = dtype
+        self.widths = widths
         self.watch = watch
         self._nodes_run = 0
-        self._joined: dict[Tensor, Tensor] = {}
+        self._joined: dict[tuple[Tensor, str], Tensor] = {}
 
     def run(self, body: Body, scope: Scope) -> list[Value]:
         for node in body.nodes:
@@ -138,13 +141,16 @@ class Recorder:
             raise LimitExceeded(f"with its loops and functions unrolled, the model runs over {MAX_NODES_RUN:,} nodes")
         self.stamp(call.origin)
         fused = call.scope.fused
-        results = self._apply(call, inputs if fused else self._join_constants(inputs))
+        wide = self.widths.of_node(call.node, inputs)
+        results = self._apply(call, inputs if fused else self._join_constants(call, inputs, wide))
         if any(call.node.outputs[len(results) :]):
             raise Refusal(f"it has {call.outputs} outputs, and gives {len(results)}")
         if self.graph and not fused:
-            for result in results:
+            for position, result in enumerate(results):
                 if isinstance(result, Typed) and result.dtype in PRECISIONS:
-                    self.graph.store(result.tensor, self.dtype or result.dtype)
+                    result, own = self.widths.follow(call.node, inputs, result, wide)
+                    self.graph.store(result.tensor, self.widths.stored_as(call.origin.name, result.dtype, own))
+                    results[position] = result
         return results
 
     def _apply(self, call: Call, inputs: list[Value]) -> list[Value]:
@@ -167,23 +173,26 @@ class Recorder:
             return call.run_function(function, inputs, attributes, call.origin)[: call.outputs]
         raise Refusal(f"it needs the operator {node.op_type}, which gaudit does not support")
 
-    def _join_constants(self, inputs: list[Value]) -> list[Value]:
+    def _join_constants(self, call: Call, inputs: list[Value], wide: Wide | None) -> list[Value]:
         """Record the constants that their type cannot hold, where they meet recorded values.
 
         A run in that type then rounds them too: an epsilon that float16 flushes to zero is a common cause of NaN.
         """
         if not self.graph or not any(isinstance(value, Typed) and value.tensor.graph for value in inputs):
             return inputs
-        return [self._joined_to(self.graph, value) if isinstance(value, Typed) else value for value in inputs]
+        return [
+            self._joined_to(self.graph, value, self.widths.stored_as(call.origin.name, value.dtype, wide))
+            if isinstance(value, Typed) and not value.tensor.graph and value.dtype in PRECISIONS
+            else value
+            for value in inputs
+        ]
 
-    def _joined_to(self, graph: Graph, value: Typed) -> Typed:
-        tensor, dtype = value.tensor, self.dtype or value.dtype
-        if tensor.graph or value.dtype not in PRECISIONS:
-            return value
-        if tensor not in self._joined:
-            self._joined[tensor] = tensor if _is_exact_in(tensor.batched, dtype) else to_float(graph.adopt(tensor))
-            graph.store(self._joined[tensor], dtype)
-        return Typed(self._joined[tensor], value.dtype)
+    def _joined_to(self, graph: Graph, value: Typed, dtype: str) -> Typed:
+        tensor = value.tensor
+        if (key := (tensor, dtype)) not in self._joined:
+            self._joined[key] = tensor if _is_exact_in(tensor.batched, dtype) else to_float(graph.adopt(tensor))
+            graph.store(self._joined[key], dtype)
+        return Typed(self._joined[key], value.dtype)
 
 
 def _is_exact_in(values: Array, dtype: str) -> bool:
@@ -206,11 +215,13 @@ def record_model(
     *,
     seed: int,
     dtype: str | None = None,
+    wide: Collection[str] = (),
     watch: Watch | None = None,
 ) -> dict[str, Tensor]:
     """Run a model on `tensors`, which hold every input and initializer, and return its outputs.
 
-    Each result is marked in `graph.stored` with its own floating-point type, or with `dtype` in place of all of them.
+    Each result is marked in `graph.stored` with its own floating-point type, or with `dtype` in place of it, except where
+    a Cast keeps it wide, or its node is among the globs `wide`.
     `watch` sees each tensor of the main graph as it is computed. A sequence is returned as `NAME[0]`, `NAME[1]`...
     """
     with blaming(model.path), np.errstate(all="ignore"):
@@ -218,7 +229,10 @@ def record_model(
             raise GauditError(f"the model's input '{missing[0]}' has no value")
         values: dict[str, Value] = {name: Typed(as_kind(tensors[name], own), own) for name, own in model.dtypes.items()}
         scope = Scope(ChainMap(values), model.main.opsets, {})
-        results = Recorder(model, graph, seed, dtype, watch).run(model.main.body, scope)
+        weights = [
+            tensors[name] for name, each in model.initializers.items() if each.size > 1 and name not in model.literals
+        ]
+        results = Recorder(model, graph, seed, Widths(dtype, wide, weights), watch).run(model.main.body, scope)
     outputs: dict[str, Tensor] = {}
     for name, result in zip(model.outputs, results, strict=True):
         if isinstance(result, list):

@@ -122,7 +122,7 @@ def _argument(value: Value, parameter: inspect.Parameter) -> Any:
 def _plain_numbers(tensor: Tensor, wanted: Any, name: str) -> Any:
     if tensor.is_float:
         tensor = stop_gradient(tensor)  # A node that marks where the gradient ends, so that a report can name it.
-    numbers = tensor.value.reshape(-1).tolist()
+    numbers = tensor.settle().reshape(-1).tolist()
     if wanted in (Ints, Floats):
         return list(map(int if wanted == Ints else float, numbers))
     if len(numbers) != 1:

@@ -41,6 +41,7 @@ CHANGING_CASES = [
     Option("dims", "--dim", "Size a model's dynamic axis.", "NAME=N", values.dimension, values.pair_text, dict),
     Option("inputs", "--input", "Read an input from a file.", "NAME=FILE", values.input_file, values.pair_text, dict),
     Option("wrt", "--wrt", "Differentiate only these inputs and initializers.", "GLOB", values.text, gathers=tuple),
+    Option("wide", "--wide", "Keep these nodes of a model in float32.", "GLOB", values.text, gathers=tuple),
     Option(
         "allow_code",
         "--allow-code",
@@ -68,6 +69,9 @@ AUDITING = [
         "T",
         values.arithmetic,
         offers=("tf32", "bfloat16", "float16", "float8_e4m3fn", "float8_e5m2"),
+    ),
+    Option(
+        "same_as", "--same-as", "A second model that must give the same outputs and gradients.", "FILE", values.path
     ),
     Option("device", "--device", "Where a torch or jax subject runs, such as cuda:0.", "NAME", str),
     Option("edges", "--edges", "Also audit at awkward inputs: zeros, ties, kinks, huge and tiny values, odd layouts."),

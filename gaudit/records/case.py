@@ -102,10 +102,11 @@ class Case(NamedTuple):
     loss: Source | None = None
     wrt: tuple[str, ...] | None = None
     dtype: str | None = None  # None is float64 for a graph, and its own types for a model.
+    wide: tuple[str, ...] = ()  # Globs of the nodes of a model that stay in float32.
     compute: str | None = None  # The coarsest arithmetic inside the subject.
     upstream: Mapping[OutputKey | None, Stated] = {}
     expect: Expect = Expect()
-    same_as: Source | None = None
+    same_as: Source | Path | None = None  # A second graph, or a second model.
 
     subject: SubjectSpec | None = None
     reference: SubjectSpec | None = None
@@ -130,6 +131,10 @@ class Case(NamedTuple):
     strict: bool = False  # Whether a warning fails the case.
     allow_code: bool = False
     max_memory: int | None = None  # Bytes.
+
+    @property
+    def second_graph(self) -> Source | None:
+        return self.same_as if isinstance(self.same_as, Source) else None
 
     @property
     def id(self) -> str:

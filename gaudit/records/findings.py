@@ -28,6 +28,7 @@ GRADIENT_CODES = {
     "mismatch": "is wrong in a way that has no better name",
     "blocked": "never reaches this input",
     "unchecked": "could not be judged at some components",
+    "shared-weight": "is the sum for weights that the exporter merged, or a part for one that it split",
     "unused": "is that of a graph with a line that nothing reads, or with an output that is a bare number",
 }
 

@@ -23,6 +23,8 @@ class Options(NamedTuple):
     dims: Mapping[str, int] = {}
     inputs: Mapping[str, Path] = {}
     wrt: tuple[str, ...] = ()
+    wide: tuple[str, ...] = ()
+    same_as: Path | None = None
     repro: Path | None = None
     timeout: float = 300.0
     max_memory: int | None = None

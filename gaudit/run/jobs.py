@@ -25,6 +25,13 @@ def compute_reference(case: Case) -> Outcome:
     return Outcome(*reference_values(case))
 
 
+def write_gradient(path: Path, case: Case) -> Outcome:
+    from gaudit.checks.gradient_model import write_gradient_model
+
+    result = write_gradient_model(case, path)
+    return Outcome(result, path if result.verdict == "pass" else None)
+
+
 def trace_flow(case: Case) -> Outcome:
     from gaudit.checks.flow import flow
 

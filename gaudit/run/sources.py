@@ -55,6 +55,8 @@ def _code_of(party: SubjectSpec) -> Iterator[Path]:
 def _models_of(case: Case) -> Iterator[Path]:
     if case.onnx:
         yield case.onnx
+    if isinstance(case.same_as, Path):
+        yield case.same_as
     if case.subject and case.subject.kind == "onnx":
         yield case.subject.folder / str(case.subject.target)
 

@@ -1,6 +1,8 @@
 """The keys of a case."""
 
-from gaudit.records.case import OutputKey, Tolerance
+from pathlib import Path
+
+from gaudit.records.case import OutputKey, Source, Tolerance
 from gaudit.records.dtypes import ARITHMETICS, PRECISIONS
 from gaudit.records.findings import GRADIENT_CODES
 from gaudit.spec import keys, subjects, tensors, values
@@ -16,6 +18,16 @@ _TOLERANCE_KEYS = {
     "rtol": Key(fixed(values.non_negative), keys.NUMBER, "The error allowed, relative to the reference. Default 0."),
     "atol": Key(fixed(values.non_negative), keys.NUMBER, "The absolute error allowed. Default 0."),
 }
+_SECOND_MODEL_KEYS = {"onnx": Key(fixed(tensors.read_path), keys.STRING, "The second model's file.")}
+
+
+def _read_second(node: Node) -> Source | Path:
+    if not isinstance(node.value, dict):
+        return values.expression(node)
+    wanted = "an expression, or {onnx: FILE}"
+    if not (fields := keys.read_keys(keys.known_keys(node, _SECOND_MODEL_KEYS, wanted), _SECOND_MODEL_KEYS, ())):
+        raise node.expected(wanted)
+    return Path(fields["onnx"])
 
 
 def _read_tolerance(node: Node) -> Tolerance:
@@ -102,6 +114,11 @@ CASE_KEYS = {
         words(PRECISIONS),
         "Inputs are rounded to it, and the subject runs in it. Default: float64, or a model's own types.",
     ),
+    "wide": Key(
+        fixed(_read_names),
+        one_or_list(keys.SCALAR),
+        "Globs of the nodes of a model that stay in float32 when it runs in half precision.",
+    ),
     "compute": Key(
         swept(values.arithmetic),
         words(ARITHMETICS),
@@ -109,7 +126,11 @@ CASE_KEYS = {
     ),
     "upstream": Key(tensors.read_upstream, tensors.PER_OUTPUT, "The gradient fed into the output. Default: ones."),
     "expect": Key(tensors.read_expect, object_of(tensors.EXPECT_KEYS), "The output, gradients or refusal to expect."),
-    "same_as": Key(swept(values.expression), keys.STRING, "A graph that must give the same output and gradients."),
+    "same_as": Key(
+        swept(_read_second),
+        any_of(keys.STRING, object_of(_SECOND_MODEL_KEYS)),
+        "A graph, or {onnx: FILE}, that must give the same output and gradients.",
+    ),
     "subject": Key(
         fixed(subjects.read_subject),
         subjects.SUBJECT_SCHEMA,

@@ -141,6 +141,7 @@ def _check_keys_are_used(own: list[str], fields: Mapping[str, Any], options: Opt
     has_framework = bool(options.subject) or any(runner.kind in FRAMEWORKS for runner in runners)
     needs = {
         "dims": ("onnx" in fields, "an 'onnx' model"),
+        "wide": ("onnx" in fields, "an 'onnx' model"),
         "args": (takes_arguments or bool(runners), "a 'subject' or 'reference'"),
         "init": (takes_arguments, "a 'subject' or 'reference' that is a module"),
         "modes": (has_framework, "a torch or jax 'subject'"),

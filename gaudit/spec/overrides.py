@@ -18,7 +18,8 @@ def apply_options(fields: dict[str, Any], options: Options) -> None:
     if options.subject is not None:
         _replace_subject(fields, options.subject)
     plain: dict[str, object] = {"seed": options.seed, "device": options.device, "compute": options.compute}
-    plain |= {"edges": options.edges or None, "wrt": options.wrt or None}
+    plain |= {"edges": options.edges or None, "wrt": options.wrt or None, "same_as": options.same_as}
+    plain["wide"] = options.wide if options.wide and "onnx" in fields else None
     for name, value in plain.items():
         if value is not None:
             fields[name] = value

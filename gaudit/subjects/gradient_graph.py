@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from gaudit.engine import Tensor, as_tensor
+from gaudit.engine import Graph, Tensor, as_tensor
 from gaudit.onnx_import import ModelInput, load_model, record_model
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.dtypes import Shape
@@ -21,6 +21,8 @@ class GradientGraphSubject(BackwardOnly):
         self.model = load_model(spec.folder / str(spec.target))
         uses_output = any(re.fullmatch(r"output(_\d+)?", each.name) for each in self.model.inputs)
         super().__init__("gradient graph", forward, uses_output)
+        # The gradient of a loss needs no upstream.
+        self.is_of_loss = bool(case.loss) and "upstream" not in self.model.dtypes
         self.seed = case.seed
         self.location = spec.location
 
@@ -37,8 +39,18 @@ class GradientGraphSubject(BackwardOnly):
         for declared in self.model.inputs:
             self._check_input(declared, offered)
         graph = upstreams[0].graph if upstreams else None
+        first = len(graph.nodes) if graph else 0
         results = record_model(self.model, offered, graph, seed=self.seed)
+        if graph:
+            self._leave_wide(graph, first)
+        if self.is_of_loss and upstreams and upstreams[0].size == 1:
+            results = {name: each * upstreams[0].reshape(()) for name, each in results.items()}
         return {name: results.get(name + _SUFFIX) for name in wrt}
+
+    def _leave_wide(self, graph: Graph, first: int) -> None:
+        """What the model casts to a wider type than its narrowest is not rounded to the case's dtype."""
+        narrowest = self.model.narrowest_float
+        graph.stored = {at: dtype for at, dtype in graph.stored.items() if at < first or dtype == narrowest}
 
     def _check_outputs(self, valid: Sequence[str]) -> None:
         # Further outputs do no harm, but a misspelt gradient would be taken for an absent one.

@@ -54,7 +54,7 @@ def cases_of_call(
 def _with_settings_in_scope(case: Case) -> Case:
     """Let the case's expressions read the settings that they name, as they read sweep variables."""
     stated = (*case.upstream.values(), *case.expect.output.values(), *case.expect.grad.values())
-    read = names_read(case.graph, case.loss, case.same_as, *(each for each in stated if isinstance(each, Source)))
+    read = names_read(case.graph, case.loss, case.second_graph, *(each for each in stated if isinstance(each, Source)))
     constants = {
         name: value.name if isinstance(value, DtypeArgument) else plain(value)
         for name, value in case.args.items()

@@ -21,6 +21,7 @@ def events(flow):
 
 
 def assert_quiet_pass(result):
-    remarks = [each.message for each in result.findings if "need not be smooth in a mask" not in each.message]
+    findings = [each for each in result.findings if each.code != "shared-weight"]  # New norms have equal weights.
+    remarks = [each.message for each in findings if "need not be smooth in a mask" not in each.message]
     assert (result.verdict, remarks) == ("pass", [])
     assert any(check.kind == "numeric" for check in result.checks)

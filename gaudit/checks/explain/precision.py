@@ -1,7 +1,10 @@
 """Does the graph itself survive its dtype?"""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+import shlex
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,14 +15,20 @@ from gaudit.checks.judge.tensor import Judgement
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.policy import MEANINGFUL, Rule
 from gaudit.checks.progress import announce
-from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.truth.graph_function import Graph
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Graph
-from gaudit.records.dtypes import FLOAT64, Precision
+from gaudit.records.dtypes import FLOAT64, PRECISIONS, Precision
 from gaudit.records.findings import Finding
 
 _ELEMENTS_FOR_TWO_RUNS = 1e7
 _DUST = 1e-12
+
+
+class _Effect(NamedTuple):
+    name: str | None  # The input whose gradient is harmed, or None for an output.
+    harm: Harm
+    cause: Cause
 
 
 def warn_of_lost_digits(
@@ -58,15 +67,15 @@ def warn_of_precision_loss(
     for row, with_digits in rows.items():
         if not (spoilt := list(_spoilt(truth, precision, function, row, with_digits))):
             continue
-        damage, causes = Damage(function, truth.upstreams.rows[row], precision), []
+        damage, effects = Damage(function, truth.upstreams.rows[row], precision), list[_Effect]()
         for name, index, found in spoilt:
             cause = damage.cause(index, found)
             is_weight = truth.problem.model and name and truth.problem.inputs[name].is_weight
             if not (is_weight and found.is_finite and _shares_cancel(function.graph, index, cause)):
-                ledger.note(_warning(function, name, found, cause))
-                causes.append(cause)
-        if causes:
-            return causes
+                effects.append(_Effect(name, found, cause))
+        if effects:
+            ledger.note(*(_of_a_model if truth.problem.model else _of_a_graph)(function.graph, effects))
+            return [effect.cause for effect in effects]
     return []
 
 
@@ -107,8 +116,33 @@ def _shares_cancel(graph: Graph, gradient: int, cause: Cause) -> bool:
     return False
 
 
-def _warning(function: GraphFunction, name: str | None, found: Harm, cause: Cause) -> Finding:
-    graph = function.graph
+def _of_a_graph(graph: Graph, effects: Sequence[_Effect]) -> Iterator[Finding]:
+    for name, found, cause in effects:
+        subject = "the output" if name is None else f"the gradient of {name}"
+        effect = str(found) if found.is_finite else f"is not finite in {found.dtype}"
+        message = f"{subject} {effect}: {_in_words(graph, cause)}{cause.sequel}"
+        hint = "rescale there, or keep that operation in a wider dtype"
+        yield finding_at(graph.nodes[cause.node].origin, "precision-loss", "warning", message, name, hint)
+
+
+def _of_a_model(graph: Graph, effects: Sequence[_Effect]) -> Iterator[Finding]:
+    """One node can spoil the gradients of hundreds of weights, so each node gets one finding, which counts them."""
+    by_node = defaultdict[Origin, list[_Effect]](list)
+    for effect in effects:
+        by_node[graph.nodes[effect.cause.node].origin._replace(backward=False)].append(effect)
+    for origin, own in by_node.items():
+        names, cause = [effect.name for effect in own if effect.name], own[0].cause
+        spoilt = ["the output"] * (len(names) < len(own))
+        if names:
+            spoilt.append(f"the gradient of {names[0]}" if len(names) == 1 else f"{len(names):,} gradients")
+        message = f"{_in_words(graph, cause)}, which spoils {' and '.join(spoilt)}"
+        hint = "rescale there, or keep that operation in a wider dtype"
+        if origin.name and origin.operator != "input" and PRECISIONS[cause.harm.dtype].is_half:
+            hint = f"rescale there, or try it in float32 with --wide {shlex.quote(origin.name)}"
+        yield finding_at(origin, "precision-loss", "warning", message, next(iter(names), None), hint)
+
+
+def _in_words(graph: Graph, cause: Cause) -> str:
     primitive, args, _, origin = graph.nodes[cause.node]
     if primitive is None:
         what = f"the input {origin.name}"
@@ -116,8 +150,4 @@ def _warning(function: GraphFunction, name: str | None, found: Harm, cause: Caus
         what = f"a constant of {origin}"
     else:
         what = f"the gradient through {origin}" if origin.backward else f"the result of {origin}"
-    subject = "the output" if name is None else f"the gradient of {name}"
-    effect = str(found) if found.is_finite else f"is not finite in {found.dtype}"
-    message = f"{subject} {effect}: {what}, of size {cause.size:.3g}, {cause.harm}{cause.sequel}"
-    hint = "rescale there, or keep that operation in a wider dtype"
-    return finding_at(origin, "precision-loss", "warning", message, name, hint)
+    return f"{what}, of size {cause.size:.3g}, {cause.harm}"

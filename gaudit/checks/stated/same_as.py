@@ -1,8 +1,12 @@
-"""Does a second graph give the same output and gradients?"""
+"""Does a second graph or model give the same output and gradients?"""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from pathlib import Path
 
-from gaudit.build.recording import record
+import numpy as np
+
+from gaudit.build.recording import Recording, record
+from gaudit.build.space import Space
 from gaudit.checks.comparison import Comparison
 from gaudit.checks.explain import failures
 from gaudit.checks.judge.subject import check_gradient, check_outputs, judge_gradient, judge_outputs
@@ -12,67 +16,152 @@ from gaudit.checks.policy import Policy
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.records.case import Source
-from gaudit.records.dtypes import Array
-from gaudit.records.errors import GauditError
-from gaudit.records.findings import Finding
+from gaudit.records.dtypes import PRECISIONS, Array
+from gaudit.records.errors import GauditError, Location
+from gaudit.records.findings import Finding, first_few
 from gaudit.records.results import Check
+
+_NAMED = 4
 
 
 class SameAs:
-    def __init__(self, source: Source, truth: Truth) -> None:
-        self.place = source.locate(1, 0)
-        if truth.source == "subject":
+    def __init__(self, second: Source | Path, truth: Truth) -> None:
+        self.place = Location(str(second)) if isinstance(second, Path) else second.locate(1, 0)
+        if truth.source == "subject" or (isinstance(second, Path) and truth.source != "graph"):
             message = "'same_as' is a second graph, and the case has no first one"
             raise GauditError(message, self.place, "to hold the subject against it, write it as 'graph'")
-        self.recording = record(truth.problem, source)
-        self.first = f"the {truth.source}'s"
+        self.model = SecondModel(second, truth) if isinstance(second, Path) else None
+        self.recording = self.model.recording if self.model else record(truth.problem, truth.problem.case.second_graph)
         self.function: GraphFunction | None = None  # Once its outputs are known to fit.
 
     def check(self, ledger: Ledger, truth: Truth, policy: Policy, outputs: Mapping[str, Array]) -> None:
         """`outputs` are all the true ones, audited or not."""
-        own, other = ledger.fresh(), self.recording
-        shapes, other_shapes = ([list(each.shape) for each in both.values()] for both in (outputs, other.outputs))
-        if shapes != other_shapes:
-            message = f"the outputs have the shapes {other_shapes}, and {self.first} have {shapes}"
-            own.add(Check("same_as", "fail"), Finding("forward-mismatch", "error", message))
-        else:
-            renamed, true = dict(zip(outputs, other.outputs.values(), strict=True)), truth.function
-            audited = {name: renamed[name] for name in true.codomain.shapes}
-            self.function = GraphFunction(other.graph, other.inputs, audited, true.domain, true.point)
-            trial = _trial(truth, self.function, policy)
-            check_outputs(
-                own, "same_as", judge_outputs(trial, policy), dict.fromkeys(audited, "the output"), self.first
-            )
-            for name, output in outputs.items():
-                if output.dtype.kind != "f":
-                    exactly = Comparison.of(renamed[name].value.ravel(), output.ravel(), 0.0)
-                    check = Check("same_as", "pass", output=name, components=output.size)
-                    own.add(
-                        *failures.unless_equal(check, exactly, output.shape, f"the output differs from {self.first}")
-                    )
-            self._check_gradients(own, trial, policy)
-        ledger.merge(own, reword=self._reworded)
+        own, node = ledger.fresh(), None
+        if model := self.model:
+            truth, policy = _without_inputs(truth, model.pairing.only_first), model.policy(policy)
+            own.note(*model.unpaired())
+        trial = compare_outputs(own, truth, policy, outputs, self.recording)
+        # Where a model's outputs differ, so do the gradients of hundreds of weights, and that is no news.
+        if trial and not (model and own.verdict == "fail"):
+            assert isinstance(trial.subject, GraphFunction)
+            self.function = trial.subject
+            _check_gradients(own, trial, policy)
+        if model and own.verdict == "fail":
+            node = model.parting(truth, policy)
+        ledger.merge(own, reword=lambda finding: self._reworded(finding, node))
 
     def check_second_order(self, ledger: Ledger, truth: Truth, policy: Policy, upstream: Array) -> None:
         """`truth` is that of the backward pass under this upstream."""
-        if self.function:
-            own = ledger.fresh()
-            self._check_gradients(own, _trial(truth, self.function.derivative(upstream), policy), policy)
-            ledger.merge(own, reword=self._reworded)
+        own = ledger.fresh()
+        if self.model and self.model.pairing.only_first:
+            own.note(Finding("unchecked", "note", "nothing is compared, as not all inputs and weights pair up"))
+        elif self.function:
+            policy = self.model.policy(policy) if self.model else policy
+            _check_gradients(own, _trial(truth, self.function.derivative(upstream), policy), policy)
+        ledger.merge(own, reword=self._reworded)
 
-    def _check_gradients(self, ledger: Ledger, trial: Trial, policy: Policy) -> None:
-        context = failures.Context(absent=trial.subject.absent, versus=self.first)
-        for name, part in trial.subject.domain.slices.items():
-            if (trial.actual.gradients[..., part] == trial.true.gradients[..., part]).all():
-                ledger.add(Check("same_as", "pass", name, components=part.stop - part.start, method="identical"))
-            else:
-                check_gradient(ledger, "same_as", name, judge_gradient(trial, name, policy, {}), context)
-
-    def _reworded(self, finding: Finding) -> Finding:
+    def _reworded(self, finding: Finding, node: str | None = None) -> Finding:
+        if node and finding.severity == "error":
+            finding = finding._replace(message=f"{finding.message}; the two part ways at {node}", node=node)
         return finding._replace(message=f"under same_as, {finding.message}", location=self.place)
+
+
+class SecondModel:
+    """What a second model needs and a second graph does not. Only this imports onnx."""
+
+    def __init__(self, path: Path, truth: Truth) -> None:
+        from gaudit.build.second_model import pair_up, record_second
+        from gaudit.onnx_import import load_model
+
+        self.model = load_model(path)
+        self.case = truth.problem.case
+        self.pairing = pair_up(truth.problem, self.model)
+        self.recording = record_second(truth.problem, self.model, self.pairing)
+
+    def policy(self, first: Policy) -> Policy:
+        """That of the coarser model."""
+        own = PRECISIONS[self.model.narrowest_float or "float64"]
+        is_coarser = own.roundoff > first.precision.roundoff
+        return Policy.of(self.case, own, at_edge=not first.is_thorough) if is_coarser else first
+
+    def unpaired(self) -> list[Finding]:
+        sides = {"first": self.pairing.only_first, "second": self.pairing.only_second}
+        return [
+            Finding(
+                "unchecked",
+                "note",
+                f"no gradient is compared for {first_few(names, _NAMED)} of the {side} model, "
+                "as the other has nothing of that name, shape and use",
+                hint="\n".join(names) if len(names) > _NAMED else None,
+            )
+            for side, names in sides.items()
+            if names
+        ]
+
+    def parting(self, truth: Truth, policy: Policy) -> str | None:
+        from gaudit.checks.explain.parting import parting_node
+
+        origin = parting_node(truth, self.model, self.pairing, policy.precision) if truth.problem.model else None
+        return str(origin) if origin else None
+
+
+def compare_outputs(
+    ledger: Ledger, truth: Truth, policy: Policy, outputs: Mapping[str, Array], other: Recording
+) -> Trial | None:
+    """Outputs pair up by name if they can, and else by position. Return None if they do not even fit."""
+    first, true = f"the {truth.source}'s", truth.function
+    by_name = truth.problem.model and outputs.keys() <= other.outputs.keys()
+    theirs = [other.outputs[name] for name in outputs] if by_name else list(other.outputs.values())
+    shapes, other_shapes = ([list(each.shape) for each in both] for both in (outputs.values(), theirs))
+    if shapes != other_shapes:
+        message = f"the outputs have the shapes {other_shapes}, and {first} have {shapes}"
+        ledger.add(Check("same_as", "fail"), Finding("forward-mismatch", "error", message))
+        return None
+    renamed = dict(zip(outputs, theirs, strict=True))
+    audited = {name: renamed[name] for name in true.codomain.shapes}
+    trial = _trial(truth, GraphFunction(other.graph, other.inputs, audited, true.domain, true.point), policy)
+    labels = {name: f"the output {name}" if truth.problem.model else "the output" for name in audited}
+    check_outputs(ledger, "same_as", judge_outputs(trial, policy), labels, first)
+    for name, output in outputs.items():
+        if output.dtype.kind != "f":
+            exactly = Comparison.of(renamed[name].value.ravel(), output.ravel(), 0.0)
+            check = Check("same_as", "pass", output=name, components=output.size)
+            ledger.add(*failures.unless_equal(check, exactly, output.shape, f"the output differs from {first}"))
+    return trial
+
+
+def _check_gradients(ledger: Ledger, trial: Trial, policy: Policy) -> None:
+    context = failures.Context(absent=trial.subject.absent, versus=f"the {trial.truth.source}'s")
+    for name, part in trial.subject.domain.slices.items():
+        if (trial.actual.gradients[..., part] == trial.true.gradients[..., part]).all():
+            ledger.add(Check("same_as", "pass", name, components=part.stop - part.start, method="identical"))
+        else:
+            check_gradient(ledger, "same_as", name, judge_gradient(trial, name, policy, {}), context)
 
 
 def _trial(truth: Truth, second: GraphFunction, policy: Policy) -> Trial:
     second.differentiate(truth.upstreams.rows[-1])
     actual = Results(second.value[None, None], second.gradients(truth.upstreams.rows)[None])
     return Trial(truth, second, actual, policy.precision)
+
+
+def _without_inputs(truth: Truth, names: Collection[str]) -> Truth:
+    """The truth with these inputs held still. The judge tries nearby points, and only one model would follow them."""
+    whole = truth.function
+    assert isinstance(whole, GraphFunction)
+    shapes = {name: shape for name, shape in whole.domain.shapes.items() if name not in names}
+    if len(shapes) == len(whole.domain.shapes):
+        return truth
+    kept = whole.domain.vector((np.array(name in shapes) for name in whole.domain.shapes), bool)
+    domain = Space(shapes, {name: each for name, each in whole.domain.structures.items() if name in shapes})
+    inputs = dict(zip(whole.domain.shapes, map(whole.graph.tensor, whole.inputs), strict=True))
+    outputs = dict(zip(whole.codomain.shapes, map(whole.graph.tensor, whole.outputs), strict=True))
+    function = GraphFunction(whole.graph, inputs, outputs, domain, whole.point[kept])
+    function.differentiate(truth.upstreams.rows[-1])
+    return truth._replace(
+        function=function,
+        gradients=truth.gradients[:, kept],
+        gaps=[gap._replace(components=gap.components[kept]) for gap in truth.gaps],
+        valid=None if truth.valid is None else truth.valid[:, kept],
+        usual=truth.usual and _without_inputs(truth.usual, names),
+    )

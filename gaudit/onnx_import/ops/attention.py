@@ -19,7 +19,7 @@ from gaudit.records.errors import Refusal
 _AFTER_SOFTMAX = 3  # The `qk_matmul_output_mode` that asks for the weights. Lower ones ask for earlier stages.
 
 
-def _split_heads(x: Tensor, heads: int) -> Tensor:
+def split_heads(x: Tensor, heads: int) -> Tensor:
     """Turn (batch, length, heads * width) into (batch, heads, length, width)."""
     if heads < 1:
         raise Refusal("inputs with 3 axes need the number of heads")
@@ -27,7 +27,7 @@ def _split_heads(x: Tensor, heads: int) -> Tensor:
     return x.reshape((batch, length, heads, hidden // heads)).transpose((0, 2, 1, 3))
 
 
-def _merge_heads(x: Tensor) -> Tensor:
+def merge_heads(x: Tensor) -> Tensor:
     batch, heads, length, width = x.shape
     return x.transpose((0, 2, 1, 3)).reshape((batch, length, heads * width))
 
@@ -40,7 +40,7 @@ def _with_mask(scores: Tensor, mask: Tensor) -> Tensor:
     return scores + pad(as_float(mask), missing, -math.inf)
 
 
-def _with_past(key: Tensor, value: Tensor, past_key: Tensor | None, past_value: Tensor | None) -> tuple[Tensor, Tensor]:
+def with_past(key: Tensor, value: Tensor, past_key: Tensor | None, past_value: Tensor | None) -> tuple[Tensor, Tensor]:
     if past_key is None and past_value is None:
         return key, value
     if past_key is None or past_value is None:
@@ -94,10 +94,10 @@ def attention(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     is_packed = query.ndim == 3
     if is_packed:
-        query = _split_heads(query, q_num_heads)
-        key, value = _split_heads(key, kv_num_heads), _split_heads(value, kv_num_heads)
+        query = split_heads(query, q_num_heads)
+        key, value = split_heads(key, kv_num_heads), split_heads(value, kv_num_heads)
     _, heads, _, width = query.shape
-    key, value = _with_past(key, value, past_key, past_value)
+    key, value = with_past(key, value, past_key, past_value)
     cached = 0 if past_key is None else past_key.shape[2]
     if scale is None:
         scale = 1 / math.sqrt(max(width, 1))
@@ -110,4 +110,4 @@ def attention(
 
     wants_weights = qk_matmul_output_mode == _AFTER_SOFTMAX and context.outputs == 4
     stage = _weights(scores) if wants_weights else {0: products, 1: capped}.get(qk_matmul_output_mode, scores)
-    return _merge_heads(y) if is_packed else y, key, value, stage
+    return merge_heads(y) if is_packed else y, key, value, stage

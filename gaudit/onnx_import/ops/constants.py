@@ -55,7 +55,7 @@ def range_(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
         raise Refusal("the step must not be 0")
     distance = limit.reshape(()) - first
     steps = ceil(distance / step) if first.is_float else -floor_divide(-distance, step)
-    count = max(int(steps.value), 0)
+    count = max(int(steps.settle()), 0)
     reserve((count,))
     return first + np.arange(count) * step
 

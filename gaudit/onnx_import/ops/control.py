@@ -40,7 +40,7 @@ def _is_true(condition: Value) -> bool:
     tensor = _as_typed(condition).tensor
     if tensor.size != 1:
         raise Refusal(f"the condition must be one value, not of shape {list(tensor.shape)}")
-    return bool(steer(tensor).value.item())
+    return bool(steer(tensor).settle().item())
 
 
 def _gathered(trips: Sequence[Sequence[Value]], body: Body, first: int) -> list[Typed]:

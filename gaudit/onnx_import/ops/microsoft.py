@@ -1,28 +1,31 @@
 """The fused and quantized operators of the com.microsoft domain that optimized exports commonly hold."""
 
 import math
-from functools import partial
-from itertools import accumulate
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from gaudit.engine import Tensor, as_tensor
-from gaudit.engine.choices import bitwise_and, floor_divide, to_bool
-from gaudit.engine.elementwise import to_float, where
+from gaudit.engine.choices import bitwise_and, floor_divide
+from gaudit.engine.elementwise import sigmoid, tanh, to_float
 from gaudit.engine.movement import sum_over
-from gaudit.functions.activations import gelu
-from gaudit.functions.axes import move_axis
+from gaudit.functions.activations import gelu, hardswish, relu
+from gaudit.functions.axes import checked_axis, move_axis
 from gaudit.functions.linalg import linear, matmul
-from gaudit.functions.shapes import split
-from gaudit.onnx_import.ops.activations import swish
-from gaudit.onnx_import.ops.arithmetic import plus
-from gaudit.onnx_import.ops.attention import attention
+from gaudit.onnx_import.ops import activations
+from gaudit.onnx_import.ops.arithmetic import clip_to_attributes, plus
+from gaudit.onnx_import.ops.convolution import conv
 from gaudit.onnx_import.ops.indexing import gather
-from gaudit.onnx_import.ops.linalg import scaled, transposed_if
-from gaudit.onnx_import.ops.normalization import layer_normalization, simplified_layer_normalization
+from gaudit.onnx_import.ops.linalg import gemm, scaled, transposed_if
+from gaudit.onnx_import.ops.normalization import (
+    group_normalization,
+    layer_normalization,
+    simplified_layer_normalization,
+)
 from gaudit.onnx_import.ops.quantization import dynamic_quantize_linear, mat_mul_integer
-from gaudit.onnx_import.registry import MICROSOFT, operator
-from gaudit.onnx_import.values import Context, Ints, Typed
+from gaudit.onnx_import.registry import MICROSOFT, operator, option
+from gaudit.onnx_import.values import Floats, Typed
 from gaudit.records.errors import Refusal
 
 
@@ -41,7 +44,7 @@ def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
 @operator("QuickGelu", domain=MICROSOFT)
 def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Tensor:
     """`x * sigmoid(alpha * x)`."""
-    return swish(x, alpha=alpha)
+    return activations.swish(x, alpha=alpha)
 
 
 @operator("FusedMatMul", domain=MICROSOFT)
@@ -115,41 +118,61 @@ def embed_layer_normalization(
     return Typed(y, words.dtype), Typed(lengths, "int32"), Typed(total, words.dtype)
 
 
-def _allowed_keys(mask: Tensor, batch: int, length: int) -> Tensor:
-    """Read a mask of lengths, of keys, or of keys for each query, as booleans that broadcast against the scores."""
-    if mask.shape not in ((batch,), (batch, length), (batch, length, length)):
-        raise Refusal("a mask that is neither lengths nor one value for each key is not supported")
-    allowed = mask[:, None] > np.arange(length) if mask.ndim == 1 else to_bool(mask)
-    return allowed.reshape((batch, 1, -1, length))
+_ACTIVATIONS: dict[str, Callable[..., Tensor]] = {
+    "": lambda x: x,
+    "Relu": relu,
+    "Tanh": tanh,
+    "Sigmoid": sigmoid,
+    "Softplus": activations.softplus,
+    "Softsign": activations.softsign,
+    "HardSwish": hardswish,
+    "Clip": lambda x, low, high: clip_to_attributes(x, min=low, max=high),
+    "LeakyRelu": lambda x, alpha=0.01: activations.leaky_relu(x, alpha=alpha),
+    "Elu": lambda x, alpha=1.0: activations.elu(x, alpha=alpha),
+    "ThresholdedRelu": lambda x, alpha=1.0: activations.thresholded_relu(x, alpha=alpha),
+    "HardSigmoid": lambda x, alpha=0.2, beta=0.5: activations.hard_sigmoid(x, alpha=alpha, beta=beta),
+    "Selu": lambda x, alpha, gamma: activations.selu(x, alpha=alpha, gamma=gamma),
+}
 
 
-@operator("Attention", domain=MICROSOFT)
-def packed_attention(
+@operator("FusedConv", domain=MICROSOFT)
+def fused_conv(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None = None,
-    mask: Tensor | None = None,
-    past: Tensor | None = None,
-    attention_bias: Tensor | None = None,
+    residual: Tensor | None = None,
     *,
-    num_heads: int,
-    mask_filter_value: float = -10000.0,
-    qkv_hidden_sizes: Ints = (),
-    scale: float = 0.0,
-    unidirectional: int = 0,
-    context: Context,
+    activation: str = "",
+    activation_params: Floats = (),
+    **settings: Any,
 ) -> Tensor:
-    """Self-attention with its three projections in one weight, and with no cache."""
-    batch, length, _ = x.shape
-    if past is not None:
-        raise Refusal("a past state is not supported")
-    added = attention_bias
-    if mask is not None:
-        added = plus(where(_allowed_keys(mask, batch, length), 0.0, mask_filter_value), added)
-    cuts = list(accumulate(qkv_hidden_sizes[:2]))
-    query, key, value = split(plus(matmul(x, weight), bias), cuts or 3, -1)
-    attend = partial(attention, q_num_heads=num_heads, kv_num_heads=num_heads, context=context)
-    return attend(query, key, value, added, is_causal=unidirectional, scale=scale or None)[0]
+    """A convolution, plus an optional residual, and then an activation."""
+    activate = option("activation", activation, _ACTIVATIONS)
+    return activate(plus(conv(x, weight, bias, **settings), residual), *activation_params)
+
+
+@operator("FusedGemm", domain=MICROSOFT)
+def fused_gemm(a: Tensor, b: Tensor, c: Tensor | None = None, *, activation: str = "", **settings: Any) -> Tensor:
+    """Gemm, and then an activation."""
+    own = {name.removeprefix("activation_"): settings.pop(name) for name in list(settings) if "activation_" in name}
+    return option("activation", activation, _ACTIVATIONS)(gemm(a, b, c, **settings), **own)
+
+
+@operator("GroupNorm", domain=MICROSOFT)
+def group_norm(
+    x: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    *,
+    activation: int,
+    groups: int,
+    channels_last: int = 1,
+    epsilon: float = 1e-5,
+) -> Tensor:
+    """Group normalization, with the channels last by default, and then an optional SiLU."""
+    axis = -1 if channels_last else 1
+    y = move_axis(group_normalization(move_axis(x, axis, 1), gamma, beta, num_groups=groups, epsilon=epsilon), 1, axis)
+    return activations.swish(y) if activation else y
 
 
 @operator("MatMulIntegerToFloat", domain=MICROSOFT)
@@ -208,3 +231,37 @@ def mat_mul_n_bits(
     levels = _unpacked(packed, N, bits).reshape((N, blocks, block_size))
     weight = (levels - zeros) * scales.reshape((N, blocks, 1))
     return linear(a, weight.reshape((N, blocks * block_size))[:, :K], bias)
+
+
+@operator("GatherBlockQuantized", domain=MICROSOFT)
+def gather_block_quantized(
+    data: Typed,
+    indices: Tensor,
+    scales: Typed,
+    zero_points: Tensor | None = None,
+    *,
+    bits: int = 4,
+    block_size: int = 128,
+    gather_axis: int = 0,
+    quantize_axis: int = 1,
+) -> Typed:
+    """Gather from a table that is quantized in blocks. A table of uint8 packs its fields along the last axis."""
+    is_packed, rank = data.dtype == "uint8", data.tensor.ndim
+    along, across = checked_axis(gather_axis, rank), checked_axis(quantize_axis, rank)
+    if is_packed and (along != 0 or across != rank - 1 or rank < 2 or bits not in (2, 4, 8)):
+        raise Refusal("a table of uint8 must be gathered along its first axis, and hold 2, 4 or 8 bits along its last")
+    width = data.tensor.shape[across] * (8 // bits if is_packed else 1)
+    blocks = as_tensor(np.arange(width) // (block_size or width))
+
+    def picked(table: Tensor, is_by_block: bool, has_fields: bool) -> Tensor:
+        """Rows are picked first where they can be, so that only those are unpacked."""
+        if along == across:
+            return gather(gather(table, blocks, axis=across) if is_by_block else table, indices, axis=along)
+        rows = gather(table, indices, axis=along)
+        if has_fields:
+            rows = _unpacked(rows, math.prod(rows.shape[:-1]), bits).reshape((*rows.shape[:-1], -1))
+        return gather(rows, blocks, axis=across + (indices.ndim - 1) * (across > along)) if is_by_block else rows
+
+    middle = as_tensor(2 ** (bits - 1) if is_packed else 0)
+    zeros = middle if zero_points is None else picked(zero_points, True, is_packed)
+    return Typed((picked(data.tensor, False, is_packed) - zeros) * picked(scales.tensor, True, False), scales.dtype)

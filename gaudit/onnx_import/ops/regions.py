@@ -73,7 +73,7 @@ def _samples_per_bin(extents: Tensor, bins: tuple[int, int], sampling_ratio: int
     """Return (across, down) for each region: `sampling_ratio` if it is set, and else one sample for each pixel."""
     if sampling_ratio > 0:
         return np.full(extents.shape, sampling_ratio)
-    return np.maximum(to_int(ceil(extents / np.array(bins))).value, 0)
+    return np.maximum(to_int(ceil(extents / np.array(bins))).settle(), 0)
 
 
 @operator("RoiAlign", since=16)

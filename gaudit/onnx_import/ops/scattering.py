@@ -54,7 +54,7 @@ def _combined(data: Tensor, positions: Tensor, updates: Tensor, reduction: Reduc
 def _side_by_side(data: Tensor, positions: Tensor, updates: Tensor, neutral: float) -> Tensor:
     """Give each element a row: its own value, then its updates, then `neutral` up to the length of the longest."""
     counts = occurrences(positions, data.size)
-    most = int(counts.value.max(initial=0))
+    most = int(counts.settle().max(initial=0))
     # How many earlier updates go to the same place. In a replay with other indices, that may pass the row's end.
     turns = argsort(argsort(positions)) - take_rows(cumsum(counts) - counts, positions)
     columns = 1 + where(turns < most, turns, most - 1)

@@ -17,7 +17,7 @@ from gaudit.records.dtypes import Array
 
 
 def _true_positions(mask: Tensor) -> Tensor:
-    return argsort(~mask)[: int(mask.value.sum())]
+    return argsort(~mask)[: int(mask.settle().sum())]
 
 
 @operator("Compress")
@@ -50,7 +50,7 @@ def unique(x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tens
     """Return the distinct slices, where each first occurs, which of them each slice is, and their counts."""
     x, axis = (ravel(x), 0) if axis is None else (x, checked_axis(axis, x.ndim))
     groups = _group(as_matrix(move_axis(x, axis, 0), 1))
-    distinct = int(groups.value.max(initial=-1)) + 1
+    distinct = int(groups.settle().max(initial=-1)) + 1
     counts = occurrences(groups, groups.size)[:distinct]
     firsts = take_rows(argsort(groups), in_range(cumsum(counts) - counts, size=groups.size))
     if not sorted:

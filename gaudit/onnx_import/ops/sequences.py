@@ -67,12 +67,12 @@ def split_to_sequence(x: Typed, split: Tensor | None = None, *, axis: int = 0, k
         reserve_parts(length)
         parts = unstacked(move_axis(x.tensor, axis, 0))
     elif split is None or not split.ndim:
-        size = 1 if split is None else int(split.value)
+        size = 1 if split is None else int(split.settle())
         reserve_parts(len(range(0, length, size)))
         parts = split_by_sizes(x.tensor, [min(size, length - start) for start in range(0, length, size)], axis)
     else:
         reserve_parts(split.size)
-        parts = split_by_sizes(x.tensor, split.value.tolist(), axis)
+        parts = split_by_sizes(x.tensor, split.settle().tolist(), axis)
     return [Typed(part, x.dtype) for part in parts]
 
 

@@ -64,5 +64,5 @@ def non_max_suppression(
         boxes = concat([centres - halves, centres + halves], -1)
     limit = max(max_output_boxes_per_class, 0)
     selected = _suppress(boxes, scores, limit=limit, overlap=iou_threshold, least=score_threshold)
-    count = int((selected.value[:, 0] >= 0).sum())
+    count = int((selected.settle()[:, 0] >= 0).sum())
     return selected[:count]

@@ -32,6 +32,8 @@ class _Value(NamedTuple):
 
 def cut_down(case: Case, finding: Finding, still_fails: Callable[[Case], bool], path: Path) -> Case:
     """Return a case on the smallest window of nodes around the finding's that fails alike, written to `path`."""
+    if isinstance(case.same_as, Path):  # A part of this model cannot be held against the whole of the other.
+        return case
     with working_on(case):
         problem, _ = build(case, {})
         values = _values_in_order(problem)

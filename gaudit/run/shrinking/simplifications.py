@@ -53,7 +53,7 @@ def _fewer_lines(case: Case) -> Iterator[Case]:
     shorter += [lines[:at] + lines[at + 1 :] for at in range(len(lines) - 1)][:_LINES_TRIED_ALONE]
     for candidate in shorter:
         yield case._replace(graph=Source("\n".join(candidate)))
-    used = names_read(case.graph, case.loss, case.same_as)
+    used = names_read(case.graph, case.loss, case.second_graph)
     if not used.issuperset(case.inputs):
         yield case._replace(inputs={name: spec for name, spec in case.inputs.items() if name in used})
 

@@ -18,8 +18,8 @@ from gaudit.spec.dump import dump_spec
 _LARGEST_PATTERN_SPELT_OUT = 6
 _LARGEST_SPELT_OUT = 400  # Larger tensors go into a file beside the spec.
 # Keys that are written just as the case holds them.
-_KEYS_OF_THE_CALL = ("args", "init", "allow", "compute", "device", "modes", "outputs", "loss", "wrt")
-_KEYS_OF_THE_CHECKS = ("same_as", "step", "edges", "threads", "seed", "xfail")
+_KEYS_OF_THE_CALL = ("args", "init", "allow", "compute", "device", "modes", "outputs", "loss", "wrt", "wide")
+_KEYS_OF_THE_CHECKS = ("step", "edges", "threads", "seed", "xfail")
 
 
 def write_spec(case: Case, path: Path, comment: str) -> None:
@@ -52,6 +52,7 @@ class _Writer:
             **{key: getattr(case, key) for key in _KEYS_OF_THE_CALL},
             "upstream": self._per_output(case.upstream),
             "expect": self._expect(),
+            "same_as": {"onnx": self._relative(case.same_as)} if isinstance(case.same_as, Path) else case.same_as,
             "tolerance": case.tolerance and case.tolerance._asdict(),
             **{key: getattr(case, key) or None for key in _KEYS_OF_THE_CHECKS},
             "order": None if case.order == 1 else case.order,
@@ -148,7 +149,7 @@ class _Writer:
 
 def _expressions(case: Case) -> list[Source]:
     formulas = case.subject.formulas.values() if case.subject else ()
-    sources = [case.graph, case.loss, case.same_as, *formulas]
+    sources = [case.graph, case.loss, case.second_graph, *formulas]
     for tensors in (case.inputs, case.upstream, case.expect.output, case.expect.grad):
         sources += [each.fill if isinstance(each, TensorSpec) else each for each in tensors.values()]
     return [source for source in sources if source]

@@ -220,7 +220,7 @@ def record_model(
 ) -> dict[str, Tensor]:
     """Run a model on `tensors`, which hold every input and initializer, and return its outputs.
 
-    Each result is marked in `graph.stored` with its own floating-point type, or with `dtype` in place of it, except where
+    Each result is marked in `graph.stored` with its own floating-point type, or with `dtype` in its place, unless
     a Cast keeps it wide, or its node is among the globs `wide`.
     `watch` sees each tensor of the main graph as it is computed. A sequence is returned as `NAME[0]`, `NAME[1]`...
     """

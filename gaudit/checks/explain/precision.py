@@ -15,9 +15,9 @@ from gaudit.checks.judge.tensor import Judgement
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.policy import MEANINGFUL, Rule
 from gaudit.checks.progress import announce
-from gaudit.checks.truth.graph_function import Graph
+from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
-from gaudit.engine import Graph
+from gaudit.engine import Graph, Origin
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Precision
 from gaudit.records.findings import Finding
 

@@ -1,0 +1,3 @@
+from tests.cli.conftest import gaudit
+
+__all__ = ["gaudit"]

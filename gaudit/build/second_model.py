@@ -9,8 +9,9 @@ from gaudit.build.problem import Problem
 from gaudit.build.recording import Recording, run_model
 from gaudit.engine import Graph, Tensor, as_tensor
 from gaudit.onnx_import import Model
+from gaudit.onnx_import.numbers import in_type
 from gaudit.onnx_import.recorder import Watch
-from gaudit.records.dtypes import PRECISIONS, widen
+from gaudit.records.dtypes import PRECISIONS, Array, widen
 from gaudit.records.errors import GauditError, Location, did_you_mean
 
 
@@ -70,9 +71,15 @@ def record_second(problem: Problem, second: Model, pairing: Pairing, watch: Watc
         if name not in pairing.paired:
             tensors[name] = as_tensor(stored)
         elif not (problem.model and name in problem.case.inputs):  # Else the case gives it to both.
-            own, partner = widen(stored), inputs[name].value
-            if name not in problem.wrt or not np.isfinite(own - partner).all():
-                tensors[name] = as_tensor(own)
-            elif (own != partner).any():
-                tensors[name] = inputs[name] + (own - partner)
+            tensors[name] = _beside(inputs[name], stored)
     return run_model(problem, second, tensors, graph, watch)._replace(inputs=inputs)
+
+
+def _beside(partner: Tensor, stored: Array) -> Tensor:
+    """Where a weight is its partner rounded to a narrower type, it is that partner: nothing else is rounded either."""
+    own = widen(stored)
+    is_same = (own == partner.value) | (np.isfinite(own) & (own == in_type(partner.value, stored.dtype.name)))
+    if is_same.all():
+        return partner
+    apart = np.where(is_same, 0.0, own - partner.value)
+    return partner + apart if np.isfinite(apart).all() else as_tensor(own)

@@ -79,9 +79,11 @@ def _write_model(output: Output, paths: Sequence[Path], options: "Options", verb
         if outcomes[0].product:
             keep(draft, output.path)
             if verbosity >= 0:
-                sizes = [f"{axis}={size}" for axis, size in outcomes[0].result.chosen.items() if size.isdecimal()]
+                chosen = outcomes[0].result.chosen
+                sizes = [f"{axis}={size}" for axis, size in chosen.items() if size.isdecimal()]
                 _tell_line(
-                    f"wrote the gradient to {output.path}" + (f", for {', '.join(sizes)} alone" if sizes else "")
+                    f"wrote the gradient to {output.path}"
+                    + (f", for {', '.join(sizes)}; --dim sets others" if sizes else "")
                 )
     return status
 

@@ -19,6 +19,7 @@ class Wide(NamedTuple):
 
     dtype: str
     is_typed: bool  # The model's own types say so. Else it follows a Cast that changes nothing in those types.
+    is_cast: bool = False  # It is the very result of such a Cast.
 
 
 def is_named(name: str, patterns: Collection[str]) -> bool:
@@ -34,6 +35,7 @@ class Widths:
 
     An export in float32 shows `x.float()` as a Cast from float32 to float32, and `.to(dtype)` as another. Code such as
     T5's norm casts back only if its weights are narrow, which leaves no trace, so such a run also ends at a weight.
+    PyTorch's tracer lets all later readers of `x` read that Cast, so beside a narrow value its result counts as `x`.
     """
 
     def __init__(self, dtype: str | None, kept_wide: Collection[str], weights: Collection[Tensor]) -> None:
@@ -46,9 +48,11 @@ class Widths:
         if node.op_type in _CASTS or not (wide := [self._wide[each] for each in floats if each in self._wide]):
             return None
         narrow = [each for each in floats if each not in self._wide]
-        ends = bool(narrow) if node.op_type in _PRODUCTS else not self.weights.isdisjoint(narrow)
-        typed = next((each for each in wide if each.is_typed), None)
-        return typed or (None if ends else wide[0])
+        if typed := next((each for each in wide if each.is_typed), None):
+            return typed
+        meets_a_weight = bool(narrow) if node.op_type in _PRODUCTS else not self.weights.isdisjoint(narrow)
+        is_bypass = all(each.is_cast for each in wide) and any(each.graph and each.size > 1 for each in narrow)
+        return None if meets_a_weight or is_bypass else wide[0]._replace(is_cast=False)
 
     def stored_as(self, name: str, own: str, wide: Wide | None) -> str:
         dtype = wide.dtype if wide else self.dtype or own
@@ -72,5 +76,5 @@ class Widths:
         if source.dtype != target:
             return Wide(target, is_typed=True) if _is_wider(target, source.dtype) else None
         if before := self._wide.get(source.tensor):
-            return before if before.is_typed else None
-        return Wide(target, is_typed=False) if source.tensor.graph else None
+            return before if before.is_typed or before.is_cast else None
+        return Wide(target, is_typed=False, is_cast=True) if source.tensor.graph else None

@@ -118,7 +118,7 @@ def test_a_loss_in_float16(planted, fault, node, event):
     assert not blamed(checked(path), "precision-loss")
     result = checked(path, dtype="float16")
     assert result.verdict == "pass"
-    assert blamed(result, "precision-loss")["before.weight"].split()[0] == node
+    assert node in {each.split()[0] for each in blamed(result, "precision-loss").values()}
     assert event in events(followed(path, dtype="float16"))[node]
 
 

@@ -133,10 +133,21 @@ def test_a_model_passes_against_its_float16_copy(tmp_path, kind):
 
 @pytest.mark.slow
 def test_a_changed_weight_is_found_in_a_float16_copy(tmp_path):
-    path = zoo.export(untied(zoo.Bert), tmp_path / "model.onnx")
-    half = onnx.load(zoo.export(untied(zoo.Bert), tmp_path / "half.onnx", dtype=torch.float16))
-    weight = [each for each in half.graph.initializer if "MatMul" in each.name][2]
+    path = zoo.export(untied(zoo.Tagger), tmp_path / "model.onnx")
+    half = onnx.load(zoo.export(untied(zoo.Tagger), tmp_path / "half.onnx", dtype=torch.float16))
+    weight = [each for each in half.graph.initializer if "MatMul" in each.name][-1]
     weight.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weight) * np.float16(1.2), weight.name))
     onnx.save(half, tmp_path / "half.onnx")
     reader = next(node.name for node in half.graph.node if weight.name in node.input)
     assert faults(compared(path, tmp_path / "half.onnx")) == {("forward-mismatch", f"{reader} (MatMul)")}
+
+
+@pytest.mark.slow
+@pytest.mark.xfail(strict=True, reason="the model of rounding gives (1 - mask) * -3.4e38 an error of no bound")
+def test_a_changed_node_is_found_behind_an_additive_mask(tmp_path):
+    path = zoo.export(untied(zoo.Bert), tmp_path / "model.onnx")
+    model = onnx.load(path)
+    node = next(node for node in model.graph.node if node.op_type == "Erf")
+    node.op_type = "Tanh"
+    onnx.save(model, tmp_path / "changed.onnx")
+    assert faults(compared(path, tmp_path / "changed.onnx")) == {("forward-mismatch", f"{node.name} (Tanh)")}

@@ -29,7 +29,7 @@ def leftovers(folder):
 def test_a_model_with_its_names_and_weights(gaudit, tmp_path):
     save_text(tmp_path, LAYER)
     done = gaudit("grad", "model.onnx", "--dim", "batch=5", "-o", "out/grad.onnx", "-o", "values.npz")
-    assert (done.status, done.err.splitlines()[0]) == (0, "wrote the gradient to out/grad.onnx, for batch=5 alone")
+    assert (done.status, done.err.splitlines()[0]) == (0, "wrote the gradient to out/grad.onnx")
     assert leftovers(tmp_path) == ["model.onnx", "out", "values.npz"]
     graph = onnx.load("out/grad.onnx").graph
     assert (names(graph.input), names(graph.output)) == (["x", "upstream", "w"], ["y", "x_grad", "w_grad"])
@@ -42,14 +42,16 @@ def test_a_model_with_its_names_and_weights(gaudit, tmp_path):
 
 def test_it_holds_only_what_the_wanted_gradients_need(gaudit, tmp_path):
     save_text(tmp_path, LAYER)
-    assert gaudit("grad", "model.onnx", "--wrt", "x", "-o", "grad.onnx").status == 0
+    done = gaudit("grad", "model.onnx", "--wrt", "x", "-o", "grad.onnx")
+    assert (done.status, done.err) == (0, "wrote the gradient to grad.onnx, for batch=2; --dim sets others\n")
     graph = onnx.load("grad.onnx").graph
     assert (names(graph.input), names(graph.output)) == (["x", "upstream"], ["y", "x_grad"])
     assert ("w" in names(graph.initializer), [node.op_type for node in graph.node].count("MatMul")) == (True, 2)
 
 
 def test_a_spec_with_a_loss_has_no_upstream_and_serves_as_a_subject(gaudit, tmp_path):
-    spec = "inputs: {x: [[1, 2, 3], [0, 1, -1]], t: {value: [2, 0], dtype: int64}}\ngraph: x * x\nloss: cross_entropy(output, t)\n"
+    spec = "inputs: {x: [[1, 2, 3], [0, 1, -1]], t: {value: [2, 0], dtype: int64}}\n"
+    spec += "graph: x * x\nloss: cross_entropy(output, t)\n"
     (tmp_path / "loss.yaml").write_text(spec)
     assert gaudit("grad", "loss.yaml", "-o", "grad.onnx").status == 0
     x = torch.tensor(X[:2], dtype=torch.float64, requires_grad=True)

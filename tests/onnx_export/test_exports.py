@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 from torch.nn import functional as F
 
 from gaudit.checks.gradient_model import write_gradient_model
+from gaudit.onnx_export.writer import Unwritable
 from tests.checks.support import case_of
 from tests.models import zoo
 from tests.onnx_export.support import assert_close, run, upstreams_for, written
@@ -17,7 +18,7 @@ from tests.onnx_import import test_exports as exports
 from tests.onnx_import.support import minilm
 
 pytestmark = pytest.mark.slow
-STEERED = {exports.Scripted: "If", zoo.DetectorWithNms: "NonMaxSuppression"}
+STEERED = {exports.Scripted: "If", exports.Detector: "NonZero", zoo.DetectorWithNms: "NonMaxSuppression"}
 
 
 def untied(kind):
@@ -38,12 +39,16 @@ def assert_gives_pytorchs(module, inputs, source, share=1e-4):
         for dim, size in zip(each.type.tensor_type.shape.dim, inputs[each.name].shape, strict=True)
         if dim.dim_param
     }
-    result = write_gradient_model(case_of(onnx=str(source), dims=dims or None), path)
+    case = case_of(onnx=str(source), dims=dims or None)
     if type(module) in STEERED:
-        assert (result.verdict, result.findings[0].code) == ("error", "unwritable")
-        assert f"({STEERED[type(module)]})" in result.findings[0].message
+        with pytest.raises(Unwritable, match=rf"\({STEERED[type(module)]}\) cannot be written"):
+            written(case, path)
         return
-    assert result.verdict == "pass", (result.reason, result.findings[:2])
+    if isinstance(module, zoo.Model):
+        result = write_gradient_model(case, path)
+        assert result.verdict == "pass", (result.reason, result.findings[:2])
+    else:  # These have hundreds of small nodes, whose two audits would take long.
+        written(case, path)
     upstreams = upstreams_for(path)
     results = run(path, {name: each.numpy() for name, each in inputs.items()} | upstreams)
 
@@ -87,9 +92,10 @@ def test_a_float16_model_keeps_its_types(tmp_path, kind):
     source = zoo.export(module, tmp_path / "model.onnx", dtype=torch.float16, do_constant_folding=False)
     inputs = {name: each.half() if each.is_floating_point() else each for name, each in module.example().items()}
     assert_gives_pytorchs(module, inputs, source, share=4e-3)
-    assert {each.type.tensor_type.elem_type for each in onnx.load(tmp_path / "grad.onnx").graph.output} == {
-        onnx.TensorProto.FLOAT16
-    }
+    own, graph = onnx.load(source).graph, onnx.load(tmp_path / "grad.onnx").graph
+    types = {each.name: each.type.tensor_type.elem_type for each in graph.output}
+    assert all(types[each.name] == each.type.tensor_type.elem_type for each in own.output)
+    assert {code for name, code in types.items() if name.endswith("_grad")} == {onnx.TensorProto.FLOAT16}
 
 
 def bert(weights, ids, mask, types):

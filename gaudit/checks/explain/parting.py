@@ -1,5 +1,6 @@
 """The node at which a second model parts from the first. This explains a verdict, and has no say in it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from gaudit.build.second_model import Pairing, record_second
 from gaudit.checks.comparison import finite, length
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Origin, Tensor, as_tensor
-from gaudit.engine.backward import backward
+from gaudit.engine.backward import backward, differentiable
 from gaudit.onnx_import import Model
 from gaudit.onnx_import.program import Node
 from gaudit.onnx_import.recorder import Watch
@@ -47,11 +48,13 @@ def _trace(truth: Truth, run: Callable[[Watch], Recording]) -> Trace:
     recording = run(lambda name, tensor, _: seen.__setitem__(name, tensor))
     outputs = [each for each in recording.outputs.values() if each.is_float]
     seeds = [(each, as_tensor(np.random.default_rng(0).normal(size=each.shape))) for each in outputs]
-    cotangents = backward(recording.graph, seeds, [recording.inputs[name] for name in truth.function.domain.shapes])
+    wrt = [recording.inputs[name] for name in truth.function.domain.shapes]
+    active = differentiable(recording.graph, (each.index for each in wrt))
+    cotangents = backward(recording.graph, seeds, wrt)
     gradients = {
         name: cotangents[each.index].value if each.index in cotangents else np.zeros(each.shape)
         for name, each in (recording.inputs | seen).items()
-        if each.graph and each.is_float
+        if each.index in active
     }
     return Trace({name: each.value for name, each in seen.items()}, gradients)
 
@@ -81,5 +84,10 @@ def _in_the_gradients(
     model: Model, ours: Mapping[str, Array], theirs: Mapping[str, Array], is_close: Callable[[Array, Array], bool]
 ) -> Node | None:
     differing = {name for name in ours.keys() & theirs.keys() if not is_close(ours[name], theirs[name])}
-    nodes = reversed(model.main.body.nodes)
-    return next((node for node in nodes if node.reads & differing and differing.isdisjoint(node.outputs)), None)
+    readers = defaultdict[str, list[Node]](list)
+    for node in model.main.body.nodes:
+        for name in node.reads:
+            readers[name].append(node)
+    last = next((name for name in reversed(theirs) if name in differing), None)
+    # All that read it get the right gradient, as far as can be told. The first model lacks those that are new.
+    return min(readers[last], key=lambda node: bool(ours.keys() & node.outputs), default=None) if last else None

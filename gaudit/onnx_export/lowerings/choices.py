@@ -37,16 +37,14 @@ def _trunc(x: Wire) -> Wire:
     return where(x < 0, x.op("Ceil"), x.op("Floor")) if x.kind == "f" else x
 
 
-def _remainder(a: Wire, b: Wire) -> Wire:
+def _divmod(a: Wire, b: Wire) -> tuple[Wire, Wire]:
+    """As Python's. For floating-point numbers, ONNX has only the remainder with the sign of `a`."""
     a, b = alike(a, b, least="i")
     if a.kind == "i":
-        return a % b
+        return (a - a % b) / b, a % b
     rest = a.op("Mod", b, fmod=1)
-    return where(rest.op("Sign") * b < 0, rest + b, rest)
-
-
-def _floor_divide(a: Wire, b: Wire) -> Wire:
-    return _rounding("Round")((a - _remainder(a, b)) / b)
+    is_opposite = rest.op("Sign") * b < 0
+    return ((a - rest) / b).op("Round") - is_opposite, where(is_opposite, rest + b, rest)
 
 
 def _argsort(x: Wire) -> Wire:
@@ -104,9 +102,9 @@ LOWERINGS: dict[str, Callable[..., Wire]] = {
     **dict.fromkeys(("rint", "rint_in_type"), _rounding("Round")),
     "trunc": _trunc,
     "truncate": lambda x, dtype: x.rounded(dtype),
-    "floor_divide": _floor_divide,
+    "floor_divide": lambda a, b: _divmod(a, b)[0],
     "truncated_quotient": operator.truediv,
-    "exact_remainder": _remainder,
+    "exact_remainder": lambda a, b: _divmod(a, b)[1],
     **dict.fromkeys(("to_int", "to_bool", "stop_gradient", "steer"), lambda x: x),
     "wrap": lambda x, dtype: x.cast(dtype).back("i"),
     "wrap_between": lambda x, low, high: (x - low) % (high - low + 1) + low,

@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from benchmarks.cases import inputs_of, load
+from benchmarks.gradient_model import gradient_model
 from benchmarks.measure import Comparison, compare_processes, threads, warm_seconds
 from gaudit.checks.audit import audit
 from gaudit.engine import Graph, as_tensor
@@ -96,7 +97,9 @@ def scale(repeats: int) -> list[Comparison]:
     return compare_processes("10^7 elements", [*command, "ten million"], "10^6", [*command, "one million"], repeats)
 
 
-ROWS: dict[str, Row] = {row.__name__: row for row in (operators, sweep, startup, model, engine, jobs, scale)}
+ROWS: dict[str, Row] = {
+    row.__name__: row for row in (operators, sweep, startup, model, engine, jobs, scale, gradient_model)
+}
 
 
 def _passes(case: Case) -> None:

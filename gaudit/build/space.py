@@ -10,11 +10,23 @@ from gaudit.records.case import Structure
 from gaudit.records.dtypes import Array, Shape
 
 CHUNK = 1 << 15
+_FEW, _MANY = 2**14, 2**20  # Components of a small tensor, and of a large model.
 
 
 def chunks(part: slice) -> Iterator[slice]:
     """Pieces that fit the cache, so that a pass over a large vector needs no large temporaries."""
     return (slice(start, min(start + CHUNK, part.stop)) for start in range(part.start, part.stop, CHUNK))
+
+
+def by_size(sizes: Mapping[str, int]) -> list[list[str]]:
+    """Part the tensors of a large model into the small and the large ones, to be judged one group after the other.
+
+    A bias whose gradient cancels to zero is judged at many nearby points, which would hold all weights each.
+    """
+    if sum(sizes.values()) <= _MANY:
+        return [list(sizes)]
+    small = [name for name, size in sizes.items() if size <= _FEW]
+    return [group for group in (small, [name for name in sizes if name not in small]) if group]
 
 
 class Space:

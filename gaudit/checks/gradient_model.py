@@ -1,6 +1,8 @@
 """The verified gradient of a case, as an ONNX model. It is the written file that is audited."""
 
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from gaudit.build.fills import keep_inside
 from gaudit.build.gradient_ports import GradientPorts, gradient_ports
 from gaudit.build.problem import Problem
 from gaudit.build.recording import Recording
+from gaudit.build.space import by_size
 from gaudit.build.spec_inputs import is_left_to_chance
 from gaudit.checks.audit import audit
 from gaudit.checks.examination import Examination
@@ -19,12 +22,16 @@ from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Graph, as_tensor
 from gaudit.onnx_export import lower, save
 from gaudit.onnx_import import load_model, record_model
-from gaudit.records.case import Case, Expect, SubjectSpec, TensorSpec
+from gaudit.records.case import Case, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import Array, round_to
 from gaudit.records.errors import GauditError, Location
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult
 
+_KEYS_OF_THE_FUNCTION = (  # With those that say where it is stated, and how it is to be judged.
+    *("graph", "onnx", "params", "dims", "outputs", "loss", "wrt", "dtype", "wide"),
+    *("file", "name", "line", "places", "allow", "tolerance", "step", "max_memory"),
+)
 _MOVED = 0.1  # The largest share by which a stated value is changed, to make it a fresh one.
 
 
@@ -48,7 +55,12 @@ def write_gradient_model(case: Case, path: Path) -> CaseResult:
         return CaseResult.of_error(case, error)
     except OSError as error:
         return CaseResult.of_error(case, GauditError(f"cannot write the model: {str(error.strerror).lower()}"))
-    return _with_audit_of_file(result, _at_fresh_inputs(problems.pop(), path), path)
+    fresh, groups = _at_fresh_inputs(problems[0], path), by_size(problems.pop().space.sizes)
+    for position, names in enumerate(groups):
+        if result.verdict == "pass":
+            part = fresh._replace(wrt=tuple(names)) if len(groups) > 1 else fresh
+            result = _with_audit_of_file(result, part, path, outputs_too=not position)
+    return result
 
 
 def _write(ports: GradientPorts, path: Path) -> None:
@@ -56,9 +68,9 @@ def _write(ports: GradientPorts, path: Path) -> None:
     save(lower(graph, ports.inputs, ports.weights, ports.outputs), path, *sides)
 
 
-def _with_audit_of_file(result: CaseResult, fresh: Case, path: Path) -> CaseResult:
+def _with_audit_of_file(result: CaseResult, fresh: Case, path: Path, *, outputs_too: bool) -> CaseResult:
     ledger = Ledger(fresh.allow)
-    second = audit(fresh, lambda examination, truth, _: _check_outputs(ledger, path, examination, truth))
+    second = audit(fresh, partial(_check_outputs, ledger, path) if outputs_too else None)
     checks = tuple(each._replace(kind=f"{each.kind}:written") for each in (*second.checks, *ledger.checks))
     result = result._replace(checks=result.checks + checks, seconds=result.seconds + second.seconds)
     verdict = ledger.verdict if second.verdict == "pass" else second.verdict
@@ -88,9 +100,9 @@ def _at_fresh_inputs(problem: Problem, path: Path) -> Case:
                 )
                 values = keep_inside(values, each.range, each.dtype) if each.range else values
             inputs[name] = _holding(spec or TensorSpec(), np.asarray(values), each.dtype)
-    unasked = {"upstream": {}, "expect": Expect(), "same_as": None, "test_data": None, "threads": (), "modes": ()}
-    plain = case._replace(**unasked, args={}, init={}, device=None, compute=None, edges=False, order=1, strict=False)  # type: ignore[arg-type]
-    return plain._replace(inputs=inputs, subject=SubjectSpec("onnx", path.name, folder=path.parent), seed=case.seed + 1)
+    function: dict[str, Any] = {key: getattr(case, key) for key in _KEYS_OF_THE_FUNCTION}
+    subject = SubjectSpec("onnx", path.name, folder=path.parent)
+    return Case(**function, inputs=inputs, subject=subject, seed=case.seed + 1)
 
 
 def _is_drawn(spec: TensorSpec) -> bool:
@@ -101,16 +113,16 @@ def _holding(spec: TensorSpec, values: Array, dtype: str) -> TensorSpec:
     return spec._replace(value=values, dtype=dtype, file=None, key=None, shape=None, fill=None)
 
 
-def _check_outputs(ledger: Ledger, path: Path, examination: Examination, truth: Truth) -> None:
+def _check_outputs(ledger: Ledger, path: Path, examination: Examination, truth: Truth, _: object) -> None:
     """A gradient graph is judged by its gradients alone, so its outputs are held against the true ones here."""
-    model, graph, problem = load_model(path), Graph(), truth.problem
-    tensors = {name: as_tensor(values) for name, values in model.initializers.items()}
-    tensors |= {each.name: as_tensor(np.zeros(each.dims)) for each in model.inputs if each.name not in problem.inputs}  # type: ignore[arg-type]
+    problem, graph = truth.problem, Graph()
+    audited = truth.function.codomain.shapes
+    true = {name: each for name, each in examination.outputs.items() if name in audited or not problem.case.outputs}
+    model = load_model(path)
+    model = model.giving(model.outputs[: len(true)])
     inputs = {name: graph.input(name, each.values, each.dtype) for name, each in problem.inputs.items()}
-    results = record_model(model, tensors | inputs, graph, seed=problem.case.seed)
-    names = [
-        name for name in examination.outputs if name in truth.function.codomain.shapes or problem.case.outputs is None
-    ]
-    outputs = dict(zip(names, results.values(), strict=False))
-    true = {name: examination.outputs[name] for name in names}
+    constants = {name: as_tensor(values) for name, values in model.initializers.items() if name not in inputs}
+    upstreams = {each.name: as_tensor(0.0) for each in model.inputs if each.name not in inputs}  # No output reads them.
+    outputs = record_model(model, inputs | constants | upstreams, graph, seed=problem.case.seed)
+    outputs = dict(zip(true, outputs.values(), strict=True))
     compare_outputs(ledger, truth, examination.policy, true, Recording(graph, inputs, outputs, outputs, None))

@@ -1,8 +1,8 @@
 """Loading a model file."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +10,15 @@ from onnx import ModelProto, TensorShapeProto, ValueInfoProto
 
 from gaudit.onnx_import.files import blaming, read_proto
 from gaudit.onnx_import.literals import literals
-from gaudit.onnx_import.program import Function, FunctionKey, function_key, parse_function, parse_graph, parse_opsets
+from gaudit.onnx_import.program import (
+    Body,
+    Function,
+    FunctionKey,
+    function_key,
+    parse_function,
+    parse_graph,
+    parse_opsets,
+)
 from gaudit.onnx_import.sharing import merged_weights
 from gaudit.onnx_import.tensors import dtype_of
 from gaudit.onnx_import.validation import validate
@@ -54,6 +62,19 @@ class Model:
         """The floating-point type with the fewest digits among the inputs, initializers and casts."""
         floats = PRECISIONS.keys() & {*self.dtypes.values(), *self._cast_targets()}
         return max(floats, key=lambda dtype: PRECISIONS[dtype].roundoff, default=None)
+
+    def giving(self, names: Collection[str]) -> "Model":
+        """Return the model with those of its outputs alone, and without the nodes that they do not need."""
+        body, nodes = self.main.body, []
+        outputs = tuple(name for name in body.outputs if name in names)
+        needed = set(outputs)
+        for node in reversed(body.nodes):
+            if not needed.isdisjoint(node.outputs):
+                needed |= node.reads
+                nodes.append(node)
+        return replace(
+            self, main=self.main._replace(body=Body(body.inputs, body.initializers, tuple(nodes[::-1]), outputs))
+        )
 
     def _cast_targets(self) -> Iterator[str]:
         for function in (self.main, *self.functions.values()):

@@ -31,7 +31,7 @@ class GradientGraphSubject(BackwardOnly):
         self._check_outputs([name + _SUFFIX for name in inputs])
         # The case's values come last: a weight that both models hold is the one being varied.
         offered = {
-            **{name: as_tensor(values) for name, values in self.model.initializers.items()},
+            **{name: as_tensor(values) for name, values in self.model.initializers.items() if inputs.get(name) is None},
             **_numbered("upstream", upstreams),
             **_numbered("output", outputs),
             **{name: tensor for name, tensor in inputs.items() if tensor is not None},
@@ -40,7 +40,7 @@ class GradientGraphSubject(BackwardOnly):
             self._check_input(declared, offered)
         graph = upstreams[0].graph if upstreams else None
         first = len(graph.nodes) if graph else 0
-        results = record_model(self.model, offered, graph, seed=self.seed)
+        results = record_model(self.model.giving([name + _SUFFIX for name in wrt]), offered, graph, seed=self.seed)
         if graph:
             self._leave_wide(graph, first)
         if self.is_of_loss and upstreams and upstreams[0].size == 1:

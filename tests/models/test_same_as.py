@@ -135,11 +135,11 @@ def test_a_model_passes_against_its_float16_copy(tmp_path, kind):
 def test_a_changed_weight_is_found_in_a_float16_copy(tmp_path):
     path = zoo.export(untied(zoo.Tagger), tmp_path / "model.onnx")
     half = onnx.load(zoo.export(untied(zoo.Tagger), tmp_path / "half.onnx", dtype=torch.float16))
-    weight = [each for each in half.graph.initializer if "MatMul" in each.name][-1]
+    weight = [each for each in half.graph.initializer if len(each.dims) == 2][-1]
     weight.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(weight) * np.float16(1.2), weight.name))
     onnx.save(half, tmp_path / "half.onnx")
-    reader = next(node.name for node in half.graph.node if weight.name in node.input)
-    assert faults(compared(path, tmp_path / "half.onnx")) == {("forward-mismatch", f"{reader} (MatMul)")}
+    reader = next(node for node in half.graph.node if weight.name in node.input)
+    assert faults(compared(path, tmp_path / "half.onnx")) == {("forward-mismatch", f"{reader.name} ({reader.op_type})")}
 
 
 @pytest.mark.slow

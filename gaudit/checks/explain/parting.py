@@ -40,7 +40,7 @@ def parting_node(truth: Truth, second: Model, pairing: Pairing, precision: Preci
 
     node = _in_the_values(second, ours.values, theirs.values, is_close)
     node = node or _in_the_gradients(second, ours.gradients, theirs.gradients, is_close)
-    return node and Origin(node.op_type, node.name)
+    return Origin(node.op_type, node.name) if node else None
 
 
 def _trace(truth: Truth, run: Callable[[Watch], Recording]) -> Trace:
@@ -88,6 +88,6 @@ def _in_the_gradients(
     for node in model.main.body.nodes:
         for name in node.reads:
             readers[name].append(node)
-    last = next((name for name in reversed(theirs) if name in differing), None)
+    last = next((name for name in reversed(list(theirs)) if name in differing), None)
     # All that read it get the right gradient, as far as can be told. The first model lacks those that are new.
     return min(readers[last], key=lambda node: bool(ours.keys() & node.outputs), default=None) if last else None

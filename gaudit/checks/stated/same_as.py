@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gaudit.build.recording import Recording, record
-from gaudit.build.space import Space
+from gaudit.build.space import Space, by_size
 from gaudit.checks.comparison import Comparison
 from gaudit.checks.explain import failures
 from gaudit.checks.judge.subject import check_gradient, check_outputs, judge_gradient, judge_outputs
@@ -15,6 +15,7 @@ from gaudit.checks.measure.rounding import Results, Trial
 from gaudit.checks.policy import Policy
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
+from gaudit.engine import Tensor
 from gaudit.records.case import Source
 from gaudit.records.dtypes import PRECISIONS, Array
 from gaudit.records.errors import GauditError, Location
@@ -36,16 +37,21 @@ class SameAs:
 
     def check(self, ledger: Ledger, truth: Truth, policy: Policy, outputs: Mapping[str, Array]) -> None:
         """`outputs` are all the true ones, audited or not."""
-        own, node = ledger.fresh(), None
+        own, node, groups = ledger.fresh(), None, [list(truth.function.domain.shapes)]
         if model := self.model:
-            truth, policy = _without_inputs(truth, model.pairing.only_first), model.policy(policy)
+            paired = {name: size for name, size in truth.function.domain.sizes.items() if name in model.pairing.paired}
+            groups, policy = by_size(paired), model.policy(policy)
             own.note(*model.unpaired())
-        trial = compare_outputs(own, truth, policy, outputs, self.recording)
+        trial = compare_outputs(own, _only_of(truth, groups[0]), policy, outputs, self.recording)
         # Where a model's outputs differ, so do the gradients of hundreds of weights, and that is no news.
         if trial and not (model and own.verdict == "fail"):
             assert isinstance(trial.subject, GraphFunction)
-            self.function = trial.subject
+            second = _outputs_of(trial.subject)
+            self.function = _like(truth, self.recording, second)
             _check_gradients(own, trial, policy)
+            for names in groups[1:]:
+                part = _only_of(truth, names)
+                _check_gradients(own, _trial(part, _like(part, self.recording, second), policy), policy)
         if model and own.verdict == "fail":
             node = model.parting(truth, policy)
         ledger.merge(own, reword=lambda finding: self._reworded(finding, node))
@@ -119,7 +125,7 @@ def compare_outputs(
         return None
     renamed = dict(zip(outputs, theirs, strict=True))
     audited = {name: renamed[name] for name in true.codomain.shapes}
-    trial = _trial(truth, GraphFunction(other.graph, other.inputs, audited, true.domain, true.point), policy)
+    trial = _trial(truth, _like(truth, other, audited), policy)
     labels = {name: f"the output {name}" if truth.problem.model else "the output" for name in audited}
     check_outputs(ledger, "same_as", judge_outputs(trial, policy), labels, first)
     for name, output in outputs.items():
@@ -139,29 +145,37 @@ def _check_gradients(ledger: Ledger, trial: Trial, policy: Policy) -> None:
             check_gradient(ledger, "same_as", name, judge_gradient(trial, name, policy, {}), context)
 
 
+def _like(truth: Truth, other: Recording, outputs: Mapping[str, Tensor]) -> GraphFunction:
+    """The second graph, as a function of the truth's inputs."""
+    return GraphFunction(other.graph, other.inputs, outputs, truth.function.domain, truth.function.point)
+
+
+def _outputs_of(function: GraphFunction) -> dict[str, Tensor]:
+    return dict(zip(function.codomain.shapes, map(function.graph.tensor, function.outputs), strict=True))
+
+
 def _trial(truth: Truth, second: GraphFunction, policy: Policy) -> Trial:
     second.differentiate(truth.upstreams.rows[-1])
     actual = Results(second.value[None, None], second.gradients(truth.upstreams.rows)[None])
     return Trial(truth, second, actual, policy.precision)
 
 
-def _without_inputs(truth: Truth, names: Collection[str]) -> Truth:
-    """The truth with these inputs held still. The judge tries nearby points, and only one model would follow them."""
+def _only_of(truth: Truth, names: Collection[str]) -> Truth:
+    """The truth with all other inputs held still: at the judge's nearby points, both models must move alike."""
     whole = truth.function
-    assert isinstance(whole, GraphFunction)
-    shapes = {name: shape for name, shape in whole.domain.shapes.items() if name not in names}
+    shapes = {name: shape for name, shape in whole.domain.shapes.items() if name in names}
     if len(shapes) == len(whole.domain.shapes):
         return truth
+    assert isinstance(whole, GraphFunction)
     kept = whole.domain.vector((np.array(name in shapes) for name in whole.domain.shapes), bool)
     domain = Space(shapes, {name: each for name, each in whole.domain.structures.items() if name in shapes})
     inputs = dict(zip(whole.domain.shapes, map(whole.graph.tensor, whole.inputs), strict=True))
-    outputs = dict(zip(whole.codomain.shapes, map(whole.graph.tensor, whole.outputs), strict=True))
-    function = GraphFunction(whole.graph, inputs, outputs, domain, whole.point[kept])
+    function = GraphFunction(whole.graph, inputs, _outputs_of(whole), domain, whole.point[kept])
     function.differentiate(truth.upstreams.rows[-1])
     return truth._replace(
         function=function,
         gradients=truth.gradients[:, kept],
         gaps=[gap._replace(components=gap.components[kept]) for gap in truth.gaps],
         valid=None if truth.valid is None else truth.valid[:, kept],
-        usual=truth.usual and _without_inputs(truth.usual, names),
+        usual=truth.usual and _only_of(truth.usual, names),
     )

@@ -1,12 +1,13 @@
 """The audit of one problem at one point: establish the truth, and hold each party against it."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from gaudit.build.problem import Problem
-from gaudit.build.recording import Recording, audited_outputs
+from gaudit.build.recording import Recording, audited_outputs, record
 from gaudit.build.space import Space
 from gaudit.checks.explain import origins
 from gaudit.checks.explain.failures import Context
@@ -28,12 +29,16 @@ from gaudit.checks.truth.subject_function import SubjectFunction
 from gaudit.checks.truth.truth import Source, Truth
 from gaudit.checks.truth.widest import widest_black_box, widest_reference
 from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_layout, stated_upstream
+from gaudit.engine.memory import reserve_vectors
 from gaudit.records.case import Layout
 from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS, Array, Precision
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongOutputs, default_names
+
+# How many arrays of inputs and outputs an audit holds at its peak, for each upstream.
+_COPIES, _COPIES_WITH_A_SUBJECT = 6, 10
 
 
 class Parties(NamedTuple):
@@ -88,6 +93,8 @@ class Examination:
         stated = None if usual else stated_upstream(problem, codomain, self.function.value, list(self.outputs))
         size, exact = problem.space.size, bool(self.case.tolerance)
         self.upstreams = draw_upstreams(codomain, size, problem.dtype, self.case.seed, stated, exact=exact)
+        copies = _COPIES_WITH_A_SUBJECT if self.subject else _COPIES
+        reserve_vectors(copies * len(self.upstreams.rows), size + codomain.size)
         # If no output has a gradient, it is the gradient that is missing.
         has_any = Rule.DETACHED_OUTPUT in self.policy.rules and any(name not in constant for name in audited)
         self.is_detached = codomain.vector((np.array(has_any and name in constant) for name in audited), bool)
@@ -109,7 +116,11 @@ class Examination:
         if not self.usual:
             own = runs if runs and runs.function.subject.has_forward else None
             flaws.check_nan_output(
-                ledger, truth, own.value if own else truth.function.value, runs.gradients if runs else truth.gradients
+                ledger,
+                truth,
+                own.value if own else truth.function.value,
+                runs.gradients if runs else truth.gradients,
+                self._at_finite_inputs,
             )
             check_expectations(ledger, truth, self.policy, self.outputs, runs)
             if case.threads:
@@ -124,6 +135,18 @@ class Examination:
         if case.order == 2 and ledger.verdict != "fail" and truth.judged.any():
             self._second_order(ledger, truth, same_as)
         return truth
+
+    def _at_finite_inputs(self) -> Array:
+        """The true value once the inputs that are not finite, such as a mask of -inf, are made so."""
+        changes = {
+            name: each._replace(values=np.nan_to_num(each.values, nan=1.0, posinf=1e4, neginf=-1e4))
+            for name, each in self.problem.inputs.items()
+            if not (np.isfinite(each.values).all() or (each.is_weight and self.problem.model))
+        }
+        if not changes:
+            return self.function.value
+        problem = self.problem.changed(changes)
+        return Examination(problem, self.recording and record(problem), self.parties).function.value
 
     def verify(self, ledger: Ledger) -> Truth:
         """Check the first-order gradient alone."""
@@ -142,7 +165,7 @@ class Examination:
             function.differentiate(upstreams.rows[-1])
             own, gradients, context = None, function.gradients(upstreams.rows), Context(None, function.absent)
         truth, found = establish(
-            self.problem, self.source, function, upstreams, gradients, policy, own and own.computed
+            self.problem, self.source, function, upstreams, gradients, policy, own.computed if own else None
         )
         truth = truth._replace(
             usual=self.usual, detached=int(self.is_detached.sum()) if function is self.function else 0
@@ -249,7 +272,8 @@ def precision_of(problem: Problem, recording: Recording | None, subject: Subject
     if recording and recording.calls:
         names.update(str(call.arguments.get("dtype")) for call in recording.calls.calls if call.function == "cast")
     if subject and subject.subject.has_forward:
-        names.update(subject.forward().dtypes)
+        with suppress(WrongOutputs):  # The comparison reports that.
+            names.update(subject.forward().dtypes)
     if subject and problem.case.compute:
         names.add(problem.case.compute)
     found = [(PRECISIONS | ARITHMETICS)[name] for name in names if name in PRECISIONS | ARITHMETICS]

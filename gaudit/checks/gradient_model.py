@@ -1,13 +1,13 @@
 """The verified gradient of a case, as an ONNX model. It is the written file that is audited."""
 
-from functools import partial
+import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gaudit.build.fills import keep_inside
-from gaudit.build.gradient_ports import GradientPorts, gradient_ports
+from gaudit.build.gradient_ports import gradient_ports
 from gaudit.build.problem import Problem
 from gaudit.build.recording import Recording
 from gaudit.build.space import by_size
@@ -15,7 +15,7 @@ from gaudit.build.spec_inputs import is_left_to_chance
 from gaudit.checks.audit import audit
 from gaudit.checks.examination import Examination
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.preparation import working_on
+from gaudit.checks.preparation import prepared, working_on
 from gaudit.checks.progress import announce
 from gaudit.checks.stated.same_as import compare_outputs
 from gaudit.checks.truth.truth import Truth
@@ -25,7 +25,6 @@ from gaudit.onnx_import import load_model, record_model
 from gaudit.records.case import Case, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import Array, round_to
 from gaudit.records.errors import GauditError, Location
-from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult
 
 _KEYS_OF_THE_FUNCTION = (  # With those that say where it is stated, and how it is to be judged.
@@ -37,7 +36,7 @@ _MOVED = 0.1  # The largest share by which a stated value is changed, to make it
 
 def write_gradient_model(case: Case, path: Path) -> CaseResult:
     """Audit the case, write its gradient to `path`, and audit that file. It may be kept only after a pass."""
-    case, problems = case._replace(require=None), list[Problem]()
+    case, problems, started = case._replace(require=None), list[Problem](), time.perf_counter()
     if not (case.graph or case.onnx or case.skip):
         error = GauditError("only a 'graph' or an 'onnx' model can be written as ONNX", Location(case.file))
         return CaseResult.of_error(case, error)
@@ -47,42 +46,46 @@ def write_gradient_model(case: Case, path: Path) -> CaseResult:
     try:
         if not problems:
             raise GauditError("the case expects an error, so it has no gradient", case.places.get("expect.error"))
-        announce("writing the gradient")
         with working_on(case):
-            _write(gradient_ports(problems[0]), path)
+            announce("writing the gradient")
+            _write(problems[0], path)
+            ledger = _audit_of_file(problems.pop(), path)
     except GauditError as error:
         error.location = error.location or Location(str(case.onnx or case.file))
         return CaseResult.of_error(case, error)
     except OSError as error:
         return CaseResult.of_error(case, GauditError(f"cannot write the model: {str(error.strerror).lower()}"))
-    fresh, groups = _at_fresh_inputs(problems[0], path), by_size(problems.pop().space.sizes)
-    for position, names in enumerate(groups):
-        if result.verdict == "pass":
-            part = fresh._replace(wrt=tuple(names)) if len(groups) > 1 else fresh
-            result = _with_audit_of_file(result, part, path, outputs_too=not position)
-    return result
+    faults = [each for each in ledger.most_telling_first() if each.severity == "error"]
+    return result._replace(
+        verdict=ledger.verdict,
+        checks=result.checks + ledger.checks,
+        findings=(*faults, *result.findings),
+        reason=ledger.doubts[0] if ledger.verdict == "inconclusive" else None,
+        seconds=time.perf_counter() - started,
+    )
 
 
-def _write(ports: GradientPorts, path: Path) -> None:
-    graph, *sides = ports
-    save(lower(graph, ports.inputs, ports.weights, ports.outputs), path, *sides)
+def _write(problem: Problem, path: Path) -> None:
+    graph, *ports = gradient_ports(problem)
+    save(lower(graph, *ports), path, *ports)
 
 
-def _with_audit_of_file(result: CaseResult, fresh: Case, path: Path, *, outputs_too: bool) -> CaseResult:
-    ledger = Ledger(fresh.allow)
-    second = audit(fresh, partial(_check_outputs, ledger, path) if outputs_too else None)
-    checks = tuple(each._replace(kind=f"{each.kind}:written") for each in (*second.checks, *ledger.checks))
-    result = result._replace(checks=result.checks + checks, seconds=result.seconds + second.seconds)
-    verdict = ledger.verdict if second.verdict == "pass" else second.verdict
-    if verdict == "pass":
-        return result
-
-    def reworded(finding: Finding) -> Finding:
-        return finding._replace(message=f"in the written model, at fresh inputs, {finding.message}")
-
-    faults = [reworded(each) for each in (*second.findings, *ledger.findings) if each.severity == "error"]
-    reason = second.reason and f"in the written model, at fresh inputs, {second.reason}"
-    return result._replace(verdict=verdict, findings=(*faults, *result.findings), reason=reason)
+def _audit_of_file(problem: Problem, path: Path) -> Ledger:
+    fresh, groups = _at_fresh_inputs(problem, path), by_size(problem.space.sizes)
+    ledger, is_large = Ledger(fresh.allow), len(groups) > 1
+    del problem  # A large model need not be held twice.
+    for names in groups:
+        own = ledger.fresh()
+        with prepared(fresh._replace(wrt=tuple(names)) if is_large else fresh) as parts:
+            examination = Examination(*parts)
+            # To state the smallest error that a pass would have caught takes minutes for a large model.
+            examination.policy = examination.policy._replace(is_thorough=not is_large)
+            truth = examination.verify(own)
+            if names is groups[0]:
+                _check_outputs(own, path, examination, truth)
+        own.checks = tuple(each._replace(detectable_error=None) for each in own.checks)
+        ledger.merge(own, "in-the-written-model")
+    return ledger
 
 
 def _at_fresh_inputs(problem: Problem, path: Path) -> Case:
@@ -113,7 +116,7 @@ def _holding(spec: TensorSpec, values: Array, dtype: str) -> TensorSpec:
     return spec._replace(value=values, dtype=dtype, file=None, key=None, shape=None, fill=None)
 
 
-def _check_outputs(ledger: Ledger, path: Path, examination: Examination, truth: Truth, _: object) -> None:
+def _check_outputs(ledger: Ledger, path: Path, examination: Examination, truth: Truth) -> None:
     """A gradient graph is judged by its gradients alone, so its outputs are held against the true ones here."""
     problem, graph = truth.problem, Graph()
     audited = truth.function.codomain.shapes

@@ -122,7 +122,8 @@ REMARKS = {
 
 
 def test_every_code_is_tested():
-    assert FAULTS.keys() | REMARKS.keys() == GRADIENT_CODES.keys()
+    of_models = {"shared-weight"}  # In tests/models/test_shared_weights.py.
+    assert FAULTS.keys() | REMARKS.keys() | of_models == GRADIENT_CODES.keys()
 
 
 @pytest.mark.parametrize("code", FAULTS)

@@ -5,6 +5,7 @@ import onnx
 import pytest
 import torch
 
+from gaudit.build import space
 from gaudit.onnx_export import files
 from gaudit.onnx_export.lowerings import LOWERINGS
 from tests.onnx_export.support import assert_close, run
@@ -84,7 +85,17 @@ def test_a_wrong_gradient_or_output_is_not_kept(gaudit, tmp_path, monkeypatch, p
     assert (leftovers(tmp_path), (tmp_path / "grad.onnx").read_bytes()) == (["grad.onnx"], before)
 
 
-def test_a_choice_that_was_frozen_is_caught_at_fresh_inputs(gaudit, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("wrong", "status"), [(None, 0), ("sin", 1), ("sinh", 1)])
+def test_both_groups_of_a_large_model_are_audited(gaudit, tmp_path, monkeypatch, wrong, status):
+    monkeypatch.setattr(space, "_FEW", 1)
+    monkeypatch.setattr(space, "_MANY", 2)
+    if wrong:
+        monkeypatch.setitem(LOWERINGS, wrong, lambda x: x)  # Only the gradient needs it.
+    (tmp_path / "two.yaml").write_text("inputs: {small: [0.7], large: [0.5, 1]}\ngraph: cos(small) + cosh(large)")
+    assert gaudit("grad", "two.yaml", "-o", "grad.onnx").status == status
+
+
+def test_a_value_that_was_frozen_is_caught_at_fresh_inputs(gaudit, tmp_path, monkeypatch):
     (tmp_path / "exp.yaml").write_text("inputs: {x: [0.5, 1]}\ngraph: exp(x)")
     monkeypatch.setitem(LOWERINGS, "exp", lambda x: x.draft.constant(np.exp([0.5, 1])))
     assert gaudit("grad", "exp.yaml", "-o", "grad.onnx").status == 1

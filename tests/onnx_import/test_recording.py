@@ -36,7 +36,8 @@ def loop(trips, step="next = Mul(state, x)"):
 def test_each_result_is_stored_in_its_own_type_or_the_override(tmp_path):
     body = "half = Cast <to = 10> (x) square = Mul(half, half) y = Cast <to = 11> (square)"
     assert stored_types(run_body(tmp_path, body)) == {"half": "float16", "square": "float16", "y": "float64"}
-    assert set(stored_types(run_body(tmp_path, body, dtype="bfloat16")).values()) == {"bfloat16"}
+    overridden = stored_types(run_body(tmp_path, body, dtype="bfloat16"))
+    assert overridden == {"half": "bfloat16", "square": "bfloat16", "y": "float64"}  # A Cast to a wide type holds.
 
 
 def test_a_constant_that_the_type_cannot_hold_is_rounded_too(tmp_path):

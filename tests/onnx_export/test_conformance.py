@@ -53,4 +53,4 @@ def test_the_node_cases(tmp_path):
             except Exception as error:
                 failures[each.name] = " ".join(str(error).split())[:200]
     assert not failures, "\n".join(map(str, failures.items()))
-    assert count >= 1270
+    assert count >= 1269

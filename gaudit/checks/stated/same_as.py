@@ -41,6 +41,8 @@ class SameAs:
         if model := self.model:
             paired = {name: size for name, size in truth.function.domain.sizes.items() if name in model.pairing.paired}
             groups, policy = by_size(paired), model.policy(policy)
+            # To state the smallest error that a pass would have caught takes minutes for a large model.
+            policy = policy._replace(is_thorough=policy.is_thorough and len(groups) == 1)
             own.note(*model.unpaired())
         trial = compare_outputs(own, _only_of(truth, groups[0]), policy, outputs, self.recording)
         # Where a model's outputs differ, so do the gradients of hundreds of weights, and that is no news.
@@ -52,6 +54,8 @@ class SameAs:
             for names in groups[1:]:
                 part = _only_of(truth, names)
                 _check_gradients(own, _trial(part, _like(part, self.recording, second), policy), policy)
+        if len(groups) > 1:
+            own.checks = tuple(each._replace(detectable_error=None) for each in own.checks)
         if model and own.verdict == "fail":
             node = model.parting(truth, policy)
         ledger.merge(own, reword=lambda finding: self._reworded(finding, node))

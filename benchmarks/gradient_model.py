@@ -14,7 +14,7 @@ from gaudit.onnx_export import lower, save
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array
 
-SHAPES = ((1, 16), (1, 128), (8, 128))  # Sentences, and tokens in each.
+SHAPES = ((1, 16), (1, 128))  # Sentences, and tokens in each.
 
 
 def gradient_model(repeats: int) -> Iterator[Comparison]:

@@ -29,6 +29,7 @@ GRADIENT_CODES = {
     "blocked": "never reaches this input",
     "other-weights": "is audited at weights that are not those of its reference or export",
     "unchecked": "could not be judged at some components",
+    "shared-weight": "is the sum for weights that the exporter merged, or a part for one that it split",
     "unused": "is that of a graph with a line that nothing reads, or with an output that is a bare number",
 }
 

@@ -41,6 +41,7 @@ def check(
     allow_code: bool = False,
     allow_inconclusive: bool = False,
     strict: bool = False,
+    known: PathLike | None = None,
     device: str | None = None,
     edges: bool = False,
     dims: Mapping[str, int] | None = None,

@@ -18,10 +18,10 @@ from gaudit.report import render, render_error
 from gaudit.run.discovery import SUFFIXES, discover
 from gaudit.run.jobs import audit_case
 from gaudit.run.local import LocalRunner, one_blas_thread
-from gaudit.run.selection import Loaded, select_cases
+from gaudit.run.selection import Loaded, idle_known_entries, select_cases
 from gaudit.run.task import Task
 
-_OPTIONS = ("allow_code", "timeout")  # Those that the plugin has, as `--gaudit-...`.
+_OPTIONS = ("allow_code", "timeout", "known")  # Those that the plugin has, as `--gaudit-...`.
 
 
 class Collection:
@@ -45,6 +45,10 @@ class Collection:
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> "SpecFile | None":
         file = self._files.get(os.path.realpath(file_path))
         return None if file is None else SpecFile.from_parent(parent, path=file_path, collection=self, file=file)
+
+    def pytest_collection_finish(self) -> None:
+        for warning in idle_known_entries(list(self._files.values()), (), self.options):
+            self._config.issue_config_time_warning(pytest.PytestConfigWarning(warning), stacklevel=1)
 
     def pytest_unconfigure(self) -> None:
         self._runner.close()

@@ -8,7 +8,7 @@ import numpy as np
 from gaudit.build.fills import generate, integer_limits, keep_inside
 from gaudit.build.structures import check_structure, impose_structure
 from gaudit.engine.memory import reserve
-from gaudit.records.case import Layout, TensorSpec
+from gaudit.records.case import Layout, Strides, TensorSpec
 from gaudit.records.dtypes import PRECISIONS, Array, Shape, numpy_dtype, round_to, widen
 from gaudit.records.errors import GauditError, Refusal
 from gaudit.spec.shapes import reshaped
@@ -93,6 +93,8 @@ def _convert(values: Array, dtype: str) -> Array:
 def lay_out(values: Array, dtype: str, layout: Layout) -> Array:
     """Return a fresh, writable copy of values that `dtype` holds exactly."""
     copy = np.array(values, numpy_dtype(dtype), order="F" if layout == "transposed" else "C")
+    if isinstance(layout, Strides):
+        return _with_strides(copy, layout) if copy.size and copy.ndim == len(layout) else copy
     if layout == "channels-last" and copy.ndim > 2:
         return np.moveaxis(np.moveaxis(copy, 1, -1).copy(), -1, 1)
     if layout == "strided" and copy.ndim:
@@ -106,3 +108,20 @@ def lay_out(values: Array, dtype: str, layout: Layout) -> Array:
                 copy = first
         return np.ndarray(values.shape, copy.dtype, copy, strides=np.broadcast_to(copy, values.shape).strides)
     return copy
+
+
+def _with_strides(values: Array, wanted: Strides) -> Array:
+    """Strides outlive the shape and values that they were stated for, so they give way where elements would collide."""
+    kept = values[tuple(slice(None if stride else 1) for stride in wanted)]
+    if np.broadcast_to(kept, values.shape).tobytes() != values.tobytes():
+        return values
+    strides, span = list(wanted), 1
+    for axis in sorted(range(kept.ndim), key=wanted.__getitem__):
+        if kept.shape[axis] > 1:
+            strides[axis] = max(wanted[axis], span)
+            span += (kept.shape[axis] - 1) * strides[axis]
+    reserve((span,))
+    memory = np.zeros(span, values.dtype)
+    spaced = np.ndarray(values.shape, values.dtype, memory, strides=[each * values.itemsize for each in strides])
+    spaced[...] = values
+    return spaced

@@ -13,6 +13,7 @@ from gaudit.cli.flow import flow
 from gaudit.cli.grad import grad
 from gaudit.cli.helping import Group
 from gaudit.cli.lookup import ops, schema
+from gaudit.cli.watch import watch
 from gaudit.records.errors import GauditError
 
 _WRONG_CALL = 2
@@ -20,9 +21,10 @@ _WRONG_CALL = 2
 
 @click.group(
     cls=Group,
-    commands=[check, grad, flow, ops, schema],
+    commands=[watch, check, grad, flow, ops, schema],
     context_settings={"help_option_names": ["-h", "--help"]},
     examples={
+        "gaudit watch train.py": "Audit every hand-written backward pass that a program uses.",
         "gaudit check specs/": "Audit every spec and model in a directory.",
         "gaudit check model.onnx --dim batch=2": "Audit a model.",
         "gaudit grad conv.yaml -o conv.npz": "Write verified gradients for your own tests.",

@@ -9,16 +9,14 @@ import click
 from gaudit.cli import terminal
 from gaudit.cli.helping import Command
 from gaudit.cli.options import AUDITING, CHANGING_CASES, PATHS, RUNNING, SELECTING, TOLERANCES, read_options
-from gaudit.cli.outputs import output_options, plan_outputs, publish
-
-_FORMATS = {".txt": "text", ".json": "json", ".xml": "junit", ".html": "html"}
+from gaudit.cli.outputs import REPORT_FORMATS, output_options, plan_outputs, publish
 
 
 @click.command(
     cls=Command,
     params=[
         PATHS,
-        *output_options(_FORMATS, "the report"),
+        *output_options(REPORT_FORMATS, "the report"),
         *SELECTING,
         *CHANGING_CASES,
         *TOLERANCES,
@@ -50,7 +48,7 @@ def check(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], 
     from gaudit.run.jobs import audit_case
 
     options, verbosity = read_options(given)
-    outputs = plan_outputs(files, format, _FORMATS, paths, options)
+    outputs = plan_outputs(files, format, REPORT_FORMATS, paths, options)
 
     try:
         report, _ = run_with_progress(audit_case, paths, options, verbosity)

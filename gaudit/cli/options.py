@@ -1,4 +1,4 @@
-"""The table of options as click's parameters, for `check`, `grad` and `flow`."""
+"""The table of options as click's parameters, for `check`, `watch`, `grad` and `flow`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,8 +18,8 @@ def _parameter(option: table.Option) -> click.Option:
         return click.Option(names, is_flag=True, help=option.help)
 
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[CompletionItem]:
-        if option.metavar == "DIR":
-            return [CompletionItem(typed, type="dir")]
+        if option.metavar in ("DIR", "FILE"):
+            return [CompletionItem(typed, type=option.metavar.lower())]
         return [CompletionItem(word) for word in option.offers if word.startswith(typed)]
 
     return click.Option(
@@ -37,10 +37,14 @@ SELECTING = list(map(_parameter, table.SELECTING))
 CHANGING_CASES = list(map(_parameter, table.CHANGING_CASES))
 TOLERANCES = list(map(_parameter, table.TOLERANCES))
 AUDITING = list(map(_parameter, table.AUDITING))
-RUNNING = [
-    *map(_parameter, table.RUNNING),
+VERBOSITY = [
     click.Option(["-v", "--verbose"], count=True, help="Show more. May repeat."),
     click.Option(["-q", "--quiet"], count=True, help="Show less, and no progress bar."),
+]
+RUNNING = [*map(_parameter, table.RUNNING), *VERBOSITY]
+WATCHING = [
+    *(_parameter(table.OPTIONS[name]) for name in ("edges", "compute", "known", "allow_inconclusive", "strict")),
+    *map(_parameter, (*table.WATCHING, table.OPTIONS["timeout"])),
 ]
 
 

@@ -14,6 +14,8 @@ from gaudit.records.errors import GauditError, Location
 if TYPE_CHECKING:
     from gaudit.records.options import Options
 
+REPORT_FORMATS = {".txt": "text", ".json": "json", ".xml": "junit", ".html": "html"}
+
 
 class Output(NamedTuple):
     path: Path | None  # None is standard output.

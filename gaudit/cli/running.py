@@ -20,12 +20,16 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000  # The default, 700, would search the impo
 def run_with_progress(
     job: Job, paths: Sequence[Path], options: Options, verbosity: int
 ) -> tuple[Report, list[Outcome]]:
+    resume_collecting()
+    with progress_for(verbosity) as progress:
+        return run_job(job, paths, options, progress=progress)
+
+
+def resume_collecting() -> None:
     if not gc.isenabled():  # `program` has switched it off for start-up.
         gc.freeze()
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         gc.enable()
-    with progress_for(verbosity) as progress:
-        return run_job(job, paths, options, progress=progress)
 
 
 def tell_report(report: Report, verbosity: int) -> None:

@@ -87,6 +87,14 @@ AUDITING = [
     ),
     Option("strict", "--strict", "Let a warning fail its case."),
     Option(
+        "known",
+        "--known",
+        "Lay xfail, skip, allow, tolerance or compute over the cases that the globs in this YAML file match.",
+        "FILE",
+        values.known,
+        lambda known: str(known.path),
+    ),
+    Option(
         "shard",
         "--shard",
         "Run only the I-th of N shares of the cases, with I from 1.",
@@ -119,4 +127,15 @@ RUNNING = [
     ),
     Option("fail_fast", "-x --exitfirst", "Stop at the first case that is a fail or an error.", changes_result=False),
 ]
-OPTIONS = {option.name: option for option in (*SELECTING, *CHANGING_CASES, *TOLERANCES, *AUDITING, *RUNNING)}
+WATCHING = [
+    Option("calls", "--calls", "Stop the program once some function has been called N times.", "N", values.count),
+    Option(
+        "save",
+        "--save",
+        "Write each case into DIR as a spec with its tensors, for gaudit check.",
+        "DIR",
+        values.path,
+        changes_result=False,
+    ),
+]
+OPTIONS = {each.name: each for each in (*SELECTING, *CHANGING_CASES, *TOLERANCES, *AUDITING, *RUNNING, *WATCHING)}

@@ -12,6 +12,7 @@ from gaudit.records.errors import GauditError
 
 if TYPE_CHECKING:
     from gaudit.records.case import SubjectSpec
+    from gaudit.records.options import Known
 
 _LONGEST_TIMEOUT = 1e9  # What 0 and `inf` stand for.
 _BYTES = {"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "t": 1 << 40}
@@ -39,6 +40,19 @@ def seed(given: object) -> int:
     if not str(given).strip().removeprefix("+").isdecimal():
         raise ValueError(f"'{given}' is not a whole number of 0 or more")
     return int(str(given))
+
+
+def count(given: object) -> int:
+    if not str(given).isdecimal() or int(str(given)) < 1:
+        raise ValueError(f"'{given}' is not a whole number of 1 or more")
+    return int(str(given))
+
+
+def known(given: object) -> "Known":
+    """A mistake inside the file is a `GauditError`, which can point at its line."""
+    from gaudit.spec.known import read_known
+
+    return read_known(path(given))
 
 
 def dtype(given: object) -> str:

@@ -7,7 +7,15 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from gaudit.records.dtypes import Array, Shape
 from gaudit.records.errors import Location
 
-Layout: TypeAlias = Literal["contiguous", "transposed", "channels-last", "strided", "broadcast"]
+
+class Strides(tuple[int, ...]):
+    """A layout that is spelt out: how many elements apart the neighbours along each axis lie."""
+
+    def __str__(self) -> str:
+        return f"laid out with strides {list(self)}"
+
+
+Layout: TypeAlias = Literal["contiguous", "transposed", "channels-last", "strided", "broadcast"] | Strides
 Structure: TypeAlias = Literal["symmetric", "positive-definite", "lower", "upper"]
 SubjectKind: TypeAlias = Literal["torch", "jax", "numpy", "formula", "onnx", "command"]
 Mode: TypeAlias = Literal["eager", "compiled", "forward"]

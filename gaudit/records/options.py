@@ -2,9 +2,23 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gaudit.records.case import SubjectSpec
+from gaudit.records.errors import Location
+
+
+class KnownEntry(NamedTuple):
+    glob: str  # Of case names or ids.
+    fields: Mapping[str, Any]  # Those of a `Case` that it sets.
+    location: Location
+
+
+class Known(NamedTuple):
+    """The file that `--known` names."""
+
+    path: Path
+    entries: tuple[KnownEntry, ...]
 
 
 class Options(NamedTuple):
@@ -18,6 +32,7 @@ class Options(NamedTuple):
     allow_code: bool = False
     allow_inconclusive: bool = False
     strict: bool = False
+    known: Known | None = None
     device: str | None = None
     edges: bool = False
     dims: Mapping[str, int] = {}
@@ -30,4 +45,6 @@ class Options(NamedTuple):
     shard: tuple[int, int] | None = None  # (I, N), with I from 1.
     scheduler: str | None = None
     fail_fast: bool = False
+    calls: int | None = None
+    save: Path | None = None
     tracebacks: bool = False  # Whether a bug in gaudit is reported with its traceback.

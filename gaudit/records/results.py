@@ -71,6 +71,7 @@ class CaseResult(NamedTuple):
     chosen: Mapping[str, str] = {}  # How a model's inputs and dynamic axes were chosen.
     profile: tuple[Depth, ...] = ()  # For a model, from its inputs to its outputs.
     repro: str | None = None  # The spec that `--repro` wrote.
+    caller: str | None = None  # Under `gaudit watch`, the FILE:LINE that made the call.
 
     @classmethod
     def of(cls, case: Case, verdict: Verdict, **details: Any) -> "CaseResult":
@@ -99,9 +100,11 @@ class Report(NamedTuple):
     cases: tuple[CaseResult, ...]
     seconds: float = 0.0
     patterns: tuple[SweepPattern, ...] = ()
-    complete: bool = True  # False when a signal cut the run short.
+    complete: bool = True  # False when a signal cut the run short, or the watched program failed.
     passed_over: int = 0  # Files in searched directories: YAML that is plainly not a spec, and specs in JSON.
     json_specs: int = 0  # How many of those are specs in JSON.
+    warnings: tuple[str, ...] = ()  # About the run, and not about any one case.
+    program: tuple[str, ...] = ()  # The words that name what `gaudit watch` ran.
     allow_inconclusive: bool = False
     repeat_options: tuple[str, ...] = ()  # What a repeat of one case needs: command-line words, or Python keywords.
     from_python: bool = False  # Whether its reader called a function, and so has no flags.

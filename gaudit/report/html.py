@@ -111,6 +111,7 @@ def _case(case: CaseResult, report: Report) -> dict[str, Any]:
             (check.verdict, check.kind, wording.check_target(check), wording.check_evidence(check))
             for check in case.checks
         ],
+        "caller": case.caller,
         "repro": case.repro,
         "repeat": wording.repeat_command(case, report),
     }

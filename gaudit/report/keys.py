@@ -26,8 +26,9 @@ KEYS: dict[type, Keys] = {
         {
             "summary": "How many cases have each verdict.",
             "ok": "Whether the exit status is 0.",
-            "complete": "False when the run was interrupted.",
+            "complete": "False when the run was interrupted, or the watched program failed.",
             "passed_over": "How many files a search left out: YAML that is not a spec, and specs in JSON.",
+            "warnings": "Sentences about the run as a whole, such as a known entry that matches no case.",
             "patterns": "How the failures of each sweep are spread.",
             "cases": "The cases, in the order in which they were found.",
         }
@@ -57,6 +58,7 @@ KEYS: dict[type, Keys] = {
             "reason": "Why the case is xfail, skip or inconclusive.",
             "chosen": "How a model's inputs and dynamic axes were chosen, in words.",
             "repro": "The spec that --repro wrote.",
+            "caller": "Under gaudit watch, the FILE:LINE that made the call.",
         },
     ),
     Check: Keys(

@@ -42,6 +42,8 @@ def draw_case(page: Page, case: CaseResult, report: Report, verbose: bool) -> No
     is_placed = any(finding.location for finding in case.findings if finding.severity == "error")
     if case.verdict in PROBLEMS and case.line and not is_placed:
         page.line(Span("  case: ", "frame"), f"{case.file}:{case.line}")
+    if case.caller:
+        page.line(Span("  caller: ", "frame"), case.caller)
     if case.repro:
         page.line(Span("  repro: ", "frame"), case.repro)
     if case.verdict in PROBLEMS and (command := wording.repeat_command(case, report)):

@@ -77,6 +77,8 @@ def error_codes(case: CaseResult) -> tuple[str, ...]:
 
 def repeat_command(case: CaseResult, report: Report) -> str | None:
     """Return the command that runs one case again, or None for a case from no file and for a whole file's mistake."""
+    if report.program:
+        return " ".join(map(shell_word, ["gaudit", "watch", "-k", case.id, *report.repeat_options, *report.program]))
     if case.file.startswith("<") or (case.verdict == "error" and case.id == case.file):
         return None
     if report.from_python:
@@ -132,7 +134,7 @@ def sensitivity(report: Report) -> str | None:
 
 def caveats(report: Report) -> list[str]:
     """Return what a reader must know before trusting the counts."""
-    notes = []
+    notes = [f"warning: {warning}" for warning in report.warnings]
     if others := report.passed_over - report.json_specs:
         specs = "is not a spec" if others == 1 else "are not specs"
         notes.append(f"passed over {count(others, 'YAML file')} that {specs}")
@@ -141,7 +143,8 @@ def caveats(report: Report) -> list[str]:
     if report.allow_inconclusive and report.summary["inconclusive"]:
         notes.append("inconclusive cases are allowed")
     if not report.complete:
-        notes.append("incomplete: the run was interrupted, and these are the results so far")
+        cause = "the program or its audit ended early" if report.program else "the run was interrupted"
+        notes.append(f"incomplete: {cause}, and these are the results so far")
     return notes
 
 

@@ -1,7 +1,8 @@
 """The cases of a run, one at a time: loaded from their files, then narrowed by `-k` and `--shard`."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import TypeAlias
 
@@ -11,6 +12,7 @@ from gaudit.records.results import CaseResult
 from gaudit.run.discovery import is_model, refuse_other_kinds
 from gaudit.run.task import explain
 from gaudit.spec import load_model_cases, load_spec
+from gaudit.spec.known import idle_entries, with_known
 
 Loaded: TypeAlias = Case | CaseResult  # What could not be loaded is a result already.
 
@@ -22,6 +24,12 @@ def select_cases(files: Sequence[Path], options: Options) -> Iterator[Loaded]:
     # Dealt like cards, so that each shard gets its share of every sweep.
     number, count = options.shard
     return islice(cases, number - 1, None, count)
+
+
+def idle_known_entries(files: Sequence[Path], results: Iterable[CaseResult], options: Options) -> tuple[str, ...]:
+    """An entry for a case that `-k`, `--shard` or `-x` has left out is not idle."""
+    again = [file for file in files if os.path.isfile(file)]  # A pipe can be read only once.
+    return idle_entries(options.known, chain(results, _load(again, options)))
 
 
 def _matching(files: Sequence[Path], keyword: str, options: Options) -> Iterator[Loaded]:
@@ -43,7 +51,8 @@ def _load(files: Sequence[Path], options: Options) -> Iterator[Loaded]:
     for file in files:
         try:
             refuse_other_kinds(file)
-            yield from load_model_cases(file, options) if is_model(file) else load_spec(file, options)
+            for case in load_model_cases(file, options) if is_model(file) else load_spec(file, options):
+                yield with_known(case, options) if isinstance(case, Case) else case
         except Exception as error:
             finding = explain(error, options.tracebacks)
             yield CaseResult(id=str(file), file=str(file), name=file.stem, verdict="error", findings=(finding,))

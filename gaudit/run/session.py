@@ -15,7 +15,7 @@ from gaudit.run.crew import Crew, Keep, Work
 from gaudit.run.discovery import discover
 from gaudit.run.files import require_writable_folder
 from gaudit.run.local import LocalRunner, one_blas_thread, to_standard_error
-from gaudit.run.selection import select_cases
+from gaudit.run.selection import idle_known_entries, select_cases
 from gaudit.run.staffing import AsManyAsPay, as_asked
 from gaudit.run.task import Job, Outcome, Runner, Task
 
@@ -62,7 +62,7 @@ def run_job(
         raise Interrupted(Report(cases=(), complete=False)) from None
     backlog = Backlog(select_cases(found.files, options), options.fail_fast, progress.finished)
     progress.begin(lambda: sum(1 for _ in select_cases(found.files, options)))
-    work_off = _work_here if options.scheduler is None else _work_on_cluster
+    work_off = work_here if options.scheduler is None else _work_on_cluster
     complete = True
     try:
         work_off(backlog, partial(perform, job, options), options, progress.echo)
@@ -83,6 +83,7 @@ def run_job(
         passed_over=found.passed_over,
         json_specs=found.json_specs,
         allow_inconclusive=options.allow_inconclusive,
+        warnings=idle_known_entries(found.files, results, options) if complete else (),
         repeat_options=repeat_words(options),
     )
     if not complete:
@@ -118,7 +119,7 @@ def _patterns(results: Sequence[CaseResult]) -> tuple[SweepPattern, ...]:
     return sweep_patterns(results)
 
 
-def _work_here(backlog: Backlog, work: Work, options: Options, echo: Callable[[str], None]) -> None:
+def work_here(backlog: Backlog, work: Work, options: Options, echo: Callable[[str], None]) -> None:
     def hire() -> Runner:
         from gaudit.run.workers.worker import Worker
 

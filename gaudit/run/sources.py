@@ -27,6 +27,8 @@ def _sources(paths: Sequence[Path], options: Options) -> dict[Path, str | None]:
     """Each file, with the id of a case that reads it."""
     files = [file for file in discover(paths).files if os.path.isfile(file)]  # A pipe can be read only once.
     sources: dict[Path, str | None] = dict.fromkeys([*files, *options.inputs.values()])
+    if options.known:
+        sources[options.known.path] = None
     models: dict[Path, str] = {}
     for case in select_cases(files, options):
         if isinstance(case, Case):

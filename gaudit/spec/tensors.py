@@ -3,11 +3,11 @@
 import math
 import re
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 import numpy as np
 
-from gaudit.records.case import Expect, OutputKey, Source, Structure, TensorSpec
+from gaudit.records.case import Expect, Layout, OutputKey, Source, Strides, Structure, TensorSpec
 from gaudit.records.dtypes import DTYPES
 from gaudit.records.errors import GauditError
 from gaudit.spec import keys, values
@@ -52,6 +52,12 @@ def _read_range(node: Node) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def _read_layout(node: Node) -> Layout:
+    if isinstance(node.value, list):
+        return Strides(map(values.integer, values.items(node)))
+    return cast(Layout, values.one_of("layout", _LAYOUTS)(node))
+
+
 TENSOR_KEYS = {
     "value": Key(fixed(read_array), defined("numbers"), "A number or nested list."),
     "file": Key(_read_file, keys.STRING, "A .npy, .pb, .npz or .safetensors file, relative to the spec."),
@@ -74,7 +80,11 @@ TENSOR_KEYS = {
     ),
     "dtype": Key(swept(values.dtype), words(DTYPES), "The element type. Default: the case's."),
     "grad": Key(swept(values.boolean), any_of(keys.BOOLEAN, keys.STRING), "`false` makes the input a constant."),
-    "layout": Key(swept(values.one_of("layout", _LAYOUTS)), words(_LAYOUTS), "How the values lie in memory."),
+    "layout": Key(
+        swept(_read_layout),
+        any_of(words(_LAYOUTS), list_of(keys.SIZE)),
+        "How the values lie in memory: a name, or the stride of each axis in elements.",
+    ),
 }
 
 

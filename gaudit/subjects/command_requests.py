@@ -45,7 +45,7 @@ def _tensor(given: Given | None) -> dict[str, Any] | None:
     data = given.values.ravel().tolist()
     tensor = {"dtype": given.dtype, "shape": given.values.shape}
     if given.layout != "contiguous":
-        tensor["layout"] = given.layout
+        tensor["layout"] = given.layout if isinstance(given.layout, str) else "strided"  # The protocol has names only.
     return tensor | {"data": data if np.isfinite(given.values).all() else _plain(data)}
 
 

@@ -48,7 +48,7 @@ function commandView(command) {
   return html("div", { class: "command" }, text, html("button", { type: "button", click: copy }, "Copy"));
 }
 
-function caseContent({ reason, chosen = [], findings = [], figures = [], profile = [], checks = [], undrawn, repro, repeat }) {
+function caseContent({ reason, chosen = [], findings = [], figures = [], profile = [], checks = [], undrawn, caller, repro, repeat }) {
   const checkRows = () => checks.map(([verdict, ...cells]) => [badge(verdict), ...cells]);
   return [
     facts([["reason", reason], ...chosen.map(([name, how]) => ["chosen", [html("code", {}, name), `: ${how}`]])]),
@@ -58,7 +58,7 @@ function caseContent({ reason, chosen = [], findings = [], figures = [], profile
     undrawn && html("p", { class: "caption" }, "To keep this file small, it holds no figures for this case. Repeat it alone to see them."),
     checks.length > 0 && panel("checks", `Checks (${counted(checks.length)})`,
       () => table("evidence", ["verdict", "kind", "of", "evidence"], checkRows()), !findings.length && checks.length <= MOST_CHECKS_OPEN),
-    facts([["repro", repro && html("code", {}, repro)], ["repeat", repeat && commandView(repeat)]]),
+    facts([["caller", caller], ["repro", repro && html("code", {}, repro)], ["repeat", repeat && commandView(repeat)]]),
   ];
 }
 

@@ -1,8 +1,6 @@
 """The search for a simpler case that fails alike."""
 
-import hashlib
 import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,15 +17,14 @@ from gaudit.records.case import Case, Expect, PerOutput, TensorSpec
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult
 from gaudit.run.shrinking.simplifications import SIMPLIFICATIONS
-from gaudit.run.shrinking.spec_writer import write_spec
+from gaudit.run.shrinking.spec_writer import file_stem, write_spec
 
 _MOST_AUDITS = 600
 _MOST_SECONDS = 60
-_LONGEST_STEM = 60
 
 
 def write_repro(case: Case, result: CaseResult, folder: Path) -> CaseResult:
-    path = folder / f"{_file_stem(case)}.yaml"
+    path = folder / f"{file_stem(case)}.yaml"
     try:
         _shrink_into(path, case, result.findings[0])
     except BaseException:
@@ -141,11 +138,3 @@ def _as_specs(case: Case, problem: Problem, *, with_ranges: bool) -> dict[str, T
                 layout=each.layout,
             )
     return specs
-
-
-def _file_stem(case: Case) -> str:
-    """A readable name that stays inside the folder and differs between cases, whatever they are called."""
-    title = f"{Path(case.file).stem} {case.id.removeprefix(case.file)}"
-    words = re.sub(r"[^A-Za-z0-9_=]+", "-", title).strip("-")
-    digest = hashlib.sha256(case.id.encode(errors="replace")).hexdigest()
-    return f"{words[:_LONGEST_STEM] or 'case'}-{digest[:6]}"

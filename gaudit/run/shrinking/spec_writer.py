@@ -1,5 +1,6 @@
 """Writing a case back out as a spec."""
 
+import hashlib
 import io
 import os
 import re
@@ -15,11 +16,12 @@ from gaudit.run.files import write_atomically
 from gaudit.run.shrinking.simplifications import COUNTING, counting, shortest_digits
 from gaudit.spec.dump import dump_spec
 
+_LONGEST_STEM = 60
 _LARGEST_PATTERN_SPELT_OUT = 6
 _LARGEST_SPELT_OUT = 400  # Larger tensors go into a file beside the spec.
 # Keys that are written just as the case holds them.
 _KEYS_OF_THE_CALL = ("args", "init", "allow", "compute", "device", "modes", "outputs", "loss", "wrt")
-_KEYS_OF_THE_CHECKS = ("same_as", "step", "edges", "threads", "seed", "xfail")
+_KEYS_OF_THE_CHECKS = ("same_as", "step", "edges", "threads", "seed", "xfail", "skip")
 
 
 def write_spec(case: Case, path: Path, comment: str) -> None:
@@ -31,6 +33,14 @@ def write_spec(case: Case, path: Path, comment: str) -> None:
         write_atomically(path.with_suffix(".npz"), archive.getvalue())
     printable = "".join(character if character.isprintable() else " " for character in comment)
     write_atomically(path, f"# {printable}\n{text}".encode())
+
+
+def file_stem(case: Case) -> str:
+    """A readable name that stays inside the folder and differs between cases, whatever they are called."""
+    title = f"{Path(case.file).stem} {case.id.removeprefix(case.file)}"
+    words = re.sub(r"[^A-Za-z0-9_=]+", "-", title).strip("-")
+    digest = hashlib.sha256(case.id.encode(errors="replace")).hexdigest()
+    return f"{words[:_LONGEST_STEM] or 'case'}-{digest[:6]}"
 
 
 class _Writer:

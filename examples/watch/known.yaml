@@ -1,0 +1,1 @@
+"RoundThrough": {xfail: a straight-through estimator}

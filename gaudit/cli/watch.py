@@ -1,0 +1,81 @@
+"""`gaudit watch`."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gaudit.cli import terminal
+from gaudit.cli.helping import Command
+from gaudit.cli.options import SELECTING, VERBOSITY, WATCHING, read_options
+from gaudit.cli.outputs import REPORT_FORMATS, output_options, plan_outputs, publish
+from gaudit.records.errors import GauditError, Location
+
+_NOTHING_SEEN = (
+    "a function counts when the program's own process calls it on an input that needs a gradient. Child processes, "
+    "such as those of torchrun and pytest -n, are not followed, and PyTorch's and JAX's own functions are left out"
+)
+
+
+@click.command(
+    cls=Command,
+    params=[
+        click.Argument(["words"], metavar="(SCRIPT | -m MODULE) [ARG]...", nargs=-1, required=True, type=click.Path()),
+        click.Option(["-m", "is_module"], is_flag=True, help="Run a module, as python -m does."),
+        *output_options(REPORT_FORMATS, "the report"),
+        *SELECTING,
+        *WATCHING,
+        *VERBOSITY,
+    ],
+    context_settings={"allow_interspersed_args": False},
+    short_help="Audit the hand-written backward passes of a program.",
+    examples={
+        "gaudit watch train.py --epochs 1": "Audit what a training script uses. Its own options follow its name.",
+        "gaudit watch --calls 100 --known known.yaml train.py": "Stop early, and expect the faults that are intended.",
+        "gaudit watch --save specs/ -o report.xml -m pytest tests/": "Watch a test suite, and keep its cases as specs.",
+    },
+    epilog="The exit status is 2 for a wrong call, a program that fails or uses no such function, an interrupted run "
+    "or any error; otherwise 1 if a case fails; otherwise 3 if one is inconclusive; otherwise 0.",
+)
+def watch(words: tuple[str, ...], is_module: bool, format: str | None, files: tuple[Path, ...], **given: Any) -> int:
+    """Run a program as python would, and then audit each hand-written backward pass that it used, at the arguments
+    that it really got: torch.autograd.Function, torch.library operators, jax.custom_vjp and jax.custom_jvp.
+
+    Child processes of the program are not followed. The report comes after the program's own output, so use -o to
+    have it alone.
+    """
+    from gaudit.cli.progress import progress_for
+    from gaudit.cli.running import resume_collecting
+    from gaudit.report import render
+    from gaudit.run.files import require_writable_folder
+    from gaudit.watch.session import audit_journal, run_program
+
+    options, verbosity = read_options(given)
+    outputs = plan_outputs(files, format, REPORT_FORMATS, (), options)
+    if not is_module:
+        _require_script(words[0], files)
+    if options.save:
+        require_writable_folder(options.save)
+
+    program = ("-m", *words) if is_module else words
+    resume_collecting()
+    journal, failure = run_program(program, options)
+    with progress_for(verbosity) as progress:
+        report = audit_journal(journal, failure, program, options, progress)
+    terminal.wind_up()
+    publish(partial(render, report, verbosity=verbosity), outputs)
+    if report.complete and not journal.calls:
+        raise GauditError("the program used no hand-written backward pass", hint=_NOTHING_SEEN)
+    if report.complete and not report.cases:
+        raise GauditError(f"no case has an id that holds '{options.keyword}'", hint="to list the ids, use -v for -k")
+    return report.exit_status
+
+
+def _require_script(script: str, outputs: tuple[Path, ...]) -> None:
+    if not os.path.exists(script):
+        hint = "leave out 'python'" if script.startswith("python") else "name a Python file, or a module after -m"
+        raise GauditError("there is no such file", Location(script), hint)
+    if any(output.exists() and output.samefile(script) for output in outputs):
+        raise GauditError("this file is both the program and the output", Location(script), "name another after -o")

@@ -1,0 +1,67 @@
+"""`--known FILE`: keys that are laid over cases without editing their specs."""
+
+import json
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from gaudit.records.case import Case
+from gaudit.records.errors import Location
+from gaudit.records.options import Known, KnownEntry, Options
+from gaudit.records.results import CaseResult
+from gaudit.spec import keys
+from gaudit.spec.case_keys import CASE_KEYS
+from gaudit.spec.composer import compose
+from gaudit.spec.files import read_text
+from gaudit.spec.nodes import Node, quote
+
+_KEYS = ("xfail", "skip", "allow", "tolerance", "compute")
+
+
+def read_known(path: Path) -> Known:
+    wanted = 'a mapping of case names to keys, such as "*Round*": {xfail: a straight-through estimator}'
+    roots = filter(keys.is_given, compose(path, read_text(path)))
+    entries = [_entry(glob, root.key(glob), node) for root in roots for glob, node in root.mapping(wanted).items()]
+    return Known(path, tuple(entries))
+
+
+def with_known(case: Case, options: Options) -> Case:
+    """An entry beats the spec and the entries above it, and an option beats them all. `allow` adds up."""
+    for entry in options.known.entries if options.known else ():
+        if _matches(entry, case):
+            fields = {**entry.fields, "allow": case.allow | entry.fields.get("allow", frozenset())}
+            if options.compute is not None:
+                fields.pop("compute", None)
+            if "tolerance" in fields:
+                asked = {name: value for name in ("rtol", "atol") if (value := getattr(options, name)) is not None}
+                fields["tolerance"] = fields["tolerance"]._replace(**asked)
+            case = case._replace(**fields, places={**case.places, **dict.fromkeys(entry.fields, entry.location)})
+    return case
+
+
+def idle_entries(known: Known | None, cases: Iterable[Case | CaseResult]) -> tuple[str, ...]:
+    """Return a warning for each entry that matches none of the cases, of which no more are drawn than that takes."""
+    idle, remaining = list(known.entries if known else ()), iter(cases)
+    while idle and (case := next(remaining, None)):
+        idle = [entry for entry in idle if not _matches(entry, case)]
+    return tuple(f"{entry.location}: the known entry {quote(entry.glob)} matches no case" for entry in idle)
+
+
+def entry_for(case: CaseResult, keys: str) -> str:
+    """Return the line of a known file that lays `keys` over this case, and over no other point of its sweep."""
+    glob = f"*{case.id.removeprefix(case.file)}" if case.params else case.name
+    return f"{json.dumps(glob, ensure_ascii=False)}: {{{keys}}}"
+
+
+def _entry(glob: str, key: Node, node: Node) -> KnownEntry:
+    wanted = f"a mapping with some of {', '.join(_KEYS)}"
+    given = keys.known_keys(node, _KEYS, wanted)
+    keys.check_not_blank(node, _KEYS)
+    if not (fields := keys.read_keys(given, CASE_KEYS, ())):
+        raise node.expected(wanted)
+    return KnownEntry(glob, fields, key.location or Location(""))
+
+
+def _matches(entry: KnownEntry, case: Case | CaseResult) -> bool:
+    globs = (entry.glob, entry.glob.replace("[", "[[]"))  # The brackets of a sweep's point stand for themselves.
+    return any(fnmatchcase(text, glob) for text in (case.name, case.id) for glob in globs)

@@ -30,6 +30,7 @@ class Surroundings(NamedTuple):
     path: tuple[str, ...]
     environment: Mapping[str, str]  # Only what the program has changed.
     imports: tuple[str, ...]  # The modules that it imported for their effect alone.
+    variables: Mapping[tuple[str, str], Mapping[str, Any]] = {}  # The plain ones, by module and class or "".
 
 
 class Packed(NamedTuple):

@@ -78,7 +78,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(name, str) and name not in self._modules and name in sys.modules:
             self._modules.add(name)
             module = sys.modules[name]
-            is_own = not places.is_installed(getattr(module, "__file__", None) or "<frozen>")
-            if is_own and not name.startswith("gaudit.") and not places.can_import(name):
+            if places.is_users_own(module) and not places.can_import(name):
                 cloudpickle.register_pickle_by_value(module)
                 self._stack.callback(cloudpickle.unregister_pickle_by_value, module)

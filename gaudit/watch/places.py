@@ -77,7 +77,8 @@ def main_guards(file: str) -> list[ast.If]:
 
 def surroundings() -> Surroundings:
     changed = {name: value for name, value in os.environ.items() if orders.environment.get(name) != value}
-    return Surroundings(os.getcwd(), tuple(map(os.path.abspath, sys.path)), changed, imported_for_effect())
+    path = tuple(map(os.path.abspath, sys.path))
+    return Surroundings(os.getcwd(), path, changed, imported_for_effect(), dict(_plain_variables()))
 
 
 def imported_for_effect() -> tuple[str, ...]:
@@ -86,6 +87,23 @@ def imported_for_effect() -> tuple[str, ...]:
     files = [*(str(each.__file__) for each in conftests), *reversed([each.f_code.co_filename for each in _frames()])]
     names = (name for file in dict.fromkeys(files) if not is_installed(file) for name in _unused_imports(file))
     return tuple(name for name in dict.fromkeys(names) if name not in sys.stdlib_module_names and can_import(name))
+
+
+def is_users_own(module: Any) -> bool:
+    names = getattr(module, "__dict__", {})  # A lazy module would answer `getattr` with an import.
+    is_ours = str(names.get("__name__")).partition(".")[0] in _MACHINERY
+    return not is_ours and not is_installed(names.get("__file__") or "<frozen>")
+
+
+def _plain_variables() -> Iterator[tuple[tuple[str, str], dict[str, Any]]]:
+    """A flag that the program has set on a module or a class may choose the kernel, and a new import would lose it."""
+    for name, module in list(sys.modules.items()):
+        if name not in ("__main__", "__mp_main__") and is_users_own(module):
+            classes = {key: each for key, each in vars(module).items() if isinstance(each, type)}
+            owners = {"": module} | {key: each for key, each in classes.items() if each.__module__ == name}
+            for key, owner in owners.items():
+                plain = {each: value for each, value in vars(owner).items() if type(value) in (bool, int, float, str)}
+                yield (name, key), {each: value for each, value in plain.items() if not each.startswith("__")}
 
 
 def _is_on_path(name: str) -> bool:

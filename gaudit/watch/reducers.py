@@ -31,6 +31,12 @@ def _decorated_function(value: Any) -> Reduced:
     return (pkgutil.resolve_name, (f"{module}:{name}",)) if is_there and places.can_import(module) else None
 
 
+def _dressed_module(value: Any) -> Reduced:
+    """cloudpickle knows plain modules only, and `torch.ops` and `torch.backends.cudnn` are of subclasses."""
+    is_dressed = isinstance(value, ModuleType) and type(value) is not ModuleType
+    return (pkgutil.resolve_name, (value.__name__,)) if is_dressed else None
+
+
 def _triton_kernel(value: Any) -> Reduced:
     """Without its compiled forms, which belong to this process."""
     jit = sys.modules.get("triton.runtime.jit")
@@ -48,7 +54,7 @@ def _native_code(value: Any) -> Reduced:
         return _c_function, (type(library), library._name, value.__name__, value.argtypes, value.restype)
     if isinstance(value, type) and issubclass(value, ctypes._Pointer):
         return ctypes.POINTER, (value._type_,)
-    loader = value.__loader__ if isinstance(value, ModuleType) else None
+    loader = value.__loader__ if type(value) is ModuleType else None
     if isinstance(loader, importlib.machinery.ExtensionFileLoader) and not places.can_import(value.__name__):
         return _extension, (value.__name__, value.__file__)
     return None
@@ -80,4 +86,10 @@ def _extension(name: str, file: str) -> ModuleType:
 
 
 # The recorders add those for their framework's objects.
-REDUCERS: list[Callable[[Any], Reduced]] = [_decorated_function, _triton_kernel, _native_code, _passing_state]
+REDUCERS: list[Callable[[Any], Reduced]] = [
+    _dressed_module,
+    _decorated_function,
+    _triton_kernel,
+    _native_code,
+    _passing_state,
+]

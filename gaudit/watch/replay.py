@@ -49,6 +49,7 @@ class Replay:
         _enter(self._packed.surroundings)
         if not self._packed.is_tied:
             self._function = _load(self._packed.function, {})
+        _assign(self._packed.surroundings.variables)
 
     def __call__(self, *tensors: Any, **named: Any) -> list[Any]:
         inputs = self.__signature__.bind(*tensors, **named).arguments
@@ -73,6 +74,15 @@ def _enter(surroundings: Surroundings) -> None:
         os.chdir(surroundings.folder)
     for name in surroundings.imports:
         importlib.import_module(name)
+
+
+def _assign(variables: Mapping[tuple[str, str], Mapping[str, Any]]) -> None:
+    for (name, inner), values in variables.items():
+        module = sys.modules.get(name)
+        if owner := getattr(module, inner, None) if inner else module:
+            for key, value in values.items():
+                with suppress(AttributeError, TypeError):  # It cannot have been changed in the program either.
+                    setattr(owner, key, value)
 
 
 class _Unpickler(pickle.Unpickler):

@@ -1,6 +1,8 @@
 gaudit check: [--allow-code, --allow-inconclusive, --atol, --device, --dim, --dtype, --edges, --exitfirst, --format, --input,
   --jobs, --max-memory, --output, --quiet, --repro, --rtol, --scheduler, --seed, --shard, --subject, --timeout, --verbose,
   --wrt, -j, -k, -o, -q, -v, -x]
+gaudit watch: [--allow-inconclusive, --calls, --compute, --edges, --format, --known, --output, --quiet, --save, --strict,
+  --timeout, --verbose, -k, -m, -o, -q, -v]
 gaudit grad: [--allow-code, --atol, --dim, --dtype, --exitfirst, --format, --input, --jobs, --max-memory, --output, --quiet,
   --rtol, --seed, --timeout, --verbose, --wrt, -j, -k, -o, -q, -v, -x]
 gaudit flow: [--allow-code, --dim, --dtype, --exitfirst, --format, --input, --jobs, --max-memory, --output, --quiet, --seed,

@@ -1,0 +1,75 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gaudit import check
+from gaudit.spec.known import entry_for
+
+
+def known(text):
+    Path("known.yaml").write_text(text)
+    return "known.yaml"
+
+
+@pytest.mark.parametrize(
+    ("entries", "verdict"),
+    [
+        ("wrong: {xfail: meant}", "xfail"),
+        ("'*.yaml::wr?ng': {skip: later}", "skip"),
+        ("'w*': {tolerance: {atol: 1000}}", "inconclusive"),
+        ("'w*': {allow: [mismatch]}\nwrong: {allow: [scaled]}", "pass"),
+        ("'w*': {xfail: meant}\nwrong: {xfail: no}", "fail"),
+        ("", "fail"),
+    ],
+)
+def test_keys_are_laid_over_the_cases_that_match(gaudit, entries, verdict):
+    report = json.loads(gaudit("check", ".", "--known", known(entries), "--format", "json").out)
+    assert ([case["verdict"] for case in report["cases"]], report["warnings"]) == (["pass", verdict], [])
+
+
+def test_an_option_beats_an_entry(gaudit):
+    done = gaudit("check", "wrong.yaml", "--known", known("wrong: {tolerance: {atol: 1000}}"), "--atol", "1e-9")
+    assert done.status == 1
+    assert "--known known.yaml" in done.out
+
+
+def test_a_case_that_passes_points_at_its_entry(gaudit):
+    done = gaudit("check", "right.yaml", "--known", known("\nright: {xfail: meant}"))
+    assert (done.status, "unexpected-pass" in done.out, "--> known.yaml:2:1" in done.out) == (1, True, True)
+
+
+def test_only_an_entry_that_matches_no_case_at_all_is_a_warning(gaudit):
+    done = gaudit("check", ".", "-k", "right", "--known", known("wrong: {xfail: a}\ngone: {skip: b}"))
+    assert (done.status, done.out.count("warning")) == (0, 1)
+    assert "known.yaml:2:1: the known entry 'gone' matches no case" in done.out
+
+
+def test_the_suggested_entry_picks_one_point_of_a_sweep(gaudit):
+    Path("swept.yaml").write_text(Path("wrong.yaml").read_text() + "\nsweep: {n: [1, 11]}")
+    entry = entry_for(check("swept.yaml").cases[0], "xfail: meant")
+    assert [case.verdict for case in check("swept.yaml", known=known(entry)).cases] == ["xfail", "fail"]
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ("a: {xfial: b}", "did you mean 'xfail'"),
+        ("a: {allow: [scald]}", "did you mean 'scaled'"),
+        ("a: {xfail: }", "has no value"),
+        ("a: xfail", "must be a mapping"),
+        ("- a", "expected a mapping of case names"),
+    ],
+)
+def test_a_mistake_is_placed_and_nothing_runs(gaudit, entries, message):
+    status, out, err = gaudit("check", ".", "--known", known(entries))
+    assert (status, out, message in err, "--> known.yaml:1:" in err) == (2, "", True, True)
+
+
+def test_the_pytest_plugin_takes_it(gaudit):
+    words = ["--gaudit", f"--gaudit-known={known('{wrong: {xfail: meant}, gone: {skip: b}}')}", "wrong.yaml"]
+    done = subprocess.run([sys.executable, "-m", "pytest", *words], capture_output=True, text=True)
+    assert "1 xfailed, 1 warning" in done.stdout
+    assert "'gone' matches no case" in done.stdout

@@ -17,7 +17,9 @@ from gaudit.records.errors import GauditError, NotInstalled, Refusal, SubjectErr
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult, Check, Depth
 
-Inspector = Callable[[Examination, Truth, dict[str, Array]], None]  # Last come the gradients of a model's literals.
+Inspector = Callable[
+    [Examination, Truth | None, dict[str, Array]], None
+]  # Last come the gradients of a model's literals.
 _DOUBTS_SHOWN = 3
 
 
@@ -39,7 +41,7 @@ def audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
 
 
 def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
-    ledger, profile, of_literals = Ledger(case.allow), tuple[Depth, ...](), {}
+    ledger, profile, of_literals = Ledger(case.allow), tuple[Depth, ...](), dict[str, Array]()
     ledger.note(*unused_findings(case))
     with prepared(case) as (problem, recording, parties):
         if case.test_data and recording:
@@ -51,6 +53,8 @@ def _audit(case: Case, inspect: Inspector | None = None) -> CaseResult:
             if case.expect.error is not None:
                 raise
             _fail_for_raising(ledger, error)
+            if inspect:
+                inspect(examination, None, {})
         else:
             if problem.model:
                 profile, of_literals = _check_model(ledger, truth)

@@ -1,4 +1,7 @@
-"""Audit gradients: of kernels, frameworks and ONNX models, in any dtype, with no tolerance to tune."""
+"""Audit gradients: of kernels, frameworks and ONNX models, in any dtype, with no tolerance to tune.
+
+PYTEST_DONT_REWRITE: under `gaudit watch -m pytest` this package is loaded first, and pytest would warn of that.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -79,7 +79,11 @@ def limits() -> list[tuple[str, int | str, str]]:
         ("How much of that is shown", size(relay.SHOWN_BYTES), "the rest is dropped, and the case goes on"),
         ("Ways of calling one function, under `gaudit watch`", kept.MOST_WAYS, "a warning; the rest are not audited"),
         ("Such ways that differ only in numbers", kept.MOST_VALUES_OF_NUMBERS, "the same"),
-        ("Tensors of one watched call, at 4 bytes or more each element", size(kept.MOST_BYTES_OF_A_CALL), "`inconclusive`"),
+        (
+            "Tensors of one watched call, at 4 bytes or more each element",
+            size(kept.MOST_BYTES_OF_A_CALL),
+            "`inconclusive`",
+        ),
         ("All that `gaudit watch` keeps, on disk", size(kept.MOST_BYTES), "`inconclusive`, for later calls"),
     ]
 

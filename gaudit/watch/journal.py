@@ -30,9 +30,10 @@ class Obstacle(Exception):
 
 def count_call(function: Hashable) -> None:
     """Stop in place of the call after the last, so that the step with the last one still has its backward pass."""
-    _calls[function] += 1
-    if _calls[function] > orders.most_calls > 0 and os.getpid() == orders.process:
-        _stop_program()
+    if orders.most_calls:
+        _calls[function] += 1
+        if _calls[function] > orders.most_calls and os.getpid() == orders.process:
+            _stop_program()
 
 
 def is_new(function: Function, way: Hashable) -> bool:

@@ -31,10 +31,12 @@ def _decorated_function(value: Any) -> Reduced:
     return (pkgutil.resolve_name, (f"{module}:{name}",)) if is_there and places.can_import(module) else None
 
 
-def _dressed_module(value: Any) -> Reduced:
-    """cloudpickle knows plain modules only, and `torch.ops` and `torch.backends.cudnn` are of subclasses."""
-    is_dressed = isinstance(value, ModuleType) and type(value) is not ModuleType
-    return (pkgutil.resolve_name, (value.__name__,)) if is_dressed else None
+def _unusual_module(value: Any) -> Reduced:
+    """cloudpickle refuses one of a subclass, like `torch.ops`, and copies one that is imported by another name."""
+    if not isinstance(value, ModuleType) or (type(value) is ModuleType and value.__name__ in sys.modules):
+        return None
+    name = next((name for name, module in list(sys.modules.items()) if module is value), None)
+    return (pkgutil.resolve_name, (name or value.__name__,)) if name or type(value) is not ModuleType else None
 
 
 def _triton_kernel(value: Any) -> Reduced:
@@ -87,7 +89,7 @@ def _extension(name: str, file: str) -> ModuleType:
 
 # The recorders add those for their framework's objects.
 REDUCERS: list[Callable[[Any], Reduced]] = [
-    _dressed_module,
+    _unusual_module,
     _decorated_function,
     _triton_kernel,
     _native_code,

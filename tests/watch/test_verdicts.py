@@ -66,9 +66,14 @@ kernels.Swish.apply(torch.randn(3, requires_grad=True))
 
 
 def test_calls_stops_a_test_suite_whose_module_is_not_run_again(tmp_path):
-    endless = "\nwhile True:\n    open('steps', 'a').write('.')\n    Swish.apply(torch.ones(2, requires_grad=True)).sum().backward()"
+    endless = """
+while True:
+    with open("steps", "a") as steps:
+        steps.write(".")
+    Swish.apply(torch.ones(2, requires_grad=True)).sum().backward()
+"""
     write(tmp_path, {"test_endless.py": (EXAMPLES / "train.py").read_text() + endless})
-    done = gaudit(tmp_path, "watch", "--calls", "3", "-m", "pytest", "test_endless.py", timeout=120)
+    done = gaudit(tmp_path, "watch", "--calls", "3", "-m", "pytest", "-Werror", "test_endless.py", timeout=120)
     assert (done.status, done.verdicts) == (1, {"Swish": "fail"})
     assert (tmp_path / "steps").read_text() == "...."
-    assert "--calls 3 -m pytest test_endless.py" in done.out
+    assert "--calls 3 -m pytest -Werror test_endless.py" in done.out

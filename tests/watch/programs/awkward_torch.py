@@ -36,6 +36,7 @@ class Native(torch.autograd.Function):
         return torch.from_numpy(np.sin(ctx.x)) * three()
 
     @staticmethod
+    @torch.autograd.function.once_differentiable
     def backward(ctx, upstream):
         return upstream * torch.tensor(np.vectorize(lambda each: libm.cos(each))(ctx.x), dtype=upstream.dtype) * three()
 

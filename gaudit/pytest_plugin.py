@@ -12,9 +12,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="let specs run their own Python files and programs, as GAUDIT_ALLOW_CODE=1 does",
     )
     group.addoption("--gaudit-timeout", metavar="SECONDS", help="the time for one case (default: 300; 0 is no limit)")
-    group.addoption(
-        "--gaudit-known", metavar="FILE", help="lay keys such as xfail over the cases that it names"
-    )
+    group.addoption("--gaudit-known", metavar="FILE", help="lay keys such as xfail over the cases that it names")
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -33,7 +33,7 @@ _NOTHING_SEEN = (
     short_help="Audit the hand-written backward passes of a program.",
     examples={
         "gaudit watch train.py --epochs 1": "Audit what a training script uses. Its own options follow its name.",
-        "gaudit watch --calls 100 --known known.yaml train.py": "Stop early, and expect the faults that are intended.",
+        "gaudit watch --calls 100 --edges train.py": "Stop the training early, and try awkward inputs too.",
         "gaudit watch --save specs/ -o report.xml -m pytest tests/": "Watch a test suite, and keep its cases as specs.",
     },
     epilog="The exit status is 2 for a wrong call, a program that fails or uses no such function, an interrupted run "

@@ -32,11 +32,12 @@ def _decorated_function(value: Any) -> Reduced:
 
 
 def _unusual_module(value: Any) -> Reduced:
-    """cloudpickle refuses one of a subclass, like `torch.ops`, and copies one that is imported by another name."""
+    """cloudpickle refuses one of a subclass, like `torch.ops`, and copies one that is only an attribute of another."""
     if not isinstance(value, ModuleType) or (type(value) is ModuleType and value.__name__ in sys.modules):
         return None
-    name = next((name for name, module in list(sys.modules.items()) if module is value), None)
-    return (pkgutil.resolve_name, (name or value.__name__,)) if name or type(value) is not ModuleType else None
+    top, *rest = value.__name__.split(".")
+    found = functools.reduce(lambda owner, name: getattr(owner, name, None), rest, sys.modules.get(top))
+    return (pkgutil.resolve_name, (value.__name__,)) if found is value else None
 
 
 def _triton_kernel(value: Any) -> Reduced:

@@ -91,5 +91,6 @@ def test_each_field_of_a_record_is_a_key_or_left_out_on_purpose():
         "Report.repeat_options",
         "Report.json_specs",
         "Report.from_python",
+        "Report.program",
     }
     assert left_out == figures | for_text

@@ -1,15 +1,15 @@
-"""The CPU time of a training step with custom backward passes. Run it under `python` and under `gaudit watch`."""
+"""What watching costs a training step: `gaudit watch -q -k none benchmarks/watched_steps.py`."""
 
-import sys
 import time
 import timeit
+
+import jax
+import torch
 
 LAYERS = 4
 
 
-def torch_step(batch, width):
-    import torch
-
+def torch_step(batch, width, is_watched):
     class Tanh(torch.autograd.Function):
         @staticmethod
         def forward(ctx, x):
@@ -20,6 +20,8 @@ def torch_step(batch, width):
         def backward(ctx, upstream):
             return upstream * (1 - ctx.saved_tensors[0] ** 2)
 
+    if not is_watched:
+        Tanh.apply = classmethod(torch.autograd.Function.apply.__wrapped__)
     layers = torch.nn.ModuleList(torch.nn.Linear(width, width) for _ in range(LAYERS))
     optimizer, data = torch.optim.SGD(layers.parameters(), lr=0.01), torch.randn(batch, width)
 
@@ -34,13 +36,14 @@ def torch_step(batch, width):
     return step
 
 
-def jax_step(batch, width):
-    import jax
-
-    tanh = jax.custom_vjp(lambda x: jax.numpy.tanh(x))
+def jax_step(batch, width, is_watched):
+    unwatched = type("Unwatched", (jax.custom_vjp,), {"__call__": jax.custom_vjp.__call__.__wrapped__})
+    tanh = (jax.custom_vjp if is_watched else unwatched)(lambda x: jax.numpy.tanh(x))
     tanh.defvjp(lambda x: (tanh(x),) * 2, lambda output, upstream: (upstream * (1 - output**2),))
     weights = [jax.random.normal(jax.random.key(at), (width, width)) / width**0.5 for at in range(LAYERS)]
     data = jax.random.normal(jax.random.key(LAYERS), (batch, width))
+
+    tanh.fun.__qualname__ += str(width)  # A function that has been seen would get no callback.
 
     def loss(weights, x):
         for weight in weights:
@@ -52,7 +55,9 @@ def jax_step(batch, width):
 
 
 if __name__ == "__main__":
-    for size in [(32, 64), (128, 512), (512, 1024)]:
-        step = {"torch": torch_step, "jax": jax_step}[sys.argv[1]](*size)
-        seconds = timeit.repeat(step, timer=time.process_time, number=1, repeat=10_000_000 // (size[0] * size[1]))
-        print(size, f"{1000 * min(seconds):.3f} ms")
+    for make in (torch_step, jax_step):
+        for size, rounds in {(32, 64): 500, (128, 512): 100, (512, 1024): 10}.items():
+            steps = [make(*size, is_watched) for is_watched in (False, True)]
+            # In turns, so that the machine's load falls on both alike.
+            times = [[timeit.timeit(step, timer=time.process_time, number=1) for step in steps] for _ in range(rounds)]
+            print(make.__name__, size, *(f"{1000 * min(each):.2f} ms" for each in zip(*times, strict=True)))

@@ -79,7 +79,7 @@ def _traits(call: Call) -> dict[str, str]:
         **({"autocast": call.autocast[1]} if call.autocast else {}),
         "wrt": "+".join(call.varied),
         "layout": "strided" if any(each.strides for each in call.inputs.values()) else "contiguous",
-        "shape": "x".join(map(str, call.inputs[call.varied[0]].values.shape)) if call.varied else "",
+        "shape": "x".join(map(str, call.inputs[call.varied[0]].values.shape or ["scalar"])) if call.varied else "",
     }
 
 

@@ -46,6 +46,10 @@ def _dump(value: Any, inputs: Mapping[int, str]) -> tuple[bytes, bool]:
         return file.getvalue(), pickler.is_tied
 
 
+def _names_in(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names_in(each) for each in code.co_consts if isinstance(each, CodeType)))
+
+
 class _Limited(io.BytesIO):
     def write(self, content: Any) -> int:
         journal.require_room(self.tell() + memoryview(content).nbytes, "the objects that it holds")
@@ -67,7 +71,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
-            self.met.update(value.co_names)
+            self.met.update(_names_in(value))
         is_module = isinstance(value, type(sys))
         self._consider(value.__name__ if is_module else getattr(value, "__module__", None))
         reduced = next(filter(None, (reduce(value) for reduce in REDUCERS)), None)

@@ -4,11 +4,12 @@ import ctypes
 import functools
 import importlib.machinery
 import importlib.util
+import marshal
 import pkgutil
 import sys
 import threading
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from gaudit.watch import places
@@ -29,6 +30,11 @@ def _decorated_function(value: Any) -> Reduced:
     module, name = getattr(function, "__module__", ""), getattr(function, "__qualname__", "")
     is_there = getattr(sys.modules.get(module), name, None) is value
     return (pkgutil.resolve_name, (f"{module}:{name}",)) if is_there and places.can_import(module) else None
+
+
+def _code(value: Any) -> Reduced:
+    """cloudpickle drops the name of its file, which tracebacks need, and Triton too, to read a kernel's source."""
+    return (marshal.loads, (marshal.dumps(value),)) if isinstance(value, CodeType) else None
 
 
 def _unusual_module(value: Any) -> Reduced:
@@ -90,6 +96,7 @@ def _extension(name: str, file: str) -> ModuleType:
 
 # The recorders add those for their framework's objects.
 REDUCERS: list[Callable[[Any], Reduced]] = [
+    _code,
     _unusual_module,
     _decorated_function,
     _triton_kernel,

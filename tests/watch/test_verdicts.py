@@ -26,6 +26,7 @@ def test_each_kind_gets_its_verdict_and_keeps_it_when_saved(tmp_path):
     case, lines = done.cases["WrongScale"], (project / "every_kind.py").read_text().splitlines()
     assert "upstream / ctx.factor" in lines[case["line"]]
     assert "WrongScale.apply" in lines[int(case["caller"].removeprefix("every_kind.py:")) - 1]
+    assert case["findings"][0]["location"]["file"].endswith("every_kind.py")
     assert case["findings"][0]["hint"].endswith('"WrongScale": {xfail: intended}')
 
     # The specs move with their project, and follow a mended function.

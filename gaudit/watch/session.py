@@ -110,6 +110,8 @@ def _to_do(watched: Watched) -> Case | CaseResult:
 
 def _explained(result: CaseResult, watched: Watched) -> CaseResult:
     """Add the caller, and to a failure the line that would make it known."""
+    placed = (each._replace(location=each.location and shown(each.location)) for each in result.findings)
+    result = result._replace(findings=tuple(placed))
     if caller := watched.call.caller:
         result = result._replace(caller=f"{shown(caller).file}:{caller.line}")
     if result.verdict != "fail" or result.findings[0].code not in GRADIENT_CODES:

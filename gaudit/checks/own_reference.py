@@ -2,9 +2,12 @@
 
 from contextlib import suppress
 
+import numpy as np
+
 from gaudit.build.problem import Problem
-from gaudit.checks.examination import BackwardError, Examination, Parties
+from gaudit.checks.examination import Examination, Parties
 from gaudit.checks.ledger import Ledger
+from gaudit.checks.policy import BLUNT, QUICK_STEP
 from gaudit.checks.truth.truth import Truth
 from gaudit.records.errors import GauditError
 
@@ -17,8 +20,10 @@ def examined_by_own_forward(ledger: Ledger, problem: Problem, parties: Parties) 
     if parties.reference or not parties.subject or not (own := parties.subject.by_autograd(problem)):
         return None
     trial = ledger.fresh()
-    with suppress(GauditError, BackwardError):
+    with suppress(GauditError):
         examination = Examination(problem, None, Parties(parties.subject, own))
+        if not _has_its_own_slope(examination):
+            return None
         truth = examination.run(trial)
         of_the_reference = [each for each in trial.checks if each.kind.startswith(("forward", "numeric"))]
         is_sound = not (truth.gaps or truth.valid is not None) and all(
@@ -28,3 +33,13 @@ def examined_by_own_forward(ledger: Ledger, problem: Problem, parties: Parties) 
             ledger.merge(trial)
             return examination, truth
     return None
+
+
+def _has_its_own_slope(examination: Examination) -> bool:
+    """One difference spares the whole audit where autograd cannot follow the forward pass, as in a bisection."""
+    function, upstream = examination.function, examination.upstreams.rows[-1]
+    step = QUICK_STEP**2 * function.scale * np.random.default_rng(0).uniform(-1, 1, function.domain.size)
+    step = function.domain.project(step)
+    ahead, behind = function.values(function.point + np.array([step, -step])) @ upstream
+    terms = function.gradients(upstream[None])[0] * step
+    return bool(abs((ahead - behind) / 2 - terms.sum()) <= BLUNT * np.linalg.norm(terms))

@@ -72,6 +72,8 @@ class Disturbed:
             return result
         first = [arg[:1] for arg in args]
         magnitude = np.abs(result[:1])
+        if primitive.name in ("add", "sub") and all(np.isin(arg, (0, 1)).all() for arg in args):
+            return result  # Arithmetic on a mask is exact, and `(1 - mask) * -3.4e38` would blow up any error in it.
         if primitive.role is Role.SUMS:
             size = magnitude + self._size_of_terms(primitive, first, params)
         else:

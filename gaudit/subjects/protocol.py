@@ -47,6 +47,7 @@ class Response(NamedTuple):
     mutated: Sequence[str] = ()  # The inputs that the call wrote to, and "upstream".
     computed: Mapping[str, Array] = {}  # Where only some components of a gradient were computed, a mask of those.
     dtypes: Sequence[str] = ()  # Of the outputs as the subject gave them, where a forward pass alone tells.
+    operations: int = 0  # How many its backward pass has, where a forward pass alone tells.
     constant: Sequence[int] = ()  # The positions of the outputs that the subject marks as having no gradient.
 
 

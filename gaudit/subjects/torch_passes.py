@@ -14,7 +14,7 @@ from gaudit.subjects.protocol import Given, Request, Response
 from gaudit.subjects.torch_device import Placement
 from gaudit.subjects.torch_state import nodes_behind
 from gaudit.subjects.torch_targets import Tensors
-from gaudit.subjects.torch_tensors import Lender, Loan, to_array, to_arrays, to_tensor
+from gaudit.subjects.torch_tensors import Lender, Loan, is_marked_dirty, to_array, to_arrays, to_tensor
 
 _WRONG_SHAPE = re.compile(r"Function (\S+) returned an invalid gradient at index (\d+) - got \[([\d, ]*)\]")
 
@@ -46,9 +46,12 @@ class Passes:
             dtypes=[str(output.dtype).removeprefix("torch.") for output in outputs],
             constant=[position for position, output in enumerate(outputs) if not output.requires_grad],
         )
-        if self.request.upstream is not None:
+        declared = [name for name, tensor in self.inputs.items() if tensor is not None and is_marked_dirty(tensor)]
+        if self.request.upstream is None:
+            response = response._replace(operations=len(nodes_behind([output.grad_fn for output in outputs])))
+        else:
             response = self._backward(outputs, response, frozen)
-        return response._replace(mutated=self.lender.mutated())
+        return response._replace(mutated=[name for name in self.lender.mutated() if name not in declared])
 
     def _lend_input(self, name: str, given: Given) -> torch.Tensor:
         if name not in self.request.wrt:

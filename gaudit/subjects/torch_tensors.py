@@ -92,5 +92,10 @@ class _StandsFor(torch.autograd.Function):
         return gradients[0], None
 
 
+def is_marked_dirty(tensor: torch.Tensor) -> bool:
+    """Whether a hand-written function has told autograd that it writes its result to this lent tensor."""
+    return getattr(tensor.grad_fn, "_forward_cls", _StandsFor) is not _StandsFor
+
+
 def _same_values(first: torch.Tensor, second: torch.Tensor) -> bool:
     return torch.equal(first, second) or bool(((first == second) | (first.isnan() & second.isnan())).all())

@@ -210,7 +210,7 @@ def test_a_modules_parameters_are_audited_and_left_as_they_were():
     assert_gradients(module, x, graph="linear(x, inner_weight, inner_bias)")
     assert torch.equal(module.inner.weight, before)
     assert module.inner.weight.grad is None
-    with pytest.raises(AssertionError, match="the gradient of inner.bias is absent"):
+    with pytest.raises(AssertionError, match=r"the gradient of inner\.bias is absent"):
         assert_gradients(Gain, x, init={"is_detached": True})
 
 

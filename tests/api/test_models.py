@@ -268,3 +268,17 @@ def test_a_forward_in_pytorchs_operators_is_its_own_reference():
 def test_a_report_prints_as_text_and_strict_forbids_warnings():
     model = Module(lambda self, x: self.fc(x), fc=nn.Linear(4, 4), spare=nn.Linear(4, 4))
     assert "error[blocked]: no gradient reaches" in str(gaudit.audit(model, torch.randn(2, 4), strict=True))
+
+
+@pytest.mark.parametrize(("is_declared", "verdict"), [(True, "pass"), (False, "fail")])
+def test_a_function_may_write_to_an_input_that_it_marks_as_dirty(is_declared, verdict):
+    class Twice(Function):
+        @staticmethod
+        def forward(ctx, x):
+            if is_declared:
+                ctx.mark_dirty(x)
+            return x.mul_(2) if is_declared else x.mul_(2).clone()
+
+        backward = staticmethod(lambda ctx, g: 2 * g)
+
+    assert only_case(Twice.apply, torch.randn(3)).verdict == verdict

@@ -151,7 +151,6 @@ def test_a_changed_weight_is_found_in_a_float16_copy(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="the model of rounding gives (1 - mask) * -3.4e38 an error of no bound")
 def test_a_changed_node_is_found_behind_an_additive_mask(tmp_path):
     path = zoo.export(untied(zoo.Bert), tmp_path / "model.onnx")
     model = onnx.load(path)

@@ -39,6 +39,15 @@ def with_the_layer_named(
     wrong = list(dict.fromkeys(case.labels.get(each.input, each.input) for each in faults if each.input))
     lead = None
     with suppress(GauditError), subject.layers(request) as layers:
+        if (
+            len(layers) == 1 and layers[0].place and not layers[0].children and not subject.paths()
+        ):  # Then it needs no search.
+            return [
+                each._replace(location=each.location or layers[0].place)
+                if each in faults and each.code != "forward-mismatch"
+                else each
+                for each in findings
+            ]
         if faults and layers:
             lead = _first_not_finite(layers, faults) or _first_to_part(layers, faults, reference, request)
             lead = lead or _audited_alone(layers, wrong, case, audit)

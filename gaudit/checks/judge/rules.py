@@ -61,7 +61,8 @@ class Standing(NamedTuple):
         wrong: Array = distance > self.each
         if self.scatter:
             wrong &= (np.abs(self.scatter.repeated) > self.each) | (distance > self.each + self.once)
-        return np.logical_or(wrong, distance == np.inf, out=wrong)
+        wrong |= distance == np.inf
+        return wrong
 
     def is_off_as_a_whole(self, error: Array) -> bool:
         norm = lengths(error)

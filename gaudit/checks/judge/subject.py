@@ -1,7 +1,6 @@
 """Does a subject, or a second graph, agree with the truth? Each output and each input gets a check of its own."""
 
 from collections.abc import Collection, Iterator, Mapping
-from functools import cache, partial
 
 import numpy as np
 
@@ -162,7 +161,7 @@ def _in_a_wider_run(
     truth, policy, dtype = first.trial.truth, first.policy, wide.function.setting.dtype or "float64"
     inside = policy.precision if policy.precision is FLOAT64 else PRECISIONS["float32"]  # What it may still compute in.
     trial = Trial(truth, wide.function, wide.results, inside)
-    roughness = cache(partial(trial.roughness, policy.precision))
+    own = policy.precision
     policy = policy._replace(precision=inside, share=SHARES_IN_A_WIDER_RUN * policy.share)
     for name, narrow in hidden.items():
         tensor, judged = narrow.tensor, narrow.standing.judged
@@ -174,7 +173,7 @@ def _in_a_wider_run(
         seen = 0.0 if tensor.is_zero else np.abs(error).max(initial=0.0, where=np.abs(true) >= rms(true))
         fineness = max(seen, PRECISIONS[dtype].roundoff * (max(largest, 1.0) if tensor.is_zero else largest))
         judgement = judge_gradient(trial, name, policy, {Rule.NOT_COMPUTED: ~judged}, fineness)
-        if judgement.verdict == "fail" and length(judgement.tensor.of(roughness())) < length(error) / 4:
+        if judgement.verdict == "fail" and length(judgement.tensor.of(trial.roughness(own))) < length(error) / 4:
             yield dtype, name, judgement  # Else it rounds to the case's dtype inside, whatever it is given.
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaudit.checks.comparison import finite, typical_sizes
-from gaudit.checks.policy import ELEMENTS_FOR_EVIDENCE, FARTHER, JITTER, NEARBY, POLES_TRIED, WELL_AWAY
+from gaudit.checks.policy import DUST, ELEMENTS_FOR_EVIDENCE, FARTHER, JITTER, NEARBY, POLES_TRIED, WELL_AWAY
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.records.dtypes import Array, Precision
@@ -53,7 +53,9 @@ def sits_on_a_kink(function: Differentiable, upstream: Array, gradient: Array, j
     # Random steps may leave a median where it is. Steps along the gradient move whatever was chosen.
     sides = _either_side(function, np.sign(finite(gradient)))
     near, far = (function.gradients_at(points, upstream) - gradient for points in sides)
-    return bool((judged & _fails_to_shrink(near, far, typical_sizes(function.domain, gradient))).any())
+    # What is left of a gradient that cancels changes at any step, and is no kink.
+    sizes = typical_sizes(function.domain, gradient) + DUST / NEARBY * np.abs(finite(gradient)).max(initial=0.0)
+    return bool((judged & _fails_to_shrink(near, far, sizes)).any())
 
 
 def _either_side(function: Differentiable, *ways: Array) -> tuple[Array, Array]:

@@ -84,6 +84,7 @@ class Trial:
         self.true = Results(
             truth.function.value[None, None], (truth.gradients if truth.valid is None else truth.valid)[None]
         )
+        self._roughness: dict[Precision, Results] = {}
         self.jitter = min(max(JITTER * precision.roundoff, precision.roundoff**0.5), MEANINGFUL)
         self.roundoff_in_jitters = precision.roundoff / self.jitter * 12**0.5  # In their standard deviation.
         # No framework has TF32 or float8 for every operator, so the errors of bfloat16 are scaled to stand for those.
@@ -97,6 +98,11 @@ class Trial:
 
     def roughness(self, precision: Precision) -> Results:
         """The part of the error that is rounding in that precision. A bug changes smoothly along a line."""
+        if precision not in self._roughness:
+            self._roughness[precision] = self._measure_roughness(precision)
+        return self._roughness[precision]
+
+    def _measure_roughness(self, precision: Precision) -> Results:
         function, rows = self.truth.function, self.truth.upstreams.rows
         salt, steps = (
             np.ones(1, np.uint64),

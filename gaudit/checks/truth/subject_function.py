@@ -19,6 +19,8 @@ from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.subjects.protocol import Given, Request, Response, Subject, check_outputs
 
 _ELEMENTS_PER_CALL = 6_000  # What the call itself costs.
+# A deep model or a long loop costs far more than its tensors show.
+_ELEMENTS_PER_OPERATION, _OPERATIONS_OF_A_KERNEL = 10_000, 100
 _FOURTH_DIFFERENCE_GAIN = math.sqrt(70)  # Of independent errors.
 
 
@@ -42,6 +44,7 @@ class Answer(NamedTuple):
     absent: Sequence[str]
     misshapen: Mapping[str, Shape]
     mutated: Sequence[str]
+    operations: int
 
 
 class SubjectFunction(Differentiable):
@@ -76,7 +79,9 @@ class SubjectFunction(Differentiable):
         other = copy(self)
         vars(other).pop("scale", None)
         vars(other).pop("typical", None)
-        other.point, other.value = point, other.ask(point, None).value
+        answer = other.ask(point, None)
+        other.point, other.value = point, answer.value
+        other.cost = max(other.cost, _ELEMENTS_PER_OPERATION * (answer.operations - _OPERATIONS_OF_A_KERNEL))
         return other
 
     def derivative(self, upstream: Array) -> Self:
@@ -195,7 +200,7 @@ class SubjectFunction(Differentiable):
         )
         absent = [name for name in shapes if is_stated[name] and usable[name] is None]
         gradient = self.domain.project(self.domain.pack(usable.values()))[0]
-        return Answer(value, gradient, computed, absent, misshapen, response.mutated)
+        return Answer(value, gradient, computed, absent, misshapen, response.mutated, response.operations)
 
 
 def roughness(line: Array) -> Array:

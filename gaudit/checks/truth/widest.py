@@ -47,10 +47,12 @@ def widest_black_box(subject: SubjectFunction, like: SubjectFunction | None = No
 def _without_narrow_casts(wide: SubjectFunction) -> SubjectFunction:
     """Much code calls `.float()`, and so computes in float32 even when it is given float64."""
     is_wider = wide.setting.dtype == "float64" != wide.problem.dtype
-    if wide.precision is FLOAT64 or not (is_wider and wide.subject.can_stay_wide):
+    if not (is_wider and wide.subject.can_stay_wide):
         return wide
     with suppress(SubjectError, Unsupported):
         wider = wide.with_setting(stays_wide=True).at(wide.point)
+        if np.array_equal(wider.value, wide.value, equal_nan=True):
+            return wide
         wider.gradients(np.ones((1, wide.codomain.size)))
         if _agrees(wide, wider) and _measured(wider) is FLOAT64:
             return _computing_in(wider, FLOAT64)

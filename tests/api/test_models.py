@@ -13,6 +13,8 @@ from torch.autograd import Function
 from torch.utils.checkpoint import checkpoint
 
 import gaudit
+from gaudit.checks.flow import flow
+from tests.checks.support import ROOT, cases_in
 
 
 @pytest.fixture(autouse=True)
@@ -282,3 +284,20 @@ def test_a_function_may_write_to_an_input_that_it_marks_as_dirty(is_declared, ve
         backward = staticmethod(lambda ctx, g: 2 * g)
 
     assert only_case(Twice.apply, torch.randn(3)).verdict == verdict
+
+
+def test_flow_has_a_row_for_each_submodule():
+    (case,) = cases_in(ROOT / "examples" / "faulty_layer" / "transformer.yaml")
+    rows = {node.node: node for node in flow(case).nodes}
+    assert [name for name in rows if name.startswith("blocks.1")] == [
+        f"blocks.1{part}" for part in (".norm", ".attention", ".up", ".act", ".down", "")
+    ]
+    assert (rows["head"].shape, rows["head"].gradient.rms) == ((2, 5, 16), pytest.approx(1, abs=0.1))
+
+
+@pytest.mark.slow
+def test_the_example_on_the_page_finds_its_layer():
+    page = (ROOT / "docs" / "live-models.md").read_text(encoding="utf-8")
+    scope = {}
+    exec(page.split("```python\n")[1].split("```")[0], scope)
+    assert scope["report"].cases[0].findings[0].location.source.strip().startswith("def backward")

@@ -99,7 +99,7 @@ def audit(
     """Audit a function or a module at PyTorch, JAX or NumPy tensors, and return the report whatever its verdict.
 
     Arguments go by position, named as the function names them, or in `inputs`, and may be nested. The other keywords
-    are the keys of a spec, such as `graph`, `edges` or `args`, and `strict`; `reference` takes a PyTorch or JAX function,
+    are `strict` and the keys of a spec, such as `graph`, `edges` or `args`; `reference` takes a PyTorch or JAX function
     or a module. A keyword that is no such key may name a parameter of the function. It all runs in this process.
     """
     with _one_call_at_a_time, generators_put_back():

@@ -80,7 +80,7 @@ def _ends_of_layers(nodes: Sequence[FlowNode]) -> set[int]:
     best = set[int]()
     for depth in range(1, max(map(len, paths.values()), default=0) + 1):
         ends = set({path[:depth]: at for at, path in paths.items() if path}.values())
-        if len(ends) > _ALL_SHOWN and len(best) > _LANDMARKS // 2:
+        if len(ends) > _ALL_SHOWN:
             break
         best = ends
     return best | {len(nodes) - 1} if len(best) > 2 else set()

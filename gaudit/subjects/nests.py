@@ -30,10 +30,10 @@ def map_with_paths(convert: Callable[[str, Any], Any], value: Any, path: str = "
             lambda keys, leaf: inside(jax.tree_util.keystr(keys, simple=True, separator="."), leaf), value
         )
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        other = copy.copy(value)
+        record = copy.copy(value)
         for field in dataclasses.fields(value):  # Past the guard of a frozen one.
-            object.__setattr__(other, field.name, inside(field.name, getattr(value, field.name)))
-        return other
+            object.__setattr__(record, field.name, inside(field.name, getattr(value, field.name)))
+        return record
     return (
         {key: inside(key, item) for key, item in value.items()} if isinstance(value, Mapping) else convert(path, value)
     )

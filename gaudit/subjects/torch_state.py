@@ -55,8 +55,13 @@ class State:
             for layer in self.layers.values():
                 _put_back_later(stack, layer)
             for path, tensor in (self.parameters | self.buffers).items():
-                stack.callback(_set, tensor, tensor.data, tensor.grad if tensor.is_leaf else None)
-                _set(tensor, values[path].detach() if path in values else convert(tensor.detach().clone()), None)
+                data = values[path].detach() if path in values else convert(tensor.detach().clone())
+                if path in self.buffers and data.device.type != tensor.device.type:  # Not every device allows a swap.
+                    owner, _, name = path.rpartition(".")
+                    self.layers[owner]._buffers[name] = data
+                else:
+                    stack.callback(_set, tensor, tensor.data, tensor.grad if tensor.is_leaf else None)
+                    _set(tensor, data, None)
             yield
 
     @contextmanager
@@ -106,9 +111,7 @@ def private_copy(module: Module) -> Module:
 def state_reached(function: Callable[..., Any], positional: Iterable[Any], keywords: Mapping[str, Any]) -> State:
     """Call the function once, and see which modules it runs and on which leaves its result depends."""
     own = State({"": function} if isinstance(function, Module) else {})
-    called: dict[Module, None] = dict.fromkeys(
-        filter(lambda each: isinstance(each, Module), [function, getattr(function, "__self__", None)])
-    )  # type: ignore[arg-type]
+    called = {each: None for each in (function, getattr(function, "__self__", None)) if isinstance(each, Module)}
     arguments, named = map_with_paths(_detached, (list(positional), dict(keywords)))
     results = {}
     with ExitStack() as stack, torch.inference_mode(False), torch.enable_grad():

@@ -75,12 +75,15 @@ class TorchSubject(Subject):
 
     def by_autograd(self, problem: Problem) -> "TorchSubject | None":
         seen = []
-        with (
-            suppress(GauditError),
-            intercepted(lambda owner, apply, arguments: (seen.append(owner), apply(*arguments))[1]),
-        ):
-            self.run(Request.for_outputs(problem))
-        if self.runs_graph or not seen:
+
+        def see(owner: type, apply: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+            seen.append(owner)
+            return apply(*arguments)
+
+        with suppress(GauditError), intercepted(see):
+            if not self.runs_graph:
+                self.run(Request.for_outputs(problem))
+        if not seen:
             return None
         other = copy(self)
         other.is_reference = other.leaves_out_backward = True

@@ -110,7 +110,7 @@ def _schema_of(target: Any) -> Any:
     """That of a `torch.library` operator, unless it has several overloads."""
     if isinstance(target, torch._ops.OpOverloadPacket):
         return target.default._schema if target.overloads() == ["default"] else None
-    operator = target._opoverload if isinstance(target, torch.library.CustomOpDef) else target
+    operator = getattr(target, "_opoverload", target)  # Of what `custom_op` returns.
     return operator._schema if isinstance(operator, torch._ops.OpOverload) else None
 
 

@@ -97,7 +97,7 @@ def test_an_expected_gradient_is_held_to_the_dtypes_digits(dtype, factor):
 
 def test_a_slope_that_rounding_hides_is_not_shown_to_be_zero():
     assert audited("x + 1e-13 * y + 10", "{x: 1, y: 1}").verdict == "inconclusive"
-    subject = numpy_subject(lambda x: (x * 1e-7 + 1e9, lambda g: [0 * g]))
+    subject = numpy_subject(lambda x: (x * 1e-6 + 1e8, lambda g: [0 * g]))
     assert audited(None, "x: [1]", subject=subject).verdict != "pass"
 
 

@@ -125,7 +125,7 @@ def test_mistakes_are_named(kind):
     with pytest.raises(GauditError, match="returned no tensor"):
         subject_for(kind, lambda x: None).run(request({"x": X}))
     with pytest.raises(GauditError, match="of type str"):
-        subject_for(kind, lambda x: (x, "done")).run(request({"x": X}))
+        subject_for(kind, lambda x: "done").run(request({"x": X}))
     with pytest.raises(GauditError, match="cannot use the device 'cuda:99'"):
         subject_for(kind, abs, device="cuda:99")
     with pytest.raises(GauditError, match="runs a graph, and this case has none"):

@@ -1,29 +1,29 @@
-gaudit check: [--allow-code, --allow-inconclusive, --atol, --device, --dim, --dtype, --edges, --exitfirst, --format, --input,
-  --jobs, --max-memory, --output, --quiet, --repro, --rtol, --scheduler, --seed, --shard, --subject, --timeout, --verbose,
-  --wrt, -j, -k, -o, -q, -v, -x]
-gaudit watch: [--allow-inconclusive, --calls, --compute, --edges, --format, --known, --output, --quiet, --save, --strict,
-  --timeout, --verbose, -k, -m, -o, -q, -v]
-gaudit grad: [--allow-code, --atol, --dim, --dtype, --exitfirst, --format, --input, --jobs, --max-memory, --output, --quiet,
-  --rtol, --seed, --timeout, --verbose, --wrt, -j, -k, -o, -q, -v, -x]
-gaudit flow: [--allow-code, --dim, --dtype, --exitfirst, --format, --input, --jobs, --max-memory, --output, --quiet, --seed,
-  --timeout, --verbose, --wrt, -j, -k, -o, -q, -v, -x]
+gaudit watch: [--allow-inconclusive, --calls, --compute, --edges, --format, --known, --output, --quiet, --save,
+  --strict, --timeout, --verbose, -k, -m, -o, -q, -v]
+gaudit check: [--allow-code, --allow-inconclusive, --atol, --compute, --device, --dim, --dtype, --edges, --exitfirst,
+  --format, --input, --jobs, --known, --max-memory, --output, --quiet, --repro, --rtol, --same-as, --scheduler, --seed,
+  --shard, --strict, --subject, --timeout, --verbose, --wide, --wrt, -j, -k, -o, -q, -v, -x]
+gaudit grad: [--allow-code, --atol, --dim, --dtype, --exitfirst, --format, --input, --jobs, --max-memory, --output,
+  --quiet, --rtol, --seed, --timeout, --verbose, --wide, --wrt, -j, -k, -o, -q, -v, -x]
+gaudit flow: [--allow-code, --dim, --dtype, --exitfirst, --format, --input, --jobs, --max-memory, --output, --quiet,
+  --seed, --timeout, --verbose, --wide, --wrt, -j, -k, -o, -q, -v, -x]
 gaudit ops: []
 gaudit schema: []
-python: [GauditError, assert_gradients, check]
-gaudit.check: [allow_code, allow_inconclusive, atol, device, dims, dtype, edges, fail_fast, inputs, jobs, keyword, max_memory,
-  paths, repro, rtol, scheduler, seed, shard, subject, timeout, wrt]
-spec keys: [allow, args, atol, cases, command, device, dims, dtype, edges, error, expect, file, fill, formula, grad, graph,
-  init, inputs, jax, key, layout, loss, modes, name, numpy, onnx, order, output, outputs, range, reference, require, rtol,
-  same_as, seed, shape, skip, step, structure, subject, sweep, threads, tolerance, torch, upstream, value, version, wrt,
-  xfail]
-report: [cases, complete, ok, passed_over, patterns, summary, version]
+python: [GauditError, GradientWarning, assert_gradients, audit, check]
+gaudit.check: [allow_code, allow_inconclusive, atol, compute, device, dims, dtype, edges, fail_fast, inputs, jobs,
+  keyword, known, max_memory, paths, repro, rtol, same_as, scheduler, seed, shard, strict, subject, timeout, wide, wrt]
+spec keys: [allow, args, atol, cases, command, compute, device, dims, dtype, edges, error, expect, file, fill, formula,
+  grad, graph, init, inputs, jax, key, layout, loss, modes, name, numpy, onnx, order, output, outputs, range, reference,
+  require, rtol, same_as, seed, shape, skip, step, structure, subject, sweep, threads, tolerance, torch, upstream,
+  value, version, wide, wrt, xfail]
+report: [cases, complete, ok, passed_over, patterns, summary, version, warnings]
 report SweepPattern: [failed, file, name, rule, total]
-report Check: [components, detectable_absolute_error, detectable_error, edge, input, kind, method, output, step, unchecked,
-  verdict, wrong]
+report Check: [components, detectable_absolute_error, detectable_error, edge, excused, input, kind, method, output,
+  step, unchecked, verdict, wrong]
 report Location: [column, file, line]
 report Component: [actual, bound, position, reference]
 report Finding: [code, edge, hint, input, location, message, node, severity, worst]
-report CaseResult: [checks, chosen, file, findings, id, line, name, params, reason, repro, seconds, verdict]
-finding codes: [bad-subgradient, blocked, forward-mismatch, ignores-upstream, layout-dependent, mismatch, missing, mutates-input,
-  non-finite, nondeterministic, not-accumulated, permuted, precision-loss, scaled, sign-flipped, spurious, unchecked, unused,
-  wrong-shape]
+report CaseResult: [caller, checks, chosen, file, findings, id, line, name, params, reason, repro, seconds, verdict]
+finding codes: [backward-error, bad-subgradient, blocked, forward-mismatch, ignores-upstream, layout-dependent,
+  mismatch, missing, mutates-input, non-finite, nondeterministic, not-accumulated, other-weights, permuted,
+  precision-loss, scaled, shared-weight, sign-flipped, spurious, unchecked, unused, wrong-shape]

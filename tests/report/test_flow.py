@@ -78,3 +78,9 @@ def test_json_has_one_shape_for_one_flow_or_several():
 def test_users_text_stays_text():
     flow = Flow(AWKWARD, "float32", (flow_node(AWKWARD, events=(AWKWARD,), operator=AWKWARD),), (), {AWKWARD: AWKWARD})
     assert not set(ACTIVE) & set(render_flow([flow], "text"))
+
+
+def test_a_model_with_module_paths_gets_a_row_for_each_layer():
+    nodes = [flow_node(f"/blocks.{layer}/mlp/Op_{at}") for layer in range(7) for at in range(30)]
+    shown = render_flow([flow_of(nodes)], "text")
+    assert re.findall(r"blocks\.(\d)/mlp/Op_(\d+)", shown) == [(str(layer), "29") for layer in range(7)]

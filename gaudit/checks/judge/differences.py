@@ -148,9 +148,13 @@ def _is_shown_zero(name: str, verification: Verification, resolution: Resolution
         or not (resolution.is_settled and verification.claims_zero(name))
     ):
         return False
-    if function.holds_choices or function.precision is FLOAT64:
-        return function.holds_choices or resolution.absolute * function.typical[name] <= NEGLIGIBLE
-    # Coarse arithmetic hides small slopes, so there the output must not move at all, even under large steps.
+    if function.holds_choices:
+        return True
+    # An output that does not move may be hiding a slope in its rounding.
+    hidden = function.precision.roundoff * np.abs(finite(function.value)).max(initial=0.0) / QUICK_STEP
+    if function.precision is FLOAT64 and max(hidden, resolution.absolute * function.typical[name]) <= NEGLIGIBLE:
+        return True
+    # Else it must not move at all, even under large steps.
     points, part = np.tile(function.point, (2, 1)), function.domain.slices[name]
     points[:, part] += (
         np.array([[0.5], [-0.5]])

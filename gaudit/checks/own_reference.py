@@ -7,7 +7,8 @@ import numpy as np
 from gaudit.build.problem import Problem
 from gaudit.checks.examination import Examination, Parties
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.policy import BLUNT, QUICK_STEP
+from gaudit.checks.policy import BLUNT, QUICK_STEP, Rule
+from gaudit.checks.truth.subject_function import SubjectFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.records.errors import GauditError
 
@@ -26,8 +27,10 @@ def examined_by_own_forward(ledger: Ledger, problem: Problem, parties: Parties) 
             return None
         truth = examination.run(trial)
         of_the_reference = [each for each in trial.checks if each.kind.startswith(("forward", "numeric"))]
-        is_sound = not (truth.gaps or truth.valid is not None) and all(
-            each.verdict == "pass" for each in of_the_reference
+        is_sound = (
+            truth.valid is None
+            and all(gap.rule is Rule.NOT_COMPUTED for gap in truth.gaps)
+            and all(each.verdict == "pass" for each in of_the_reference)
         )
         if is_sound and trial.verdict != "inconclusive" and problem.wrt:
             ledger.merge(trial)
@@ -39,7 +42,9 @@ def _has_its_own_slope(examination: Examination) -> bool:
     """One difference spares the whole audit where autograd cannot follow the forward pass, as in a bisection."""
     function, upstream = examination.function, examination.upstreams.rows[-1]
     step = QUICK_STEP**2 * function.scale * np.random.default_rng(0).uniform(-1, 1, function.domain.size)
-    step = function.domain.project(step)
+    assert isinstance(function, SubjectFunction)
+    answer = function.ask(function.point, upstream)
+    step = function.domain.project(step * answer.computed)
     ahead, behind = function.values(function.point + np.array([step, -step])) @ upstream
-    terms = function.gradients(upstream[None])[0] * step
+    terms = answer.gradient * step
     return bool(abs((ahead - behind) / 2 - terms.sum()) <= BLUNT * np.linalg.norm(terms))

@@ -19,7 +19,10 @@ class Rule(Enum):
     FAULTY_TRUTH = "sets aside", "The gradient of the graph or reference is itself not finite there."
     BEYOND_RANGE = "sets aside", "The true value is too large for the dtype."
     LOST_IN_DTYPE = "sets aside", "Run in the dtype, the graph or reference gives zero or no finite value there too."
-    NOT_COMPUTED = "sets aside", "The subject gives no value there. Forward mode computes a sample."
+    NOT_COMPUTED = (
+        "sets aside",
+        "The subject gives no value: forward mode computes a sample, and a `padding_idx` is frozen.",
+    )
     CONSTANT = "sets aside", "It is a model's mask, exponent or setting, and the model is not smooth in it."
     DETACHED_OUTPUT = "sets aside", "A black box or reference marks this output as having no gradient."
     ALLOWED = "sets aside", "A code that `allow` lists describes these components."
@@ -111,6 +114,10 @@ COMPONENTS_FOR_TWO_UPSTREAMS = 2_000_000
 POLES_TRIED = 16
 
 
+def share_of(precision: Precision) -> float:
+    return max(precision.roundoff, float(precision.accumulator_roundoff**DIGITS_KEPT))
+
+
 class Policy(NamedTuple):
     """How one case, or one of its edges, is judged."""
 
@@ -124,8 +131,7 @@ class Policy(NamedTuple):
     @classmethod
     def of(cls, case: Case, precision: Precision, *, at_edge: bool = False) -> "Policy":
         rules = RULES if at_edge else RULES - _ONLY_AT_EDGES
-        share = max(precision.roundoff, precision.accumulator_roundoff**DIGITS_KEPT)
-        return cls(precision, share, rules, case.tolerance, case.seed, not at_edge)
+        return cls(precision, share_of(precision), rules, case.tolerance, case.seed, not at_edge)
 
     @property
     def accumulator_share_at_an_edge(self) -> float:

@@ -57,7 +57,9 @@ def cases_of_call(
     spec = _spec_of(subject, call, keys) | ({"reference": reference} if reference else {})
     for case in case_from_mapping(spec, options, name):
         case = case._replace(
-            labels=call.labels, keeps_dtypes="dtype" not in keys and bool(subject.state), remarks=remarks
+            labels=call.labels,
+            keeps_dtypes="dtype" not in keys and bool(subject.state and subject.state.paths),
+            remarks=remarks,
         )
         yield _with_settings_in_scope(case._replace(input_devices=_apart_from_the_others(call.inputs)))
 

@@ -15,8 +15,9 @@ from gaudit.subjects.live_call import Call
 from gaudit.subjects.live_tensors import (
     framework_behind,
     kind_of,
+    requires_grad,
 )
-from gaudit.subjects.nests import Nest, input_name, tensors_in
+from gaudit.subjects.nests import Nest, hidden_tensors, input_name, scope_of, tensors_in
 from gaudit.subjects.signatures import MODULE, Signature
 
 
@@ -25,21 +26,21 @@ def parties_of(
 ) -> tuple[SubjectSpec, Any, tuple[Finding, ...]]:
     """Also return a note on the tensors that the function holds, and that cannot be audited."""
     kind = _framework_of(function, call.inputs.values())
-    subject, unseen = _party(kind, function, call), _closed_over(function) if kind == "jax" else []
+    subject = _party(kind, function, call)
+    unseen = _out_of_reach(function, subject, call)
     if callable(reference):
         reference = _party(_framework_of_reference(reference, kind, call), reference, call)
     if subject.state and (reference or graph_reads is not None):
         # The truth has no gradient for a tensor in the subject's closure, unless it reads that too.
         known = graph_reads or {*map(input_name, reference.state.inputs if getattr(reference, "state", None) else ())}
         own = dict(subject.target.named_parameters()) if hasattr(subject.target, "named_parameters") else {}  # type: ignore[union-attr]
-        subject.state.constant = unseen = [
-            path for path in subject.state.inputs if path not in own and input_name(path) not in known
-        ]
+        unread = [path for path in subject.state.inputs if path not in own and input_name(path) not in known]
+        subject.state.constant, unseen = [*subject.state.constant, *unread], [*unseen, *unread]
     if getattr(reference, "state", None) and not hasattr(reference.target, "named_parameters"):
         reference.state.constant = [
             path for path in reference.state.inputs if not subject.state or path not in subject.state.inputs
         ]
-    message = f"the function holds {first_few(unseen, 4)}, whose gradient is unchecked: pass that as an argument"
+    message = f"the audit cannot reach {first_few(unseen, 4)}: pass or return such a tensor itself, or in a dict"
     return subject, reference, (Finding("unchecked", "note", message),) if unseen else ()
 
 
@@ -54,7 +55,7 @@ def _party(kind: SubjectKind, function: Callable[..., Any], call: Call) -> Subje
 
     function = private_copy(function) if isinstance(function, torch.nn.Module) else function
     state = state_reached(function, *call.as_given(signature_of(function)))
-    return SubjectSpec(kind, _with_named_places(function, call), state=state if state.paths or state.layers else None)
+    return SubjectSpec(kind, _with_named_places(function, call), state=state)
 
 
 def _taking_its_weights(module: Callable[..., Any], call: Call) -> Callable[..., Any]:
@@ -72,29 +73,22 @@ def _taking_its_weights(module: Callable[..., Any], call: Call) -> Callable[...,
     return called
 
 
-def _scope(function: Callable[..., Any]) -> dict[str, Any]:
-    """What a function reads beside its arguments."""
-    if isinstance(function, functools.partial):
-        return {
-            **_scope(function.func),
-            **{f"argument{at}": each for at, each in enumerate(function.args)},
-            **function.keywords,
-        }
-    if not inspect.isfunction(function := inspect.unwrap(function)):
-        return {}
-    variables = inspect.getclosurevars(function)
-    return {**variables.globals, **variables.nonlocals}
-
-
-def _closed_over(function: Callable[..., Any]) -> list[str]:
-    """JAX has no way to differentiate these."""
-    tensors = tensors_in(_scope(function)).items()
-    return [path for path, each in tensors if kind_of(each) == "jax" and each.ndim and "float" in each.dtype.name]
+def _out_of_reach(function: Callable[..., Any], subject: SubjectSpec, call: Call) -> list[str]:
+    """JAX cannot differentiate what a function closes over, and PyTorch only what requires a gradient."""
+    settings = {name: each.value if isinstance(each, Nest) else each for name, each in call.settings.items()}
+    hidden = [*hidden_tensors(settings, ""), *(subject.state.unseen if subject.state else ())]
+    if MODULE in settings or (subject.kind != "jax" and not isinstance(function, functools.partial)):
+        return hidden
+    held = {path: each for path, each in tensors_in(scope_of(function)).items() if kind_of(each) == subject.kind}
+    return [
+        *(path for path, each in held.items() if each.ndim and "float" in str(each.dtype) and not requires_grad(each)),
+        *hidden,
+    ]
 
 
 def _framework_of_reference(reference: Callable[..., Any], of_subject: SubjectKind, call: Call) -> SubjectKind:
     """It is PyTorch's, unless it is seen to be JAX's."""
-    used = {each.__name__.partition(".")[0] for each in _scope(reference).values() if isinstance(each, ModuleType)}
+    used = {each.__name__.partition(".")[0] for each in scope_of(reference).values() if isinstance(each, ModuleType)}
     used |= {
         framework_behind(owner_of(reference)) or "",
         (getattr(reference, "__module__", "") or "").partition(".")[0],

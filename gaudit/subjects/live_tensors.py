@@ -8,6 +8,7 @@ import numpy as np
 
 from gaudit.records.case import Layout, SubjectKind
 from gaudit.records.dtypes import Array, dtype_named, widen
+from gaudit.records.errors import GauditError
 
 
 def kind_of(value: Any) -> SubjectKind | None:
@@ -75,6 +76,10 @@ def plain(value: Any) -> Any:
 
 def to_array(tensor: Any) -> Array:
     if kind_of(tensor) == "torch":
+        if tensor.layout is not sys.modules["torch"].strided:
+            raise GauditError(
+                f"an input is a {tensor.layout} tensor", hint="pass it dense, and convert it in the function"
+            )
         tensor = tensor.detach().cpu()
         tensor = (tensor.double() if tensor.is_floating_point() else tensor).numpy()
     return np.array(widen(np.asarray(tensor)), order="C")

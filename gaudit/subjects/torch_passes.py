@@ -7,12 +7,12 @@ from contextlib import AbstractContextManager
 import numpy as np
 import torch
 
-from gaudit.records.dtypes import Shape
+from gaudit.records.dtypes import Array, Shape
 from gaudit.records.errors import SubjectError
 from gaudit.subjects.frameworks import audited_positions, refused_gradient, shape_in
 from gaudit.subjects.protocol import Given, Request, Response
 from gaudit.subjects.torch_device import Placement
-from gaudit.subjects.torch_state import nodes_behind
+from gaudit.subjects.torch_state import State, nodes_behind
 from gaudit.subjects.torch_targets import Tensors
 from gaudit.subjects.torch_tensors import Lender, Loan, is_marked_dirty, to_array, to_arrays, to_tensor
 
@@ -27,18 +27,19 @@ class Passes:
     ) -> None:
         self.request = request
         self.guard = guard
-        self.has_state = False
+        self.has_state, self.trained = False, dict[str, Array]()
         self.lender = Lender(placement)
         self.leaves: dict[str, torch.Tensor] = {}  # Where the gradient of each of `wrt` arrives.
         self.inputs = {name: given and self._lend_input(name, given) for name, given in request.inputs.items()}
 
     def run(
-        self, function: Callable[[Tensors], Sequence[torch.Tensor]], held: Mapping[str, torch.Tensor], has_state: bool
+        self, function: Callable[[Tensors], Sequence[torch.Tensor]], held: Mapping[str, torch.Tensor], state: State
     ) -> Response:
         """`held` are the parameters that now hold the values of some inputs, and so get their gradients."""
         frozen = [name for name in self.leaves if name in held and not held[name].requires_grad]
         self.leaves = {name: held.get(name, leaf) for name, leaf in self.leaves.items() if name not in frozen}
-        self.has_state = has_state
+        self.has_state = bool(state.paths) and not state.reads_an_older_graph
+        self.trained = {name: mask for name, each in held.items() if (mask := state.trained(each)) is not None}
         with self.guard(False):
             outputs = function(self.inputs)
         response = Response(
@@ -72,9 +73,8 @@ class Passes:
         gradients = dict(zip(self.leaves, found, strict=True))
         response = forward._replace(
             gradients=dict(zip(self.leaves, to_arrays(found), strict=True)),
-            computed={
-                name: np.zeros(given.values.shape, bool) for name in frozen if (given := self.request.inputs[name])
-            },
+            computed=self.trained
+            | {name: np.zeros(given.values.shape, bool) for name in frozen if (given := self.request.inputs[name])},
         )
         return response if weights is None else self._second_order(response, gradients, weights, upstreams)
 

@@ -1,19 +1,21 @@
 """The parameters and buffers that PyTorch code reads beside its arguments: a module's, or those in a closure."""
 
 import copy
-import inspect
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn import Module
 from torch.nn.modules.module import register_module_forward_pre_hook
 
+from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError, Unsupported
-from gaudit.subjects.nests import input_name, map_with_paths, tensors_in
+from gaudit.subjects.nests import hidden_tensors, input_name, map_with_paths, scope_of, tensors_in
 from gaudit.subjects.user_code import users_frames
+
+_OF_ANY_MODULE = frozenset(vars(Module()))
 
 
 class State:
@@ -33,6 +35,23 @@ class State:
             if self.paths.setdefault(name := input_name(path), path) != path:
                 raise GauditError(f"the module's '{self.paths[name]}' and '{path}' would both be named '{name}'")
         self.constant: Collection[str] = ()
+        self.unseen: list[str] = []  # Tensors that the code holds or returns, and that cannot be audited.
+        self.reads_an_older_graph = False
+
+    def trained(self, parameter: torch.Tensor) -> Array | None:
+        """A mask of the elements that are meant to get a gradient, unless all are."""
+        embeddings = (
+            each for each in self.layers.values() if isinstance(each, torch.nn.Embedding | torch.nn.EmbeddingBag)
+        )
+        if not (
+            rows := [
+                each.padding_idx for each in embeddings if each.weight is parameter and each.padding_idx is not None
+            ]
+        ):
+            return None
+        mask = np.ones(parameter.shape, bool)
+        mask[rows] = False
+        return mask
 
     @property
     def inputs(self) -> dict[str, torch.Tensor]:
@@ -91,10 +110,15 @@ def _set(tensor: torch.Tensor, data: torch.Tensor, gradient: torch.Tensor | None
 
 def _put_back_later(stack: ExitStack, layer: Module) -> None:
     """A forward pass may set attributes and buffers anew, such as a cached table."""
-    for table in (vars(layer), layer._buffers):
-        if isinstance(table, dict):  # TorchScript keeps its own.
-            stack.callback(table.update, dict(table))
-            stack.callback(table.clear)
+    own = [value for name, value in vars(layer).items() if name not in _OF_ANY_MODULE]
+    for value in (vars(layer), layer._buffers, *own):
+        if isinstance(value, dict | list):
+            refill: Any = value.update if isinstance(value, dict) else value.extend
+            stack.callback(refill, value.copy())
+            stack.callback(value.clear)
+        elif isinstance(value, torch.Tensor) and not value.requires_grad:
+            stack.callback(setattr, value, "data", value.data)
+            value.data = value.detach().clone()
 
 
 def private_copy(module: Module) -> Module:
@@ -102,18 +126,20 @@ def private_copy(module: Module) -> Module:
     kept = (value for part in module.modules() for value in vars(part).values() if isinstance(value, torch.Tensor))
     with users_frames():
         other = copy.deepcopy(module, {id(tensor): tensor.detach().clone() for tensor in kept if not tensor.is_leaf})
-    for parameter in other.parameters():
+    for original, parameter in zip(module.parameters(), other.parameters(), strict=True):
         if not parameter.is_leaf:  # TorchScript copies them by a differentiable clone.
             parameter.detach_().requires_grad_()
+        for hook in (original._backward_hooks or {}).values() if parameter.requires_grad else ():
+            parameter.register_hook(hook)  # Which may change the gradient.
     return other
 
 
 def state_reached(function: Callable[..., Any], positional: Iterable[Any], keywords: Mapping[str, Any]) -> State:
     """Call the function once, and see which modules it runs and on which leaves its result depends."""
-    own = State({"": function} if isinstance(function, Module) else {})
-    called = {each: None for each in (function, getattr(function, "__self__", None)) if isinstance(each, Module)}
+    scope = scope_of(function)
+    called = {each: None for each in (function, *scope.values()) if isinstance(each, Module)}
     arguments, named = map_with_paths(_detached, (list(positional), dict(keywords)))
-    results = {}
+    result, first_node = None, torch._C._autograd._get_sequence_nr()
     with ExitStack() as stack, torch.inference_mode(False), torch.enable_grad():
         protected = set[Module]()
 
@@ -127,36 +153,36 @@ def state_reached(function: Callable[..., Any], positional: Iterable[Any], keywo
             protect(module)
         stack.enter_context(register_module_forward_pre_hook(protect))
         with suppress(Exception):  # The audit meets it again, and reports it.
-            results = tensors_in(function(*arguments, **named))
+            result = function(*arguments, **named)
+    in_scope = {path: each for path, each in tensors_in(scope).items() if isinstance(each, torch.Tensor)}
+    names = {id(each): name for name, each in (in_scope | scope).items()}
     roots = [each for each in called if not any(each is not other and each in set(other.modules()) for other in called)]
     roots = [each for each in roots if each is function or [*each.parameters(), *each.buffers()] or each._modules]
-    names = _names_in_scope(function)
     modules = {
         "" if len(roots) == 1 or each is function else names.get(id(each), f"module{at}"): each
         for at, each in enumerate(roots)
     }
+
+    nodes = nodes_behind([getattr(each, "grad_fn", None) for each in tensors_in(result).values()])
+    # What was computed before the call does not follow its leaves when those move.
+    stale = _leaves(nodes_behind([node for node in nodes if node._sequence_nr() < first_node]))
+    leaves = _leaves(nodes) | {id(each): each for each in in_scope.values() if each.requires_grad and each.is_leaf}
     known = {id(each) for module in roots for each in module.parameters()}
-    nodes = nodes_behind([getattr(each, "grad_fn", None) for each in results.values()])
-    leaves = [node.variable for node in nodes if hasattr(node, "variable") and id(node.variable) not in known]
-    loose = {names.get(id(leaf), f"parameter{at}"): leaf for at, leaf in enumerate(leaves)}
-    return State(modules, loose) if loose or len(roots) != isinstance(function, Module) else own
+    state = State(
+        modules, {names.get(key, f"parameter{at}"): leaves[key] for at, key in enumerate(leaves) if key not in known}
+    )
+    state.constant = [path for path, each in state.parameters.items() if id(each) in stale]
+    state.unseen, state.reads_an_older_graph = [*state.constant, *hidden_tensors(result, "output")], bool(stale)
+    return state
+
+
+def _leaves(nodes: Iterable[Any]) -> dict[int, torch.Tensor]:
+    return {id(node.variable): node.variable for node in nodes if hasattr(node, "variable")}
 
 
 def _detached(path: str, value: Any) -> Any:
     """A deep copy keeps the strides."""
     return copy.deepcopy(value.detach()) if isinstance(value, torch.Tensor) else value
-
-
-def _names_in_scope(function: Callable[..., Any]) -> dict[int, str]:
-    """What the function calls the objects that it closes over."""
-    if isinstance(function, partial):
-        return {id(value): name for name, value in function.keywords.items()} | _names_in_scope(function.func)
-    if not (inspect.isfunction(function) or inspect.ismethod(function)):
-        return {}
-    scope = inspect.getclosurevars(function)
-    variables = {**scope.globals, **scope.nonlocals}
-    inner = {id(tensor): path for path, tensor in tensors_in(variables).items()}
-    return inner | {id(value): name for name, value in variables.items()}
 
 
 def nodes_behind(pending: list[Any]) -> list[Any]:

@@ -117,7 +117,7 @@ class TorchSubject(Subject):
             if (tensor := target.state.parameters.get(target.paths.get(name, ""))) is not None
         }
         with self._holding(request, passes.inputs):
-            yield partial(passes.run, partial(self._call, request), held, bool(target.state.paths))
+            yield partial(passes.run, partial(self._call, request), held, target.state)
 
     def _holding(self, request: Request, inputs: Tensors) -> AbstractContextManager[None]:
         """Tensors that are no inputs are rounded to the case's type first, so that a wider run has the same values."""

@@ -11,6 +11,7 @@ import numpy as np
 from gaudit.records.case import Case, OutputKey, Strides, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import DTYPES, PRECISIONS, round_to, widen
 from gaudit.records.errors import Location
+from gaudit.records.findings import Finding
 from gaudit.records.options import Options
 from gaudit.spec.known import with_known
 from gaudit.spec.overrides import apply_options
@@ -32,7 +33,17 @@ def cases_of(calls: Sequence[Call], options: Options) -> Iterator[Watched]:
     for ways in by_name.values():
         ways = _without_idle_traces(ways)
         for call, params in zip(ways, _telling_apart(ways), strict=True):
-            yield Watched(call, with_known(_case(call, params, options), options))
+            yield Watched(
+                call, with_known(_case(call, params, options), options)._replace(remarks=_on_idle_outputs(call))
+            )
+
+
+def _on_idle_outputs(call: Call) -> tuple[Finding, ...]:
+    idle = ", ".join(str(position) for position in call.outputs or () if position not in (audited_outputs(call) or ()))
+    message = (
+        f"the recorded call sent no gradient through output {idle}, so that part of the backward pass is unchecked"
+    )
+    return (Finding("unchecked", "note", message),) if idle else ()
 
 
 def audited_outputs(call: Call) -> tuple[int, ...] | None:

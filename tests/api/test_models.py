@@ -208,7 +208,7 @@ def test_a_closure_that_the_graph_cannot_see_gets_a_note():
 
 def test_an_array_in_a_jax_closure_gets_a_note():
     w = jnp.arange(1.0, 4)
-    assert "holds w" in only_case(lambda x: x * w, jnp.ones(3)).findings[0].message
+    assert "cannot reach w" in only_case(lambda x: x * w, jnp.ones(3)).findings[0].message
 
 
 def test_tied_weights_get_the_sum_of_their_gradients():
@@ -301,3 +301,49 @@ def test_the_example_on_the_page_finds_its_layer():
     scope = {}
     exec(page.split("```python\n")[1].split("```")[0], scope)
     assert scope["report"].cases[0].findings[0].location.source.strip().startswith("def backward")
+
+
+def test_what_pytorch_freezes_is_no_fault():
+    model = nn.Sequential(nn.Embedding(5, 4, padding_idx=0), nn.Linear(4, 4).requires_grad_(False), nn.Linear(4, 2))
+    case = only_case(model, torch.tensor([0, 1, 2]))
+    assert (case.verdict, {finding.code for finding in case.findings}) == ("pass", {"unchecked"})
+    assert {"not-computed": 4} in [check.excused for check in case.checks]
+    model[0].register_forward_hook(lambda module, inputs, output: Doubled.apply(output))
+    assert only_case(model, torch.tensor([0, 1, 2])).verdict == "fail"
+
+
+def test_a_hook_on_a_parameter_counts():
+    model = nn.Linear(4, 4)
+    model.weight.register_hook(lambda gradient: 2 * gradient)
+    assert only_case(model, torch.randn(3, 4)).verdict == "fail"
+
+
+def test_leaves_in_a_closure_that_autograd_does_not_reach_directly():
+    w, x = torch.randn(4, requires_grad=True), torch.randn(3, 4)
+    assert only_case(lambda x: x * w.detach(), x).verdict == "fail"
+    assert only_case(lambda x: checkpoint(lambda y: y * w, x, use_reentrant=True), x).verdict == "pass"
+    square = w * w
+    case = only_case(lambda x: x * square, x)
+    assert (case.verdict, [finding.code for finding in case.findings], w.grad) == ("pass", ["unchecked"], None)
+    square.sum().backward()
+    assert torch.equal(w.grad, 2 * w)
+
+
+def test_tensors_in_other_objects_get_a_note():
+    def function(x, prior):
+        return x * prior.loc, torch.distributions.Normal(x, 1.0)
+
+    (note,) = only_case(function, torch.randn(3), torch.distributions.Normal(torch.randn(3), 1.0)).findings
+    assert "prior.loc" in note.message
+    assert "output.1.loc" in note.message
+
+
+def test_attributes_of_a_module_in_a_closure_are_put_back():
+    def forward(self, x):
+        self.calls += 1
+        self.seen.append(x)
+        return self.fc(x)
+
+    model = Module(forward, fc=nn.Linear(2, 2), calls=torch.zeros(()), seen=[])
+    gaudit.assert_gradients(lambda x: model(x), torch.randn(2))
+    assert (model.calls, model.seen) == (0, [])

@@ -40,9 +40,7 @@ def test_faulty_kernels_fail():
 def test_kernels_that_are_easy_to_misjudge():
     right, wrong = (cases_in(CORPUS / "verdicts" / f"{name}.yaml") for name in ("right", "wrong"))
     assert not_judged("pass", right) == []
-    assert [(case.partition("::")[2], verdict) for case, verdict in not_judged("fail", wrong)] == [
-        ("weight decay", "inconclusive")
-    ]
+    assert not_judged("fail", wrong) == []
 
 
 def test_calibration_without_graphs_is_as_sharp_in_float64_and_never_falsely_fails():

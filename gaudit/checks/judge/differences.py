@@ -22,6 +22,7 @@ from gaudit.checks.policy import (
 from gaudit.checks.truth.subject_function import SubjectFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.records.dtypes import FLOAT64, Array
+from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 
 
@@ -126,6 +127,8 @@ def _settle(
         check = check._replace(method=method, step=resolution.step)
     if not included.size:
         ledger.add(check)
+    elif check.excused.get(Rule.NOT_COMPUTED.label) == included.size and name in verification.truth.problem.case.labels:
+        ledger.note(Finding("unchecked", "note", f"the subject states no gradient of {name}", name))  # It is frozen.
     elif not included.any():
         doubt = f"no component of the gradient of {name} could be judged at these inputs"
         ledger.add(check._replace(verdict="inconclusive"), doubt=doubt)

@@ -198,7 +198,11 @@ class SubjectFunction(Differentiable):
         computed = self.domain.vector(
             (np.asarray(response.computed.get(name, True)) & is_stated[name] for name in shapes), bool
         )
-        absent = [name for name in shapes if is_stated[name] and usable[name] is None]
+        absent = [
+            name
+            for name in shapes
+            if is_stated[name] and usable[name] is None and np.any(response.computed.get(name, True))
+        ]
         gradient = self.domain.project(self.domain.pack(usable.values()))[0]
         return Answer(value, gradient, computed, absent, misshapen, response.mutated, response.operations)
 

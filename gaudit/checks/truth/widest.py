@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from gaudit.checks.comparison import finite, length, rms
-from gaudit.checks.policy import MEANINGFUL
+from gaudit.checks.policy import SHARES_BETWEEN_CALLS, share_of
 from gaudit.checks.truth.subject_function import SubjectFunction, roughness
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Precision, round_to
 from gaudit.records.errors import SubjectError, Unsupported
@@ -68,10 +68,12 @@ def _agrees(narrow: SubjectFunction, wide: SubjectFunction) -> bool:
     """A kernel may read any memory as its own dtype, or draw other random numbers in another."""
     is_finite, own = np.isfinite(narrow.value), PRECISIONS[narrow.problem.dtype]
     difference, size = length((narrow.value - wide.value)[is_finite]), length(narrow.value[is_finite])
-    if difference <= MEANINGFUL * size + own.underflow * is_finite.size:
+    if difference <= SHARES_BETWEEN_CALLS * share_of(own) * size + own.underflow * is_finite.size:
         return True
-    # An output that cancels is all rounding, and changes by as much from one input to the next.
-    return difference <= 4 * max(length(finite(line - narrow.value)) for line in narrow.line(own.roundoff, 4))
+    # A larger difference is rounding only if it changes from one input to the next, in any arithmetic down to bfloat16.
+    spacing = PRECISIONS["bfloat16"].roundoff
+    bends = np.diff(narrow.line(spacing, 5) - wide.line(spacing, 5), 2, axis=0)
+    return difference <= 2 * length(finite(bends))
 
 
 def _measured(function: SubjectFunction) -> Precision:

@@ -1,4 +1,4 @@
-# Wrong gradients that are easy to excuse. Every case should fail, but for the weight decay, which float32 hides.
+# Wrong gradients that are easy to excuse. Every case should fail.
 dtype: float32
 cases:
   - name: rms_norm with a large row

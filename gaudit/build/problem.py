@@ -1,8 +1,8 @@
 """A case made concrete: its input values, and which of them are differentiated."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gaudit.build.space import Space
 from gaudit.records.case import Case, Layout, Structure
@@ -22,10 +22,14 @@ class Input(NamedTuple):
     structure: Structure | None = None
     is_weight: bool = False  # A model's initializer or a module's parameter.
     is_literal: bool = False  # A model's mask, exponent or setting, whose gradient is audited apart from the others.
+    same_as: str | None = None  # An earlier input, which is passed in this one's place too.
 
     @property
     def is_float(self) -> bool:
         return self.dtype in PRECISIONS
+
+    def allows(self, *values: float) -> bool:
+        return self.range is None or all(self.range[0] <= value <= self.range[1] for value in values)
 
 
 class Problem:
@@ -52,20 +56,26 @@ class Problem:
             for name, each in given.items()
         }
 
-    def changed(self, changes: Mapping[str, Input]) -> "Problem":
+    def changed(self, changes: Mapping[str, Input], **keys: Any) -> "Problem":
         inputs = {name: changes.get(name, self.inputs.get(name)) for name in self.order}
-        return Problem(self.case, self.dtype, inputs, self.model)
+        return Problem(self.case._replace(**keys), self.dtype, inputs, self.model)
 
 
 def _differentiated(case: Case, inputs: Mapping[str, Input]) -> tuple[str, ...]:
     candidates = [name for name, each in inputs.items() if each.is_float and each.grad]
-    if case.wrt is None:
-        return tuple(candidates)
+    return tuple(candidates) if case.wrt is None else named_by(case, case.wrt, candidates, "wrt", inputs)
+
+
+def named_by(
+    case: Case, patterns: Sequence[str], candidates: Sequence[str], key: str, constants: Collection[str] | None = None
+) -> tuple[str, ...]:
+    """The candidates that the globs of a key match. Each glob must match one."""
     matched = set()
-    for pattern in case.wrt:
+    for pattern in patterns:
         if not (names := [name for name in candidates if _matches(pattern, name, case.labels.get(name, name))]):
-            why = "is a constant or not floating-point" if pattern in inputs else "matches no floating-point input"
-            raise GauditError(f"wrt: '{pattern}' {why}", case.places.get("wrt"), did_you_mean(pattern, candidates))
+            why = "matches no input" if constants is None else "matches no floating-point input"
+            why = "is a constant or not floating-point" if pattern in (constants or ()) else why
+            raise GauditError(f"{key}: '{pattern}' {why}", case.places.get(key), did_you_mean(pattern, candidates))
         matched.update(names)
     return tuple(name for name in candidates if name in matched)
 

@@ -32,8 +32,11 @@ class Recording(NamedTuple):
 def record(problem: Problem, source: Source | None = None, watch: "Watch | None" = None) -> Recording:
     """Record the case's graph or model, or `source` in its place, and then its loss."""
     case, graph = problem.case, Graph()
-    inputs = {}
+    inputs: dict[str, Tensor] = {}
     for name, each in problem.inputs.items():
+        if each.same_as:
+            inputs[name] = inputs[each.same_as]
+            continue
         values = each.values
         if each.layout != "contiguous":
             values = lay_out(values, values.dtype.name, each.layout)

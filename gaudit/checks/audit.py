@@ -8,6 +8,7 @@ from functools import partial
 from gaudit.build.problem import Problem
 from gaudit.build.recording import Recording
 from gaudit.checks.examination import BackwardError, Examination, precision_of
+from gaudit.checks.judge.flaws import fail_for_raising
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.own_reference import examined_by_own_forward
 from gaudit.checks.preparation import build, prepared, working_on
@@ -57,7 +58,7 @@ def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = Fa
         except BackwardError as error:
             if case.expect.error is not None:
                 raise
-            _fail_for_raising(ledger, error)
+            fail_for_raising(ledger, error)
             if inspect:
                 inspect(examination, None, {})
         else:
@@ -71,8 +72,9 @@ def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = Fa
                 inspect(examination, truth, of_literals)
             if case.edges and ledger.verdict != "fail":
                 from gaudit.checks.edges.hunt import hunt
+                from gaudit.checks.edges.site import Site
 
-                hunt(ledger, examination, truth)
+                hunt(ledger, Site(examination, truth))
         _warn_of_an_idle_device(ledger, case)
         if case.strict:
             ledger.forbid_warnings()
@@ -111,16 +113,6 @@ def _check_test_data(ledger: Ledger, problem: Problem, recording: Recording) -> 
         assert in_own_types
         recording = in_own_types
     check_test_data(ledger, problem, recording, precision_of(problem, None))
-
-
-def _fail_for_raising(ledger: Ledger, error: BackwardError) -> None:
-    message = f"the forward pass works, but in the backward pass {error.message}"
-    ledger.add(
-        Check("behaviour", "fail"),
-        Finding("backward-error", "error", message, location=error.location, hint=error.hint),
-    )
-    if ledger.verdict == "pass":
-        ledger.add(Check("subject", "inconclusive"), doubt="no gradient can be checked, as the backward pass raises")
 
 
 def _check_model(ledger: Ledger, truth: Truth) -> tuple[tuple[Depth, ...], dict[str, Array]]:

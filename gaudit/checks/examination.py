@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -81,6 +81,7 @@ class Examination:
 
         self.subject = view(parties.subject) if parties.subject else None
         self.policy = Policy.of(self.case, precision_of(problem, recording, self.subject), at_edge=bool(usual))
+        self.runs: Runs | None = None  # The subject's answers, once it has been run.
         self.function: Differentiable
         if recording:
             self.function = GraphFunction.of(problem, recording)
@@ -113,6 +114,7 @@ class Examination:
     def run(self, ledger: Ledger) -> Truth:
         case = self.case
         truth, runs = self._audit(ledger, self.function, self.subject, self.upstreams.only_at(~self.is_detached))
+        self.runs = runs
         if not self.usual:
             own = runs if runs and runs.function.subject.has_forward else None
             flaws.check_nan_output(
@@ -136,6 +138,16 @@ class Examination:
         if case.order == 2 and ledger.verdict != "fail" and truth.judged.any():
             self._second_order(ledger, truth, same_as)
         return truth
+
+    def call_again(self, ledger: Ledger, truth: Truth, **setting: Any) -> None:
+        """Call the subject in another way, and hold it against the same truth unless it gives what has passed."""
+        assert self.runs
+        usual, runs = self.runs, _runs_of(self.runs.function.with_setting(**setting), truth.upstreams)
+        is_same = (runs.gradients == usual.gradients) | (np.isnan(runs.gradients) & np.isnan(usual.gradients))
+        if runs.misshapen or not is_same.all(where=runs.computed):
+            policy = self.policy._replace(is_thorough=False)
+            flaws.check_shapes_and_writes(ledger, runs)
+            check_subject(ledger, truth, runs, policy)
 
     def _at_finite_inputs(self) -> Array:
         """The true value once the inputs that are not finite, such as a mask of -inf, are made so."""
@@ -178,7 +190,7 @@ class Examination:
         if subject and own and self.source == "subject" and own.function.setting.dtype in (None, self.problem.dtype):
             flaws.check_conduct(compared, runs := own, policy)  # It is its own truth, so only its conduct is left.
         elif subject:
-            runs = self._compare(compared, truth, subject)
+            runs = self._compare(compared, truth, subject, policy)
         if own and self.source == "subject" and own.function.codomain is own.function.audited:
             flaws.check_layouts(compared, own.function)
         if is_audited or policy.is_thorough or compared.verdict == "fail":  # At an edge, agreement is proof enough.
@@ -213,14 +225,14 @@ class Examination:
         ledger.merge(compared.without(refuted, "subject") if self.source != "subject" else compared)
         ledger.merge(numeric)
 
-    def _compare(self, ledger: Ledger, truth: Truth, subject: SubjectFunction) -> Runs | None:
+    def _compare(self, ledger: Ledger, truth: Truth, subject: SubjectFunction, policy: Policy) -> Runs | None:
         try:
             runs = _runs_of(subject, truth.upstreams)
         except WrongOutputs as error:
             ledger.add(Check("forward", "fail"), Finding("forward-mismatch", "error", error.message))
             return None
-        flaws.check_conduct(ledger, runs, self.policy)
-        check_subject(ledger, truth, runs, self.policy)
+        flaws.check_conduct(ledger, runs, policy)
+        check_subject(ledger, truth, runs, policy)
         return runs
 
     def _remark_on_the_graph(self, ledger: Ledger, truth: Truth, function: GraphFunction) -> None:
@@ -230,13 +242,23 @@ class Examination:
             warn_of_precision_loss(ledger, truth, self.policy.precision, function, nonzero)
 
     def _other_modes(self, ledger: Ledger, truth: Truth, subject: SubjectFunction) -> None:
+        is_new_to_a_compiler = self.usual and (
+            subject.odd_layouts or subject.domain.shapes != self.usual.function.domain.shapes
+        )
         for mode in self.case.modes:
-            # Each new layout would be compiled anew, which takes far longer than all the other edges.
-            if mode == "eager" or (self.usual and mode == "compiled" and subject.odd_layouts):
+            # Compiling anew takes far longer than all the other edges.
+            if mode == "eager" or (mode == "compiled" and is_new_to_a_compiler):
                 continue
-            other = ledger.fresh()
+            other, policy = ledger.fresh(), self.policy
+            if mode == "autocast" and self.problem.dtype != "float64":  # Which autocast leaves alone.
+                precision = coarsest([policy.precision, PRECISIONS["bfloat16"]], self.problem.dtype)
+                policy = Policy.of(self.case, precision, at_edge=bool(self.usual))
             try:
-                self._compare(other, truth, subject.with_setting(mode=mode))
+                self._compare(other, truth, subject.with_setting(mode=mode), policy)
+            except BackwardError as error:
+                if self.usual:
+                    raise
+                flaws.fail_for_raising(other, error)
             except Unsupported as error:
                 flaws.check_unsupported(other, truth, "subject", error.message)
             ledger.merge(other, mode)
@@ -289,9 +311,14 @@ def precision_of(problem: Problem, recording: Recording | None, subject: Subject
             names.update(subject.forward().dtypes)
     if subject and problem.case.compute:
         names.add(problem.case.compute)
-    found = [(PRECISIONS | ARITHMETICS)[name] for name in names if name in PRECISIONS | ARITHMETICS]
-    coarsest = max(found, key=lambda each: (each.roundoff, each.name == problem.dtype, each.name))
-    narrowest = min(found, key=lambda each: each.largest)
-    if narrowest.largest > coarsest.largest / 2:
-        return coarsest
-    return coarsest._replace(largest=narrowest.largest, underflow=narrowest.underflow)
+    return coarsest(
+        [(PRECISIONS | ARITHMETICS)[name] for name in names if name in PRECISIONS | ARITHMETICS], problem.dtype
+    )
+
+
+def coarsest(precisions: Collection[Precision], dtype: str) -> Precision:
+    found = max(precisions, key=lambda each: (each.roundoff, each.name == dtype, each.name))
+    narrowest = min(precisions, key=lambda each: each.largest)
+    if narrowest.largest > found.largest / 2:
+        return found
+    return found._replace(largest=narrowest.largest, underflow=narrowest.underflow)

@@ -41,11 +41,6 @@ class Ledger:
         self.findings += tuple(reword(each._replace(message=prefix + each.message)) for each in other.findings)
         self.doubts += tuple(prefix + doubt for doubt in other.doubts)
 
-    def merge_faults(self, other: "Ledger", edge: str) -> None:
-        """Take over what failed at an edge."""
-        self.checks += tuple(check._replace(edge=edge) for check in other.checks if check.verdict == "fail")
-        self.findings += tuple(each._replace(edge=edge) for each in other.findings if each.severity != "note")
-
     def without(self, inputs: Collection[str | None], kind: str = "") -> "Ledger":
         """A copy that lacks the checks of these inputs, and their findings. With a `kind`, only those of that kind."""
         rest = self.fresh()

@@ -113,6 +113,13 @@ SINGLES_WHEN_COARSE = (128, 3e6)  # In a narrow dtype, a random direction drowns
 COMPONENTS_FOR_TWO_UPSTREAMS = 2_000_000
 POLES_TRIED = 16
 
+# How many edges are tried.
+INPUTS_TRIED_ALONE = 3  # They get edges of their own, beside those that change all inputs at once.
+INPUTS_FROZEN_ALONE, OUTPUTS_TRIED_ALONE = 6, 6
+GROUPS_OF_AXES, GUESSES_AT_A_GROUP = 4, 32
+# Another size is tried if it makes no tensor larger than this, or than so many times its own size.
+ELEMENTS_FOR_A_SIZE, GROWTH_OF_A_LARGE_CASE = 2.5e6, 4
+
 
 def share_of(precision: Precision) -> float:
     return max(precision.roundoff, float(precision.accumulator_roundoff**DIGITS_KEPT))

@@ -74,7 +74,9 @@ AUDITING = [
         "same_as", "--same-as", "A second model that must give the same outputs and gradients.", "FILE", values.path
     ),
     Option("device", "--device", "Where a torch or jax subject runs, such as cuda:0.", "NAME", str),
-    Option("edges", "--edges", "Also audit at awkward inputs: zeros, ties, kinks, huge and tiny values, odd layouts."),
+    Option(
+        "edges", "--edges", "Also audit at awkward inputs, sizes and calls: zeros, ties, masks, odd layouts and more."
+    ),
     Option(
         "repro",
         "--repro",

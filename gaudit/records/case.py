@@ -19,7 +19,11 @@ class Strides(tuple[int, ...]):
 Layout: TypeAlias = Literal["contiguous", "transposed", "channels-last", "strided", "broadcast"] | Strides
 Structure: TypeAlias = Literal["symmetric", "positive-definite", "lower", "upper"]
 SubjectKind: TypeAlias = Literal["torch", "jax", "numpy", "formula", "onnx", "command"]
-Mode: TypeAlias = Literal["eager", "compiled", "forward"]
+Mode: TypeAlias = Literal["eager", "compiled", "forward", "autocast", "vmap"]
+EdgeKind: TypeAlias = Literal[
+    "zeros", "ties", "kinks", "large", "tiny", "indices", "matrices", "masks",
+    "layouts", "calls", "frozen", "outputs", "aliases", "sizes",
+]  # fmt: skip
 OutputKey: TypeAlias = str | int  # An output's name or position.
 
 
@@ -71,6 +75,11 @@ class Expect(NamedTuple):
 class Tolerance(NamedTuple):
     rtol: float
     atol: float
+
+
+class Edges(NamedTuple):
+    keep: tuple[str, ...] = ()  # Globs of the inputs that stay as they are.
+    skip: tuple[EdgeKind, ...] = ()
 
 
 class SubjectSpec(NamedTuple):
@@ -129,7 +138,7 @@ class Case(NamedTuple):
 
     tolerance: Tolerance | None = None
     step: float | None = None
-    edges: bool = False
+    edges: Edges | None = None
     order: int = 1
     threads: tuple[int, ...] = ()
     require: Literal["no-mismatch"] | None = None

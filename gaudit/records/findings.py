@@ -13,6 +13,7 @@ GRADIENT_CODES = {
     "backward-error": "cannot be computed, as the backward pass raises",
     "wrong-shape": "has another shape than its input",
     "mutates-input": "is computed by writing to an input or to the upstream",
+    "stateful": "depends on other calls, such as a second backward pass or a forward pass in between",
     "nondeterministic": "differs between runs or thread counts",
     "layout-dependent": "depends on how an input or the upstream is laid out in memory",
     "non-finite": "is NaN or infinite where the output is finite",

@@ -1,8 +1,9 @@
 """The keys of a case."""
 
 from pathlib import Path
+from typing import get_args
 
-from gaudit.records.case import OutputKey, Source, Tolerance
+from gaudit.records.case import EdgeKind, Edges, Mode, OutputKey, Source, Tolerance
 from gaudit.records.dtypes import ARITHMETICS, PRECISIONS
 from gaudit.records.findings import GRADIENT_CODES
 from gaudit.spec import keys, subjects, tensors, values
@@ -12,13 +13,30 @@ from gaudit.spec.sweeps import fixed, read_sweep, swept
 
 MAX_THREADS = 256
 CLAIMS = ("graph", "expect", "same_as", "subject")  # Without one, a case may still pass, having checked less.
-_MODES = ("compiled", "forward")
 
 _TOLERANCE_KEYS = {
     "rtol": Key(fixed(values.non_negative), keys.NUMBER, "The error allowed, relative to the reference. Default 0."),
     "atol": Key(fixed(values.non_negative), keys.NUMBER, "The absolute error allowed. Default 0."),
 }
 _SECOND_MODEL_KEYS = {"onnx": Key(fixed(tensors.read_path), keys.STRING, "The second model's file.")}
+
+
+_EDGES_KEYS = {
+    "keep": Key(
+        fixed(values.several(values.name)), one_or_list(keys.SCALAR), "Globs of the inputs to leave as they are."
+    ),
+    "skip": Key(
+        fixed(values.several(values.one_of("kind of edge", get_args(EdgeKind)))),
+        one_or_list({"enum": list(get_args(EdgeKind))}),
+        "The kinds of edge to omit.",
+    ),
+}
+
+
+def _read_edges(node: Node) -> Edges | None:
+    if not isinstance(node.value, dict):
+        return Edges() if values.boolean(node) else None
+    return Edges(**keys.read_keys(keys.known_keys(node, _EDGES_KEYS), _EDGES_KEYS, ()))
 
 
 def _read_second(node: Node) -> Source | Path:
@@ -49,7 +67,7 @@ def _read_names(node: Node) -> tuple[str, ...]:
 
 
 def _read_modes(node: Node) -> tuple[str, ...]:
-    modes = values.several(values.one_of("mode", (*_MODES, "eager")))(node)
+    modes = values.several(values.one_of("mode", get_args(Mode)))(node)
     return tuple(mode for mode in modes if mode != "eager")  # Which always runs.
 
 
@@ -155,7 +173,7 @@ CASE_KEYS = {
     "device": Key(swept(values.name), keys.STRING, "Where a torch or jax subject runs, such as cuda:0."),
     "modes": Key(
         fixed(_read_modes),
-        one_or_list({"enum": [*_MODES, "eager"]}),
+        one_or_list({"enum": list(get_args(Mode))}),
         "More ways to run a torch or jax subject.",
     ),
     "tolerance": Key(fixed(_read_tolerance), object_of(_TOLERANCE_KEYS), "A bound in place of the derived one."),
@@ -169,7 +187,11 @@ CASE_KEYS = {
         _SWEEP_SCHEMA,
         "Variable to values (a list, or 2..8): every combination is a case. Or a list of the points.",
     ),
-    "edges": Key(fixed(values.boolean), keys.BOOLEAN, "Also audit the case at awkward inputs."),
+    "edges": Key(
+        fixed(_read_edges),
+        any_of(keys.BOOLEAN, object_of(_EDGES_KEYS)),
+        "Also audit the case at awkward inputs, sizes and calls.",
+    ),
     "order": Key(fixed(_read_order), {"enum": [1, 2]}, "2 also checks the gradient of the gradient."),
     "threads": Key(
         fixed(values.several(_read_thread_count)),

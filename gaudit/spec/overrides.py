@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gaudit.records.case import SubjectSpec, TensorSpec, Tolerance
+from gaudit.records.case import Edges, SubjectSpec, TensorSpec, Tolerance
 from gaudit.records.errors import GauditError, did_you_mean
 from gaudit.records.options import Options
 from gaudit.spec.subjects import FRAMEWORKS
@@ -18,12 +18,14 @@ def apply_options(fields: dict[str, Any], options: Options) -> None:
     if options.subject is not None:
         _replace_subject(fields, options.subject)
     plain: dict[str, object] = {"seed": options.seed, "device": options.device, "compute": options.compute}
-    plain |= {"edges": options.edges or None, "wrt": options.wrt or None, "same_as": options.same_as}
+    plain |= {"wrt": options.wrt or None, "same_as": options.same_as}
     plain["wide"] = options.wide if options.wide and "onnx" in fields else None
     for name, value in plain.items():
         if value is not None:
             fields[name] = value
             fields.get("places", {}).pop(name, None)
+    if options.edges:
+        fields["edges"] = fields.get("edges") or Edges()
     if options.dtype is not None:
         default = None if "onnx" in fields else "float64"
         if options.dtype != fields.get("dtype", default):

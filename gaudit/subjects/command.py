@@ -12,6 +12,8 @@ from gaudit.subjects.protocol import Request, Response, Subject
 
 
 class CommandSubject(Subject):
+    ways = ("calls", "frozen", "aliases")  # Its answer says whether it did.
+
     def __init__(self, spec: SubjectSpec, case: Case, calls: CallList | None) -> None:
         self.command = spec.command
         self.folder = spec.folder.resolve()

@@ -27,16 +27,19 @@ class ProtocolError(GauditError):
 def read_reply(line: bytes, number: int, request: Request, may_lack: Collection[str] = ()) -> Response:
     """`may_lack` names the inputs that may be there for the loss alone, so that the program need not mention them."""
     reply = _parse(line)
-    _check_is_answer(reply, number)
+    _check_is_answer(reply, number, request)
     outputs = _outputs(reply, request)
     return Response(outputs) if request.upstream is None else Response(outputs, _gradients(reply, request, may_lack))
 
 
-def _check_is_answer(reply: dict[str, Any], number: int) -> None:
+def _check_is_answer(reply: dict[str, Any], number: int, request: Request) -> None:
     if type(reply.get("id")) is not int or reply["id"] != number:
         found = f"the id {_quote(reply['id'])}" if "id" in reply else "no id"
         hint = "answer each line with exactly one line, which repeats the request's id"
         raise ProtocolError(f"the program answered request {number} with {found}", hint=hint)
+    is_unusual = request.aliases or (request.order != "alone" and request.upstream is not None)
+    if is_unusual and reply.get("heeded") is not True:
+        raise Unsupported("the program does not heed the keys 'other' and 'aliases'")
     if reply.get("error") is not None:
         raise SubjectError(f"the program refused: {_reason(reply['error'])}")
     if reply.get("unsupported") is not None:

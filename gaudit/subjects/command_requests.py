@@ -10,6 +10,7 @@ import numpy as np
 from gaudit.records.calls import Call, CallList, Ref
 from gaudit.records.case import Case, DtypeArgument
 from gaudit.records.errors import GauditError
+from gaudit.subjects.call_orders import other_call_of
 from gaudit.subjects.protocol import Given, Request
 
 _INDEXING = ("getitem", "setitem")
@@ -26,17 +27,27 @@ def case_fields(case: Case, calls: CallList | None) -> dict[str, Any]:
 
 
 def write_request(number: int, request: Request, fields: Mapping[str, Any]) -> bytes:
-    upstreams = [_tensor(given) for given in request.upstream or ()]
     message = {
         "id": number,
         "inputs": {name: _tensor(given) for name, given in request.inputs.items()},
         "wrt": list(request.wrt),
-        "upstream": upstreams[0] if len(upstreams) == 1 else upstreams or None,
+        "upstream": _upstream(request),
         **fields,
     }
     if request.threads is not None:
         message["threads"] = request.threads
+    if request.aliases:
+        message["aliases"] = request.aliases
+    if request.order != "alone" and request.upstream is not None:
+        other = other_call_of(request)
+        inputs = {name: _tensor(given) for name, given in other.inputs.items()}
+        message["other"] = {"order": request.order, "inputs": inputs, "upstream": _upstream(other)}
     return json.dumps(message, allow_nan=False, separators=(",", ":")).encode() + b"\n"
+
+
+def _upstream(request: Request) -> Any:
+    upstreams = [_tensor(given) for given in request.upstream or ()]
+    return upstreams[0] if len(upstreams) == 1 else upstreams or None
 
 
 def _tensor(given: Given | None) -> dict[str, Any] | None:

@@ -90,7 +90,7 @@ def shape_in(text: str) -> Shape:
 
 def same_inputs(first: Request, second: Request) -> bool:
     """Whether two requests differ in their upstreams at most."""
-    if (first.wrt, first.mode, first.threads) != (second.wrt, second.mode, second.threads):
+    if any(getattr(first, field) != getattr(second, field) for field in ("wrt", "mode", "threads", "aliases")):
         return False
     return _spelt_out(first) == _spelt_out(second)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
+from itertools import zip_longest
 from typing import Any, TypeAlias
 
 import jax
@@ -15,6 +16,7 @@ from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.dtypes import ARITHMETICS, PRECISIONS, Array, numpy_dtype, widen
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.subjects import frameworks
+from gaudit.subjects.call_orders import Upstream, other_sample, pull_back_in_order
 from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.forward_mode import ForwardMode
 from gaudit.subjects.generators import reseed
@@ -23,9 +25,11 @@ from gaudit.subjects.signatures import Signature
 from gaudit.subjects.user_code import last_own_line, load_target, users_frames
 
 Arrays: TypeAlias = dict[str, jax.Array]
-Pullback: TypeAlias = Callable[[list[Any]], tuple[list[jax.Array]]]
+Pullback: TypeAlias = Callable[[Upstream], list[jax.Array]]
 
-_LACKS = re.compile(r"can't apply forward-mode autodiff|Unsupported dtype|[Dd]ifferentiation rule .* not implemented")
+_LACKS = re.compile(
+    r"can't apply forward-mode autodiff|Unsupported dtype|[Dd]ifferentiation rule .* not implemented|[Bb]atching rule"
+)
 _NEEDS_VALUES = (
     jax.errors.ConcretizationTypeError,
     jax.errors.NonConcreteBooleanIndexError,
@@ -39,6 +43,7 @@ _WRONG_SHAPE = re.compile(
 
 class JaxSubject(Subject):
     sets_threads = False  # JAX fixes their number when it starts.
+    ways = ("calls", "frozen", "aliases")
 
     def __init__(self, spec: SubjectSpec, case: Case, calls: CallList | None) -> None:
         self.case = case
@@ -64,6 +69,10 @@ class JaxSubject(Subject):
             return self._run(request)
 
     def _run(self, request: Request) -> Response:
+        if request.mode == "autocast":
+            raise Unsupported("JAX has no autocast")
+        if request.mode == "vmap":
+            return self._in_a_batch(request)
         if request.upstream is None:
             function, primals = self._close_over(request, request.wrt)
             with self._guard(request):
@@ -73,17 +82,15 @@ class JaxSubject(Subject):
             return self.forward_mode.add_gradients(request, self._run(request._replace(upstream=None)))
         return self._backward(request, request.upstream)
 
-    def _backward(self, request: Request, upstream: Sequence[Given | None]) -> Response:
-        outputs, pullback = self._linearized(request)
-        arrays = _to_arrays(outputs)
-        fed = {
-            at: jnp.asarray(given.values.astype(outputs[at].dtype))
-            for at in frameworks.audited_positions(request, [array.shape for array in arrays])
-            if arrays[at].dtype.kind == "f" and (given := upstream[at])
-        }
+    def _backward(self, request: Request, upstream: Upstream) -> Response:
+        if self.latest is None or not _is_same_call(self.latest[0], request):
+            self.latest = frameworks.snapshot(request), *self._linearized(request)
+        _, outputs, pullback = self.latest
+        arrays, fed = _to_arrays(outputs), _fed(request, outputs, upstream)
         try:
+            found = pull_back_in_order(request, pullback, lambda other: self._linearized(other)[1])
             with self._guard(request):
-                gradients = _to_arrays(pullback(_cotangents(outputs, fed))[0])
+                gradients = _to_arrays(found)
         except SubjectError as error:
             if not (culprit := _wrong_shape(error.message, request)):
                 raise
@@ -92,11 +99,41 @@ class JaxSubject(Subject):
         return response if request.second_upstream is None else self._add_second_order(request, fed, response)
 
     def _linearized(self, request: Request) -> tuple[list[jax.Array], Pullback]:
-        if self.latest is None or not frameworks.same_inputs(self.latest[0], request):
-            function, primals = self._close_over(request, request.wrt)
+        function, primals = self._close_over(request, request.wrt)
+
+        def with_unused_outputs_cut_off(primals: list[jax.Array]) -> list[jax.Array]:
+            """A rule then gets symbolic zeros for those, if it has asked for them."""
+            pairs = zip_longest(function(primals), request.upstream or ())
+            return [output if given else jax.lax.stop_gradient(output) for output, given in pairs if output is not None]
+
+        with self._guard(request):
+            outputs, vjp = jax.vjp(with_unused_outputs_cut_off, primals)
+
+        def pullback(upstream: Upstream) -> list[jax.Array]:
             with self._guard(request):
-                self.latest = frameworks.snapshot(request), *jax.vjp(function, primals)
-        return self.latest[1:]
+                return list(vjp(_cotangents(outputs, _fed(request, outputs, upstream)))[0])
+
+        return outputs, pullback
+
+    def _in_a_batch(self, request: Request) -> Response:
+        """Per-sample gradients. The request is the second of two samples, along the last axis."""
+        function, _ = self._close_over(request, request.wrt)
+
+        def batch(given: Given) -> jax.Array:
+            return jnp.stack([_to_jax(other_sample(given)), _to_jax(given)], -1)
+
+        def one_sample(primals: list[jax.Array], fed: dict[int, jax.Array]) -> Any:
+            if not fed:
+                return function(primals), []
+            outputs, pullback = jax.vjp(function, primals)
+            return outputs, pullback(_cotangents(outputs, fed))[0]
+
+        primals = [batch(given) for name in request.wrt if (given := request.inputs[name])]
+        fed = {at: batch(given) for at, given in enumerate(request.upstream or ()) if given}
+        with self._guard(request):
+            found = jax.vmap(one_sample, in_axes=-1, axis_size=2)(primals, fed)
+            outputs, gradients = (_to_arrays([each[1] for each in group]) for group in found)
+        return Response(outputs, dict(zip(request.wrt, gradients, strict=False)))
 
     def _add_second_order(self, request: Request, fed: dict[int, jax.Array], response: Response) -> Response:
         function, primals = self._close_over(request, request.wrt)
@@ -132,7 +169,12 @@ class JaxSubject(Subject):
             frameworks.is_widened(request, self.case),
         )
         primals = [inputs[name] for name in varied]
-        return lambda values: evaluate(inputs | dict(zip(varied, values, strict=True))), primals
+
+        def function(values: list[jax.Array]) -> Any:
+            arrays = inputs | dict(zip(varied, values, strict=True))
+            return evaluate(arrays | {name: arrays[first] for name, first in request.aliases.items()})
+
+        return function, primals
 
     def _evaluate(self, names: tuple[str, ...], dtype: str, widened: bool, inputs: Arrays) -> list[jax.Array]:
         if self.graph:
@@ -152,9 +194,9 @@ class JaxSubject(Subject):
         except SubjectError as error:
             cause = error.__cause__ or error
             reason = str(cause).strip().partition("\n")[0]
-            if request.mode == "compiled" and isinstance(cause, _NEEDS_VALUES):
+            if request.mode in ("compiled", "vmap") and isinstance(cause, _NEEDS_VALUES):
                 place = last_own_line(cause)
-                message = f"jax.jit cannot trace {place or 'this'}, which needs the values of an array: {reason}"
+                message = f"JAX cannot trace {place or 'this'}, which needs the values of an array: {reason}"
                 raise Unsupported(message, error.location) from error
             graph_lacks = self.graph and isinstance(cause, (NotImplementedError, *_NEEDS_VALUES))
             if not (graph_lacks or _LACKS.search(str(cause))) or self.case.expect.error:
@@ -189,6 +231,20 @@ def _to_jax(given: Given) -> jax.Array:
 
 def _to_arrays(values: Sequence[jax.Array]) -> list[Array]:
     return [widen(np.array(value)) for value in values]
+
+
+def _is_same_call(first: Request, second: Request) -> bool:
+    """Whether one linearization serves both. A call among others is made anew, as that is what it tests."""
+    used = [[bool(given) for given in each.upstream or ()] for each in (first, second)]
+    return first.order == second.order == "alone" and used[0] == used[1] and frameworks.same_inputs(first, second)
+
+
+def _fed(request: Request, outputs: Sequence[jax.Array], upstream: Upstream) -> dict[int, jax.Array]:
+    return {
+        at: jnp.asarray(given.values.astype(outputs[at].dtype))
+        for at in frameworks.audited_positions(request, [output.shape for output in outputs])
+        if jnp.issubdtype(outputs[at].dtype, jnp.inexact) and (given := upstream[at])
+    }
 
 
 def _cotangents(outputs: Sequence[jax.Array], fed: Mapping[int, jax.Array]) -> list[Any]:

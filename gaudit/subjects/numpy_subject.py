@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -10,6 +11,7 @@ from gaudit.build.tensors import lay_out
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.dtypes import Array, numpy_dtype, widen
 from gaudit.records.errors import GauditError, Unsupported
+from gaudit.subjects.call_orders import Upstream, pull_back_in_order
 from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.frameworks import map_leaves
 from gaudit.subjects.generators import has_drawn_since, reseed
@@ -23,6 +25,8 @@ _FORM = "a numpy subject returns (output, vjp), and vjp(upstream) returns one gr
 
 
 class NumpySubject(Subject):
+    ways = ("calls", "aliases")
+
     def __init__(self, spec: SubjectSpec, case: Case) -> None:
         self.function = load_target(spec)
         self.signature: Signature = Signature.of(self.function)
@@ -39,6 +43,7 @@ class NumpySubject(Subject):
         lender = _Lender()
         # Overflow is a finding of the audit, so NumPy's warnings about it would be noise.
         with _on_threads(request.threads), np.errstate(all="ignore"):
+            reseed(self.seed)
             output, vjp = self._forward(request, lender)
             outputs = [self._copy(part, "an output") for part in _parts(output)]  # At once, as the vjp may reuse them.
             gradients = {} if request.upstream is None else self._backward(request, lender, output, vjp)
@@ -50,8 +55,8 @@ class NumpySubject(Subject):
 
     def _forward(self, request: Request, lender: "_Lender") -> tuple[Any, Callable[[Any], Any]]:
         inputs = {name: given and lender.lend(name, given) for name, given in request.inputs.items()}
+        inputs |= {name: inputs[first] for name, first in request.aliases.items()}
         positional, keywords = self.signature.arrange(inputs, map_leaves(_as_numpy, self.args))
-        reseed(self.seed)
         with users_frames():
             returned = self.function(*positional, **keywords)
         if not (isinstance(returned, tuple | list) and len(returned) == 2 and callable(returned[1])):
@@ -61,20 +66,25 @@ class NumpySubject(Subject):
     def _backward(
         self, request: Request, lender: "_Lender", output: Any, vjp: Callable[[Any], Any]
     ) -> dict[str, Array | None]:
-        parts, stated = _parts(output), request.upstream or ()
-        if len(stated) != len(parts):
+        def forward_again(other: Request) -> Callable[[Upstream], Any]:
+            return partial(self._pull_back, lender, *self._forward(other, lender))
+
+        returned = pull_back_in_order(request, partial(self._pull_back, lender, output, vjp), forward_again)
+        gradients = self._by_input(returned, request.inputs)
+        return {
+            name: None if gradients[name] is None else self._copy(gradients[name], f"the gradient of {name}")
+            for name in request.wrt
+        }
+
+    def _pull_back(self, lender: "_Lender", output: Any, vjp: Callable[[Any], Any], stated: Upstream) -> Any:
+        if len(stated) != len(parts := _parts(output)):
             raise self._wrong_form(f"the function gave {len(parts)} outputs, not {len(stated)}")
         upstreams = tuple(
             lender.lend("upstream", given) if given else np.zeros_like(part)
             for given, part in zip(stated, parts, strict=True)
         )
         with users_frames():
-            returned = vjp(upstreams if isinstance(output, tuple | list) else upstreams[0])
-        gradients = self._by_input(returned, request.inputs)
-        return {
-            name: None if gradients[name] is None else self._copy(gradients[name], f"the gradient of {name}")
-            for name in request.wrt
-        }
+            return vjp(upstreams if isinstance(output, tuple | list) else upstreams[0])
 
     def _by_input(self, gradients: Any, inputs: Mapping[str, Given | None]) -> dict[str, Any]:
         listed = _parts(gradients)

@@ -1,8 +1,8 @@
 """What the checks ask of a subject, and what it answers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from gaudit.build.problem import Problem
 from gaudit.records.case import Layout, Mode
@@ -11,6 +11,11 @@ from gaudit.records.errors import Location, SubjectError
 
 if TYPE_CHECKING:
     from gaudit.subjects.signatures import Signature
+
+
+# Where a call's backward pass stands: after another through the same graph, before or after that of a second call, or
+# after the random generators have moved on.
+Order: TypeAlias = Literal["alone", "twice", "first", "last", "reseeded"]
 
 
 class Given(NamedTuple):
@@ -29,6 +34,10 @@ class Request(NamedTuple):
     mode: Mode = "eager"
     threads: int | None = None
     stays_wide: bool = False  # Whether casts to narrower types are to be left out, where the subject can do that.
+    order: Order = "alone"
+    other_inputs: Mapping[str, Given] = {}  # Where the second call differs from this one.
+    frozen: Collection[str] = ()  # Not in `wrt`, and to need no gradient even if they are a module's parameters.
+    aliases: Mapping[str, str] = {}  # Each of these inputs is the very same tensor as an earlier one.
 
     @classmethod
     def for_outputs(cls, problem: Problem) -> "Request":
@@ -76,6 +85,7 @@ class Subject:
     has_forward = True
     sets_threads = True  # Whether it can be asked to run on a number of threads.
     can_stay_wide = False  # Whether it heeds `Request.stays_wide`.
+    ways: Collection[str] = ()  # Which of "calls", "frozen" and "aliases" it heeds in a request.
     signature: "Signature | None" = None  # Of the user's Python function.
 
     def parameters(self) -> dict[str, Array]:

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import torch
 
 from gaudit.records.dtypes import Array, Shape
-from gaudit.records.errors import SubjectError
+from gaudit.records.errors import SubjectError, Unsupported
+from gaudit.subjects.call_orders import Upstream, pull_back_in_order
 from gaudit.subjects.frameworks import audited_positions, refused_gradient, shape_in
 from gaudit.subjects.protocol import Given, Request, Response
 from gaudit.subjects.torch_device import Placement
@@ -17,6 +20,9 @@ from gaudit.subjects.torch_targets import Tensors
 from gaudit.subjects.torch_tensors import Lender, Loan, is_marked_dirty, to_array, to_arrays, to_tensor
 
 _WRONG_SHAPE = re.compile(r"Function (\S+) returned an invalid gradient at index (\d+) - got \[([\d, ]*)\]")
+_NEEDS_A_BUFFER = re.compile(r"through the graph a second time|modified by an inplace operation|donated buffers")
+
+Function: TypeAlias = Callable[[Tensors], Sequence[torch.Tensor]]
 
 
 class Passes:
@@ -30,29 +36,44 @@ class Passes:
         self.has_state, self.trained = False, dict[str, Array]()
         self.lender = Lender(placement)
         self.leaves: dict[str, torch.Tensor] = {}  # Where the gradient of each of `wrt` arrives.
-        self.inputs = {name: given and self._lend_input(name, given) for name, given in request.inputs.items()}
+        self.upstreams: dict[int, Loan] = {}
+        self.inputs: dict[str, torch.Tensor | None] = {}
+        for name, given in request.inputs.items():
+            first = request.aliases.get(name)
+            self.inputs[name] = self.inputs[first] if first else given and self._lend_input(name, given)
 
-    def run(
-        self, function: Callable[[Tensors], Sequence[torch.Tensor]], held: Mapping[str, torch.Tensor], state: State
-    ) -> Response:
+    def run(self, function: Function, held: Mapping[str, torch.Tensor], state: State) -> Response:
         """`held` are the parameters that now hold the values of some inputs, and so get their gradients."""
         frozen = [name for name in self.leaves if name in held and not held[name].requires_grad]
-        self.leaves = {name: held.get(name, leaf) for name, leaf in self.leaves.items() if name not in frozen}
-        self.has_state = bool(state.paths) and not state.reads_an_older_graph
         self.trained = {name: mask for name, each in held.items() if (mask := state.trained(each)) is not None}
-        with self.guard(False):
-            outputs = function(self.inputs)
+
+        def forward_again(request: Request) -> Callable[[Upstream], object]:
+            other = Passes(request, self.lender.placement, self.guard)
+            try:
+                return partial(other._first_order, other._forward(function, held, state))
+            except SubjectError as error:
+                raise Unsupported(f"the subject refuses the second call: {error.message}") from error
+
+        outputs = self._forward(function, held, state)
         response = Response(
             [to_array(output) for output in outputs],  # At once, as the backward pass may reuse them.
             dtypes=[str(output.dtype).removeprefix("torch.") for output in outputs],
             constant=[position for position, output in enumerate(outputs) if not output.requires_grad],
         )
         declared = [name for name, tensor in self.inputs.items() if tensor is not None and is_marked_dirty(tensor)]
+        declared = [] if self.request.aliases else declared
         if self.request.upstream is None:
             response = response._replace(operations=len(nodes_behind([output.grad_fn for output in outputs])))
         else:
-            response = self._backward(outputs, response, frozen)
+            response = self._backward(outputs, response, frozen, forward_again)
         return response._replace(mutated=[name for name in self.lender.mutated() if name not in declared])
+
+    def _forward(self, function: Function, held: Mapping[str, torch.Tensor], state: State) -> Sequence[torch.Tensor]:
+        leaves = ((name, held.get(name, leaf)) for name, leaf in self.leaves.items())
+        self.leaves = {name: leaf for name, leaf in leaves if leaf.requires_grad}
+        self.has_state = bool(state.paths) and not state.reads_an_older_graph
+        with self.guard(False):
+            return function(self.inputs)
 
     def _lend_input(self, name: str, given: Given) -> torch.Tensor:
         if name not in self.request.wrt:
@@ -60,13 +81,19 @@ class Passes:
         tensor, self.leaves[name] = self.lender.lend_tracked(name, given)
         return tensor
 
-    def _backward(self, outputs: Sequence[torch.Tensor], forward: Response, frozen: Collection[str]) -> Response:
+    def _backward(
+        self,
+        outputs: Sequence[torch.Tensor],
+        forward: Response,
+        frozen: Collection[str],
+        forward_again: Callable[[Request], Callable[[Upstream], object]],
+    ) -> Response:
         weights = self.request.second_upstream
-        upstreams = self._lend_upstreams(outputs, tracked=weights is not None)
-        seeds = [(outputs[position], upstream.tensor) for position, upstream in upstreams.items()]
         try:
-            found = self._pull_back(seeds, list(self.leaves.values()), keep_graph=weights is not None)
+            found = pull_back_in_order(self.request, partial(self._first_order, outputs), forward_again)
         except SubjectError as error:
+            if self.request.order != "alone" and _NEEDS_A_BUFFER.search(error.message):
+                raise Unsupported(f"PyTorch refuses these calls: {error.message}") from error
             if not (culprit := _wrong_shape(error.message, outputs, self.leaves)):
                 raise
             return refused_gradient(self.request, forward.outputs, *culprit)
@@ -76,20 +103,22 @@ class Passes:
             computed=self.trained
             | {name: np.zeros(given.values.shape, bool) for name in frozen if (given := self.request.inputs[name])},
         )
-        return response if weights is None else self._second_order(response, gradients, weights, upstreams)
+        return response if weights is None else self._second_order(response, gradients, weights)
 
-    def _lend_upstreams(self, outputs: Sequence[torch.Tensor], tracked: bool) -> dict[int, Loan]:
-        lend = self.lender.lend_tracked if tracked else self.lender.lend
+    def _first_order(self, outputs: Sequence[torch.Tensor], upstream: Upstream) -> Sequence[torch.Tensor | None]:
+        is_tracked = self.request.second_upstream is not None
+        lend = self.lender.lend_tracked if is_tracked else self.lender.lend
         audited = audited_positions(self.request, [tuple(output.shape) for output in outputs])
-        return {
+        self.upstreams = {
             position: lend("upstream", given, like=outputs[position])
-            for position, given in enumerate(self.request.upstream or ())
+            for position, given in enumerate(upstream)
             if given and position in audited and outputs[position].requires_grad
         }
+        seeds = [(outputs[position], loan.tensor) for position, loan in self.upstreams.items()]
+        return self._pull_back(seeds, list(self.leaves.values()), keep_graph=is_tracked)
 
-    def _second_order(
-        self, first: Response, gradients: Tensors, weights: Mapping[str, Given], upstreams: Mapping[int, Loan]
-    ) -> Response:
+    def _second_order(self, first: Response, gradients: Tensors, weights: Mapping[str, Given]) -> Response:
+        upstreams = self.upstreams
         seeds = [
             (gradient, to_tensor(given, gradient.dtype, gradient.device))
             for name, given in weights.items()
@@ -108,11 +137,15 @@ class Passes:
         if not (seeds and leaves):
             return [None] * len(leaves)
         outputs, upstreams = zip(*seeds, strict=True)
+        retains = keep_graph or self.request.order == "twice"
         with self.guard(True):
-            if self.has_state and self.request.second_upstream is None:  # Reentrant checkpoints work only this way.
-                torch.autograd.backward(outputs, upstreams)
-                return [leaf.grad for leaf in leaves]
-            return torch.autograd.grad(outputs, leaves, upstreams, create_graph=keep_graph, allow_unused=True)
+            if not self.has_state or self.request.second_upstream is not None:
+                return torch.autograd.grad(outputs, leaves, upstreams, retains, keep_graph, allow_unused=True)
+            torch.autograd.backward(outputs, upstreams, retains)  # Reentrant checkpoints work only this way.
+        found = [leaf.grad for leaf in leaves]
+        for leaf in leaves:
+            leaf.grad = None  # Or another backward pass would add to it.
+        return found
 
 
 def _wrong_shape(

@@ -96,7 +96,7 @@ class State:
                     if each is old
                 ]
                 if not places:
-                    raise Unsupported(f"forward mode cannot reach {path}, which lies in a closure")
+                    raise Unsupported(f"this mode cannot reach {path}, which lies in a closure")
                 for layer, key in places:
                     stack.callback(layer._parameters.__setitem__, key, old)  # type: ignore[arg-type]
                     layer._parameters[key] = tensor  # type: ignore[assignment]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from copy import copy
 from functools import cached_property, partial
 from typing import Any
@@ -27,6 +27,7 @@ from gaudit.subjects.torch_layers import recording
 from gaudit.subjects.torch_passes import Passes
 from gaudit.subjects.torch_targets import AutogradTarget, Target, Tensors, open_target
 from gaudit.subjects.torch_tensors import to_array, to_arrays, to_tensor, torch_dtype
+from gaudit.subjects.torch_vmap import run_in_a_batch
 from gaudit.subjects.torch_widening import Widened
 from gaudit.subjects.user_code import users_frames
 
@@ -35,12 +36,14 @@ _LACKS_A_KERNEL = re.compile(
 )
 _LACKS = re.compile(r"forward AD|forward mode AD|does not currently support double backward|No working C\+\+ compiler")
 _LACKS_A_DERIVATIVE = re.compile(r"derivative for .* is not implemented|is not differentiable with respect to argument")
+_CANNOT_BE_MAPPED = re.compile(r"vmap|functorch transforms|Batching rule|torch\.func|Tensor that doesn't have storage")
 _WRITES_TO_ZERO_STRIDE = "refers to a single memory location"
 _MOST_COMPILATIONS = 64  # Past its limit, torch.compile runs eagerly and hardly says so.
 
 
 class TorchSubject(Subject):
     can_stay_wide = True
+    ways = ("calls", "frozen", "aliases")
     leaves_out_backward = False  # Whether autograd takes the place of each hand-written backward pass.
 
     def __init__(self, spec: SubjectSpec, case: Case, calls: CallList | None) -> None:
@@ -101,6 +104,8 @@ class TorchSubject(Subject):
     def _run(self, request: Request) -> Response:
         if request.mode == "forward" and request.upstream is not None:
             return self.forward_mode.add_gradients(request, self._run(request._replace(upstream=None)))
+        if request.mode == "vmap":
+            return self._in_a_batch(request)
         with self._passes(request) as run:
             return run()
 
@@ -116,7 +121,11 @@ class TorchSubject(Subject):
             for name in request.inputs
             if (tensor := target.state.parameters.get(target.paths.get(name, ""))) is not None
         }
-        with self._holding(request, passes.inputs):
+        with self._holding(request, passes.inputs), ExitStack() as stack:
+            for name in held.keys() & request.frozen:
+                stack.callback(held[name].requires_grad_, held[name].requires_grad)
+                held[name].requires_grad_(False)
+            self._reseed()
             yield partial(passes.run, partial(self._call, request), held, target.state)
 
     def _holding(self, request: Request, inputs: Tensors) -> AbstractContextManager[None]:
@@ -135,12 +144,29 @@ class TorchSubject(Subject):
         values = {paths[name]: tensor for name, tensor in inputs.items() if name in paths and tensor is not None}
         return self.target.state.holding(values, convert)
 
-    def _product(self, request: Request, name: str, tangent: Array) -> list[Array | None]:
+    def _plain_inputs(self, request: Request) -> dict[str, torch.Tensor | None]:
         place = self._placement(request).of
-        inputs = {
-            each: given and to_tensor(given, torch_dtype(given.dtype), place(each))
-            for each, given in _without_zero_strides(request).inputs.items()
+        return {
+            name: given and to_tensor(given, torch_dtype(given.dtype), place(name))
+            for name, given in _without_zero_strides(request).inputs.items()
         }
+
+    def _in_a_batch(self, request: Request) -> Response:
+        inputs = self._plain_inputs(request)
+        self._reseed()
+        try:
+            with self._holding(request, inputs), self._guard():
+                return run_in_a_batch(
+                    request, inputs, self._placement(request), self.target, partial(self._call, request)
+                )
+        except SubjectError as error:
+            if not _CANNOT_BE_MAPPED.search(error.message):
+                raise
+            raise Unsupported(f"PyTorch cannot run this under vmap: {error.message}", error.location) from error
+
+    def _product(self, request: Request, name: str, tangent: Array) -> list[Array | None]:
+        inputs = self._plain_inputs(request)
+        self._reseed()
         primal = inputs[name]
         assert primal is not None
         with self._holding(request, inputs), self._guard(), forward_ad.dual_level():
@@ -154,6 +180,10 @@ class TorchSubject(Subject):
     def drew_random_numbers(self) -> bool:
         return not self.runs_graph and has_drawn_since(self.case.seed)
 
+    def _reseed(self) -> None:
+        if not self.runs_graph:
+            reseed(self.case.seed)
+
     def _placement(self, request: Request) -> Placement:
         return placement_for(request, self.case, self.device, self.is_reference)
 
@@ -161,10 +191,9 @@ class TorchSubject(Subject):
         dtype = torch_dtype(frameworks.working_dtype(request, self.case))
         device = self._placement(request).device
         positional, keywords = self.target.arrange(inputs, dtype, frameworks.is_widened(request, self.case), device)
-        if not self.runs_graph:
-            reseed(self.case.seed)
         function = self._compiled if request.mode == "compiled" else self.target.function
-        with intercepted(by_autograd) if self.leaves_out_backward else nullcontext():
+        narrowing = torch.autocast(device.type, torch.bfloat16) if request.mode == "autocast" else nullcontext()
+        with narrowing, intercepted(by_autograd) if self.leaves_out_backward else nullcontext():
             return frameworks.flatten_outputs(function(*positional, **keywords), torch.Tensor, _as_tensor)
 
     @cached_property

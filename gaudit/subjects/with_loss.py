@@ -11,6 +11,7 @@ from gaudit.engine import Tensor, as_tensor
 from gaudit.expressions import names_read
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array, Shape, round_to
+from gaudit.subjects.aliases import total
 from gaudit.subjects.loss import Loss
 from gaudit.subjects.protocol import (
     Given,
@@ -35,7 +36,7 @@ class WithLoss(Subject):
         reads: Collection[str] | None = None,
     ) -> None:
         self.inner = inner
-        self.case, self.can_stay_wide = case, inner.can_stay_wide
+        self.case, self.can_stay_wide, self.ways = case, inner.can_stay_wide, inner.ways
         self.shapes = shapes
         self.labels = _labels(inner, case, reads)
 
@@ -63,7 +64,8 @@ class _Run:
         self.inner, self.case, self.request = subject.inner, subject.case, request
         inputs = {name: given for name, given in request.inputs.items() if name not in subject.labels}
         wrt = [name for name in request.wrt if name in inputs]
-        self.forward = request._replace(inputs=inputs, wrt=wrt, upstream=None, second_upstream=None)
+        aliases = {name: first for name, first in request.aliases.items() if name in inputs and first in inputs}
+        self.forward = request._replace(inputs=inputs, wrt=wrt, upstream=None, second_upstream=None, aliases=aliases)
         self.mutated: list[str] = []
 
         first = self._ask(self.forward)
@@ -95,7 +97,7 @@ class _Run:
         seeds = [(gradient, weighted[leaf]) for leaf, gradient in gradients.items() if leaf in weighted]
         second = loss.values(loss.pull_back(seeds, [*leaves, *upstreams.values()]))
         through_loss = self._chain(second).gradients
-        of_inputs = {name: _total(first.second_gradients.get(name), through_loss[name]) for name in self.request.wrt}
+        of_inputs = {name: total(first.second_gradients.get(name), through_loss[name]) for name in self.request.wrt}
         of_upstreams = [second.get(upstreams[at]) if at in upstreams else None for at in range(len(stated))]
         return first._replace(second_gradients=of_inputs, second_upstream_gradients=of_upstreams)
 
@@ -108,7 +110,7 @@ class _Run:
             response = self._ask(self.forward._replace(upstream=upstream, second_upstream=own_weights))
             self._check_loss_survives(upstream, response)
         totals = {
-            name: _total(response.gradients.get(name), gradients.get(self.loss.inputs[name]))
+            name: total(response.gradients.get(name), gradients.get(self.loss.inputs[name]))
             for name in self.request.wrt
         }
         return response._replace(gradients=totals)
@@ -162,10 +164,3 @@ def _named(outputs: Sequence[Array], shapes: Mapping[str, Shape] | None) -> dict
 
 def _are_finite(arrays: Iterable[Array | None]) -> bool:
     return all(np.isfinite(array).all() for array in arrays if array is not None)
-
-
-def _total(own: Array | None, direct: Array | None) -> Array | None:
-    """A gradient of the wrong shape stays as it is, for the audit to report."""
-    if own is None or direct is None:
-        return direct if own is None else own
-    return np.asarray(own + direct) if own.shape == direct.shape else own

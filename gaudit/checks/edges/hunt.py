@@ -1,122 +1,111 @@
-"""Auditing a case again at each of its edges, until one breaks it."""
+"""Auditing a case again at each of its edges, and reporting each distinct fault once."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Literal, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, get_args
 
-import numpy as np
-
-from gaudit.build.indices import index_limits
-from gaudit.build.recording import record
-from gaudit.checks.edges.inputs import Edge, Knowledge, edges_of
-from gaudit.checks.edges.landmarks import landmarks
-from gaudit.checks.examination import BackwardError, Examination
+from gaudit.checks.edges.edge import Edge, Outcome
+from gaudit.checks.edges.kinds import edges_of
+from gaudit.checks.edges.site import Site
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.measure.jumps import poles
-from gaudit.checks.policy import ILL_CONDITIONED, POLES_TRIED
-from gaudit.checks.progress import announce
-from gaudit.checks.truth.graph_function import GraphFunction
-from gaudit.checks.truth.truth import Truth
-from gaudit.engine import Graph
-from gaudit.engine.graph import Role
-from gaudit.records.dtypes import Precision
-from gaudit.records.errors import Refusal, SubjectError, Unsupported
+from gaudit.records.case import EdgeKind, Edges
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 
-Outcome: TypeAlias = Literal["passed", "had no verdict", "refused"]
+# These kinds all put zeros and equal values into the inputs, so one fault shows under several of them.
+_ALIKE = ("zeros", "ties", "kinks", "matrices", "layouts")
+# One wrong formula may be `missing` at one edge and `scaled` at the next. These codes mean another fault.
+_DISTINCT = ("non-finite", "forward-mismatch", "backward-error", "layout-dependent", "wrong-shape", "mutates-input")
+_MOST_TRIED_ALONE = 8
 
-# With a repeated index it is not defined which write wins, and frameworks differ.
-_OVERWRITING = ("scatter", "setitem")
+
+class _Fault(NamedTuple):
+    """The first edge at which it showed, and the one of them that changed the most inputs."""
+
+    kind: EdgeKind
+    first: Edge
+    widest: Edge
 
 
-def hunt(ledger: Ledger, usual: Examination, truth: Truth) -> None:
-    edges, outcomes, excused = list(edges_for(usual)), Counter[Outcome](), Counter[str]()
-    for done, edge in enumerate(edges):
-        announce("edges", done, len(edges))
-        own = ledger.fresh()
-        try:
-            _audit_at(edge, own, usual, truth)
-        except (Refusal, Unsupported) as error:
-            outcomes["refused"] += 1
-            if isinstance(error, SubjectError):  # No wrong gradient, but worth knowing of.
-                message = f"the subject refuses an edge: {error.message}"
-                ledger.note(Finding("unchecked", "note", message, edge=edge.words))
-            continue
-        if own.verdict == "fail":
-            ledger.merge_faults(own, edge.words)
-            return
-        for check in own.checks:
+def hunt(ledger: Ledger, site: Site) -> None:
+    outcomes: dict[Outcome, Counter[str]] = {outcome: Counter() for outcome in get_args(Outcome)}
+    excused, faults = Counter[str](), dict[tuple[str | None, ...], _Fault]()
+    for kind, edge in edges_of(site):
+        outcome, own = site.attempt(edge)
+        outcomes[outcome][kind] += 1
+        if outcome == "failed":
+            for key in (_identity(kind, each) for each in own.findings if each.severity == "error"):
+                fault = faults.setdefault(key, _Fault(kind, edge, edge))
+                faults[key] = fault._replace(widest=max(fault.widest, edge, key=lambda each: len(each.changes)))
+        elif outcome == "refused" or edge.is_mask:
+            told = (each for each in own.findings if outcome == "refused" or each.severity == "warning")
+            ledger.note(*(each._replace(edge=edge.words) for each in told))
+        for check in own.checks if outcome == "passed" else ():
             excused.update(check.excused)
-        outcomes["passed" if own.verdict == "pass" else "had no verdict"] += 1
-    method = f"{len(edges)} awkward inputs: " + ", ".join(
-        f"{count} {outcome}" for outcome, count in outcomes.most_common()
-    )
-    if outcomes["passed"] or not edges:
-        ledger.add(Check("edges", "pass", method=method.removesuffix(": "), excused=dict(excused)))
+    ledger.note(*site.remarks)
+    for words in dict.fromkeys(fault.first.words for fault in faults.values()):
+        _report(ledger, site, {key: fault for key, fault in faults.items() if fault.first.words == words})
+
+    check = Check("edges", "pass", method=_tally(outcomes), excused=dict(excused))
+    if outcomes["failed"]:
+        ledger.add(check._replace(verdict="fail"))
+    elif outcomes["passed"] or not any(outcomes.values()):
+        ledger.add(check)
     else:
-        ledger.add(Check("edges", "inconclusive", method=method), doubt=f"no edge could be judged, of {method}")
+        ledger.add(check._replace(verdict="inconclusive"), doubt=f"no edge could be judged, of {check.method}")
 
 
-def _audit_at(edge: Edge, ledger: Ledger, usual: Examination, truth: Truth) -> None:
-    problem = usual.problem.changed(edge.changes)
-    recording = record(problem) if usual.recording else None
-    if recording and _is_ill_conditioned(recording.graph, usual.policy.precision):
-        raise Refusal("a matrix is singular to within rounding")
-    examination = Examination(problem, recording, usual.parties, truth, edge.upstream_layout)
-    if edge.masks_upstream:
-        random = examination.upstreams.rows[-1]
-        random[: max(len(random) // 2, 1)] = 0
-    try:
-        examination.run(ledger)
-    except BackwardError as error:
-        if edge.upstream_layout:
-            code, fault = "layout-dependent", "a caller cannot choose the upstream's layout, and here"
-        elif _has_a_finite_gradient(examination, truth):
-            is_layout = any(each.layout != usual.problem.inputs[name].layout for name, each in edge.changes.items())
-            code = "layout-dependent" if is_layout else "backward-error"
-            fault = "the forward pass accepts these inputs, but in the backward pass"
-        else:
-            raise
-        ledger.add(Check("behaviour", "fail"), Finding(code, "error", f"{fault} {error.message}", hint=error.hint))
-
-
-def _has_a_finite_gradient(examination: Examination, usual: Truth) -> bool:
-    function = examination.function
-    if not np.isfinite(function.value).all():
-        return False
-    if usual.source != "subject":
-        return bool(np.isfinite(function.gradients(examination.upstreams.rows)).all())
-    # A black box is tried for poles at one component for each value that the edge has brought in.
-    (changed,) = np.nonzero(function.point != usual.function.point)
-    tried = changed[np.unique(np.abs(function.point[changed]), return_index=True)[1][:POLES_TRIED]]
-    return not poles(function, np.isin(np.arange(function.domain.size), tried)).any()
-
-
-def edges_for(examination: Examination) -> Iterator[Edge]:
-    problem, recording, function, knowledge = (
-        examination.problem,
-        examination.recording,
-        examination.function,
-        Knowledge(),
+def _identity(kind: EdgeKind, finding: Finding) -> tuple[str | None, ...]:
+    return (
+        None if kind in _ALIKE else kind,
+        finding.code if finding.code in _DISTINCT else None,
+        finding.input,
+        finding.node,
     )
-    if recording and isinstance(function, GraphFunction):
-        data = [name for name in problem.wrt if not problem.inputs[name].is_weight]
-        overwrites = recording.calls and any(call.function in _OVERWRITING for call in recording.calls.calls)
-        limits = {} if overwrites else index_limits(recording.graph)
-        knowledge = Knowledge({name: landmarks(function, name) for name in data}, limits)
-    subject = examination.parties.subject
-    return edges_of(problem, knowledge, with_layouts=bool(subject and subject.has_forward))
 
 
-def _is_ill_conditioned(graph: Graph, precision: Precision) -> bool:
-    """Whether a matrix that must be inverted is singular to within rounding, so that no answer would be wrong."""
-    inverted = (
-        graph.values[args[0]]
-        for primitive, args, _, _ in graph.nodes
-        if primitive and primitive.role is Role.FACTORS and primitive.name != "det"
-    )
-    limit = ILL_CONDITIONED / precision.roundoff
-    return any(
-        matrix.size and not (np.isfinite(matrix).all() and np.linalg.cond(matrix).max() < limit) for matrix in inverted
-    )
+def _report(ledger: Ledger, site: Site, faults: Mapping[tuple[str | None, ...], _Fault]) -> None:
+    """All of these faults first showed at the same edge."""
+    kind, edge, _ = fault = next(iter(faults.values()))
+    own = site.attempt(edge).ledger
+    errors = [each for each in own.most_telling_first() if each.severity == "error" and _identity(kind, each) in faults]
+    if kind == "calls":
+        errors = list({each.input: _as_stateful(each) for each in reversed(errors)}.values())[::-1]
+    errors[0] = errors[0]._replace(hint="\n".join(filter(None, [errors[0].hint, _way_out(site, fault)])))
+    ledger.note(*(each._replace(edge=edge.words) for each in errors))
+    for check in own.checks:
+        if check.verdict == "fail" and check.input in {None, *(each.input for each in errors)}:
+            ledger.add(check._replace(edge=edge.words))
+
+
+def _as_stateful(finding: Finding) -> Finding:
+    if finding.code == "backward-error":
+        return finding
+    message = f"the gradient of {finding.input} is right for a lone call, but not among others"
+    hint = "usually what the backward pass needs is kept outside the call, or it writes to a buffer that outlives it"
+    return finding._replace(code="stateful", message=message, hint=hint) if finding.input else finding
+
+
+def _way_out(site: Site, fault: _Fault) -> str:
+    """The line to add if the subject was never meant for this edge."""
+    keep, skip = site.case.edges or Edges()
+    changes = fault.widest.changes if fault.kind not in ("sizes", "aliases") else {}
+    culprits = [
+        name
+        for name in list(changes)[:_MOST_TRIED_ALONE]
+        if site.attempt(fault.widest._replace(changes={name: changes[name]})).outcome == "failed"
+    ]
+    lines = [_line(keep, (*skip, fault.kind))]
+    if culprits and set(culprits) < set(site.data):
+        lines.insert(0, _line((*keep, *culprits), skip))
+    return f"if it is never meant to be called so, add {', or '.join(lines)}"
+
+
+def _line(keep: Sequence[str], skip: Sequence[str]) -> str:
+    keys = (f"{key}: [{', '.join(names)}]" for key, names in (("keep", keep), ("skip", skip)) if names)
+    return f"'edges: {{{', '.join(keys)}}}'"
+
+
+def _tally(outcomes: Mapping[Outcome, Counter[str]]) -> str:
+    parts = [f"{kinds.total()} {outcome} ({', '.join(kinds)})" for outcome, kinds in outcomes.items() if kinds]
+    return f"{sum(kinds.total() for kinds in outcomes.values())} awkward inputs: {', '.join(parts)}".removesuffix(": ")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -24,7 +25,7 @@ _USUAL_LOSSES = "a sum kept in the narrow dtype, an intermediate that overflows,
 
 
 def kinder_conditions(runs: Runs, name: str, comparison: Comparison) -> Sequence[Finding]:
-    """Is the gradient right for contiguous tensors, or in float64?"""
+    """Does the gradient hang on new random numbers? Is it right for contiguous tensors, or in float64?"""
     function, part = runs.function, runs.function.domain.slices[name]
 
     def is_right_with(**setting: str) -> bool:
@@ -34,6 +35,10 @@ def kinder_conditions(runs: Runs, name: str, comparison: Comparison) -> Sequence
             return False
         return not other.wrong.any() and length(other.error) < length(comparison.error) / 4
 
+    if _draws_anew(runs, part, comparison):
+        message = f"the gradient of {name} follows random numbers that the backward pass draws anew"
+        hint = "its dropout mask is then not that of the forward pass: save the mask, or the generator's state"
+        return [Finding("stateful", "error", message, name, hint=hint)]
     if function.odd_layouts and is_right_with(layout="contiguous"):
         return [layout_dependent(f"the gradient of {name} is right for contiguous tensors, but not", function, name)]
     dtype = function.setting.dtype or function.problem.dtype
@@ -41,6 +46,18 @@ def kinder_conditions(runs: Runs, name: str, comparison: Comparison) -> Sequence
         message = f"the gradient of {name} is right in float64, but not in {dtype}, even allowing for its rounding"
         return [Finding("precision-loss", "error", message, name, hint=f"usually {_USUAL_LOSSES}")]
     return []
+
+
+def _draws_anew(runs: Runs, part: slice, comparison: Comparison) -> bool:
+    subject = runs.function.subject
+    if "calls" not in subject.ways or runs.function.setting.order != "alone":
+        return False
+    with suppress(SubjectError, Unsupported):
+        runs.function.forward()
+        if subject.drew_random_numbers():
+            moved = runs.again_with(order="reseeded")[:, part] - runs.gradients[:, part]
+            return length(moved) > length(comparison.error) / 4
+    return False
 
 
 def layout_dependent(what: str, function: SubjectFunction, name: str | None = None) -> Finding:

@@ -12,6 +12,7 @@ from gaudit.checks.explain.hypotheses import (
     TRUE,
     Evidence,
     constant_factor,
+    misreading,
     rearrangement,
     the_one_contribution,
 )
@@ -159,9 +160,10 @@ def _ignored_upstream(evidence: Evidence) -> Iterator[Statement]:
     is_telling = (judged[ones] & (np.abs(reference[ones]) > bound[ones]) & wrong.any(0)).any()
     is_gross = length((actual - reference)[-1, wrong[-1]]) > length(reference[-1, wrong[-1]]) / 64  # Not rounding.
     if is_telling and is_gross and not wrong[ones].any() and wrong[evidence.upstreams.random].any(1).all():
-        is_unmoved = (actual[-1] == actual[ones]).all()
-        effect = "it is the same for any other" if is_unmoved else "it sends any other astray"
-        yield "ignores-upstream", f"is right only when the upstream is all ones: {effect}"
+        if (actual[-1] == actual[ones]).all():
+            yield "ignores-upstream", "is right only when the upstream is all ones: it is the same for any other"
+        elif how := misreading(evidence):
+            yield "ignores-upstream", f"is right only when the upstream is all ones: it takes any other {how}"
 
 
 def _times(factor: float) -> str:

@@ -88,6 +88,36 @@ def _common_orders(shape: Shape) -> Iterator[tuple[str, Array]]:
             yield f"shifted by {shift} along axis {axis}", np.roll(positions, shift, axis).ravel()
 
 
+def misreading(evidence: Evidence) -> str | None:
+    """How the upstream would have to be changed for the true function to give this gradient, in words."""
+    function, upstream, comparison = evidence.function, evidence.upstreams.rows[-1], evidence.comparison
+    part, last = function.domain.slices[evidence.name], comparison.row(len(comparison.actual) - 1)
+    if not function.affords(64, ELEMENTS_FOR_EVIDENCE):
+        return None
+    for name, values in function.codomain.unpack(upstream).items():
+        for words, misread in _misreadings(values):
+            changed = upstream.copy()
+            function.codomain.unpack(changed)[name][...] = misread
+            other = last._replace(reference=function.gradients(changed[None])[:, part])
+            if length(other.error) < length(last.error) / 64:
+                return words
+    return None
+
+
+def _misreadings(upstream: Array) -> Iterator[tuple[str, Array | float]]:
+    yield "for ones, at one of the outputs", 1.0
+    yield "for its first element", upstream.flat[0] if upstream.size else 0.0
+    yield "for its mean", upstream.mean()
+    yield "without its signs", np.abs(upstream)
+    yield "for its signs", np.sign(upstream)
+    yield "twice over", np.square(upstream)
+    yield "in column-major order", upstream.reshape(upstream.shape[::-1]).T
+    for axis in range(upstream.ndim if upstream.size else 0):
+        yield f"for its first slice along axis {axis}", upstream.take([0], axis)
+    for words, order in _common_orders(upstream.shape):
+        yield words, upstream.ravel()[order].reshape(upstream.shape)
+
+
 def the_one_contribution(evidence: Evidence) -> Literal["own", "other"] | None:
     """Whether wrong components each equal what just one of the several outputs that read them sends back.
 

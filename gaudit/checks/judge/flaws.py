@@ -80,7 +80,29 @@ def check_nan_output(
         ledger.add(Check("finite", "fail", name))
 
 
-def check_conduct(ledger: Ledger, runs: Runs, policy: Policy) -> None:
+def check_masked(ledger: Ledger, truth: Truth, runs: Runs | None) -> None:
+    """What a mask hides has a gradient of 0. A NaN there flows on into whatever computed it."""
+    function, gradients = truth.function, runs.gradients if runs else truth.gradients
+    if np.isnan(function.value).any():
+        hint = "if that can happen, give such a row a result of its own, such as zeros"
+        ledger.note(Finding("non-finite", "warning", "the output is NaN where a mask hides everything", hint=hint))
+    elif np.isfinite(function.value).all() and ledger.verdict != "fail":
+        spoilt = np.ravel(~np.isfinite(gradients).all(0)) & np.isneginf(function.point)
+        for name in (name for name, part in function.domain.slices.items() if spoilt[part].any()):
+            message = f"the gradient of {name} is not finite where {name} is -inf, although the output is finite"
+            hint = "usually 0 * inf: clean the operand before the product, not the result after it"
+            ledger.add(Check("finite", "fail", name), Finding("non-finite", "error", message, name, hint=hint))
+
+
+def fail_for_raising(ledger: Ledger, error: SubjectError) -> None:
+    message = f"the forward pass works, but in the backward pass {error.message}"
+    finding = Finding("backward-error", "error", message, location=error.location, hint=error.hint)
+    ledger.add(Check("behaviour", "fail"), finding)
+    if ledger.verdict == "pass":
+        ledger.add(Check("subject", "inconclusive"), doubt="no gradient can be checked, as the backward pass raises")
+
+
+def check_shapes_and_writes(ledger: Ledger, runs: Runs) -> None:
     function, findings = runs.function, []
     for name, shape in runs.misshapen.items():
         message = f"the gradient of {name} has shape {list(shape)}, and {name} has {list(function.domain.shapes[name])}"
@@ -93,6 +115,10 @@ def check_conduct(ledger: Ledger, runs: Runs, policy: Policy) -> None:
         findings.append(Finding("mutates-input", "error", message, name if is_input else None, hint=hint))
     ledger.add(Check("behaviour", "fail" if findings else "pass"), *findings)
 
+
+def check_conduct(ledger: Ledger, runs: Runs, policy: Policy) -> None:
+    check_shapes_and_writes(ledger, runs)
+    function = runs.function
     again, first = function.ask(function.point, runs.upstreams.rows[-1]).gradient, runs.gradients[-1]
     rounding = SHARES_BETWEEN_CALLS * policy.share * np.abs(finite(first)).max(initial=0.0)
     twice = Comparison.of(again, first, rounding, runs.computed)

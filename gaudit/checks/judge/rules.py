@@ -137,11 +137,15 @@ def invented_input(tensor: Tensor, standing: Standing) -> Standing:
     """What saturates or vanishes at an edge is still computed from terms of the usual size."""
     (largest, size), policy, usual = _scales(tensor, standing), tensor.policy, tensor.trial.truth.usual
     terms, function = 0.0, tensor.trial.truth.function
-    if usual and tensor.kind == "values":
-        terms = policy.share * rms(usual.function.value)
-    elif usual and usual.function.domain.size == function.domain.size:  # At first order.
-        growth = rms(function.point) / max(rms(usual.function.point), FLOAT64.underflow)
-        terms = policy.accumulator_share_at_an_edge * rms(usual.gradients[-1, tensor.part]) * growth
+    growth = rms(function.point) / max(rms(usual.function.point), FLOAT64.underflow) if usual else 1.0
+    if usual and tensor.kind == "values":  # Tiny inputs must keep their digits, as they must when they are typed.
+        terms = policy.share * rms(usual.function.value) * min(growth or 1.0, 1.0)
+        if not function.holds_choices:  # A reference may lose them itself.
+            terms += limits.SAFETY * rms(function.noise_in(function.precision)[tensor.part])
+    elif usual and function.domain.shapes.keys() <= usual.function.domain.shapes.keys():  # At first order.
+        name = next(name for name, part in function.domain.slices.items() if part == tensor.part)
+        terms = policy.accumulator_share_at_an_edge * rms(usual.gradients[-1, usual.function.domain.slices[name]])
+        terms *= growth
     share, width = policy.share_at_an_edge, math.sqrt(standing.error.shape[1])
     return _by_share(standing, share * largest + terms, share * size + terms * width).widened(
         noise=limits.MEANINGFUL * size
@@ -265,6 +269,8 @@ def cancellation(tensor: Tensor, standing: Standing) -> Standing:
     function, precision = trial.truth.function, tensor.policy.precision
     outputs = np.abs(trial.truth.upstreams.rows * finite(function.value)).sum(1, keepdims=True)
     scale = function.scale[tensor.part]
+    if usual := trial.truth.usual:  # Tiny inputs at an edge do not make the outputs any rougher.
+        scale = np.maximum(scale, min(usual.function.typical.values()))
     as_a_slope = precision.roundoff * outputs / min(length(scale), math.sqrt(scale.size))
     # An output that cancels loses digits, but no more than the rounding of terms as large as the inputs, or as 1.
     terms = precision.roundoff * np.abs(finite(function.point)).max(initial=1.0)

@@ -81,12 +81,12 @@ class Verification:
         if not self._pending.any():
             return
         yield _Look(function.scale)
-        if not self.policy.is_thorough:
-            return
         # Tiny values in a function of ordinary scale need larger steps, and zeros beside a tiny epsilon smaller ones.
         self._pending = self._pending & (function.scale < 1 / 16)
         self._is_wary = True
         yield _Look(np.ones(function.domain.size))
+        if not self.policy.is_thorough:
+            return
         self._pending = self.unresolved & (function.point == 0)
         yield _Look(function.scale * 2.0**-44)
 

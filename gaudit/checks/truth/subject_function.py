@@ -1,7 +1,7 @@
 """A subject as a differentiable function, called one point at a time."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from typing import Any, NamedTuple, Self
@@ -16,7 +16,8 @@ from gaudit.checks.truth.differentiable import Differentiable, second_order_doma
 from gaudit.records.case import Layout, Mode
 from gaudit.records.dtypes import FLOAT64, Array, Precision, Shape, round_to
 from gaudit.records.errors import SubjectError, Unsupported
-from gaudit.subjects.protocol import Given, Request, Response, Subject, check_outputs
+from gaudit.subjects.aliases import run_with_aliases
+from gaudit.subjects.protocol import Given, Order, Request, Response, Subject, check_outputs
 
 _ELEMENTS_PER_CALL = 6_000  # What the call itself costs.
 # A deep model or a long loop costs far more than its tensors show.
@@ -33,6 +34,9 @@ class Setting(NamedTuple):
     layout: Layout | None = None  # In place of every input's own.
     upstream_layout: Layout = "contiguous"
     stays_wide: bool = False
+    order: Order = "alone"
+    other_inputs: Mapping[str, Array] = {}
+    frozen: Collection[str] = ()
 
 
 class Answer(NamedTuple):
@@ -159,14 +163,30 @@ class SubjectFunction(Differentiable):
         for name, each in problem.inputs.items():
             dtype = (setting.dtype or each.dtype) if each.is_float else each.dtype
             values = np.asarray(round_to(moved[name], dtype)) if name in moved else each.values
-            inputs[name] = Given(values, dtype, setting.layout or each.layout)
+            inputs[name] = inputs[each.same_as] if each.same_as else Given(values, dtype, setting.layout or each.layout)
         upstreams = None if upstream is None else list(map(self._givens(self.audited, upstream).get, self.outputs))
-        request = Request(inputs, problem.wrt, upstreams, second, setting.mode, setting.threads, setting.stays_wide)
+        request = Request(
+            inputs,
+            [name for name in problem.wrt if name not in setting.frozen],
+            upstreams,
+            second,
+            setting.mode,
+            setting.threads,
+            setting.stays_wide,
+            setting.order,
+            {
+                name: given._replace(values=each)
+                for name, each in setting.other_inputs.items()
+                if (given := inputs[name])
+            },
+            setting.frozen,
+            {name: each.same_as for name, each in problem.inputs.items() if each.same_as},
+        )
         return self._despite_wrong_shapes(request)
 
     def _despite_wrong_shapes(self, request: Request) -> Response:
         """A framework stops at the first gradient of the wrong shape, so the others are asked for without that one."""
-        response, shapes = self.subject.run(request), self.problem.space.shapes
+        response, shapes = run_with_aliases(self.subject, request), self.problem.space.shapes
         wrong = {
             name: each for name, each in response.gradients.items() if each is not None and each.shape != shapes[name]
         }
@@ -194,7 +214,8 @@ class SubjectFunction(Differentiable):
         misshapen = {
             name: given.shape for name in shapes if usable[name] is None and (given := gradients.get(name)) is not None
         }
-        is_stated = {name: (name in gradients or self.subject.has_forward) and name not in misshapen for name in shapes}
+        left_out = {*misshapen, *self.setting.frozen}
+        is_stated = {name: (name in gradients or self.subject.has_forward) and name not in left_out for name in shapes}
         computed = self.domain.vector(
             (np.asarray(response.computed.get(name, True)) & is_stated[name] for name in shapes), bool
         )

@@ -4,16 +4,19 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
 from gaudit.build.problem import Problem
 from gaudit.checks.audit import audit
-from gaudit.checks.edges.hunt import edges_for
-from gaudit.checks.edges.inputs import Edge
+from gaudit.checks.edges.edge import Edge
+from gaudit.checks.edges.kinds import KINDS, edges_of
+from gaudit.checks.edges.site import Site
 from gaudit.checks.examination import Examination
-from gaudit.records.case import Case, Expect, PerOutput, TensorSpec
+from gaudit.checks.truth.truth import Truth
+from gaudit.records.case import Case, Edges, Expect, PerOutput, TensorSpec
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult
 from gaudit.run.shrinking.simplifications import SIMPLIFICATIONS
@@ -96,30 +99,33 @@ def _smallest(case: Case, shrinker: Shrinker, path: Path) -> Case:
 def _with_values_spelt_out(case: Case, edge_words: str | None) -> list[Case]:
     """Return the case with its inputs as plain values: first those of the edge that broke it, then its own."""
     found: list[Case] = []
-    needs_edges = bool(edge_words)
 
-    def collect(examination: Examination, *_: object) -> None:
-        problem = examination.problem
-        edges = edges_for(examination) if needs_edges else ()
-        for edge in edges:
-            if edge.words == edge_words and _can_be_stated(edge):
-                found.append(_at_edge(case, problem, edge))
-        inputs = _as_specs(case, problem, with_ranges=needs_edges)
-        found.append(case._replace(inputs=inputs, edges=needs_edges))
+    def collect(examination: Examination, truth: Truth | None, *_: object) -> None:
+        problem, edges = examination.problem, None
+        if edge_words and truth:
+            examination.case = case  # With the edges that it asks for.
+            site, edges = Site(examination, truth), case.edges or Edges()
+            for kind, edge in islice((each for each in edges_of(site) if each[1].words == edge_words), 1):
+                edges = edges._replace(skip=tuple(other for other in KINDS if other != kind))
+                if _can_be_stated(edge):
+                    found.append(_at_edge(case, site.problem_at(edge), edge))
+        found.append(case._replace(inputs=_as_specs(case, problem, with_ranges=bool(edges)), edges=edges))
 
-    audit(case._replace(edges=False), collect)
+    audit(case._replace(edges=None), collect)
     return found
 
 
 def _can_be_stated(edge: Edge) -> bool:
-    """A spec cannot state zero strides, so its own `edges` must bring those."""
-    return "broadcast" not in (edge.upstream_layout, *(each.layout for each in edge.changes.values()))
+    """A spec cannot state zero strides, aliases or other calls, so its own `edges` must bring those."""
+    has_zero_strides = "broadcast" in (edge.upstream_layout, *(each.layout for each in edge.changes.values()))
+    return not (has_zero_strides or "order" in edge.setting or any(each.same_as for each in edge.changes.values()))
 
 
 def _at_edge(case: Case, problem: Problem, edge: Edge) -> Case:
-    inputs = _as_specs(case, problem.changed(edge.changes), with_ranges=False)
+    inputs = _as_specs(case, problem, with_ranges=False)
+    inputs |= {name: spec._replace(grad=False) for name in edge.setting.get("frozen", ()) if (spec := inputs.get(name))}
     upstream: PerOutput = {None: TensorSpec(np.ones(()), layout=edge.upstream_layout)} if edge.upstream_layout else {}
-    return case._replace(inputs=inputs, upstream=upstream, edges=False, expect=Expect(), test_data=None)
+    return case._replace(inputs=inputs, upstream=upstream, edges=None, expect=Expect(), test_data=None, **edge.keys)
 
 
 def _as_specs(case: Case, problem: Problem, *, with_ranges: bool) -> dict[str, TensorSpec | None]:

@@ -21,7 +21,7 @@ _LARGEST_PATTERN_SPELT_OUT = 6
 _LARGEST_SPELT_OUT = 400  # Larger tensors go into a file beside the spec.
 # Keys that are written just as the case holds them.
 _KEYS_OF_THE_CALL = ("args", "init", "allow", "compute", "device", "modes", "outputs", "loss", "wrt", "wide")
-_KEYS_OF_THE_CHECKS = ("step", "edges", "threads", "seed", "xfail", "skip")
+_KEYS_OF_THE_CHECKS = ("step", "threads", "seed", "xfail", "skip")
 
 
 def write_spec(case: Case, path: Path, comment: str) -> None:
@@ -64,6 +64,7 @@ class _Writer:
             "expect": self._expect(),
             "same_as": {"onnx": self._relative(case.same_as)} if isinstance(case.same_as, Path) else case.same_as,
             "tolerance": case.tolerance and case.tolerance._asdict(),
+            "edges": case.edges and (_without_empty(case.edges._asdict()) or True),
             **{key: getattr(case, key) or None for key in _KEYS_OF_THE_CHECKS},
             "order": None if case.order == 1 else case.order,
             "sweep": self._sweep(),

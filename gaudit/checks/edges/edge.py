@@ -1,0 +1,50 @@
+"""What an edge is, and what becomes of one."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from gaudit.build.problem import Input
+from gaudit.checks.ledger import Ledger
+from gaudit.records.case import Layout
+
+Outcome: TypeAlias = Literal["passed", "failed", "refused", "had no verdict", "too large"]
+
+
+class Edge(NamedTuple):
+    """One way to differ from the case: in its inputs, its keys, its upstream, or the way its subject is called."""
+
+    words: str  # `{}` stands for the inputs that are changed.
+    changes: Mapping[str, Input] = {}
+    keys: Mapping[str, Any] = {}
+    upstream_layout: Layout | None = None
+    masks_upstream: bool = False
+    setting: Mapping[str, Any] = {}  # With one, all else stays as it is, so that the case's own truth serves.
+    untried: Outcome | None = None  # Why it cannot be tried.
+    is_mask: bool = False  # Whether an infinite input hides something, and so has a gradient of 0.
+
+    @property
+    def fingerprint(self) -> tuple[object, ...]:
+        inputs = (
+            (name, each.layout, each.same_as, each.values.shape, hash(each.values.tobytes()))
+            for name, each in self.changes.items()
+        )
+        return (
+            self.words if self.setting or self.untried else None,
+            str(self.keys),
+            self.upstream_layout,
+            self.masks_upstream,
+            *inputs,
+        )
+
+
+class Attempt(NamedTuple):
+    outcome: Outcome
+    ledger: Ledger
+
+    @property
+    def has_other_output(self) -> bool:
+        return any(check.kind == "forward" and check.verdict == "fail" for check in self.ledger.checks)
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else "".join(names)

@@ -1,0 +1,109 @@
+"""Hidden elements: -inf in what a softmax reads, and a row of a mask that hides everything."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from gaudit.build.model_guesses import is_mask
+from gaudit.build.problem import Input
+from gaudit.checks.comparison import finite, length
+from gaudit.checks.edges.edge import Edge
+from gaudit.checks.edges.site import Site
+from gaudit.checks.edges.values import rows_of
+from gaudit.checks.policy import INPUTS_TRIED_ALONE, MEANINGFUL
+from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.engine.graph import Role
+from gaudit.records.dtypes import Array
+from gaudit.records.errors import Refusal, Unsupported
+
+_TAKES_LOGITS = re.compile("softmax|softmin|logsumexp|logcumsumexp|cross_?entropy|attention", re.IGNORECASE)
+_HIDES = -1e4  # An additive mask has values as low as this.
+
+
+def masks(site: Site) -> Iterator[Edge]:
+    floats = {name: each for name, each in site.data.items() if each.is_float and not (each.range or each.structure)}
+    logits = _read_by_a_softmax(site.graph) if site.graph else None
+    for name in list(floats if logits is None else (name for name in floats if name in logits))[:INPUTS_TRIED_ALONE]:
+        are_logits = logits is not None or _ignores_a_shift(site, name)
+        if are_logits or (name in site.problem.wrt and not site.case.reference):
+            yield from _minus_infinity(site, name, are_logits)
+    for name, each in site.data.items():
+        for value in _values_that_may_hide(name, each):
+            values = np.array(each.values)
+            rows_of(values)[-1] = value
+            words = f"a row of {name} that is all {value}, and so may hide everything"
+            yield Edge(words, {name: each._replace(values=values)}, is_mask=True)
+
+
+def _minus_infinity(site: Site, name: str, are_logits: bool) -> Iterator[Edge]:
+    """Unless they are logits, another input's gradient may rightly be 0 times infinity, so that is left out."""
+    each = site.data[name]
+    width = each.values.shape[-1] if each.values.ndim else 1
+    # A kernel that reads a row in blocks may start with one that is all hidden.
+    places = {"a single -inf in {}": slice(width - 1, None), "-inf at the start of a row of {}": slice(width * 3 // 4)}
+    for words, columns in places.items() if width > 1 else ():
+        values = np.array(each.values)
+        row = rows_of(values)[0]
+        row[columns] = -np.inf
+        for label in _first_labels(site, each.values.size // width, width):  # Hiding it would make the loss infinite.
+            if row[label] == -np.inf:
+                row[[label - 1, label]] = -np.inf, rows_of(each.values)[0, label]
+        yield Edge(
+            words, {name: each._replace(values=values)}, {} if are_logits else {"wrt": (name,)}, is_mask=are_logits
+        )
+
+
+def _first_labels(site: Site, rows: int, width: int) -> list[int]:
+    integers = (each.values for each in site.problem.inputs.values() if each.values.dtype.kind == "i")
+    return [int(values.flat[0]) for values in integers if values.size == rows and 0 <= values.flat[0] < width]
+
+
+def _values_that_may_hide(name: str, each: Input) -> list[bool | float]:
+    """Both values of a mask are tried, since either may be the one that hides."""
+    values = each.values
+    if not values.ndim:
+        return []
+    if values.dtype.kind == "b":
+        return [False, True]
+    if each.is_float and values.min() <= _HIDES and values.max() == 0:
+        return [float(values.min())]
+    if is_mask(name) and np.isin(values, (0, 1)).all():
+        return [0, 1]
+    return []
+
+
+def _read_by_a_softmax(function: GraphFunction) -> set[str]:
+    """The inputs that arrive at one after no more than being moved, added to or scaled."""
+    graph = function.graph
+    reached = {
+        node.args[0]
+        for node in (graph.nodes[index] for index in function.forward_nodes)
+        if node.primitive and node.primitive.name == "peak" and _TAKES_LOGITS.search(node.origin.operator)
+    }
+    for index in range(max(reached, default=0), -1, -1):
+        primitive, args, _, _ = graph.nodes[index]
+        if index not in reached or not primitive:
+            continue
+        if primitive.role is Role.MOVES or primitive.name in ("add", "cast"):
+            reached.update(args)
+        elif primitive.name in ("sub", "div"):
+            reached.add(args[0])
+        elif primitive.name == "mul":
+            reached.add(max(args, key=lambda arg: graph.values[arg].size))
+    return {name for index, name in graph.inputs.items() if index in reached}
+
+
+def _ignores_a_shift(site: Site, name: str) -> bool:
+    """Code is taken to read logits if adding 1 to all of them adds 0 or 1 to its output, and doubling them matters."""
+    each, usual = site.data[name], site.truth.function.value
+
+    def change(values: Array) -> Array:
+        edge = Edge("", {name: each._replace(values=values)})
+        return finite(site.examination_at(edge).function.value - usual)
+
+    try:
+        shifted, doubled = change(each.values + 1), change(each.values * 2)
+    except (Refusal, Unsupported):
+        return False
+    return min(length(shifted), length(shifted - 1)) < MEANINGFUL**2 * length(doubled)

@@ -1,0 +1,135 @@
+"""A case that has passed at its own inputs, ready to be audited again at an edge."""
+
+import numpy as np
+
+from gaudit.build.problem import Input, Problem, named_by
+from gaudit.build.recording import record
+from gaudit.checks.edges.edge import Attempt, Edge, Outcome, listed
+from gaudit.checks.examination import BackwardError, Examination
+from gaudit.checks.judge import flaws
+from gaudit.checks.ledger import Ledger
+from gaudit.checks.measure.jumps import poles
+from gaudit.checks.policy import ILL_CONDITIONED, POLES_TRIED
+from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.truth.truth import Truth
+from gaudit.engine import Graph
+from gaudit.engine.graph import Role
+from gaudit.records.case import Edges
+from gaudit.records.dtypes import Precision
+from gaudit.records.errors import DeviceFault, LimitExceeded, Refusal, SubjectError, Unsupported
+from gaudit.records.findings import Finding
+from gaudit.records.results import Check
+
+_OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "inconclusive": "had no verdict"}
+
+
+class Site:
+    """`data` are the inputs that an edge may change, and `floats` those of them whose values it may invent."""
+
+    def __init__(self, usual: Examination, truth: Truth) -> None:
+        self.usual, self.truth, self.problem, self.case = usual, truth, usual.problem, usual.case
+        self.graph = usual.function if isinstance(usual.function, GraphFunction) else None
+        self.subject = usual.parties.subject
+        self.has_code = bool(self.subject and self.subject.has_forward)
+        kept = named_by(self.case, (self.case.edges or Edges()).keep, list(self.problem.inputs), "edges")
+        self.data = {
+            name: each
+            for name, each in self.problem.inputs.items()
+            if each.values.size and not each.is_weight and name not in kept
+        }
+        # With no graph, a constant may be a mask or a setting, and so stays.
+        self.floats = {name: each for name, each in self.data.items() if each.is_float and (each.grad or self.graph)}
+        self.remarks: list[Finding] = []
+        self._attempts: dict[tuple[object, ...], Attempt] = {}
+
+    def tidied(self, edge: Edge) -> Edge:
+        """The edge without the changes that change nothing, and with the names of the others in its words."""
+        changes = {name: each for name, each in edge.changes.items() if _differs(each, self.problem.inputs[name])}
+        return edge._replace(changes=changes, words=edge.words.replace("{}", listed(list(changes))))
+
+    def problem_at(self, edge: Edge) -> Problem:
+        return self.problem.changed(edge.changes, **edge.keys)
+
+    def examination_at(self, edge: Edge) -> Examination:
+        problem = self.problem_at(edge)
+        recording = record(problem) if self.graph else None
+        if recording and _is_ill_conditioned(recording.graph, self.usual.policy.precision):
+            raise Refusal("a matrix is singular to within rounding")
+        return Examination(problem, recording, self.usual.parties, self.truth, edge.upstream_layout)
+
+    def attempt(self, edge: Edge) -> Attempt:
+        """Audit the case at an edge, once."""
+        if (key := edge.fingerprint) not in self._attempts:
+            self._attempts[key] = self._attempt(edge)
+        return self._attempts[key]
+
+    def _attempt(self, edge: Edge) -> Attempt:
+        ledger = Ledger(self.case.allow)
+        if edge.untried:
+            return Attempt(edge.untried, ledger)
+        try:
+            self._audit_at(edge, ledger)
+        except DeviceFault as error:
+            error.message += f", at this edge: {edge.words}"
+            raise
+        except LimitExceeded:
+            return Attempt("too large", ledger.fresh())
+        except (Refusal, Unsupported) as error:
+            ledger = ledger.fresh()
+            if isinstance(error, SubjectError):  # No wrong gradient, but worth knowing of.
+                ledger.note(Finding("unchecked", "note", f"the subject refuses an edge: {error.message}"))
+            return Attempt("refused", ledger)
+        return Attempt(_OUTCOMES[ledger.verdict], ledger)
+
+    def _audit_at(self, edge: Edge, ledger: Ledger) -> None:
+        examination = self.usual if edge.setting else self.examination_at(edge)
+        if edge.masks_upstream:
+            random = examination.upstreams.rows[-1]
+            random[: max(len(random) // 2, 1)] = 0
+        try:
+            if edge.setting:
+                examination.call_again(ledger, self.truth, **edge.setting)
+            elif (truth := examination.run(ledger)) and edge.is_mask:
+                flaws.check_masked(ledger, truth, examination.runs)
+        except BackwardError as error:
+            if edge.upstream_layout:
+                code, fault = "layout-dependent", "a caller cannot choose the upstream's layout, and here"
+            elif self._has_a_finite_gradient(examination):
+                is_layout = any(each.layout != self.problem.inputs[name].layout for name, each in edge.changes.items())
+                code = "layout-dependent" if is_layout else "backward-error"
+                fault = "the forward pass works, but in the backward pass"
+            else:
+                raise
+            finding = Finding(code, "error", f"{fault} {error.message}", location=error.location, hint=error.hint)
+            ledger.add(Check("behaviour", "fail"), finding)
+
+    def _has_a_finite_gradient(self, examination: Examination) -> bool:
+        function, usual = examination.function, self.truth.function
+        if examination is self.usual:
+            return True
+        if not np.isfinite(function.value).all():
+            return False
+        if self.truth.source != "subject":
+            return bool(np.isfinite(function.gradients(examination.upstreams.rows)).all())
+        # A black box is tried for poles at one component for each value that the edge has brought in.
+        (changed,) = np.nonzero(~np.isin(function.point, usual.point) & np.isfinite(function.point))
+        tried = changed[np.unique(np.abs(function.point[changed]), return_index=True)[1][:POLES_TRIED]]
+        return not poles(function, np.isin(np.arange(function.domain.size), tried)).any()
+
+
+def _differs(new: Input, old: Input) -> bool:
+    is_held_alike = (new.layout, new.same_as) == (old.layout, old.same_as)
+    return not (is_held_alike and np.array_equal(new.values, old.values, equal_nan=new.is_float))
+
+
+def _is_ill_conditioned(graph: Graph, precision: Precision) -> bool:
+    """Whether a matrix that must be inverted is singular to within rounding, so that no answer would be wrong."""
+    inverted = (
+        graph.values[args[0]]
+        for primitive, args, _, _ in graph.nodes
+        if primitive and primitive.role is Role.FACTORS and primitive.name != "det"
+    )
+    limit = ILL_CONDITIONED / precision.roundoff
+    return any(
+        matrix.size and not (np.isfinite(matrix).all() and np.linalg.cond(matrix).max() < limit) for matrix in inverted
+    )

@@ -1,0 +1,171 @@
+"""Other sizes, for each group of axes that must agree."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, combinations, islice
+from typing import TypeAlias
+
+import numpy as np
+
+from gaudit.build.problem import Input
+from gaudit.build.spec_inputs import make_input
+from gaudit.build.structures import check_structure, impose_structure
+from gaudit.checks.edges.edge import Edge, listed
+from gaudit.checks.edges.site import Site
+from gaudit.checks.policy import ELEMENTS_FOR_A_SIZE, GROUPS_OF_AXES, GROWTH_OF_A_LARGE_CASE, GUESSES_AT_A_GROUP
+from gaudit.records.case import Source, TensorSpec
+from gaudit.records.dtypes import Array, Shape, round_to
+from gaudit.records.errors import GauditError
+from gaudit.records.findings import Finding
+
+Axis: TypeAlias = tuple[str, int]  # An input's name, and one of its axes.
+
+# Just past a block, for a kernel that takes any size, only even ones, or only multiples of 16.
+_PAST_A_BLOCK = ((65, 66, 80), (1025, 1026, 1040))
+_AROUND_BLOCKS = sorted({2**power + more for power in range(1, 11) for more in (-1, 0, 1)})
+
+
+def sizes(site: Site) -> Iterator[Edge]:
+    if site.subject and not site.problem.model:
+        for group in islice(_groups(site), GROUPS_OF_AXES):
+            yield from group.edges()
+
+
+class _Group:
+    """Axes of equal size that change together."""
+
+    def __init__(self, site: Site, axes: Sequence[Axis]) -> None:
+        self.site, self.axes = site, axes
+        self.size = site.data[axes[0][0]].values.shape[axes[0][1]]
+        self.restates = False  # Whether the graph spells the size out, as in `layer_norm(x, [32])`.
+        self.witness = self._witness()
+        if not self.witness and site.case.graph and f"[{self.size}]" in site.case.graph.text:
+            self.restates = True
+            self.witness = self._witness()
+
+    def edges(self) -> Iterator[Edge]:
+        """Yield the sizes that hold, and then the smallest that fails."""
+        site, own = self.site, self.size
+        assert self.witness
+        if self._is_another_function(self.witness):
+            message = f"other sizes are unchecked, as the subject and the {site.truth.source} then part ways"
+            hint = "a constant in one of them may stand for that size"
+            site.remarks.append(Finding("unchecked", "note", message, hint=hint, edge=self.at(self.witness).words))
+            return
+        for choices in ((1,), (own - 1,), (own + 1, own + 2), (self.witness,), (128,), *_PAST_A_BLOCK):
+            if choices[0] in (0, own) or (choices[0] == 1 and own == 1):
+                continue
+            size = next((size for size in choices if self._outcome(size) != "refused"), choices[0])
+            if self._outcome(size) == "failed":
+                smaller = (each for each in _AROUND_BLOCKS if each < size and each != own)
+                yield self.at(next((each for each in smaller if self._outcome(each) == "failed"), size))
+                return
+            yield self.at(size)
+
+    def at(self, size: int) -> Edge:
+        site, names = self.site, list(dict.fromkeys(name for name, _ in self.axes))
+        shapes = {
+            name: tuple(size if (name, axis) in self.axes else old for axis, old in enumerate(each.values.shape))
+            for name, each in site.data.items()
+        }
+        words = f"the size {size:,} in place of {self.size:,}: " + listed(
+            [f"{name} {list(shapes[name])}" for name in names]
+        )
+        if not self._affords(size):
+            return Edge(words, untried="too large")
+        try:
+            changes = {name: _resized(site, name, shapes[name]) for name in names}
+        except GauditError:  # Its fill or its structure allows no such shape.
+            return Edge(words, untried="refused")
+        for name, each in site.data.items():
+            if each.values.dtype.kind == "i" and size < self.size and (largest := each.values.max()) <= self.size:
+                # They may index the axis, or be lengths along it.
+                each = changes.get(name, each)
+                changes[name] = each._replace(values=np.asarray(np.minimum(each.values, size - (largest < self.size))))
+        keys = {}
+        if self.restates and site.case.graph:
+            keys["graph"] = Source(re.sub(rf"(?<![\w\])])\[{self.size}\]", f"[{size}]", site.case.graph.text))
+        return site.tidied(Edge(words, changes, keys))
+
+    def _outcome(self, size: int) -> str:
+        return self.site.attempt(self.at(size)).outcome
+
+    def _witness(self) -> int | None:
+        """A distant size that is accepted. It shows that the axes are free, where a size of 1 might just broadcast."""
+        taken = {size for each in self.site.problem.inputs.values() for size in each.values.shape}
+        if self.size == 1:
+            distant = [next(size for size in range(2, len(taken) + 3) if size not in taken)]
+        else:
+            distant = [self.size // 2, self.size * 2][self.size < 8 :]
+        return next((size for size in distant if self._outcome(size) not in ("refused", "too large")), None)
+
+    def _is_another_function(self, size: int) -> bool:
+        """A graph may have `/ 8` where its subject reads the shape. A formula has no output to tell that by."""
+        attempt = self.site.attempt(self.at(size))
+        return attempt.has_other_output if self.site.has_code else attempt.outcome == "failed"
+
+    def _affords(self, size: int) -> bool:
+        """An axis may count twice, as the length does in attention."""
+        function, growth = self.site.truth.function, size / self.size
+        most = max(sum(name == other for other, _ in self.axes) for name, _ in self.axes)
+        if growth**most <= GROWTH_OF_A_LARGE_CASE:
+            return True
+        return bool(function.widest * growth ** max(most, self._power()) <= ELEMENTS_FOR_A_SIZE)
+
+    def _power(self) -> float:
+        """How the largest tensor that is known grows with this size."""
+        site, doubled = self.site, 2 * self.size
+        try:
+            return float(np.log2(site.examination_at(self.at(doubled)).function.widest / site.truth.function.widest))
+        except GauditError:
+            return 2
+
+
+def _groups(site: Site) -> Iterator[_Group]:
+    """Axes of one size change together. Only where that is refused, or a graph allows it, are they told apart."""
+    by_size: dict[int, list[Axis]] = {}
+    for name, each in site.data.items():
+        for axis, size in enumerate(each.values.shape):
+            by_size.setdefault(size, []).append((name, axis))
+    if batch := [axis for axis in by_size.pop(1, []) if axis[1] == 0]:  # Other axes of 1 are there to broadcast.
+        by_size |= {1: batch} if batch[0][0] == next(iter(site.data)) else {}
+    for _, axes in sorted(by_size.items(), reverse=True):
+        whole, taken = _Group(site, axes), set[Axis]()
+        is_square = len({name for name, _ in axes}) < len(axes)
+        if not whole.witness or (is_square and site.graph):
+            for part in islice(_parts(site, axes), GUESSES_AT_A_GROUP):
+                if taken.isdisjoint(part) and (group := _Group(site, part)).witness:
+                    taken.update(part)
+                    yield group
+        if whole.witness and len(taken) < len(axes):
+            yield whole
+
+
+def _parts(site: Site, axes: Sequence[Axis]) -> Iterator[Sequence[Axis]]:
+    """First the axes that broadcasting aligns. Only a graph can refuse a wild guess before a kernel crashes on it."""
+    aligned: dict[int, list[Axis]] = {}
+    for name, axis in axes:
+        aligned.setdefault(axis - site.data[name].values.ndim, []).append((name, axis))
+    guesses = (part for count in range(1, len(axes) if site.graph else 0) for part in combinations(axes, count))
+    return (part for part in chain(aligned.values(), guesses) if len(part) < len(axes))
+
+
+def _resized(site: Site, name: str, shape: Shape) -> Input:
+    """Generated values are generated anew. Given ones are repeated, or drawn like the given ones if they are varied."""
+    each, spec = site.data[name], site.case.inputs.get(name)
+    if spec and spec.value is None and spec.file is None and each.is_float:
+        return each._replace(values=make_input(site.case, name, spec._replace(shape=shape), each.dtype).values)
+    values = each.values[np.ix_(*(np.arange(new) % old for new, old in zip(shape, each.values.shape, strict=True)))]
+    if name in site.problem.wrt and values.size > each.values.size:
+        values = np.where(np.isfinite(values), _drawn_like(each.values, shape, site.case.seed, name), values)
+    if each.structure:
+        values = impose_structure(values, TensorSpec(range=each.range, structure=each.structure))
+        values = check_structure(round_to(values, each.dtype), each.structure, mask=True)
+    return each._replace(values=round_to(values, each.dtype) if each.is_float else values)
+
+
+def _drawn_like(given: Array, shape: Shape, seed: int, name: str) -> Array:
+    ordered = np.sort(np.nan_to_num(given, nan=0, posinf=0, neginf=0), None)
+    places = np.random.default_rng([seed, *name.encode()]).uniform(0, len(ordered) - 1, shape)
+    drawn: Array = np.interp(places, np.arange(len(ordered)), ordered)
+    return drawn

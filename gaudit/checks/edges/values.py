@@ -1,0 +1,186 @@
+"""Awkward values, made from a case's own: the places where gradient bugs hide."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from gaudit.build.fills import keep_inside
+from gaudit.build.indices import index_limits
+from gaudit.build.problem import Input
+from gaudit.checks.edges.edge import Edge, listed
+from gaudit.checks.edges.landmarks import landmarks
+from gaudit.checks.edges.site import Site
+from gaudit.checks.policy import INPUTS_TRIED_ALONE
+from gaudit.engine.graph import Role
+from gaudit.records.dtypes import Array, round_to
+
+_COMMON_LANDMARKS = (1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, -3.0, 6.0)
+_LARGE = {"float64": 1000.0}  # Enough to overflow exp, and small enough to square. In other dtypes it is 100.
+# So tiny that 1 + x rounds to 1, and a few times the epsilon of the type in which kernels compute.
+_TINY = {"float64": (1e-20, 2**-50), "float32": (1e-10, 2**-21), "bfloat16": (1e-10, 2**-21), "float16": (2**-12,)}
+# With a repeated index it is not defined which write wins, and frameworks differ.
+_OVERWRITING = ("scatter", "setitem", "index_copy")
+
+
+def zeros(site: Site) -> Iterator[Edge]:
+    floats = site.floats
+    for alone in _one_by_one(floats):
+        yield _edge("a single zero in {}", alone, lambda x: _put(x, x.size // 2, [0]))
+    yield _edge("zeros at both ends of {}", floats, lambda x: _put(x, slice(None, None, max(x.size - 1, 1)), [0]))
+    yield _edge("a row of zeros in {}", floats, lambda x: rows_of(x)[len(rows_of(x)) // 2].fill(0))
+    yield _edge("a column of zeros in {}", floats, lambda x: rows_of(x)[:, 0].fill(0))
+    yield _edge("all zeros in {}", floats, lambda x: x.fill(0))
+    yield Edge("zeros in the upstream, as a masked loss gives", masks_upstream=site.has_code)
+
+
+def ties(site: Site) -> Iterator[Edge]:
+    yield _edge("tied extremes in each row of {}", site.floats, _tie_extremes)
+    yield _edge("equal values throughout {}", site.floats, lambda x: x.fill(x.flat[0]))
+    yield Edge("ties with another input in {}", _tied_between(site.floats))
+
+
+def kinks(site: Site) -> Iterator[Edge]:
+    floats = site.floats
+    for name, each in list(floats.items())[:INPUTS_TRIED_ALONE]:
+        known = landmarks(site.graph, name) if site.graph and name in site.problem.wrt else []
+        points, size = list(filter(each.allows, known)), each.values.size
+        for some in filter(None, (points[:size], points[size : 2 * size])):
+            words = "{} at " + listed([f"{point:g}" for point in some])
+            yield _edge(words, {name: each}, partial(_put, where=slice(len(some)), values=some))
+    # Differences meet kinks too.
+    yield _edge("{} rounded to halves", floats, lambda x: np.divide(np.rint(2 * x), 2, out=x))
+    if not site.graph:
+        yield _edge("small whole numbers and halves in {}", floats, _fill_with_common_landmarks)
+    ends = {
+        name: _altered(each, partial(_put, where=slice(None), values=each.range), clip=True)
+        for name, each in floats.items()
+        if each.range
+    }
+    yield Edge("the ends of the range of {}", {name: each for name, each in ends.items() if each})
+
+
+def large(site: Site) -> Iterator[Edge]:
+    size, singles = _LARGE.get(site.problem.dtype, 100.0), _one_by_one(site.floats)
+    for alone in singles[:2]:
+        yield _edge(f"values of ±{size:g} in {{}}", alone, lambda x: _put(x, slice(None, None, 2), [size, -size]))
+    for first in singles[:1]:
+        yield _edge(f"{{}} shifted by {size:g}", first, lambda x: np.add(x, size, out=x))
+        yield _edge(f"{{}} shifted by {-size:g}", first, lambda x: np.add(x, -size, out=x))
+
+
+def tiny(site: Site) -> Iterator[Edge]:
+    for factor in _TINY[site.problem.dtype]:
+        yield _edge(f"{{}} scaled by {factor:.2g}", site.floats, partial(_scale, factor=factor))
+
+
+def indices(site: Site) -> Iterator[Edge]:
+    integers = {name: each for name, each in site.data.items() if each.values.dtype.kind == "i"}
+    limits, recording = dict[str, int](), site.usual.recording
+    if recording:
+        overwrites = recording.calls and any(call.function in _OVERWRITING for call in recording.calls.calls)
+        limits = {} if overwrites else index_limits(recording.graph)
+        integers = {name: each for name, each in integers.items() if name in limits}
+
+    def repeating(words: str, pattern: Callable[[str], Sequence[int]]) -> Edge:
+        changes = {
+            name: each._replace(values=np.resize(pattern(name), each.values.shape)) for name, each in integers.items()
+        }
+        return Edge(words, {name: each for name, each in changes.items() if each.allows(*np.unique(each.values))})
+
+    yield repeating("one repeated index throughout {}", lambda name: [integers[name].values.flat[0]])
+    if limits:
+        yield repeating("the first and last index, repeated, in {}", lambda name: [limits[name] - 1, 0])
+
+
+def matrices(site: Site) -> Iterator[Edge]:
+    """Both have equal eigenvalues and singular values in exact arithmetic, so that no dtype rounds them apart."""
+    if site.graph and not any(
+        node.primitive and node.primitive.role is Role.FACTORS for node in site.graph.graph.nodes
+    ):
+        return
+    found = {
+        name: each for name, each in site.floats.items() if each.values.ndim > 1 and min(each.values.shape[-2:]) > 1
+    }
+    for alone in _one_by_one(found)[:2]:
+        yield _edge("equal eigenvalues in {}, which is twice the identity", alone, lambda x: _near_identity(x, 2, 0))
+        yield _edge(
+            "equal eigenvalues in {}, which is the identity plus 1/2", alone, lambda x: _near_identity(x, 1, 0.5)
+        )
+
+
+def _near_identity(x: Array, diagonal: float, everywhere: float) -> None:
+    x[...] = diagonal * np.eye(*x.shape[-2:]) + everywhere
+
+
+def _scale(x: Array, factor: float) -> None:
+    x *= factor
+
+
+def _one_by_one(floats: Mapping[str, Input]) -> list[dict[str, Input]]:
+    return [{name: each} for name, each in floats.items()][:INPUTS_TRIED_ALONE]
+
+
+def _edge(words: str, inputs: Mapping[str, Input], change: Callable[[Array], object]) -> Edge:
+    return Edge(words, {name: made for name, each in inputs.items() if (made := _altered(each, change))})
+
+
+def _altered(original: Input, change: Callable[[Array], object], *, clip: bool = False) -> Input | None:
+    """Change a copy in place. Return it if it keeps to the input's range and structure."""
+    values = np.array(original.values, order="C")
+    change(values)
+    if original.structure in ("lower", "upper"):
+        values = np.tril(values) if original.structure == "lower" else np.triu(values)
+    elif original.structure:
+        values = np.tril(values) + np.tril(values, -1).mT
+    if original.structure == "positive-definite" and np.linalg.eigvalsh(values).min() <= 0:
+        return None
+    values = np.asarray(round_to(values, original.dtype))
+    is_new = values != original.values
+    if original.range and clip:
+        values = keep_inside(values, original.range, original.dtype)
+    elif is_new.any() and not original.allows(values[is_new].min(), values[is_new].max()):
+        return None
+    return original._replace(values=values)
+
+
+def _put(x: Array, where: int | slice, values: Sequence[float] | Array) -> None:
+    """Write the values, over and over, at these flat positions."""
+    flat = x.reshape(-1)
+    flat[where] = np.resize(values, np.shape(flat[where]))
+
+
+def _fill_with_common_landmarks(x: Array) -> None:
+    _put(x, slice(1 if x.size > 2 else 0, None), _COMMON_LANDMARKS)
+
+
+def rows_of(x: Array) -> Array:
+    return x.reshape(-1, x.shape[-1] if x.ndim else 1)
+
+
+def _tie_extremes(x: Array) -> None:
+    """Give the largest and the smallest of each row to a neighbour too, so that windows see the tie as well."""
+    rows = rows_of(x)
+    each, width = np.arange(len(rows)), rows.shape[1]
+    for extreme in (np.argmax, np.argmin)[: 1 + (width > 3)]:
+        at = extreme(rows, 1)
+        partner = np.where((at ^ 1) < width, at ^ 1, max(width - 2, 0))  # The other of its pair, if it has one.
+        rows[each, partner] = rows[each, at]
+
+
+def _tied_between(floats: Mapping[str, Input]) -> dict[str, Input]:
+    """Copy every other element of an earlier input that broadcasts to this one, or the other way round."""
+    changes = {}
+    for position, (name, each) in enumerate(floats.items()):
+        for other, source in floats.items():
+            is_earlier = list(floats).index(other) < position
+            if other == name or (source.values.size == each.values.size and not is_earlier):
+                continue
+            try:
+                values = np.broadcast_to(source.values, each.values.shape).reshape(-1)
+            except ValueError:
+                continue
+            if made := _altered(each, partial(_put, where=slice(None, None, 2), values=values[::2])):
+                changes[name] = made
+                break
+    return changes

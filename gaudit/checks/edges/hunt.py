@@ -19,6 +19,15 @@ _DISTINCT = ("non-finite", "forward-mismatch", "backward-error", "layout-depende
 _MOST_TRIED_ALONE = 8
 
 
+class _Identity(NamedTuple):
+    """Findings that agree in all of this are taken for one fault."""
+
+    kind: EdgeKind | None
+    code: str | None
+    input: str | None
+    node: str | None
+
+
 class _Fault(NamedTuple):
     """The first edge at which it showed, and the one of them that changed the most inputs."""
 
@@ -29,8 +38,10 @@ class _Fault(NamedTuple):
 
 def hunt(ledger: Ledger, site: Site) -> None:
     outcomes: dict[Outcome, Counter[str]] = {outcome: Counter() for outcome in get_args(Outcome)}
-    excused, faults = Counter[str](), dict[tuple[str | None, ...], _Fault]()
+    excused, faults = Counter[str](), dict[_Identity, _Fault]()
     for kind, edge in edges_of(site):
+        if outcomes["failed"][kind] and {key.input for key in faults if faults[key].kind == kind} >= {*site.problem.wrt}:
+            continue  # Failures are dear, and this kind has broken every gradient already.
         outcome, own = site.attempt(edge)
         outcomes[outcome][kind] += 1
         if outcome == "failed":
@@ -55,16 +66,12 @@ def hunt(ledger: Ledger, site: Site) -> None:
         ledger.add(check._replace(verdict="inconclusive"), doubt=f"no edge could be judged, of {check.method}")
 
 
-def _identity(kind: EdgeKind, finding: Finding) -> tuple[str | None, ...]:
-    return (
-        None if kind in _ALIKE else kind,
-        finding.code if finding.code in _DISTINCT else None,
-        finding.input,
-        finding.node,
-    )
+def _identity(kind: EdgeKind, finding: Finding) -> _Identity:
+    code = finding.code if finding.code in _DISTINCT else None
+    return _Identity(None if kind in _ALIKE else kind, code, finding.input, finding.node)
 
 
-def _report(ledger: Ledger, site: Site, faults: Mapping[tuple[str | None, ...], _Fault]) -> None:
+def _report(ledger: Ledger, site: Site, faults: Mapping[_Identity, _Fault]) -> None:
     """All of these faults first showed at the same edge."""
     kind, edge, _ = fault = next(iter(faults.values()))
     own = site.attempt(edge).ledger

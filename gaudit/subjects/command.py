@@ -25,6 +25,8 @@ class CommandSubject(Subject):
     def run(self, request: Request) -> Response:
         if request.mode != "eager":
             raise Unsupported(f"a command has no '{request.mode}' mode")
+        if request.order == "reseeded":
+            raise Unsupported("a command has generators of its own")
         if request.second_upstream is not None:
             raise Unsupported("the backward pass of a command cannot be differentiated")
         is_first, self.has_asked = not self.has_asked, True

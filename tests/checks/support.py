@@ -3,6 +3,7 @@ from pathlib import Path
 import yaml
 
 from gaudit.checks.audit import audit
+from gaudit.checks.edges.kinds import KINDS
 from gaudit.records.case import SubjectSpec
 from gaudit.records.options import Options
 from gaudit.spec import case_from_mapping, load_spec
@@ -21,6 +22,11 @@ def case_of(graph=None, inputs=None, **keys):
 
 def audited(graph=None, inputs=None, **keys):
     return audit(case_of(graph, inputs, **keys))
+
+
+def only(*kinds, **keys):
+    """A value of `edges` that tries just these kinds."""
+    return {"skip": [kind for kind in KINDS if kind not in kinds], **keys}
 
 
 def numpy_subject(function):

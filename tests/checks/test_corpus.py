@@ -6,6 +6,8 @@ from statistics import median
 import pytest
 
 from gaudit.checks.audit import audit
+from gaudit.checks.edges.kinds import KINDS
+from gaudit.records.case import Edges
 from gaudit.run.shrinking.shrinker import write_repro
 from tests.checks.support import CORPUS, cases_in, codes
 
@@ -75,13 +77,28 @@ def test_each_fixed_twin_passes(edges):
 @pytest.mark.parametrize("case", cases_in(CORPUS / "bugs" / "hidden.yaml"), ids=lambda case: case.name)
 def test_the_edges_expose_each_hidden_bug(case, has_graph):
     case = case if has_graph else case._replace(graph=None)
-    assert audit(case._replace(edges=False)).verdict == "pass"
+    assert audit(case._replace(edges=None)).verdict == "pass"
     result = audit(case)
     assert result.verdict == "fail"
     assert result.findings[0].edge
     assert audit(case._replace(args={"fixed": True})).verdict == "pass"
 
 
+CALLS = [
+    pytest.param(case, id=case.name, marks=[pytest.mark.slow] if case.order == 2 else [])
+    for case in cases_in(CORPUS / "calls" / "hidden.yaml")
+]
+
+
+@pytest.mark.parametrize("case", CALLS)
+def test_other_calls_expose_each_hidden_bug(case):
+    if case.order == 2:  # Each call of JAX takes a while there.
+        case = case._replace(edges=Edges(skip=tuple(set(KINDS) - {"zeros"})))
+    assert audit(case).verdict == "fail"
+    assert audit(case._replace(args={"fixed": True})).verdict == "pass"
+
+
+@pytest.mark.slow
 def test_edges_raise_no_false_alarm_on_the_calibration_kernels():
     assert not_judged("pass", cases_in(CORPUS / "calibration" / "right.yaml", edges=True)) == []
 

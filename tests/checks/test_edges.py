@@ -2,20 +2,40 @@
 
 import numpy as np
 import pytest
+import torch
 
-from tests.checks.support import audited, codes, numpy_subject
+from tests.checks.support import audited, codes, numpy_subject, only, torch_subject
 
 MATRIX = {"x": {"shape": [3, 4]}}
 
 
-@pytest.mark.parametrize("graph", ["elu(x)", None])
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-def test_a_textbook_formula_may_lose_digits_at_an_edge(graph, dtype):
-    def elu(x):
-        low = np.exp(np.minimum(x, 0))
-        return np.where(x > 0, x, low - 1), lambda g: (g * low,)
+def test_tiny_values_count_in_the_forward_pass(dtype):
+    def elu(below):
+        return numpy_subject(lambda x: (np.where(x > 0, x, below(x)), lambda g: (g * np.exp(np.minimum(x, 0)),)))
 
-    assert audited(graph, MATRIX, subject=numpy_subject(elu), dtype=dtype, edges=True).verdict == "pass"
+    right = audited("elu(x)", MATRIX, subject=elu(lambda x: np.expm1(np.minimum(x, 0))), dtype=dtype, edges=True)
+    lossy = audited("elu(x)", MATRIX, subject=elu(lambda x: np.exp(np.minimum(x, 0)) - 1), dtype=dtype, edges=True)
+    assert (right.verdict, lossy.verdict) == ("pass", "fail")
+    assert "scaled by" in lossy.findings[0].edge
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_reference_that_loses_tiny_values_convicts_no_one(dtype):
+    keys = {"subject": torch_subject(torch.expm1), "reference": torch_subject(lambda x: x.exp() - 1)}
+    assert audited(None, MATRIX, dtype=dtype, edges=only("tiny"), **keys).verdict == "pass"
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("has_series", [True, False])
+def test_a_slope_that_cancels_near_epsilon_fails_in_a_black_box(dtype, has_series):
+    def sinc(x):
+        slope = np.where(has_series & (abs(x) < 1e-2), -x / 3 + x**3 / 30, np.cos(x) / x - np.sin(x) / x**2)
+        return np.sinc(x / np.pi), lambda g: (g * slope,)
+
+    inputs = {"x": {"shape": [64], "fill": "1 + uniform"}}
+    result = audited(None, inputs, subject=numpy_subject(sinc), dtype=dtype, edges=only("tiny", "ties"))
+    assert result.verdict == ("pass" if has_series else "fail")
 
 
 def test_a_backward_pass_that_refuses_a_strided_upstream_fails():

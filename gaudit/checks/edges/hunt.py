@@ -40,7 +40,9 @@ def hunt(ledger: Ledger, site: Site) -> None:
     outcomes: dict[Outcome, Counter[str]] = {outcome: Counter() for outcome in get_args(Outcome)}
     excused, faults = Counter[str](), dict[_Identity, _Fault]()
     for kind, edge in edges_of(site):
-        if outcomes["failed"][kind] and {key.input for key in faults if faults[key].kind == kind} >= {*site.problem.wrt}:
+        if outcomes["failed"][kind] and {key.input for key in faults if faults[key].kind == kind} >= {
+            *site.problem.wrt
+        }:
             continue  # Failures are dear, and this kind has broken every gradient already.
         outcome, own = site.attempt(edge)
         outcomes[outcome][kind] += 1

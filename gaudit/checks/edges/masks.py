@@ -17,7 +17,7 @@ from gaudit.engine.graph import Role
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import Refusal, Unsupported
 
-_TAKES_LOGITS = re.compile("softmax|softmin|logsumexp|logcumsumexp|cross_?entropy|attention", re.IGNORECASE)
+_READS_LOGITS = re.compile("softmax|softmin|logsumexp|logcumsumexp|cross_?entropy|attention", re.IGNORECASE)
 _HIDES = -1e4  # An additive mask has values as low as this.
 
 
@@ -25,7 +25,7 @@ def masks(site: Site) -> Iterator[Edge]:
     floats = {name: each for name, each in site.data.items() if each.is_float and not (each.range or each.structure)}
     logits = _read_by_a_softmax(site.graph) if site.graph else None
     for name in list(floats if logits is None else (name for name in floats if name in logits))[:INPUTS_TRIED_ALONE]:
-        are_logits = logits is not None or _ignores_a_shift(site, name)
+        are_logits = logits is not None or _takes_logits(site, name)
         if are_logits or (name in site.problem.wrt and not site.case.reference):
             yield from _minus_infinity(site, name, are_logits)
     for name, each in site.data.items():
@@ -79,7 +79,7 @@ def _read_by_a_softmax(function: GraphFunction) -> set[str]:
     reached = {
         node.args[0]
         for node in (graph.nodes[index] for index in function.forward_nodes)
-        if node.primitive and node.primitive.name == "peak" and _TAKES_LOGITS.search(node.origin.operator)
+        if node.primitive and node.primitive.name == "peak" and _READS_LOGITS.search(node.origin.operator)
     }
     for index in range(max(reached, default=0), -1, -1):
         primitive, args, _, _ = graph.nodes[index]
@@ -94,16 +94,18 @@ def _read_by_a_softmax(function: GraphFunction) -> set[str]:
     return {name for index, name in graph.inputs.items() if index in reached}
 
 
-def _ignores_a_shift(site: Site, name: str) -> bool:
-    """Code is taken to read logits if adding 1 to all of them adds 0 or 1 to its output, and doubling them matters."""
+def _takes_logits(site: Site, name: str) -> bool:
+    """Code is taken to read logits if adding 1 to all of them adds 0 or 1 to its output, and -inf gives no NaN."""
     each, usual = site.data[name], site.truth.function.value
+    hidden = np.array(each.values)
+    hidden.flat[0] = -np.inf
 
-    def change(values: Array) -> Array:
-        edge = Edge("", {name: each._replace(values=values)})
-        return finite(site.examination_at(edge).function.value - usual)
+    def output(values: Array) -> Array:
+        return site.examination_at(Edge("", {name: each._replace(values=values)})).function.value
 
     try:
-        shifted, doubled = change(each.values + 1), change(each.values * 2)
+        shifted, doubled = (finite(output(values) - usual) for values in (each.values + 1, each.values * 2))
+        ignores_a_shift = min(length(shifted), length(shifted - 1)) < MEANINGFUL**2 * length(doubled)
+        return ignores_a_shift and not np.isnan(output(hidden)).any()
     except (Refusal, Unsupported):
         return False
-    return min(length(shifted), length(shifted - 1)) < MEANINGFUL**2 * length(doubled)

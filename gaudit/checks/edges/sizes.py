@@ -10,6 +10,7 @@ import numpy as np
 from gaudit.build.problem import Input
 from gaudit.build.spec_inputs import make_input
 from gaudit.build.structures import check_structure, impose_structure
+from gaudit.checks.comparison import finite
 from gaudit.checks.edges.edge import Edge, listed
 from gaudit.checks.edges.site import Site
 from gaudit.checks.policy import ELEMENTS_FOR_A_SIZE, GROUPS_OF_AXES, GROWTH_OF_A_LARGE_CASE, GUESSES_AT_A_GROUP
@@ -165,7 +166,7 @@ def _resized(site: Site, name: str, shape: Shape) -> Input:
 
 
 def _drawn_like(given: Array, shape: Shape, seed: int, name: str) -> Array:
-    ordered = np.sort(np.nan_to_num(given, nan=0, posinf=0, neginf=0), None)
+    ordered = np.unique(finite(given))
     places = np.random.default_rng([seed, *name.encode()]).uniform(0, len(ordered) - 1, shape)
     drawn: Array = np.interp(places, np.arange(len(ordered)), ordered)
     return drawn

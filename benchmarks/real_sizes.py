@@ -1,0 +1,96 @@
+"""Audits at the sizes that people train at. Each runs in a process of its own, which prints its figures as JSON.
+
+The unit is one forward and backward pass of the reference in float64, timed in that same process.
+"""
+
+import copy
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+
+import gaudit
+
+
+class Workload(NamedTuple):
+    audit: Callable[[], Any]
+    unit: Callable[[], Callable[[], object]]  # Makes the pass, after the audit, so that it adds nothing to the peak.
+
+
+def plain_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    scores = q @ k.mT * q.shape[-1] ** -0.5
+    is_later = torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1)
+    return scores.masked_fill(is_later, -torch.inf).softmax(-1) @ v
+
+
+def fused_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    """Like a kernel, it reads and writes a narrow dtype, and computes in float32."""
+    return F.scaled_dot_product_attention(q.float(), k.float(), v.float(), is_causal=True).to(q.dtype)
+
+
+def fused_cross_entropy(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    return F.cross_entropy(logits.float(), labels).to(logits.dtype)
+
+
+def attention(**truth: Any) -> Workload:
+    inputs = [torch.randn(2, 8, 512, 64).bfloat16() for _ in range(3)]
+    return Workload(partial(gaudit.audit, fused_attention, *inputs, **truth), partial(_pass, plain_attention, inputs))
+
+
+def cross_entropy(**truth: Any) -> Workload:
+    inputs = [torch.randn(256, 32_000).bfloat16(), torch.randint(32_000, (256,))]
+    audit = partial(gaudit.audit, fused_cross_entropy, *inputs, **truth)
+    return Workload(audit, partial(_pass, F.cross_entropy, inputs))
+
+
+def distilgpt2() -> Workload:
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    model, ids = GPT2LMHeadModel(GPT2Config(n_layer=6)).eval(), torch.randint(50_257, (1, 16))
+
+    def unit() -> Callable[[], object]:
+        wide = copy.deepcopy(model).double()
+        return _pass(lambda ids: wide(ids).logits, [ids], wide.parameters())
+
+    return Workload(partial(gaudit.audit, model, inputs={"input_ids": ids}), unit)
+
+
+WORKLOADS: dict[str, Callable[[], Workload]] = {
+    "attention, with a reference": partial(attention, reference=plain_attention),
+    "cross entropy, with a reference": partial(cross_entropy, reference=F.cross_entropy),
+    "attention, with a graph": partial(attention, graph="scaled_dot_product_attention(q, k, v, is_causal=True)"),
+    "cross entropy, with a graph": partial(cross_entropy, graph="cross_entropy(logits, labels)"),
+    "distilgpt2, live": distilgpt2,
+}
+
+
+def _pass(
+    function: Callable[..., torch.Tensor], inputs: list[torch.Tensor], weights: Iterable[torch.Tensor] = ()
+) -> Callable[[], object]:
+    wide = [each.double().requires_grad_() if each.is_floating_point() else each for each in inputs]
+    leaves = [each for each in (*wide, *weights) if each.requires_grad]
+    return lambda: torch.autograd.grad(output := function(*wide), leaves, torch.ones_like(output))
+
+
+def main(name: str) -> None:
+    from benchmarks.measure import warm_seconds
+
+    torch.manual_seed(0)
+    workload = WORKLOADS[name]()
+    gaudit.audit(lambda x: x.sin(), torch.ones(2), graph="sin(x)")  # So that no import is timed.
+    started = time.perf_counter()
+    (result,) = workload.audit().cases
+    seconds = time.perf_counter() - started
+    if result.verdict != "pass":
+        raise SystemExit(f"{name} is {result.verdict}, so its time means nothing: {result.reason} {result.findings}")
+    detects = max(check.detectable_error or 0 for check in result.checks)
+    print(json.dumps({"seconds": seconds, "unit": warm_seconds([workload.unit()], 5)[0], "detects": detects}))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

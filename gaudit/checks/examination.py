@@ -22,6 +22,7 @@ from gaudit.checks.progress import announce
 from gaudit.checks.stated.expectations import check_expectations
 from gaudit.checks.stated.same_as import SameAs
 from gaudit.checks.stated.thread_counts import check_threads
+from gaudit.checks.truth.ambiguity import Ambiguity, ambiguities
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.establish import establish
 from gaudit.checks.truth.graph_function import GraphFunction
@@ -158,15 +159,19 @@ class Examination:
     ) -> tuple[Truth, Runs | None]:
         announce("the backward pass")
         policy, upstreams = self.policy, upstreams.only_at(np.isfinite(function.value))
+        open_ends: list[Ambiguity] = []
         if isinstance(function, SubjectFunction):
             own = _runs_of(function, upstreams) if self.source == "subject" else Runs(function, upstreams)
             gradients, context = own.gradients, Context(own, own.absent)
         else:
             assert isinstance(function, GraphFunction)
+            free_signs = bool(subject and subject.subject.has_forward and self.case.subject and self.case.subject.target)
+            for each in (open_ends := ambiguities(function, policy.precision, free_signs=free_signs)):
+                upstreams = each.upstreams_around(upstreams)
             function.differentiate(upstreams.rows[-1])
             own, gradients, context = None, function.gradients(upstreams.rows), Context(None, function.absent)
         truth, found = establish(
-            self.problem, self.source, function, upstreams, gradients, policy, own.computed if own else None
+            self.problem, self.source, function, upstreams, gradients, policy, own.computed if own else None, open_ends
         )
         truth = truth._replace(
             usual=self.usual, detached=int(self.is_detached.sum()) if function is self.function else 0
@@ -246,6 +251,10 @@ class Examination:
         upstream, second = first.upstreams.rows[-1], ledger.fresh()
         if not np.isfinite(self.function.value).all():
             ledger.note(Finding("unchecked", "note", "second order is unchecked, as the output is not finite"))
+            return
+        if degenerate := [each for each in first.ambiguities if each.bends is not None]:
+            second.add(Check("numeric", "inconclusive"), doubt=f"second order is unchecked, as {degenerate[0].why}")
+            ledger.merge(second, "order-2")
             return
         try:
             function = self.function.derivative(upstream)

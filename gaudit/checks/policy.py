@@ -15,6 +15,7 @@ class Rule(Enum):
     NON_FINITE_INPUT = "sets aside", "The input is not finite there."
     NON_FINITE_OUTPUT = "sets aside", "The component feeds an output that is not finite, or overflows the dtype."
     JUMP = "sets aside", "The output jumps there, so it has no derivative."
+    NOT_UNIQUE = "sets aside", "A decomposition leaves the output open, as at equal eigenvalues, or without a derivative."
     POLE = "sets aside", "At an edge, the slope is not bounded there, so no finite gradient is right."
     FAULTY_TRUTH = "sets aside", "The gradient of the graph or reference is itself not finite there."
     BEYOND_RANGE = "sets aside", "The true value is too large for the dtype."
@@ -101,6 +102,7 @@ PUSH = 2.0**10  # How much further a component moves when it is to win or lose a
 GROSS = 1e-9  # In float64, a share of the gradient's size that no rounding reaches.
 RARE = 0.1  # An extreme slope that fewer samples than this share reach may not be the true one.
 WEAKEST_FREEDOM = 1e-5  # Beside the direction in which the pieces differ most, a weaker one is rounding.
+OFF_A_DEGENERACY = 2.0**-20  # A relative step that parts equal eigenvalues by far more than their rounding.
 ILL_CONDITIONED = 1e-2  # An edge is not tried where a matrix's condition times the roundoff is more.
 
 # Budgets count elements touched, never time. Where one runs out, a check is blunter or has no verdict.

@@ -12,6 +12,7 @@ from gaudit.build.spec_inputs import problem_with_graph, problem_without_graph
 from gaudit.checks.examination import Parties
 from gaudit.checks.progress import announce
 from gaudit.engine import Graph, Tensor, as_tensor
+from gaudit.engine.decompositions import left_open
 from gaudit.engine.memory import memory_limit
 from gaudit.expressions import names_read
 from gaudit.records.calls import CallList
@@ -58,6 +59,10 @@ def prepared(case: Case) -> Iterator[tuple[Problem, Recording | None, Parties]]:
         if _opens_last(case):
             calls = recording and _calls_to_run(problem, recording)
             subject = opened(case.subject, calls, partial(_forward_pass, problem, reference))
+        if subject and recording and _has_own_signs(case, subject, recording):
+            from gaudit.subjects.aligned import Aligned
+
+            subject = Aligned(subject, problem)
         yield problem, recording, Parties(followed(case.subject, subject), reference)
 
 
@@ -142,6 +147,12 @@ def _opens_last(case: Case) -> bool:
     if case.graph or case.onnx:
         return subject.kind == "command" or not subject.runs_users_code
     return subject.kind in ("formula", "onnx")
+
+
+def _has_own_signs(case: Case, subject: Subject, recording: Recording) -> bool:
+    """Whether the graph has a decomposition, whose signs a kernel need not share. A program may be a single kernel."""
+    is_kernel = case.subject and subject.has_forward and (case.subject.target or case.subject.command)
+    return bool(is_kernel and left_open(recording.graph, "signs"))
 
 
 def _calls_to_run(problem: Problem, recording: Recording) -> CallList | None:

@@ -7,8 +7,6 @@ from contextlib import suppress
 import numpy as np
 
 from gaudit.engine import buffers
-from gaudit.engine.choices import equal
-from gaudit.engine.elementwise import where
 from gaudit.engine.graph import Primitive, Role, Tensor
 from gaudit.engine.memory import reserve
 from gaudit.engine.movement import same_batch, sum_to
@@ -67,24 +65,6 @@ def _cholesky_rule(g: Tensor, y: Tensor, a: Tensor) -> Tensor:
     return (full + full.mT) / 2
 
 
-def _eigen(a: Array) -> tuple[Array, Array]:
-    finite = np.asarray(np.isfinite(a).all((-2, -1), keepdims=True))
-    values, vectors = np.linalg.eigh(np.where(finite, a / 2 + a.mT / 2, 0.0))
-    return np.where(finite[..., 0], values, np.nan), np.where(finite, vectors, np.nan)
-
-
-def _eigenvalues_rule(g: Tensor, y: Tensor, a: Tensor) -> Tensor:
-    vectors = _eigenvectors(a)
-    return matmul(vectors * g[..., None, :], vectors.mT)
-
-
-def _eigenvectors_rule(g: Tensor, y: Tensor, a: Tensor) -> Tensor:
-    values = eigenvalues(a)
-    gaps = values[..., None, :] - values[..., None]
-    full = matmul(matmul(y, matmul(y.mT, g) / where(equal(gaps, 0), np.inf, gaps)), y.mT)
-    return (full + full.mT) / 2
-
-
 def _multiply(a: Array, b: Array) -> Array:
     rows = math.prod(a.shape[:-1])
     if a.ndim > 2 and a.flags.c_contiguous and b.size == b.shape[-2] * b.shape[-1] > 0:
@@ -122,9 +102,6 @@ det = Primitive("det", Role.FACTORS, np.linalg.det, [lambda g, y, a: g[..., None
 cholesky = Primitive(
     "cholesky", Role.FACTORS, _nan_on_failure(lambda a: np.linalg.cholesky(a / 2 + a.mT / 2)), [_cholesky_rule]
 )
-# Of the symmetric part of a matrix, in ascending order.
-eigenvalues = Primitive("eigenvalues", Role.FACTORS, lambda a: _eigen(a)[0], [_eigenvalues_rule])
-_eigenvectors = Primitive("eigenvectors", Role.FACTORS, lambda a: _eigen(a)[1], [_eigenvectors_rule])
 
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:

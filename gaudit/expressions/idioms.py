@@ -126,6 +126,15 @@ def _norm(input: Any, p: Any = "fro", dim: Any = None, keepdim: bool = False, **
     return Instead("norm", [input], {"p": p, "axis": dim, "keepdims": keepdim} | more)
 
 
+def _cross(input: Any, other: Any, dim: int | None = None) -> Instead:
+    first_of_three = next((axis for axis, size in enumerate(_shape(input)) if size == 3), -1)
+    return _instead("cross", input, other, axis=first_of_three if dim is None else dim)
+
+
+def _another(name: str, hint: str, *args: Any, **keywords: Any) -> Instead:
+    raise Refusal(f"PyTorch's function of this name is not supported, and differs from the library's {name}", hint=hint)
+
+
 # Whoever types `torch.var` means PyTorch's function, although the bare name is NumPy's.
 _PYTORCH: dict[str, Callable[..., Any]] = {
     **{name: partial(_spread, name) for name in ("var", "std")},
@@ -133,6 +142,11 @@ _PYTORCH: dict[str, Callable[..., Any]] = {
     "pad": _pad,
     "split": _split,
     "norm": _norm,
+    "cross": _cross,
+    "median": partial(_instead, "median", lower=True),
+    "nonzero": partial(_instead, "nonzero", as_tuple=False),
+    "svd": partial(_another, "svd", "write torch.linalg.svd, which gives V transposed"),
+    "unfold": partial(_another, "unfold", "write x.unfold(dimension, size, step) for each axis"),
 }
 _CASTS = {"float": "float32", "int": "int32", **{name: name for name in ("double", "half", "bfloat16", "long", "bool")}}
 _BY_OWNER: dict[str, dict[str, Callable[..., Any]]] = {

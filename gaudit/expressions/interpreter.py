@@ -41,7 +41,7 @@ _PYTHON_DTYPES = {"float": "float64", "int": "int64"}
 _LIBRARY_CONSTANTS = _CONSTANTS | {"e": math.e}
 _LIBRARIES = ("np", "numpy", "torch", "F", "nn", "jnp", "jax", "math", "linalg")
 _ATTRIBUTES = ("T", "mT", "shape", "ndim", "size", "dtype")
-_VALUES_ONLY = "max, min, sort, topk, cummax and cummin give the values alone, with no indices"
+_VALUES_ONLY = "max, min, median, sort, topk, cummax and cummin give the values alone, with no indices"
 
 
 class Evaluation(NamedTuple):
@@ -265,7 +265,13 @@ class Interpreter:
             return result.value.item()  # `sqrt(64)` is a plain number, which may stand for a setting.
 
         spelt = {key: given[key] if arguments.holds_tensor(value) else value for key, value in converted.items()}
-        results = self.listing.add(function.name, spelt, [result] if isinstance(result, Tensor) else result, place)
+        results = (result,) if isinstance(result, Tensor) else result
+        if function.convention:  # The engine keeps it already, so its calls are listed, on constants, and not recorded.
+            theirs = self.listing.add(function.name, spelt, [Tensor(each.batched) for each in results], place)
+            ours = function.convention(lambda helper, *more: self._call(helper, [*more], {}, node), *theirs)
+            results = tuple(map(self.listing.in_place_of, ours, results))
+        else:
+            results = self.listing.add(function.name, spelt, results, place)
         for tensor in results:
             if tensor.graph:
                 tensor.graph.store(tensor, self.dtype)

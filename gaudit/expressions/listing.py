@@ -30,6 +30,10 @@ class Listing:
         self._calls.append(Call(function, spelt, names, kinds, place))
         return tuple(map(self._named, results, names))
 
+    def in_place_of(self, listed: Tensor, tensor: Tensor) -> Tensor:
+        """Return `tensor` under the name of one that is listed."""
+        return self._named(tensor, self._names[listed])
+
     def ending_in(self, outputs: Sequence[Tensor]) -> CallList:
         return CallList(tuple(self._calls), tuple(self._names[output] for output in outputs))
 

@@ -90,3 +90,8 @@ def slice_along(x: Tensor, axis: int, start: int | None, stop: int | None) -> Te
 def take_along(x: Tensor, axis: int, ids: Tensor) -> Tensor:
     """Select along an axis by a vector of indices that are known to be in range."""
     return move_axis(take_rows(move_axis(x, axis, 0), ids), 0, axis)
+
+
+def doublings(length: int) -> list[int]:
+    """1, 2, 4 and so on: the shifts by which a scan of this length is done in few rounds."""
+    return [1 << power for power in range(max(length - 1, 0).bit_length())]

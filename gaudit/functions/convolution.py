@@ -183,3 +183,8 @@ _register_conv_transpose(
     sample("conv_transpose2d(x, w, b, (2, 1), (1, 0), (1, 0))", x=(1, 2, 3, 2), w=(2, 2, 3, 2), b=(2,)),
     sample("conv_transpose2d(x, w, output_padding=1, groups=2, dilation=2)", x=(2, 2, 2), w=(2, 2, 2, 1)),
 )
+_register_conv_transpose(
+    3,
+    sample("conv_transpose3d(x, w, b, (1, 2, 1), (0, 1, 0), (0, 1, 0))", x=(1, 2, 2, 2, 2), w=(2, 1, 2, 3, 1), b=(1,)),
+    sample("conv_transpose3d(x, w, groups=2, dilation=2)", x=(2, 2, 1, 2), w=(2, 1, 1, 2, 2)),
+)

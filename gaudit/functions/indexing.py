@@ -1,18 +1,19 @@
 """Gathering and scattering by index tensors. As in PyTorch, a negative index is out of range here."""
 
 import math
+from typing import Literal
 
 import numpy as np
 
 from gaudit.engine import Tensor, as_tensor, choices
 from gaudit.engine.elementwise import where
-from gaudit.engine.movement import broadcast_to
-from gaudit.engine.rows import add_rows, as_condition, as_index, take_rows
-from gaudit.functions.axes import at_least_1d, checked_axis, move_axis, ravel, take_along
+from gaudit.engine.movement import broadcast_to, concat, pad
+from gaudit.engine.rows import add_rows, as_condition, as_index, last_writer, take_rows
+from gaudit.functions.axes import at_least_1d, checked_axis, doublings, move_axis, ravel, take_along
 from gaudit.functions.norms import vector_norm
-from gaudit.functions.piecewise import as_kind_of
+from gaudit.functions.piecewise import as_kind_of, as_number
 from gaudit.functions.registry import function, sample
-from gaudit.functions.subscripts import overwrite
+from gaudit.functions.subscripts import overwrite, positions_of
 from gaudit.records.errors import Refusal
 
 RENORM_EPS = 1e-7  # PyTorch adds this to a row's length before it shrinks the row to `max_norm`.
@@ -20,6 +21,7 @@ RENORM_EPS = 1e-7  # PyTorch adds this to a row's length before it shrinks the r
 _IDS = {"value": [2, 0, 2, 1], "dtype": "int64"}
 _REPEATED = {"value": [[2, 0, 2], [1, 1, 1]], "dtype": "int64"}
 _DISTINCT = {"value": [[2, 0], [1, 2]], "dtype": "int64"}
+_TIES_AND_ZEROS = {"value": [2, 0, 0, 0]}
 _ONE = {"value": 0, "dtype": "int64"}
 
 
@@ -58,6 +60,17 @@ def _vector_of_ids(index: Tensor, size: int) -> Tensor:
     if index.ndim > 1:
         raise Refusal(f"the index must be a vector, not of shape {list(index.shape)}")
     return ravel(as_index(index, size, negative=False))
+
+
+def _slices_for(x: Tensor, axis: int, index: Tensor, src: Tensor) -> tuple[int, int, Tensor]:
+    """Check that `src` has a slice of `x` for each index. Return the axis, its size and the indices."""
+    shape = at_least_1d(x).shape
+    axis = checked_axis(axis, len(shape))
+    ids = _vector_of_ids(index, shape[axis])
+    needed = (*shape[:axis], ids.size, *shape[axis + 1 :])
+    if at_least_1d(src).shape != needed:
+        raise Refusal(f"src must have shape {list(needed)}, not {list(src.shape)}")
+    return axis, shape[axis], ids
 
 
 @function(
@@ -99,6 +112,82 @@ def scatter_add(x: Tensor, axis: int, index: Tensor, src: Tensor) -> Tensor:
     return x + add_rows(_source_for(index, src), positions, x.size).reshape(x.shape)
 
 
+def _products_by_place(values: Tensor, places: Tensor, count: int) -> Tensor:
+    """Sort by place, and multiply along each run of one place. Nothing divides, so the gradient is right at zeros."""
+    order = choices.argsort(places)
+    values, places = take_rows(values, order), take_rows(places, order)
+    for reach in doublings(values.size - count + 1):
+        is_same = choices.equal(places[reach:], places[:-reach])
+        values = values * pad(where(is_same, values[:-reach], 1), [(reach, 0)], 1)
+    return take_rows(values, last_writer(places, count=count) - count)
+
+
+def _extremes_by_place(values: Tensor, places: Tensor, counts: Tensor, count: int, largest: bool) -> Tensor:
+    """Of the values that `counts` marks. Ties share the gradient."""
+    order = choices.argsort(values if largest else -values)
+    winners = last_writer(where(take_rows(counts, order), take_rows(places, order), count), count=count + 1)
+    best = take_rows(values, take_rows(order, winners[:count] - (count + 1)))
+    if not values.is_float:
+        return best
+    wins = counts & (choices.equal(values, take_rows(best, places)) | choices.isnan(values))
+    return add_rows(where(wins, values, 0.0), places, count) / add_rows(as_number(wins), places, count)
+
+
+@function(
+    *(
+        sample(f"scatter_reduce(x, 1, index, src, '{reduce}'{more})", x=(3, 4), index=_REPEATED, src=(2, 3))
+        for reduce in ("sum", "prod", "mean", "amax", "amin")
+        for more in ("", ", include_self=False")
+    ),
+    *(
+        sample(f"scatter_reduce(x, 0, [0, 0, 1, 1], src, reduce='{reduce}')", x={"value": [2, 3, 0]}, src=_TIES_AND_ZEROS)
+        for reduce in ("prod", "amax", "amin")
+    ),
+)
+def scatter_reduce(
+    x: Tensor,
+    axis: int,
+    index: Tensor,
+    src: Tensor,
+    reduce: Literal["sum", "prod", "mean", "amax", "amin"],
+    *,
+    include_self: bool = True,
+) -> Tensor:
+    """`scatter`, where all that goes to one place is reduced, with what was there if `include_self`.
+
+    Ties share the gradient.
+    """
+    positions, size = ravel(_flat_positions(x, axis, index)), x.size
+    values = as_number(concat([ravel(x), ravel(as_kind_of(_source_for(index, src), x))], 0))
+    places = concat([as_tensor(np.arange(size)), positions], 0)
+    is_untouched = last_writer(positions, count=size) < size
+    counts = pad(is_untouched | include_self, [(0, positions.size)], True)
+    if reduce in ("amax", "amin"):
+        result = _extremes_by_place(values, places, counts, size, reduce == "amax")
+    elif reduce == "prod":
+        result = _products_by_place(where(counts, values, 1), places, size)
+    else:
+        result = add_rows(where(counts, values, 0), places, size)
+    if reduce == "mean":
+        terms = add_rows(as_number(counts), places, size)
+        result = result / terms if x.is_float else choices.floor_divide(result, terms)
+    return as_kind_of(result, x).reshape(x.shape)
+
+
+@function(
+    sample("x[nonzero(x > 0)]", x=(2, 3)),
+    sample("index_select(x, 0, nonzero(ids)[0])", x=(4, 2), ids=_IDS),
+    sample("x * sum(torch.nonzero(ids), 0)", x=(2,), ids=_REPEATED),
+)
+def nonzero(x: Tensor, *, as_tuple: bool = True) -> Tensor | tuple[Tensor, ...]:
+    """The indices of the elements that are not zero: a vector for each axis, or without `as_tuple` a row for each."""
+    if as_tuple and not x.ndim:
+        raise Refusal("a 0-d tensor has no axis to give indices for")
+    places = positions_of(choices.to_bool(x))
+    indices = take_rows(as_tensor(np.indices(x.shape).reshape(x.ndim, x.size).T), places)
+    return tuple(indices[:, axis] for axis in range(x.ndim)) if as_tuple else indices
+
+
 @function(
     sample("index_select(x, 0, ids)", x=(3, 2), ids=_IDS),
     sample("index_select(x, -2, [1, 1])", x=(2, 3, 2)),
@@ -119,14 +208,21 @@ def index_select(x: Tensor, axis: int, index: Tensor) -> Tensor:
 )
 def index_add(x: Tensor, axis: int, index: Tensor, src: Tensor, *, alpha: float = 1) -> Tensor:
     """`x` with `alpha` times each slice of `src` along the axis added at its index."""
-    shape = at_least_1d(x).shape
-    axis = checked_axis(axis, len(shape))
-    ids = _vector_of_ids(index, shape[axis])
-    needed = (*shape[:axis], ids.size, *shape[axis + 1 :])
-    if at_least_1d(src).shape != needed:
-        raise Refusal(f"src must have shape {list(needed)}, not {list(src.shape)}")
+    axis, size, ids = _slices_for(x, axis, index, src)
     rows = move_axis(at_least_1d(src if alpha == 1 else src * alpha), axis, 0)
-    return x + move_axis(add_rows(rows, ids, shape[axis]), 0, axis).reshape(x.shape)
+    return x + move_axis(add_rows(rows, ids, size), 0, axis).reshape(x.shape)
+
+
+@function(
+    sample("index_copy(x, 0, [2, 0], src)", x=(3, 2), src=(2, 2)),
+    sample("index_copy(x, -1, ids, source=src)", x=(2, 3), ids=_ONE, src=(2, 1)),
+    aliases={"source": "src"},
+)
+def index_copy(x: Tensor, axis: int, index: Tensor, src: Tensor) -> Tensor:
+    """`x` with each slice of `src` along the axis written at its index. Of writes to one place, the last counts."""
+    axis, size, ids = _slices_for(x, axis, index, src)
+    pool = concat([at_least_1d(x), at_least_1d(as_kind_of(src, x))], axis)
+    return take_along(pool, axis, last_writer(ids, count=size)).reshape(x.shape)
 
 
 @function(

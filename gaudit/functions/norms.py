@@ -4,9 +4,9 @@ import math
 from typing import Literal
 
 from gaudit.engine import Tensor, choices
+from gaudit.engine.decompositions import singular_values
 from gaudit.engine.elementwise import to_float, where
-from gaudit.engine.matrices import eigenvalues
-from gaudit.engine.movement import pad, sum_over
+from gaudit.engine.movement import sum_over
 from gaudit.functions.axes import Axes, count_over, move_to_end, reduced_axes, reduced_shape
 from gaudit.functions.piecewise import abs_, as_float
 from gaudit.functions.reductions import max_, min_, root_with_flat_zero
@@ -36,18 +36,12 @@ def vector_norm(x: Tensor, order: float, axes: tuple[int, ...]) -> Tensor:
     return root_with_flat_zero(sum_over(powers, axes), order) * scale
 
 
-def _singular_values(x: Tensor) -> Tensor:
-    """They are the upper eigenvalues of [[0, x], [x.T, 0]], which keeps the digits that `x.T @ x` would lose."""
-    rows, columns = x.shape[-2:]
-    corner = pad(x, [(0, columns), (rows, 0)])
-    return abs_(eigenvalues(corner + corner.mT)[..., max(rows, columns) :])
-
-
 def _matrix_norm(x: Tensor, order: float | str) -> Tensor:
+    """A singular value of 0 is a kink, which `abs` makes a choice of."""
     if order == "nuc":
-        return sum_over(_singular_values(x), [-1])
+        return sum_over(abs_(singular_values(x)), [-1])
     if order in (2, -2):
-        candidates = _singular_values(x)
+        candidates = abs_(singular_values(x))
     elif order in (1, -1):
         candidates = sum_over(abs_(x), [-2])[..., 0, :]
     elif order in (math.inf, -math.inf):

@@ -190,16 +190,30 @@ _register_avg_pool(
 _register_avg_pool(3, sample("avg_pool3d(x, 2, (1, 2, 2), (1, 0, 0), ceil_mode=True)", x=(1, 2, 2, 3, 3)))
 
 
-@function(
+def _register_adaptive_avg_pool(rank: int, *samples: Sample) -> None:
+    def pool(x: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
+        check_images(x, rank)
+        wanted = [output_size] * rank if isinstance(output_size, int) else list(output_size)
+        if len(wanted) != rank:
+            raise Refusal(f"'output_size' must be one number or {rank}, not {wanted}")
+        sizes = [old if new is None else new for old, new in zip(x.shape[-rank:], wanted, strict=True)]
+        return adaptive_average_pool(x, per_axis("output_size", sizes, rank, least=0))
+
+    pool.__doc__ = f"Average {layout(rank)} over as many even windows as `output_size` asks for. None keeps a size."
+    function(*samples, name=f"adaptive_avg_pool{rank}d")(pool)
+
+
+_register_adaptive_avg_pool(
+    1, sample("adaptive_avg_pool1d(x, 3)", x=(2, 2, 7)), sample("adaptive_avg_pool1d(x, [5])", x=(2, 3))
+)
+_register_adaptive_avg_pool(
+    2,
     sample("adaptive_avg_pool2d(x, (2, 3))", x=(1, 2, 5, 4)),
     sample("adaptive_avg_pool2d(x, (None, 5))", x=(2, 2, 3)),
     sample("adaptive_avg_pool2d(x, 1)", x=(2, 2, 3, 3)),
 )
-def adaptive_avg_pool2d(x: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
-    """Average the last two axes over as many even windows as `output_size` asks for. None keeps a size."""
-    check_images(x, 2)
-    wanted = [output_size] * 2 if isinstance(output_size, int) else list(output_size)
-    if len(wanted) != 2:
-        raise Refusal(f"'output_size' must be one number or 2, not {wanted}")
-    sizes = [old if new is None else new for old, new in zip(x.shape[-2:], wanted, strict=True)]
-    return adaptive_average_pool(x, per_axis("output_size", sizes, 2, least=0))
+_register_adaptive_avg_pool(
+    3,
+    sample("adaptive_avg_pool3d(x, (2, None, 3))", x=(1, 2, 3, 2, 4)),
+    sample("adaptive_avg_pool3d(x, 2)", x=(1, 3, 1, 5)),
+)

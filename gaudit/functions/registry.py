@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+from gaudit.engine import Tensor
 from gaudit.records.dtypes import Shape
 
 # Each module of this package that registers functions, and the heading that they are listed under.
@@ -14,16 +15,19 @@ FAMILIES = {
     "operators": "Operators",
     "elementwise": "Elementwise",
     "piecewise": "Elementwise",
+    "special": "Special functions",
     "activations": "Activations",
     "reductions": "Reductions and scans",
     "norms": "Reductions and scans",
     "scans": "Reductions and scans",
+    "quantiles": "Reductions and scans",
     "constants": "Constants",
     "shapes": "Shape",
     "padding": "Shape",
     "subscripts": "Indexing",
     "indexing": "Indexing",
     "linalg": "Linear algebra",
+    "decompositions": "Linear algebra",
     "einsum": "Linear algebra",
     "convolution": "Convolution",
     "pooling": "Pooling",
@@ -32,6 +36,7 @@ FAMILIES = {
     "attention": "Attention",
     "losses": "Losses",
     "class_losses": "Losses",
+    "ctc": "Losses",
 }
 _MODULES = [f"{__package__}.{module}" for module in FAMILIES]
 _UNIVERSAL_ALIASES = {"dim": "axis", "axis": "dim", "keepdim": "keepdims", "keepdims": "keepdim"}
@@ -47,6 +52,10 @@ Spelling: TypeAlias = tuple[list[Any], dict[str, Any]]  # A call's arguments by 
 Respell: TypeAlias = Callable[[list[Any], dict[str, Any]], Spelling]
 # The same function on a framework's operators, by the name of the framework's module. None says that there is none.
 Twins: TypeAlias = Mapping[str, Callable[..., Any] | None]
+# Calls a library function by name, and lists the call for the frameworks.
+Caller: TypeAlias = Callable[..., Tensor]
+# Takes a `Caller` and a framework's results, and gives those that the engine would.
+Convention: TypeAlias = Callable[..., tuple[Tensor, ...]]
 
 
 class Sample(NamedTuple):
@@ -75,6 +84,7 @@ class Function:
         unsupported: Sequence[str],
         selectors: Sequence[str],
         twins: Twins,
+        convention: Convention | None,
     ) -> None:
         self.name = name
         self.implementation = implementation
@@ -85,6 +95,7 @@ class Function:
         self.unsupported = unsupported
         self.selectors = selectors
         self.twins = twins
+        self.convention = convention
 
     @property
     def family(self) -> str:
@@ -117,6 +128,7 @@ def function(
     unsupported: Sequence[str] = (),
     selectors: Sequence[str] = (),
     twins: Twins | None = None,
+    convention: Convention | None = None,
 ) -> Callable[[Implementation], Implementation]:
     """Register a function under its own name, less a trailing underscore.
 
@@ -124,8 +136,9 @@ def function(
     admits other forms of call, such as `x.reshape(2, 3)`. `unsupported` names the arguments that NumPy or PyTorch
     takes by position after its own. Subjects see only its own name and signature.
 
-    The last two are for PyTorch and JAX. `selectors` are tensor arguments that must keep their own dtype, such as
-    class labels. One of the `twins` takes the framework's module, and then the function's arguments.
+    The last three are for PyTorch and JAX. `selectors` are tensor arguments that must keep their own dtype, such as
+    class labels. One of the `twins` takes the framework's module, and then the function's arguments. Where the
+    results are not unique, a `convention` turns any right ones into the engine's, by further calls.
     """
 
     def register(implementation: Implementation) -> Implementation:
@@ -140,6 +153,7 @@ def function(
             unsupported=unsupported,
             selectors=selectors,
             twins=twins or {},
+            convention=convention,
         )
         _SYNONYMS.update(dict.fromkeys(synonyms, public))
         return implementation

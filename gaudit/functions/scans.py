@@ -3,9 +3,10 @@
 from typing import Literal
 
 from gaudit.engine import Tensor, choices, movement
+from gaudit.engine.elementwise import logaddexp
 from gaudit.engine.rows import take_along_last
-from gaudit.functions.axes import along, at_least_1d
-from gaudit.functions.piecewise import as_number, cast_if_given
+from gaudit.functions.axes import along, at_least_1d, doublings
+from gaudit.functions.piecewise import as_float, as_number, cast_if_given
 from gaudit.functions.reductions import running_product
 from gaudit.functions.registry import Sample, function, sample
 from gaudit.records.errors import Refusal
@@ -36,6 +37,19 @@ def cumsum(x: Tensor, axis: int | None = None, dtype: str | None = None, out: No
 def cumprod(x: Tensor, axis: int | None = None, dtype: str | None = None, out: None = None) -> Tensor:
     """The running product along the axis, or of the flattened tensor. Its gradient is right at zeros."""
     return cast_if_given(along(at_least_1d(cast_if_given(x, dtype)), axis, running_product), dtype)
+
+
+@function(*_along_axes("logcumsumexp"))
+def logcumsumexp(x: Tensor, axis: int) -> Tensor:
+    """`log(cumsum(exp(x)))` along the axis, without overflow."""
+
+    def running(rows: Tensor) -> Tensor:
+        # No one shift suits every prefix, so they are joined in pairs. Each round doubles the reach.
+        for reach in doublings(rows.shape[-1]):
+            rows = movement.concat([rows[..., :reach], logaddexp(rows[..., reach:], rows[..., :-reach])], -1)
+        return rows
+
+    return along(as_float(x), axis, running)
 
 
 @function(*_along_axes("cummax"))

@@ -10,13 +10,16 @@ import numpy as np
 from gaudit.engine import Tensor, as_tensor, movement
 from gaudit.engine.elementwise import where
 from gaudit.engine.memory import reserve, reserve_parts
+from gaudit.engine.rows import take_rows
 from gaudit.functions.axes import (
     Axes,
     Integers,
     as_tuple,
+    at_least_1d,
     checked_axes,
     checked_axis,
     merge_at_end,
+    move_axis,
     ravel,
     reduced_axes,
     reduced_shape,
@@ -281,3 +284,36 @@ def diagonal(x: Tensor, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tens
     length = max(min(rows - row, columns - column), 0)
     start, step = row * columns + column, columns + 1  # In the flattened matrix.
     return merge_at_end(x, axes)[..., start : start + length * step : step]
+
+
+@function(
+    sample("x.unfold(1, 3, 2)", x=(2, 6, 2)),
+    sample("unfold(x, dimension=-1, size=2, step=3)", x=(2, 6)),
+    sample("unfold(x, 0, 1, 1)", x=()),
+    aliases={"dimension": "axis"},
+)
+def unfold(x: Tensor, axis: int, size: int, step: int) -> Tensor:
+    """PyTorch's method: windows of `size` along the axis, `step` apart. A new last axis runs through each."""
+    rows = at_least_1d(x)
+    axis = checked_axis(axis, rows.ndim)
+    if not 0 <= size <= rows.shape[axis]:
+        raise Refusal(f"a window of size {size} does not fit an axis of size {rows.shape[axis]}")
+    if step < 1:
+        raise Refusal(f"'step' must be at least 1, not {step}")
+    starts = np.arange(0, rows.shape[axis] - size + 1, step)
+    reserve((len(starts), size))
+    windows = take_rows(move_axis(rows, axis, 0), as_tensor(starts[:, None] + np.arange(size)))
+    return move_axis(move_axis(windows, 1, -1), 0, axis) if x.ndim else windows[0]
+
+
+@function(sample("pixel_shuffle(x, 2)", x=(2, 8, 2, 3)), sample("pixel_shuffle(x, upscale_factor=3)", x=(9, 1, 2)))
+def pixel_shuffle(x: Tensor, upscale_factor: int) -> Tensor:
+    """Turn `(..., channels * r * r, height, width)` into `(..., channels, height * r, width * r)`."""
+    factor = upscale_factor
+    if factor < 1:
+        raise Refusal(f"'upscale_factor' must be at least 1, not {factor}")
+    if x.ndim < 3 or x.shape[-3] % factor**2:
+        raise Refusal(f"the third axis from the end must be a multiple of {factor**2}, in shape {list(x.shape)}")
+    *outer, channels, height, width = x.shape
+    planes = x.reshape((math.prod(x.shape[:-2]) // factor**2, factor, factor, height, width))
+    return planes.transpose((0, 3, 1, 4, 2)).reshape((*outer, channels // factor**2, height * factor, width * factor))

@@ -66,8 +66,13 @@ def _flat_ids(index: Tensor, sizes: Shape) -> Tensor:
         return as_index(index, sizes[0])
     if index.shape != sizes:
         raise Refusal(f"a mask of shape {list(index.shape)} does not match axes of sizes {list(sizes)}")
+    return positions_of(index)
+
+
+def positions_of(mask: Tensor) -> Tensor:
+    """Where the flattened mask holds."""
     # A graph's shapes are fixed, so the count is too. Sorting keeps the mask among the result's choices.
-    return choices.argsort(~ravel(index))[: int(index.settle().sum())]
+    return choices.argsort(~ravel(mask))[: int(mask.settle().sum())]
 
 
 def _advanced(x: Tensor, paired: list[tuple[Any, Shape]]) -> Tensor:

@@ -26,7 +26,7 @@ _SELECTORS = {
     **dict.fromkeys(("index", "indices", "ids"), "int64"),
     **dict.fromkeys(("condition", "mask", "where"), "bool"),
 }
-_WRITE_INTO_FIRST = ("setitem", "masked_fill", "scatter")
+_WRITE_INTO_FIRST = ("setitem", "masked_fill", "scatter", "scatter_reduce", "index_copy")
 # Frameworks apply a plain number to these without first rounding it to the tensor's type.
 _TAKE_NUMBERS = names_in("""
     add add_scaled affine bitwise_and bitwise_or clip div equal floor_divide greater greater_equal less less_equal mul

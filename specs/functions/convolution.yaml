@@ -24,3 +24,6 @@ cases:
   - name: conv_transpose2d with groups and dilation
     inputs: {x: {shape: [1, 4, 3, 2]}, w: {shape: [4, 1, 2, 3]}, b: {shape: [2]}}
     graph: conv_transpose2d(x, w, b, groups=2, dilation=(2, 1))
+  - name: conv_transpose3d
+    inputs: {x: {shape: [1, 2, 2, 3, 2]}, weight: {shape: [2, 2, 2, 3, 2]}, bias: {shape: [2]}}
+    graph: conv_transpose3d(x, weight, bias, stride=(1, 2, 1), padding=(0, 1, 0), output_padding=(0, 1, 0))

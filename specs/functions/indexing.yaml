@@ -32,3 +32,13 @@ cases:
     graph: index_add_rows(x, ids, src)
   - {name: embedding, graph: "embedding(ids, x)", inputs: {ids: [[3, 0, 3], [1, 1, 0]]}}
   - {name: embedding with padding, graph: "embedding(ids, x, padding_idx=0)", inputs: {ids: [[3, 0, 3], [1, 1, 0]]}}
+  - name: index_copy
+    inputs: {x: {shape: [3, 4]}, ids: {value: [3, 0], dtype: int64}, src: {shape: [3, 2]}}
+    graph: index_copy(x, 1, ids, src)
+  - name: scatter_reduce
+    sweep: {reduce: [sum, prod, mean, amax, amin], itself: [true, false]}
+    inputs: {x: {shape: [2, 4]}, ids: {value: [[2, 0, 2], [1, 1, 1]], dtype: int64}, src: {shape: [2, 3]}}
+    graph: scatter_reduce(x, 1, ids, src, reduce, include_self=itself)
+  - name: nonzero
+    inputs: {x: {shape: [2, 3]}, counts: {value: [[0, 2, 0], [1, 0, 3]], dtype: int64}}
+    graph: x[nonzero(counts)]

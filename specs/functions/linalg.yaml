@@ -39,3 +39,21 @@ cases:
   - name: cholesky
     inputs: {a: {shape: [3, 3], structure: positive-definite}}
     graph: cholesky(a)
+  - name: solve_triangular
+    inputs: {a: {shape: [2, 3, 3], structure: positive-definite}, b: {shape: [3, 2]}}
+    graph: solve_triangular(a, b, upper=True)
+  - name: solve_triangular from the right, with a unit diagonal
+    inputs: {a: {shape: [3, 3]}, b: {shape: [2, 3]}}
+    graph: solve_triangular(a, b, upper=False, left=False, unitriangular=True)
+  - name: cross
+    inputs: {a: {shape: [2, 3, 2]}, b: {shape: [1, 3, 2]}}
+    graph: cross(a, b, axis=1)
+  - name: cdist
+    inputs: {a: {shape: [2, 3, 4]}, b: {shape: [5, 4]}}
+    graph: cdist(a, b)
+  - name: cdist in other norms
+    inputs: {a: {shape: [3, 4]}, b: {shape: [2, 4]}}
+    graph: cdist(a, b, p=1), cdist(a, b, p=3)
+  - name: cdist in the maximum norm
+    inputs: {a: {shape: [3, 4]}, b: {shape: [2, 4]}}
+    graph: cdist(a, b, p=inf)

@@ -42,3 +42,9 @@ cases:
   - name: kl_div with a target of logarithms
     inputs: {target: {shape: [4, 3], range: [-3, 0]}}
     graph: kl_div(x, target, reduction="sum", log_target=True)
+  - name: ctc_loss with a repeated label and unequal lengths
+    inputs: {x: {shape: [5, 2, 4]}, targets: {value: [[1, 1, 2], [3, 0, 0]], dtype: int64}}
+    graph: ctc_loss(log_softmax(x, 2), targets, [5, 3], [3, 1])
+  - name: ctc_loss with an empty target and an impossible one
+    inputs: {x: {shape: [3, 3, 3]}}
+    graph: ctc_loss(log_softmax(x, 2), [0, 1, 1, 1], [3, 2, 2], [2, 0, 2], 2, "none", zero_infinity=True)

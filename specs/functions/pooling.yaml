@@ -33,3 +33,9 @@ cases:
   - name: adaptive_avg_pool2d, global
     inputs: {x: {shape: [2, 3, 4, 4]}}
     graph: adaptive_avg_pool2d(x, 1)
+  - name: adaptive_avg_pool1d
+    inputs: {x: {shape: [2, 2, 7]}}
+    graph: adaptive_avg_pool1d(x, 3)
+  - name: adaptive_avg_pool3d
+    inputs: {x: {shape: [1, 2, 3, 2, 5]}}
+    graph: adaptive_avg_pool3d(x, (2, 3, 3))

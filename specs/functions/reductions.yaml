@@ -29,3 +29,9 @@ cases:
   - {name: sort downwards at a tie, graph: "sort(x, descending=True)", inputs: {x: [1, 3, 3, 0]}}
   - {name: topk, graph: "topk(x, 2)"}
   - {name: smallest k, graph: "topk(x, 2, axis=1, largest=False)"}
+  - {name: median, graph: median(x), inputs: {x: {shape: [3, 4]}}}
+  - {name: median along an axis, graph: "median(x, axis=1)", inputs: {x: {shape: [2, 5]}}}
+  - {name: quantile, graph: "quantile(x, [0, 0.375, 0.5, 1], axis=1)", inputs: {x: {shape: [2, 5]}}}
+  - {name: quantile by its share, graph: "quantile(x, q)", inputs: {x: {shape: [6]}, q: {shape: [2], range: [0.1, 0.9]}}}
+  - {name: quantile at the midpoint, graph: "quantile(x, 0.375, 0, method='midpoint')", inputs: {x: {shape: [5, 2]}}}
+  - {name: logcumsumexp, graph: "logcumsumexp(x, 1)", inputs: {x: {shape: [2, 5]}}}

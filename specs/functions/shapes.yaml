@@ -25,3 +25,5 @@ cases:
   - {name: tril, graph: tril(x)}
   - {name: triu, graph: "triu(x, k=1)"}
   - {name: diagonal, graph: "diagonal(x, offset=1, axis1=1, axis2=2)"}
+  - {name: unfold, graph: "x.unfold(1, 3, 2)", inputs: {x: {shape: [2, 8, 2]}}}
+  - {name: pixel_shuffle, graph: "pixel_shuffle(x, 2)", inputs: {x: {shape: [1, 8, 2, 3]}}}

@@ -47,6 +47,9 @@ ON_BOTH = names_in("""
 # The calls that a twin cannot make, as text in a sample of its function. Nothing else may be skipped.
 LACKS = {
     ("torch", "pad"): ("'maximum'", "'minimum'", "'mean'", "'median'", "'odd'", "'linear_ramp'"),
+    ("torch", "quantile"): ("'hazen'",),
+    ("jax", "quantile"): ("'hazen'",),
+    ("jax", "pinv"): ("atol=",),
     ("jax", "max_pool1d"): ("3, 2, 1, 2",),
     ("jax", "max_pool2d"): ("dilation=", "return_indices"),
     ("jax", "interpolate"): ("'bicubic', False",),
@@ -147,8 +150,8 @@ def test_every_sample(kind, sample):
         with pytest.raises(Unsupported):
             on_subject(kind, recording)
         return
-    # Even in float64, the slope that PyTorch gives hardsigmoid is the float32 nearest to 1/6.
-    slope_tolerance = 1e-7 if kind == "torch" and "hardsigmoid" in sample.graph else 1e-10
+    # Even in float64, PyTorch gives hardsigmoid the float32 nearest to 1/6 as its slope, and digamma's has nine digits.
+    slope_tolerance = 1e-7 if kind == "torch" and any(each in sample.graph for each in ("hardsigmoid", "digamma")) else 1e-10
     assert_same_as_engine(recording, *RUN[kind](recording), slope_tolerance)
 
 

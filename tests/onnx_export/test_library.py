@@ -16,7 +16,9 @@ from tests.checks.support import ROOT, case_of, cases_in
 from tests.onnx_export.support import assert_close, run, upstreams_for, written
 
 UNWRITABLE = {
-    *("solve", "cholesky", "eigenvalues", "eigenvectors", "cofactors_slope"),
+    *("solve", "cholesky", "eigenvalues", "eigenvectors", "cofactors_slope", "vanishes", "singular_values"),
+    *("singular_vectors", "orthonormal", "complement", "pseudoinverse", "matrix_exp", "log_abs_det", "sign_of_det"),
+    *("lgamma", "polygamma", "erfinv", "sinc", "bessel_i"),
     *("group_equal_rows", "non_max_suppression", "bit_cast", "to_narrow_float", "to_power_of_two"),
 }
 

@@ -27,7 +27,7 @@ from gaudit.records.results import Check
 Outcome: TypeAlias = Literal["passed", "had no verdict", "refused"]
 
 # With a repeated index it is not defined which write wins, and frameworks differ.
-_OVERWRITING = ("scatter", "setitem")
+_OVERWRITING = ("scatter", "setitem", "index_copy")
 
 
 def hunt(ledger: Ledger, usual: Examination, truth: Truth) -> None:
@@ -114,7 +114,7 @@ def _is_ill_conditioned(graph: Graph, precision: Precision) -> bool:
     inverted = (
         graph.values[args[0]]
         for primitive, args, _, _ in graph.nodes
-        if primitive and primitive.role is Role.FACTORS and primitive.name != "det"
+        if primitive and primitive.role is Role.FACTORS and primitive.name not in ("det", "matrix_exp")
     )
     limit = ILL_CONDITIONED / precision.roundoff
     return any(

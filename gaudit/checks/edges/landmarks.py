@@ -11,6 +11,11 @@ from gaudit.records.dtypes import Array
 _SPECIAL = {
     **dict.fromkeys(("sign", "to_bool", "sqrt", "log", "pow"), (0.0,)),
     **dict.fromkeys(("asin", "acos", "atanh", "floor", "ceil", "trunc"), (-1.0, 1.0)),
+    **dict.fromkeys(("lgamma", "polygamma"), (0.0, -1.0, 1.0, 2.0)),
+    "erfinv": (-1.0, 1.0),
+    "logit": (0.0, 1.0, 0.5),
+    "bessel_i": (0.0,),
+    "sinc": (0.0, 1.0, 1e-7, 1e-15),  # Near a dtype's epsilon, the textbook slope is all rounding.
     "acosh": (1.0,),
     "log1p": (-1.0,),
     "rint": (-0.5, 0.5, 1.5),

@@ -23,6 +23,10 @@ from gaudit.records.results import Check
 Failure: TypeAlias = tuple[Check, *tuple[Finding, ...]]
 
 _MOST_CURVES = 4
+_AVOID_THE_VECTORS = (
+    "the output is smooth here, but the chain rule divides by the gap between equal eigenvalues or singular values: "
+    "use the values alone, or a function of the whole matrix"
+)
 _AVOID_THE_POLE = "keep that operand off the singular value: add an epsilon, or mask it before the operation too"
 
 
@@ -119,7 +123,9 @@ def of_non_finite(check: Check, truth: Truth, broken: Array, context: Context) -
     first = [int(at) for at in np.unravel_index(broken.argmax(), function.domain.shapes[name])]
     place = f" at {broken.sum():,} of {broken.size:,} components, such as {first}," if broken.size > 1 else ""
     message = f"the gradient of {name} is {kind}{place} although the output is finite: it starts in {birth}"
-    return check, origins.finding_at(birth.origin, "non-finite", "error", message, name, _AVOID_THE_POLE)
+    is_degenerate = any(function.graph.nodes[each.node].origin[:3] == birth.origin[:3] for each in truth.ambiguities)
+    hint = _AVOID_THE_VECTORS if is_degenerate else _AVOID_THE_POLE
+    return check, origins.finding_at(birth.origin, "non-finite", "error", message, name, hint)
 
 
 def evidence_of(truth: Truth, name: str, comparison: Comparison, context: Context) -> Evidence:
@@ -175,6 +181,11 @@ def notes_on_gaps(truth: Truth) -> Iterator[Finding]:
                     yield origins.finding_at(function.graph.nodes[gap.node].origin, "unchecked", "note", message, name)
                 else:
                     yield Finding("unchecked", "note", message, name)
+    for each in truth.ambiguities:
+        if count := int(np.count_nonzero(each.slopes)):
+            assert isinstance(function, GraphFunction)
+            message = f"{count:,} of the {each.slopes.size:,} elements of the outputs are not checked one by one: {each.why}"
+            yield origins.finding_at(function.graph.nodes[each.node].origin, "unchecked", "note", message, None)
     if truth.detached:
         message = (
             f"{truth.detached:,} elements of the outputs are marked as having no gradient, so they get no upstream"

@@ -27,6 +27,8 @@ def judge_outputs(trial: Trial, policy: Policy) -> dict[str, Judgement]:
     for name, part in function.codomain.slices.items():
         tensor = Tensor(trial, "values", part, policy)
         gaps = {Rule.NON_FINITE_OUTPUT: ~np.isfinite(tensor.true), Rule.BEYOND_RANGE: _overflows(tensor.true, policy)}
+        if found := trial.truth.ambiguities:
+            gaps[Rule.NOT_UNIQUE] = np.logical_or.reduce([each.values[part] for each in found])
         judgements[name] = judge(tensor, np.array(True), gaps)
     return judgements
 

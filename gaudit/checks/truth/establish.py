@@ -1,5 +1,6 @@
 """Differentiating a graph, a reference or a black box, and finding where it has no gradient or a faulty one."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from gaudit.checks.measure.pieces import can_sample
 from gaudit.checks.measure.validity import Claim, validity
 from gaudit.checks.policy import GROSS, Policy, Rule
 from gaudit.checks.progress import announce
+from gaudit.checks.truth.ambiguity import Ambiguity
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Gap, Source, Truth
@@ -35,12 +37,13 @@ def establish(
     gradients: Array,
     policy: Policy,
     computed: Array | None = None,
+    ambiguities: Sequence[Ambiguity] = (),
 ) -> tuple[Truth, Flaws]:
     """`gradients` are those of the function, under `upstreams` that leave out the outputs that are not finite.
 
     `computed` marks the components that code has given.
     """
-    truth = Truth(problem, source, function, upstreams, gradients)
+    truth = Truth(problem, source, function, upstreams, gradients, ambiguities=ambiguities)
     is_broken = np.ravel(~np.isfinite(gradients).all(0))
 
     def set_aside(gap: Gap) -> Truth:
@@ -53,6 +56,9 @@ def establish(
     truth = set_aside(Gap(Rule.NON_FINITE_INPUT, ~np.isfinite(function.point), "its value there is not finite"))
     if not np.isfinite(function.value).all():
         truth = set_aside(_behind_non_finite_outputs(function, is_broken | ~gradients.any(0)))
+    for each in ambiguities:
+        unfed = function.sources_of_outputs(each.slopes) & ~gradients.any(0)
+        truth = set_aside(Gap(Rule.NOT_UNIQUE, unfed | each.spoilt, each.why, each.node))
     announce("kinks")
     if isinstance(function, GraphFunction):
         jumps, has_kinks = jumps_of_graph(function), bool(function.ties)

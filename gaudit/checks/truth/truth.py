@@ -7,6 +7,7 @@ import numpy as np
 
 from gaudit.build.problem import Problem
 from gaudit.checks.policy import Rule
+from gaudit.checks.truth.ambiguity import Ambiguity
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.upstreams import Upstreams
@@ -35,6 +36,7 @@ class Truth(NamedTuple):
     valid: Array | None = None  # In place of `gradients`, if those make an invalid choice at a kink.
     usual: "Truth | None" = None  # At an edge, the truth at the case's own inputs.
     detached: int = 0  # How many output elements get no upstream, as they are marked to have no gradient.
+    ambiguities: Sequence[Ambiguity] = ()
 
     @property
     def judged(self) -> Array:
@@ -55,6 +57,7 @@ class Truth(NamedTuple):
     def stated_gradients(self) -> dict[str, Array]:
         """The gradients for the case's upstream as frameworks give them: not yet confined to an input's structure."""
         function, gradients = self.function, self.gradients
-        if isinstance(function, GraphFunction) and (function.domain.structures or self.gaps or self.has_kinks):
+        is_altered = function.domain.structures or self.gaps or self.has_kinks or self.ambiguities
+        if isinstance(function, GraphFunction) and is_altered:
             gradients = function.gradients(self.upstreams.stated[None], projected=False)
         return function.domain.unpack(gradients[0])

@@ -10,12 +10,12 @@ import jax.scipy.special
 
 from gaudit.records.dtypes import numpy_dtype
 from gaudit.subjects.graph_runner import Framework, functions_of
-from gaudit.subjects.jax_functions import arithmetic, convolution, losses, networks, pooling, resampling, shapes
+from gaudit.subjects.jax_functions import arithmetic, convolution, losses, matrices, networks, pooling, resampling, shapes
 
 JAX = Framework(
     name="JAX",
     module=jax,
-    table=functions_of(arithmetic, convolution, losses, networks, pooling, resampling, shapes),
+    table=functions_of(arithmetic, convolution, losses, matrices, networks, pooling, resampling, shapes),
     namespaces=(jnp, jnp.linalg, jax.nn, jax.scipy.special, jax.lax),
     dtype_named=numpy_dtype,
     tensor_of=jnp.asarray,

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from gaudit.functions.axes import as_tuple
+from gaudit.records.errors import Unsupported
 from gaudit.subjects.call_settings import axes_of, softmax_axes
 
 mul, scale, pow_ = jnp.multiply, jnp.multiply, operator.pow
@@ -87,6 +88,28 @@ def _running(function: Callable[[Array, int], Array], x: Array, axis: int) -> Ar
 
 
 cummax, cummin = partial(_running, lax.cummax), partial(_running, lax.cummin)
+
+
+def logcumsumexp(x: Array, axis: int) -> Array:
+    return _running(lax.cumlogsumexp, x, axis)
+
+
+def logit(x: Array, eps: float | None) -> Array:
+    return jax.scipy.special.logit(x if eps is None or eps < 0 else jnp.clip(x, eps, 1 - eps))
+
+
+def median(x: Array, axis: Any, out: None, overwrite_input: bool, keepdims: bool, *, lower: bool) -> Array:
+    axes = axes_of(axis, x.ndim) if x.ndim else None
+    return jnp.quantile(x, 0.5, axes, method="lower", keepdims=keepdims) if lower else jnp.median(x, axes, keepdims=keepdims)
+
+
+def quantile(
+    x: Array, q: Array, axis: Any, out: None, overwrite_input: bool, method: str, keepdims: bool, *, weights: Any
+) -> Array:
+    if method not in ("linear", "lower", "higher", "midpoint", "nearest"):
+        raise Unsupported(f"JAX's quantile has no method '{method}'")
+    found = jnp.quantile(x, q.ravel(), axes_of(axis, x.ndim) if x.ndim else None, method=method, keepdims=keepdims)
+    return found.reshape(q.shape + found.shape[1:])
 
 
 def sort(x: Array, axis: int | None, kind: object, *, stable: object, descending: bool) -> Array:

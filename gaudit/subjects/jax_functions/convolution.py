@@ -50,4 +50,4 @@ def _conv_transpose(
 
 
 conv1d = conv2d = conv3d = _conv
-conv_transpose1d = conv_transpose2d = _conv_transpose
+conv_transpose1d = conv_transpose2d = conv_transpose3d = _conv_transpose

@@ -89,3 +89,41 @@ def cross_entropy(
         spread = jnp.where(target.reshape(losses.shape) == ignore_index, 0, -_weighted(scores, weight).mean(-1))
         losses = (1 - label_smoothing) * losses + label_smoothing * spread
     return _reduce(losses, reduction, weights)
+
+
+def ctc_loss(
+    log_probs: Array,
+    targets: Array,
+    input_lengths: Array,
+    target_lengths: Array,
+    blank: int,
+    reduction: str,
+    zero_infinity: bool,
+) -> Array:
+    batched, lengths = log_probs if log_probs.ndim == 3 else log_probs[:, None], target_lengths.ravel()
+    if targets.ndim == 1:
+        targets = jnp.take(targets, (lengths.cumsum() - lengths)[:, None] + jnp.arange(len(targets)), mode="clip")
+    labels = jnp.where(jnp.arange(targets.shape[1]) < lengths[:, None], targets, blank)
+    losses = jax.vmap(_ctc_loss_of_one, (1, 0, 0, 0, None))(batched, labels, input_lengths.ravel(), lengths, blank)
+    if zero_infinity:
+        losses = jnp.where(losses == jnp.inf, 0, losses)
+    if reduction == "mean":
+        losses = losses / jnp.maximum(lengths, 1).astype(losses.dtype)
+    return _reduce(losses.reshape(log_probs.shape[1:-1]), reduction)
+
+
+def _ctc_loss_of_one(log_probs: Array, labels: Array, steps: Array, length: Array, blank: int) -> Array:
+    def total(terms: Array) -> Array:
+        is_possible = (terms != -jnp.inf).any(0)
+        return jnp.where(is_possible, jax.nn.logsumexp(jnp.where(is_possible, terms, 0), 0), -jnp.inf)
+
+    def advance(paths: Array, step: Array) -> tuple[Array, None]:
+        before = jnp.pad(paths, (2, 0), constant_values=-jnp.inf)
+        arrived = total(jnp.stack([paths, before[1:-1], jnp.where(may_skip, before[:-2], -jnp.inf)]))
+        return jnp.where(step < steps, arrived + log_probs[step, states], paths), None
+
+    states = jnp.full(2 * len(labels) + 1, blank).at[1::2].set(labels)
+    places, may_skip = jnp.arange(len(states)), states != jnp.roll(states, 2)
+    start = jnp.where(places == 0, 0, -jnp.inf).astype(log_probs.dtype)
+    paths, _ = jax.lax.scan(advance, start, jnp.arange(len(log_probs)))
+    return -total(jnp.where((places == 2 * length) | (places == 2 * length - 1), paths, -jnp.inf))

@@ -1,5 +1,6 @@
 """Resizing and reading images, on `jax.image` and `map_coordinates`."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -26,8 +27,11 @@ def _average_to(x: Array, sizes: Any) -> Array:
     return x
 
 
-def adaptive_avg_pool2d(x: Array, output_size: Any) -> Array:
-    return _average_to(x, [output_size] * 2 if isinstance(output_size, int) else output_size)
+def _adaptive_avg_pool(rank: int, x: Array, output_size: Any) -> Array:
+    return _average_to(x, [output_size] * rank if isinstance(output_size, int) else output_size)
+
+
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = (partial(_adaptive_avg_pool, n) for n in (1, 2, 3))
 
 
 def interpolate(

@@ -112,6 +112,43 @@ def scatter_add(x: Array, axis: int, index: Array, src: Array) -> Array:
     return jnp.atleast_1d(x).at[_places(axis, index)].add(_covering(index, src)).reshape(x.shape)
 
 
+def scatter_reduce(x: Array, axis: int, index: Array, src: Array, reduce: str, *, include_self: bool) -> Array:
+    start, places, values = jnp.atleast_1d(x), _places(axis, index), _covering(index, src)
+    if not include_self:
+        start = start.at[places].set({"prod": 1, "amax": -np.inf, "amin": np.inf}.get(reduce, 0))
+    if reduce == "prod":  # JAX differentiates a product only where no index repeats, so take one slice at a time.
+        *key, values = (jnp.moveaxis(each, axis, 0) for each in jnp.broadcast_arrays(*places, values))
+        for *at, factors in zip(*key, values, strict=True):
+            start = start.at[tuple(at)].multiply(factors, unique_indices=True)
+        return start.reshape(x.shape)
+    result: Array = getattr(start.at[places], {"amax": "max", "amin": "min"}.get(reduce, "add"))(values)
+    if reduce == "mean":
+        result /= jnp.maximum(jnp.full_like(start, include_self).at[places].add(1), 1)
+    return result.reshape(x.shape)
+
+
+def nonzero(x: Array, *, as_tuple: bool) -> Any:
+    return jnp.nonzero(x) if as_tuple else jnp.argwhere(x)
+
+
+def index_copy(x: Array, axis: int, index: Array, src: Array) -> Array:
+    key = (slice(None),) * (axis % max(x.ndim, 1)) + (index.ravel(),)
+    return jnp.atleast_1d(x).at[key].set(src).reshape(x.shape)
+
+
+def unfold(x: Array, axis: int, size: int, step: int) -> Array:
+    if not x.ndim:
+        return x[None][:size]
+    windows = np.arange(0, x.shape[axis] - size + 1, step)[:, None] + np.arange(size)
+    return jnp.moveaxis(jnp.take(x, windows, axis), axis % x.ndim + 1, -1)
+
+
+def pixel_shuffle(x: Array, upscale_factor: int) -> Array:
+    (*outer, channels, height, width), factor = x.shape, upscale_factor
+    blocks = x.reshape(*outer, channels // factor**2, factor, factor, height, width)
+    return jnp.moveaxis(blocks, (-4, -3), (-3, -1)).reshape(*blocks.shape[:-4], height * factor, width * factor)
+
+
 def index_select(x: Array, axis: int, index: Array) -> Array:
     return jnp.take(x, index.ravel(), axis) if x.ndim else x
 

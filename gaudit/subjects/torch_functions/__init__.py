@@ -11,14 +11,14 @@ import torch.nn.functional as F
 
 from gaudit.records.calls import CallList
 from gaudit.subjects.graph_runner import Framework, GraphRunner, functions_of
-from gaudit.subjects.torch_functions import arithmetic, constants, indexing, networks, padding, reductions, shapes
+from gaudit.subjects.torch_functions import arithmetic, constants, indexing, matrices, networks, padding, reductions, shapes
 from gaudit.subjects.torch_targets import Arguments, Target, Tensors
 from gaudit.subjects.torch_tensors import torch_dtype
 
 PYTORCH = Framework(
     name="PyTorch",
     module=torch,
-    table=functions_of(arithmetic, constants, indexing, networks, padding, reductions, shapes),
+    table=functions_of(arithmetic, constants, indexing, matrices, networks, padding, reductions, shapes),
     namespaces=(F, torch.linalg, torch, torch.special),
     dtype_named=torch_dtype,
     tensor_of=lambda values, dtype: torch.tensor(values, dtype=dtype),

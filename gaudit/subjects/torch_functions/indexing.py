@@ -7,6 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
+unfold = Tensor.unfold  # `F.unfold` is another function.
+
+
 def masked_fill(x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
     return torch.where(mask, value, x) if value.ndim else x.masked_fill(mask, value)
 
@@ -22,6 +25,10 @@ def scatter(x: Tensor, axis: int, index: Tensor, src: Tensor) -> Tensor:
 
 def scatter_add(x: Tensor, axis: int, index: Tensor, src: Tensor) -> Tensor:
     return x.scatter_add(axis, index, _covering(index, src))
+
+
+def scatter_reduce(x: Tensor, axis: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool) -> Tensor:
+    return x.scatter_reduce(axis, index, _covering(index, src), reduce, include_self=include_self)
 
 
 def gather_rows(table: Tensor, ids: Tensor) -> Tensor:

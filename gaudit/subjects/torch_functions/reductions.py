@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gaudit.records.errors import Unsupported
 from gaudit.subjects.call_settings import axes_of, softmax_axes
 
 Dtype = torch.dtype | None
@@ -155,3 +156,28 @@ def trace(x: Tensor, offset: int, axis1: int, axis2: int, dtype: Dtype) -> Tenso
     if x.ndim == 2 and offset == 0 and dtype is None and x.element_size() > 2:
         return torch.trace(x)
     return x.diagonal(offset, axis1, axis2).sum(-1, dtype=dtype)
+
+
+def _as_rows(x: Tensor, axis: Any, keepdims: bool) -> tuple[Tensor, list[int]]:
+    """Return `x` with the axes made one at the end, and the shape that reducing them gives."""
+    axes = axes_of(axis, x.ndim)
+    shape = [1 if each in axes else size for each, size in enumerate(x.shape) if keepdims or each not in axes]
+    return _merged(x, axes) if axes else x[..., None], shape
+
+
+def median(x: Tensor, axis: Any, out: None, overwrite_input: bool, keepdims: bool, *, lower: bool) -> Tensor:
+    """Of two middle values, `torch.median` takes the lower."""
+    rows, shape = _as_rows(x, axis, keepdims)
+    takes_one = lower or rows.shape[-1] % 2
+    if axis is None:
+        return (x.median() if takes_one else x.median() / 2 - (-x).median() / 2).reshape(shape)
+    return (rows.median(-1).values if takes_one else rows.quantile(0.5, -1)).reshape(shape)
+
+
+def quantile(
+    x: Tensor, q: Tensor, axis: Any, out: None, overwrite_input: bool, method: str, keepdims: bool, *, weights: Any
+) -> Tensor:
+    if method not in ("linear", "lower", "higher", "midpoint", "nearest"):
+        raise Unsupported(f"PyTorch's quantile has no method '{method}'")
+    rows, shape = _as_rows(x, axis, keepdims)
+    return rows.quantile(q.flatten(), -1, interpolation=method).reshape([*q.shape, *shape])

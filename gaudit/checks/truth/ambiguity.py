@@ -1,0 +1,110 @@
+"""The elements of a graph's outputs that its decompositions leave open, or leave without a derivative.
+
+They are found by experiment, since a graph may well use an open result in a way that does not depend on the choice.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gaudit.checks.comparison import finite
+from gaudit.checks.policy import FARTHER, GROSS, ILL_CONDITIONED, NEARBY, OFF_A_DEGENERACY
+from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.upstreams import Upstreams
+from gaudit.engine.decompositions import Open, eigenvalues, left_open, singular_values
+from gaudit.engine.replay import Replay
+from gaudit.engine.signs import TANGLED, differs, sign_labels
+from gaudit.records.dtypes import Array, Precision
+
+_WHY: dict[Open, str] = {
+    "eigenvalues": "the matrix has equal eigenvalues, where neither their order nor their vectors have a derivative",
+    "singular values": "the matrix has equal or zero singular values, where they and their vectors have no derivative",
+    "rank": "the columns of the matrix are not independent, so its factors are not unique and have no derivative",
+    "basis": "the spare vectors of a full decomposition may be any basis",
+    "signs": "they depend on the signs of the vectors of a decomposition, which the subject may choose otherwise",
+}
+
+
+class Ambiguity(NamedTuple):
+    """One cause, and what it leaves open. The masks are of the outputs, but for `spoilt`."""
+
+    node: int
+    why: str
+    values: Array  # Another implementation may rightly give other values.
+    slopes: Array  # These have no derivative. They include the `values`.
+    spoilt: Array | bool = False  # At a degenerate matrix, the components for which the chain rule divides 0 by 0.
+    bends: Array | None = None  # There too, how far each output is from linear: a row for each trial.
+
+    def upstreams_around(self, upstreams: Upstreams) -> Upstreams:
+        """Change each upstream as little as gives it a gradient. Equal eigenvalues have a smooth sum, for one."""
+        rows = upstreams.rows * ~self.values
+        for row in rows if (kinks := self.slopes & ~self.values).any() else ():
+            smooth = (weights for weights in (row[kinks], np.ones(kinks.sum())) if self._cancels(weights, kinks))
+            row[kinks] = next(smooth, 0.0)
+        return upstreams._replace(rows=rows)
+
+    def _cancels(self, weights: Array, kinks: Array) -> bool:
+        assert self.bends is not None
+        near, far = np.abs(self.bends[..., kinks] @ weights)
+        return not _is_bent(near, far, GROSS * np.abs(self.bends[1][:, kinks]) @ np.abs(weights)).any()
+
+
+def ambiguities(function: GraphFunction, precision: Precision, *, free_signs: bool) -> list[Ambiguity]:
+    """With `free_signs` the subject has signs of its own, which could be turned only where they are factors."""
+    graph, found = function.graph, []
+    for node in left_open(graph, "basis", "eigenvalues", "singular values", "rank"):
+        what = graph.nodes[node].params["what"]
+        if node not in function.forward_nodes or not graph.values[node].size:
+            continue
+        if what == "basis":
+            found.append(Ambiguity(node, _WHY[what], changed := _changed_by(function, node), changed))
+        elif (degenerate := _is_degenerate(graph.values[node], what, precision)).any():
+            found.append(_at_degeneracy(function, node, _WHY[what], degenerate, precision))
+    if free_signs and (nodes := left_open(graph, "signs")):
+        tangled = function.codomain.vector((each == TANGLED for each in sign_labels(graph, function.outputs)), bool)
+        found.append(Ambiguity(nodes[0], _WHY["signs"], tangled, tangled))
+    return [each for each in found if each.slopes.any() or each.bends is not None]
+
+
+def _changed_by(function: GraphFunction, node: int) -> Array:
+    others = np.random.default_rng(0).uniform(-1, 1, (2, *function.graph.values[node].shape[1:]))
+    outputs = Replay(function.graph, [node], function.outputs, hold=())({node: others})
+    return np.ravel(differs(function.codomain.pack(outputs, len(others)), function.value).any(0))
+
+
+def _is_degenerate(matrices: Array, what: Open, precision: Precision) -> Array:
+    """Mark the matrices in which rounding could close a gap, with two axes of size 1 in their place."""
+    values = eigenvalues.kernel(matrices) if what == "eigenvalues" else singular_values.kernel(matrices)
+    gaps = np.abs(np.diff(values) if what == "eigenvalues" else np.diff(values, append=0.0))
+    smallest = values[..., -1] if what == "rank" else gaps.min(-1, initial=np.inf)
+    return np.asarray(smallest <= _closest(precision) * np.abs(values).max(-1))[..., None, None]
+
+
+def _closest(precision: Precision) -> float:
+    return precision.accumulator_roundoff / ILL_CONDITIONED
+
+
+def _at_degeneracy(function: GraphFunction, node: int, why: str, degenerate: Array, precision: Precision) -> Ambiguity:
+    """Three steps that add up to zero cancel on a smooth function, and leave a kink or a jump."""
+    matrices = function.graph.values[node]
+    sizes = np.abs(finite(matrices)).max((-2, -1), keepdims=True)
+    sizes = np.where(sizes > 0, sizes, 1.0) * degenerate
+    replay, random = Replay(function.graph, [node], function.outputs), np.random.default_rng(0)
+
+    def bend(steps: Array) -> Array:
+        outputs = function.codomain.pack(replay({node: matrices + steps}), len(steps))
+        return np.asarray((outputs - function.value).sum(0))
+
+    trials = random.standard_normal((3, 3, *matrices.shape[1:]))
+    trials = (trials - trials.mean(1, keepdims=True)) * sizes * max(OFF_A_DEGENERACY, FARTHER * _closest(precision))
+    bends = np.array([[bend(distance * steps) for steps in trials] for distance in (1, FARTHER)])
+    (near, far), rounding = np.abs(bends), NEARBY * np.abs(finite(function.value)).max(initial=0.0)
+    slopes = _is_bent(near, far, rounding).any(0) & np.isfinite(function.value)
+    values = slopes & (near > far / 2).any(0)
+    spoilt = function.sources({node: np.broadcast_to(degenerate, matrices.shape)})
+    return Ambiguity(node, why, values, slopes, spoilt & function.sources_of_outputs(values), bends)
+
+
+def _is_bent(near: Array, far: Array, rounding: Array | float) -> Array:
+    """What is left of a smooth function shrinks with the square of the step, and a kink only with the step."""
+    return ~(near <= np.maximum(far / FARTHER**1.5, rounding))

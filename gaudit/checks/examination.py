@@ -114,6 +114,8 @@ class Examination:
     def run(self, ledger: Ledger) -> Truth:
         case = self.case
         truth, runs = self._audit(ledger, self.function, self.subject, self.upstreams.only_at(~self.is_detached))
+        if ledger.verdict == "inconclusive":
+            ledger.doubts = (*dict.fromkeys(each.why for each in truth.ambiguities if each.slopes.any()), *ledger.doubts)
         if not self.usual:
             own = runs if runs and runs.function.subject.has_forward else None
             flaws.check_nan_output(

@@ -181,8 +181,7 @@ def scatter_reduce(
 )
 def nonzero(x: Tensor, *, as_tuple: bool = True) -> Tensor | tuple[Tensor, ...]:
     """The indices of the elements that are not zero: a vector for each axis, or without `as_tuple` a row for each."""
-    if as_tuple and not x.ndim:
-        raise Refusal("a 0-d tensor has no axis to give indices for")
+    x = at_least_1d(x) if as_tuple else x
     places = positions_of(choices.to_bool(x))
     indices = take_rows(as_tensor(np.indices(x.shape).reshape(x.ndim, x.size).T), places)
     return tuple(indices[:, axis] for axis in range(x.ndim)) if as_tuple else indices

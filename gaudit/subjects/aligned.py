@@ -16,7 +16,8 @@ class Aligned(Subject):
     """A vector that is negated gets a negated upstream too, so the gradient is that of the graph's own function."""
 
     def __init__(self, inner: Subject, problem: Problem) -> None:
-        self.inner, self.problem = inner, problem._replace(case=problem.case._replace(loss=None))
+        self.inner = inner
+        self.problem = Problem(problem.case._replace(loss=None), problem.dtype, {name: problem.inputs.get(name) for name in problem.order})
         self.sets_threads, self.can_stay_wide, self.signature = inner.sets_threads, inner.can_stay_wide, inner.signature
 
     def run(self, request: Request) -> Response:

@@ -18,7 +18,7 @@ from gaudit.checks.progress import announce
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Graph
-from gaudit.engine.graph import Role
+from gaudit.engine.decompositions import exponential
 from gaudit.records.dtypes import Precision
 from gaudit.records.errors import Refusal, SubjectError, Unsupported
 from gaudit.records.findings import Finding
@@ -28,6 +28,7 @@ Outcome: TypeAlias = Literal["passed", "had no verdict", "refused"]
 
 # With a repeated index it is not defined which write wins, and frameworks differ.
 _OVERWRITING = ("scatter", "setitem", "index_copy")
+_INVERTING = ("solve", "cholesky", "log_abs_det")
 
 
 def hunt(ledger: Ledger, usual: Examination, truth: Truth) -> None:
@@ -63,6 +64,8 @@ def _audit_at(edge: Edge, ledger: Ledger, usual: Examination, truth: Truth) -> N
     recording = record(problem) if usual.recording else None
     if recording and _is_ill_conditioned(recording.graph, usual.policy.precision):
         raise Refusal("a matrix is singular to within rounding")
+    if recording and _overflows_in_a_matrix(recording.graph, usual.policy.precision):
+        raise Refusal("the exponential of a matrix overflows")
     examination = Examination(problem, recording, usual.parties, truth, edge.upstream_layout)
     if edge.masks_upstream:
         random = examination.upstreams.rows[-1]
@@ -114,9 +117,15 @@ def _is_ill_conditioned(graph: Graph, precision: Precision) -> bool:
     inverted = (
         graph.values[args[0]]
         for primitive, args, _, _ in graph.nodes
-        if primitive and primitive.role is Role.FACTORS and primitive.name not in ("det", "matrix_exp")
+        if primitive and primitive.name in _INVERTING
     )
     limit = ILL_CONDITIONED / precision.roundoff
     return any(
         matrix.size and not (np.isfinite(matrix).all() and np.linalg.cond(matrix).max() < limit) for matrix in inverted
     )
+
+
+def _overflows_in_a_matrix(graph: Graph, precision: Precision) -> bool:
+    """Kernels square a matrix to get its exponential, so that one infinite element spoils all the others."""
+    results = (graph.values[at] for at, node in enumerate(graph.nodes) if node.primitive is exponential)
+    return any(not (np.abs(result) <= precision.largest).all() for result in results)

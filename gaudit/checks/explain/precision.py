@@ -95,11 +95,11 @@ def _spoilt(
     for index, narrow in zip(function.outputs, outputs, strict=True):
         if (found := harm(function.graph.values[index], narrow, precision)) and not found.is_finite:
             yield None, index, found
-    parts = function.domain.slices.items()
-    for (name, part), index, narrow in zip(parts, function.gradient_nodes, gradients, strict=True):
+    parts, projected = function.domain.slices.items(), function.pack_gradients(gradients)[0]
+    for (name, part), index in zip(parts, function.gradient_nodes, strict=True):
         exact = truth.gradients[row, part]
         exact = exact if judged[part].all() else np.where(judged[part], exact, np.nan)
-        found = harm(exact, narrow.reshape(-1), precision)
+        found = harm(exact, projected[part], precision)
         if found and (name in with_digits or not found.is_finite):
             yield name, index, found
 

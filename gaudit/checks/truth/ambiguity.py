@@ -21,7 +21,7 @@ _WHY: dict[Open, str] = {
     "singular values": "the matrix has equal or zero singular values, where they and their vectors have no derivative",
     "rank": "the columns of the matrix are not independent, so its factors are not unique and have no derivative",
     "basis": "the spare vectors of a full decomposition may be any basis",
-    "signs": "they depend on the signs of the vectors of a decomposition, which the subject may choose otherwise",
+    "signs": "the output depends on the signs of the vectors of a decomposition, which the subject may choose otherwise",
 }
 
 
@@ -91,14 +91,15 @@ def _at_degeneracy(function: GraphFunction, node: int, why: str, degenerate: Arr
     sizes = np.where(sizes > 0, sizes, 1.0) * degenerate
     replay, random = Replay(function.graph, [node], function.outputs), np.random.default_rng(0)
 
-    def bend(steps: Array) -> Array:
-        outputs = function.codomain.pack(replay({node: matrices + steps}), len(steps))
-        return np.asarray((outputs - function.value).sum(0))
+    def changes_by(steps: Array) -> Array:
+        return np.asarray(function.codomain.pack(replay({node: matrices + steps}), len(steps)) - function.value)
 
     trials = random.standard_normal((3, 3, *matrices.shape[1:]))
     trials = (trials - trials.mean(1, keepdims=True)) * sizes * max(OFF_A_DEGENERACY, FARTHER * _closest(precision))
-    bends = np.array([[bend(distance * steps) for steps in trials] for distance in (1, FARTHER)])
-    (near, far), rounding = np.abs(bends), NEARBY * np.abs(finite(function.value)).max(initial=0.0)
+    changes = np.array([[changes_by(distance * steps) for steps in trials] for distance in (1, FARTHER)])
+    bends = changes.sum(2)
+    near, far = np.abs(bends)
+    rounding = NEARBY * np.abs(finite(function.value + changes)).max(initial=0.0)
     slopes = _is_bent(near, far, rounding).any(0) & np.isfinite(function.value)
     values = slopes & (near > far / 2).any(0)
     spoilt = function.sources({node: np.broadcast_to(degenerate, matrices.shape)})

@@ -57,7 +57,7 @@ def establish(
     if not np.isfinite(function.value).all():
         truth = set_aside(_behind_non_finite_outputs(function, is_broken | ~gradients.any(0)))
     for each in ambiguities:
-        unfed = function.sources_of_outputs(each.slopes) & ~gradients.any(0)
+        unfed = function.sources_of_outputs(each.slopes & ~upstreams.rows.any(0)) & ~gradients.any(0)
         truth = set_aside(Gap(Rule.NOT_UNIQUE, unfed | each.spoilt, each.why, each.node))
     announce("kinks")
     if isinstance(function, GraphFunction):

@@ -19,7 +19,7 @@ one, with examples and the other names that its arguments go by.
 - A function has NumPy's meaning and signature where NumPy has it, and otherwise PyTorch's.
 - At a kink or a tie, the engine's gradient is PyTorch's. A subject may give any valid one.
 
-`var`, `std`, `repeat`, `pad`, `split` and `norm` follow NumPy, and so differ from PyTorch's of the same names:
+These follow NumPy, and so differ from PyTorch's of the same names:
 
 | call | here and in NumPy | in PyTorch | for PyTorch's meaning, write |
 |---|---|---|---|
@@ -28,11 +28,17 @@ one, with examples and the other names that its arguments go by.
 | `pad(x, (1, 2))` | pads every axis | pads the last axis | `F.pad(x, (1, 2))` |
 | `split(x, 2)` | gives 2 parts | gives parts of size 2 | `torch.split(x, 2)` |
 | `norm(x, 2)` of a matrix | the largest singular value | the length of all its elements | `norm(x, p=2)` |
+| `median(x)` of an even count | the mean of the middle two | the lower one | `torch.median(x)` |
+| `nonzero(x)` | a vector for each axis | a row for each element | `torch.nonzero(x)` |
+| `cross(a, b)` | along the last axis | along the first of size 3 | `torch.cross(a, b)` |
+
+The signs of the vectors of `eigh`, `svd` and `qr` are gaudit's own, and [a subject may give others](method.md#decompositions).
 
 Code can often be pasted as it is:
 
 - A name may have `np.`, `jnp.`, `math.`, `torch.` or `F.` in front. After the last two, `var`, `std`, `pad`, `split`,
-  `norm`, `max` and `min` take PyTorch's arguments and defaults. `max`, `min`, `sort` and `topk` never give indices.
+  `norm`, `median`, `nonzero`, `cross`, `max` and `min` take PyTorch's arguments and defaults. `max`, `min`, `median`,
+  `sort` and `topk` never give indices. `F.unfold` and `torch.svd` are other functions than those here, and are refused.
 - `len`, `range`, `int`, `float`, `array` and `tensor` work, and so do the methods `size`, `dim`, `numel`, `t`, `clone`,
   `copy`, `contiguous`, `view_as`, `expand_as`, `clamp_min`, `clamp_max`, and casts such as `x.float()`.
 - An argument that is not listed below is refused by name, unless it does nothing, as in `inplace=False`.

@@ -115,7 +115,10 @@ class Examination:
         case = self.case
         truth, runs = self._audit(ledger, self.function, self.subject, self.upstreams.only_at(~self.is_detached))
         if ledger.verdict == "inconclusive":
-            ledger.doubts = (*dict.fromkeys(each.why for each in truth.ambiguities if each.slopes.any()), *ledger.doubts)
+            ledger.doubts = (
+                *dict.fromkeys(each.why for each in truth.ambiguities if each.slopes.any()),
+                *ledger.doubts,
+            )
         if not self.usual:
             own = runs if runs and runs.function.subject.has_forward else None
             flaws.check_nan_output(
@@ -167,8 +170,7 @@ class Examination:
             gradients, context = own.gradients, Context(own, own.absent)
         else:
             assert isinstance(function, GraphFunction)
-            free_signs = bool(subject and subject.subject.has_forward and self.case.subject and self.case.subject.target)
-            for each in (open_ends := ambiguities(function, policy.precision, free_signs=free_signs)):
+            for each in (open_ends := ambiguities(function, policy.precision, self._nodes_of_a_kernel())):
                 upstreams = each.upstreams_around(upstreams)
             function.differentiate(upstreams.rows[-1])
             own, gradients, context = None, function.gradients(upstreams.rows), Context(None, function.absent)
@@ -193,6 +195,13 @@ class Examination:
         else:
             ledger.merge(compared)
         return truth, runs
+
+    def _nodes_of_a_kernel(self) -> list[int]:
+        """The graph's results, before any loss, if the subject computes them by code of its own."""
+        subject, stated = self.parties.subject, self.case.subject
+        if not (self.recording and subject and subject.has_forward and stated and stated.target):
+            return []
+        return [each.index for each in self.recording.before_loss.values() if each.graph]
 
     def _verify(self, ledger: Ledger, truth: Truth, context: Context, compared: Ledger, runs: Runs | None) -> None:
         """Difference the truth. Where that refutes it, the comparison with it says nothing about the subject."""

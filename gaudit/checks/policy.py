@@ -15,7 +15,10 @@ class Rule(Enum):
     NON_FINITE_INPUT = "sets aside", "The input is not finite there."
     NON_FINITE_OUTPUT = "sets aside", "The component feeds an output that is not finite, or overflows the dtype."
     JUMP = "sets aside", "The output jumps there, so it has no derivative."
-    NOT_UNIQUE = "sets aside", "A decomposition leaves the output open, as at equal eigenvalues, or without a derivative."
+    NOT_UNIQUE = (
+        "sets aside",
+        "A decomposition leaves the output open, as at equal eigenvalues, or without a derivative.",
+    )
     POLE = "sets aside", "At an edge, the slope is not bounded there, so no finite gradient is right."
     FAULTY_TRUTH = "sets aside", "The gradient of the graph or reference is itself not finite there."
     BEYOND_RANGE = "sets aside", "The true value is too large for the dtype."

@@ -161,7 +161,9 @@ exponential = _factoring("matrix_exp", _exponential, _exponential_rule)
 log_abs_det = _factoring("log_abs_det", lambda a: np.linalg.slogdet(a).logabsdet, _log_abs_det_rule)
 sign_of_det = Primitive("sign_of_det", Role.CHOOSES, _of_finite(lambda a: np.linalg.slogdet(a).sign))
 # Columns that complete orthonormal ones to a square.
-complement = Primitive("complement", Role.FREEZES, _of_finite(lambda q: np.linalg.qr(q, "complete").Q[..., q.shape[-1] :]))
+complement = Primitive(
+    "complement", Role.FREEZES, _of_finite(lambda q: np.linalg.qr(q, "complete").Q[..., q.shape[-1] :])
+)
 
 # leaves_open(x, what=) is x. It shows the checks where another implementation may rightly differ.
 leaves_open = Primitive("leaves_open", Role.MOVES, lambda x, what: x, [lambda g, y, x, what: g], elementwise=True)

@@ -6,22 +6,17 @@ import numpy as np
 
 from gaudit.engine import Tensor, as_tensor
 from gaudit.engine.choices import equal
-from gaudit.engine.elementwise import logaddexp, where
+from gaudit.engine.elementwise import where
 from gaudit.engine.memory import reserve
 from gaudit.engine.movement import broadcast_to, cumsum, pad
 from gaudit.engine.rows import WrongKind, as_index, take_along_last, take_rows
 from gaudit.functions.axes import ravel
 from gaudit.functions.losses import Reduction, reduce_losses
 from gaudit.functions.registry import function, sample
+from gaudit.functions.scans import add_logs
 from gaudit.records.errors import Refusal
 
 _NEVER = -math.inf
-
-
-def _either(a: Tensor, b: Tensor) -> Tensor:
-    """`logaddexp`, with a gradient of zero where neither can happen."""
-    neither = equal(a, _NEVER) & equal(b, _NEVER)
-    return where(neither, _NEVER, logaddexp(where(neither, 0.0, a), b))
 
 
 def _lengths(name: str, lengths: Tensor, batch: int, most: int) -> Tensor:
@@ -62,11 +57,11 @@ def _log_likelihoods(log_probs: Tensor, states: Tensor, steps: Tensor, lengths: 
     paths = broadcast_to(where(np.arange(states.shape[1]) == 0, 0.0, _NEVER), states.shape)
     for step in range(shape[0]):
         before = pad(paths, [(2, 0)], _NEVER)
-        arrived = _either(_either(paths, before[:, 1:-1]), where(must_wait, _NEVER, before[:, :-2]))
+        arrived = add_logs(add_logs(paths, before[:, 1:-1]), where(must_wait, _NEVER, before[:, :-2]))
         is_running = steps > step
         paths = where(is_running, arrived + where(is_running, emitted[step], 0.0), paths)
     ends = take_along_last(pad(paths, [(1, 0)], _NEVER), 2 * lengths + np.arange(2))
-    return _either(ends[:, :1], ends[:, 1:])
+    return add_logs(ends[:, :1], ends[:, 1:])
 
 
 _PADDED = {"value": [[1, 1, 2], [3, 0, 0]], "dtype": "int64"}

@@ -140,7 +140,9 @@ def _extremes_by_place(values: Tensor, places: Tensor, counts: Tensor, count: in
         for more in ("", ", include_self=False")
     ),
     *(
-        sample(f"scatter_reduce(x, 0, [0, 0, 1, 1], src, reduce='{reduce}')", x={"value": [2, 3, 0]}, src=_TIES_AND_ZEROS)
+        sample(
+            f"scatter_reduce(x, 0, [0, 0, 1, 1], src, reduce='{reduce}')", x={"value": [2, 3, 0]}, src=_TIES_AND_ZEROS
+        )
         for reduce in ("prod", "amax", "amin")
     ),
 )

@@ -1,9 +1,10 @@
 """Running sums, products and extremes, and sorting."""
 
+import math
 from typing import Literal
 
 from gaudit.engine import Tensor, choices, movement
-from gaudit.engine.elementwise import logaddexp
+from gaudit.engine.elementwise import logaddexp, where
 from gaudit.engine.rows import take_along_last
 from gaudit.functions.axes import along, at_least_1d, doublings
 from gaudit.functions.piecewise import as_float, as_number, cast_if_given
@@ -39,6 +40,12 @@ def cumprod(x: Tensor, axis: int | None = None, dtype: str | None = None, out: N
     return cast_if_given(along(at_least_1d(cast_if_given(x, dtype)), axis, running_product), dtype)
 
 
+def add_logs(a: Tensor, b: Tensor) -> Tensor:
+    """`logaddexp`, with a gradient of zero where both are -inf."""
+    neither = choices.equal(a, -math.inf) & choices.equal(b, -math.inf)
+    return where(neither, -math.inf, logaddexp(where(neither, 0.0, a), b))
+
+
 @function(*_along_axes("logcumsumexp"))
 def logcumsumexp(x: Tensor, axis: int) -> Tensor:
     """`log(cumsum(exp(x)))` along the axis, without overflow."""
@@ -46,7 +53,7 @@ def logcumsumexp(x: Tensor, axis: int) -> Tensor:
     def running(rows: Tensor) -> Tensor:
         # No one shift suits every prefix, so they are joined in pairs. Each round doubles the reach.
         for reach in doublings(rows.shape[-1]):
-            rows = movement.concat([rows[..., :reach], logaddexp(rows[..., reach:], rows[..., :-reach])], -1)
+            rows = movement.concat([rows[..., :reach], add_logs(rows[..., reach:], rows[..., :-reach])], -1)
         return rows
 
     return along(as_float(x), axis, running)

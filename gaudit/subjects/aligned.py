@@ -17,7 +17,9 @@ class Aligned(Subject):
 
     def __init__(self, inner: Subject, problem: Problem) -> None:
         self.inner = inner
-        self.problem = Problem(problem.case._replace(loss=None), problem.dtype, {name: problem.inputs.get(name) for name in problem.order})
+        self.problem = Problem(
+            problem.case._replace(loss=None), problem.dtype, {name: problem.inputs.get(name) for name in problem.order}
+        )
         self.sets_threads, self.can_stay_wide, self.signature = inner.sets_threads, inner.can_stay_wide, inner.signature
 
     def run(self, request: Request) -> Response:

@@ -1,4 +1,4 @@
-# Where JAX 0.10 on the CPU gives NaN although there is a valid gradient. Each comment shows it without gaudit.
+# Where JAX 0.10 on the CPU gives NaN or a wrong slope although there is a valid gradient. Each comment shows it without gaudit.
 subject: jax
 cases:
   #   jax.grad(jnp.linalg.norm)(jnp.zeros(3))  # NaN, where any vector no longer than 1 would do
@@ -12,3 +12,22 @@ cases:
     inputs: {x: [1, 1, 1]}
     graph: std(x)
     xfail: the infinite slope of the root meets a zero
+
+  #   jax.grad(jax.scipy.special.digamma)(-20.5)  # -0.048, not 9.82
+  - name: digamma far below zero
+    inputs: {x: [-20.5]}
+    graph: digamma(x)
+    xfail: the slope leaves out the poles
+
+  #   jax.grad(jnp.sinc)(3e-20)  # Off by many orders of magnitude from -1e-19
+  - name: sinc next to zero
+    inputs: {x: [1e-20, 2e-20, 3e-20, 5e-20, 7e-20]}
+    graph: sinc(x)
+    xfail: two terms of size 1 / x cancel
+
+  #   jax.grad(jax.grad(jnp.i0))(0.0)  # Not 0.5
+  - name: i0 at zero, to second order
+    inputs: {x: [0]}
+    graph: i0(x)
+    order: 2
+    xfail: it is built from abs(x)

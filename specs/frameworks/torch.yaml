@@ -35,3 +35,51 @@ cases:
     dtype: float32
     threads: [1, 7]
     xfail: each thread adds up its own share, so the order of the sum changes
+
+  #   x = torch.tensor(1.0, dtype=torch.float64, requires_grad=True)
+  #   torch.digamma(x).backward()
+  #   x.grad.item() - math.pi**2 / 6  # 8e-10
+  - name: digamma in float64
+    inputs: {x: {shape: [3, 4], range: [0.25, 6]}}
+    graph: digamma(x)
+    xfail: the slope is a series that ends after nine digits
+
+  #   a = torch.ones(1, 3, requires_grad=True)
+  #   torch.cdist(a, torch.zeros(1, 3), p=math.inf).backward()
+  #   a.grad  # [1, 1, 1], which must add up to 1
+  - name: cdist in the maximum norm at a tie
+    inputs: {a: [[1, 1, 1]], b: [[0, 0, 0]]}
+    graph: cdist(a, b, p=inf)
+    xfail: each tied coordinate gets the whole gradient
+
+  #   src = torch.ones(1, requires_grad=True)
+  #   torch.ones(1).scatter_reduce(0, torch.tensor([0]), src, "amax", include_self=False).backward()
+  #   src.grad  # 0.5, although the result is src
+  - name: scatter_reduce where the excluded value equals the result
+    inputs: {x: [1], src: [1]}
+    graph: scatter_reduce(x, 0, [0], src, "amax", include_self=False)
+    xfail: the value that is left out is still counted among the ties
+
+  #   q = torch.tensor(0.5, requires_grad=True)
+  #   torch.quantile(torch.tensor([0.0, 1.0, 2.0]), q).backward()
+  #   q.grad  # 0, although the result is 2 * q
+  - name: quantile by a share that meets an element
+    inputs: {x: [0, 1, 2], q: [0.5]}
+    graph: quantile(x, q)
+    xfail: it interpolates between that element and itself
+
+  #   a = torch.tensor([[2.0, 0.0], [0.0, 0.5]], requires_grad=True)
+  #   torch.linalg.pinv(a, rtol=0.3)[0, 1].backward()
+  #   a.grad[1, 0]  # 0.25, where differences give 0.267
+  - name: pinv that drops a singular value
+    inputs: {a: [[2, 0], [0, 0.5]]}
+    graph: pinv(a, rtol=0.3)
+    xfail: the formula holds only if what is dropped is zero
+
+  #   x = torch.zeros(1, 2, requires_grad=True)
+  #   torch.nn.functional.ctc_loss(x, torch.tensor([1]), [1], [1]).backward()
+  #   x.grad  # [1, 0], although the loss is -x[0, 1]
+  - name: ctc_loss by its log-probabilities
+    inputs: {x: [[0, 0]]}
+    graph: ctc_loss(x, [1], 1, 1)
+    xfail: it adds exp(x), which cancels only in the backward pass of a log_softmax

@@ -11,6 +11,7 @@ from gaudit.checks import policy
 from gaudit.checks.policy import Rule
 from gaudit.engine.graph import PRIMITIVES
 from tests.checks.support import audited, numpy_subject, torch_subject
+from tests.checks.test_ambiguity import other_svd
 from tests.checks.test_spoilt import Spoil
 
 INF, NAN = float("inf"), float("nan")
@@ -63,6 +64,7 @@ CASES = {
     Rule.NON_FINITE_INPUT: in_numpy("exp(x)", [1, -INF, 2], np.exp, lambda x: np.exp(x) * x / x),
     Rule.NON_FINITE_OUTPUT: in_numpy("log(x)", [1, 0, 2], np.log, lambda x: 1 / x),
     Rule.JUMP: in_numpy("floor(x) + x * x", [1, 0.5], lambda x: np.floor(x) + x * x, lambda x: 2 * x + 9 * (x == 1)),
+    Rule.NOT_UNIQUE: in_torch(other_svd, {"shape": [4, 2]}, "svd(x)"),
     Rule.POLE: in_numpy("sqrt(x)", spread(4, 0, 2), np.sqrt, lambda x: 0.5 / np.sqrt(x), edges=True),
     Rule.FAULTY_TRUTH: in_numpy(
         "where(x > 0, sqrt(x), 0)", [-1, 4], lambda x: np.sqrt(x.clip(0)), lambda x: (x > 0) / 4

@@ -43,6 +43,9 @@ ON_BOTH = names_in("""
     scaled_dot_product_attention scatter scatter_add selu setitem sigmoid sign silu sin sinh softmax softplus solve sort
     split sqrt square squeeze stack std stop_gradient sub sum tan tanh tile topk trace transpose tril triu unsqueeze var
     where xlogy zeros zeros_like
+    adaptive_avg_pool1d adaptive_avg_pool3d cdist conv_transpose3d cross ctc_loss digamma eigh eigvalsh erfinv i0
+    index_copy lgamma logcumsumexp logit matrix_exp median nonzero pinv pixel_shuffle qr quantile scatter_reduce sinc
+    slogdet solve_triangular svd svdvals unfold
 """)
 # The calls that a twin cannot make, as text in a sample of its function. Nothing else may be skipped.
 LACKS = {
@@ -151,7 +154,9 @@ def test_every_sample(kind, sample):
             on_subject(kind, recording)
         return
     # Even in float64, PyTorch gives hardsigmoid the float32 nearest to 1/6 as its slope, and digamma's has nine digits.
-    slope_tolerance = 1e-7 if kind == "torch" and any(each in sample.graph for each in ("hardsigmoid", "digamma")) else 1e-10
+    slope_tolerance = (
+        1e-7 if kind == "torch" and any(each in sample.graph for each in ("hardsigmoid", "digamma")) else 1e-10
+    )
     assert_same_as_engine(recording, *RUN[kind](recording), slope_tolerance)
 
 

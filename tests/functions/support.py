@@ -26,7 +26,10 @@ SAMPLES = [
 
 NUMPY = {
     **{name: getattr(np, name) for name in np.__all__ if callable(getattr(np, name))},
-    **{name: getattr(np.linalg, name) for name in ("norm", "inv", "solve", "det", "cholesky", "eigvalsh", "svdvals", "slogdet")},
+    **{
+        name: getattr(np.linalg, name)
+        for name in ("norm", "inv", "solve", "det", "cholesky", "eigvalsh", "svdvals", "slogdet")
+    },
 } | {"sub": np.subtract, "mul": np.multiply, "div": np.divide, "neg": np.negative, "inf": np.inf, "pi": np.pi}
 PYTORCH_ONLY = re.compile(r"\b(dim|keepdim|alpha|rounding_mode|descending|p|interpolation)=|\.permute\(|torch\.")
 

@@ -45,6 +45,8 @@ TAILS = {
     "reciprocal(x)": (lambda x: 1 / x, [1e-150, 1e150]),
     "logaddexp(x, 3)": (lambda x: mp.log(mp.exp(x) + mp.exp(3)), [1e4, -300]),
     "logsumexp(stack([x, 1e4]))": (lambda x: mp.log(mp.exp(x) + mp.exp(10000)), [1e4, 1e4 - 50, 2e4]),
+    "logcumsumexp([0, x, 1e4], 0)[1]": (softplus, [-50, -700, 1e3]),
+    "ctc_loss([[x, 0], [0, -1e3]], [1], 2, 1)": (lambda x: -mp.log(1 + (1 + mp.exp(x)) / mp.exp(1000)), [900, 2e3]),
     "softmax(stack([x, 1e4]), 0)[0]": (lambda x: sigmoid(x - 10000), [1e4, 1e4 - 300]),
     "log_softmax(stack([x, 1e4]), 0)[0]": (lambda x: -softplus(10000 - x), [1e4, -1e4]),
     "log_softmax(stack([x, 0, -3]), 0)[0]": (lambda x: x - mp.log(mp.exp(x) + 1 + mp.exp(-3)), [5, 8, 30, 50, 700]),

@@ -115,9 +115,7 @@ def edges_for(examination: Examination) -> Iterator[Edge]:
 def _is_ill_conditioned(graph: Graph, precision: Precision) -> bool:
     """Whether a matrix that must be inverted is singular to within rounding, so that no answer would be wrong."""
     inverted = (
-        graph.values[args[0]]
-        for primitive, args, _, _ in graph.nodes
-        if primitive and primitive.name in _INVERTING
+        graph.values[args[0]] for primitive, args, _, _ in graph.nodes if primitive and primitive.name in _INVERTING
     )
     limit = ILL_CONDITIONED / precision.roundoff
     return any(

@@ -184,7 +184,9 @@ def notes_on_gaps(truth: Truth) -> Iterator[Finding]:
     for each in truth.ambiguities:
         if count := int(np.count_nonzero(each.slopes)):
             assert isinstance(function, GraphFunction)
-            message = f"{count:,} of the {each.slopes.size:,} elements of the outputs are not checked one by one: {each.why}"
+            message = (
+                f"{count:,} of the {each.slopes.size:,} elements of the outputs are not checked one by one: {each.why}"
+            )
             yield origins.finding_at(function.graph.nodes[each.node].origin, "unchecked", "note", message, None)
     if truth.detached:
         message = (

@@ -3,6 +3,8 @@
 They are found by experiment, since a graph may well use an open result in a way that does not depend on the choice.
 """
 
+from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +14,9 @@ from gaudit.checks.policy import FARTHER, GROSS, ILL_CONDITIONED, NEARBY, OFF_A_
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.upstreams import Upstreams
 from gaudit.engine.decompositions import Open, eigenvalues, left_open, singular_values
-from gaudit.engine.replay import Replay
-from gaudit.engine.signs import TANGLED, differs, sign_labels
+from gaudit.engine.graph import Role
+from gaudit.engine.replay import SMOOTH, Replay
+from gaudit.engine.signs import TANGLED, differs, here_and_aside, sign_labels
 from gaudit.records.dtypes import Array, Precision
 
 _WHY: dict[Open, str] = {
@@ -49,8 +52,8 @@ class Ambiguity(NamedTuple):
         return not _is_bent(near, far, GROSS * np.abs(self.bends[1][:, kinks]) @ np.abs(weights)).any()
 
 
-def ambiguities(function: GraphFunction, precision: Precision, *, free_signs: bool) -> list[Ambiguity]:
-    """With `free_signs` the subject has signs of its own, which could be turned only where they are factors."""
+def ambiguities(function: GraphFunction, precision: Precision, of_kernel: Sequence[int]) -> list[Ambiguity]:
+    """`of_kernel` are the nodes that a kernel computes with signs of its own. Only factors among those can be turned."""
     graph, found = function.graph, []
     for node in left_open(graph, "basis", "eigenvalues", "singular values", "rank"):
         what = graph.nodes[node].params["what"]
@@ -60,16 +63,23 @@ def ambiguities(function: GraphFunction, precision: Precision, *, free_signs: bo
             found.append(Ambiguity(node, _WHY[what], changed := _changed_by(function, node), changed))
         elif (degenerate := _is_degenerate(graph.values[node], what, precision)).any():
             found.append(_at_degeneracy(function, node, _WHY[what], degenerate, precision))
-    if free_signs and (nodes := left_open(graph, "signs")):
+    nodes = left_open(graph, "signs")
+    if nodes and any((each == TANGLED).any() for each in sign_labels(graph, of_kernel)):
         tangled = function.codomain.vector((each == TANGLED for each in sign_labels(graph, function.outputs)), bool)
         found.append(Ambiguity(nodes[0], _WHY["signs"], tangled, tangled))
     return [each for each in found if each.slopes.any() or each.bends is not None]
 
 
+def _outputs_given(function: GraphFunction, node: int, values: Array, hold: Collection[Role] = ()) -> Array:
+    """The outputs with other values at a node: a row at the case's inputs, and one beside them."""
+    changes = here_and_aside(function.graph) | {node: values}
+    return function.codomain.pack(Replay(function.graph, changes, function.outputs, hold)(changes), 2)
+
+
 def _changed_by(function: GraphFunction, node: int) -> Array:
-    others = np.random.default_rng(0).uniform(-1, 1, (2, *function.graph.values[node].shape[1:]))
-    outputs = Replay(function.graph, [node], function.outputs, hold=())({node: others})
-    return np.ravel(differs(function.codomain.pack(outputs, len(others)), function.value).any(0))
+    recorded = function.graph.values[node]
+    other = np.random.default_rng(0).uniform(-1, 1, recorded.shape)
+    return differs(_outputs_given(function, node, other), _outputs_given(function, node, recorded))
 
 
 def _is_degenerate(matrices: Array, what: Open, precision: Precision) -> Array:
@@ -89,18 +99,14 @@ def _at_degeneracy(function: GraphFunction, node: int, why: str, degenerate: Arr
     matrices = function.graph.values[node]
     sizes = np.abs(finite(matrices)).max((-2, -1), keepdims=True)
     sizes = np.where(sizes > 0, sizes, 1.0) * degenerate
-    replay, random = Replay(function.graph, [node], function.outputs), np.random.default_rng(0)
-
-    def changes_by(steps: Array) -> Array:
-        return np.asarray(function.codomain.pack(replay({node: matrices + steps}), len(steps)) - function.value)
-
-    trials = random.standard_normal((3, 3, *matrices.shape[1:]))
-    trials = (trials - trials.mean(1, keepdims=True)) * sizes * max(OFF_A_DEGENERACY, FARTHER * _closest(precision))
-    changes = np.array([[changes_by(distance * steps) for steps in trials] for distance in (1, FARTHER)])
-    bends = changes.sum(2)
+    steps = np.random.default_rng(0).standard_normal((3, 2, *matrices.shape[1:]))
+    steps = (steps - steps.mean(0)) * sizes * max(OFF_A_DEGENERACY, FARTHER * _closest(precision))
+    outputs = partial(_outputs_given, function, node, hold=SMOOTH)
+    centre = outputs(matrices)
+    around = np.array([[outputs(matrices + distance * step) for step in steps] for distance in (1, FARTHER)])
+    bends = np.where(np.isfinite(centre), (around - centre).sum(1), 0.0)
     near, far = np.abs(bends)
-    rounding = NEARBY * np.abs(finite(function.value + changes)).max(initial=0.0)
-    slopes = _is_bent(near, far, rounding).any(0) & np.isfinite(function.value)
+    slopes = _is_bent(near, far, NEARBY * np.abs(finite(around)).max(initial=0.0)).any(0)
     values = slopes & (near > far / 2).any(0)
     spoilt = function.sources({node: np.broadcast_to(degenerate, matrices.shape)})
     return Ambiguity(node, why, values, slopes, spoilt & function.sources_of_outputs(values), bends)

@@ -10,7 +10,16 @@ import jax.scipy.special
 
 from gaudit.records.dtypes import numpy_dtype
 from gaudit.subjects.graph_runner import Framework, functions_of
-from gaudit.subjects.jax_functions import arithmetic, convolution, losses, matrices, networks, pooling, resampling, shapes
+from gaudit.subjects.jax_functions import (
+    arithmetic,
+    convolution,
+    losses,
+    matrices,
+    networks,
+    pooling,
+    resampling,
+    shapes,
+)
 
 JAX = Framework(
     name="JAX",

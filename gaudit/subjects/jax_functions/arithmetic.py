@@ -100,7 +100,11 @@ def logit(x: Array, eps: float | None) -> Array:
 
 def median(x: Array, axis: Any, out: None, overwrite_input: bool, keepdims: bool, *, lower: bool) -> Array:
     axes = axes_of(axis, x.ndim) if x.ndim else None
-    return jnp.quantile(x, 0.5, axes, method="lower", keepdims=keepdims) if lower else jnp.median(x, axes, keepdims=keepdims)
+    return (
+        jnp.quantile(x, 0.5, axes, method="lower", keepdims=keepdims)
+        if lower
+        else jnp.median(x, axes, keepdims=keepdims)
+    )
 
 
 def quantile(

@@ -112,6 +112,7 @@ def ctc_loss(
     return _reduce(losses.reshape(log_probs.shape[1:-1]), reduction)
 
 
+@jax.jit  # Else its loop would be compiled anew at each call.
 def _ctc_loss_of_one(log_probs: Array, labels: Array, steps: Array, length: Array, blank: int) -> Array:
     def total(terms: Array) -> Array:
         is_possible = (terms != -jnp.inf).any(0)

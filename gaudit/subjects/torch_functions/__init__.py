@@ -11,7 +11,16 @@ import torch.nn.functional as F
 
 from gaudit.records.calls import CallList
 from gaudit.subjects.graph_runner import Framework, GraphRunner, functions_of
-from gaudit.subjects.torch_functions import arithmetic, constants, indexing, matrices, networks, padding, reductions, shapes
+from gaudit.subjects.torch_functions import (
+    arithmetic,
+    constants,
+    indexing,
+    matrices,
+    networks,
+    padding,
+    reductions,
+    shapes,
+)
 from gaudit.subjects.torch_targets import Arguments, Target, Tensors
 from gaudit.subjects.torch_tensors import torch_dtype
 

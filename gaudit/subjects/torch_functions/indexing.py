@@ -6,7 +6,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-
 unfold = Tensor.unfold  # `F.unfold` is another function.
 
 

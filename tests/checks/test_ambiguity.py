@@ -1,0 +1,102 @@
+"""A subject is held to no choice of signs or basis, and to no gradient that does not exist."""
+
+import pytest
+import torch
+
+from tests.checks.support import audited, codes, torch_subject
+from tests.checks.test_spoilt import Spoil
+
+SYMMETRIC = {"shape": [3, 3], "structure": "symmetric"}
+REPEATED = [[3, 1, 1], [1, 3, 1], [1, 1, 3]]
+IDENTITY = [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
+
+
+def notes(result):
+    return " ".join(finding.message for finding in result.findings if finding.code == "unchecked")
+
+
+def other_eigh(a):
+    values, vectors = torch.linalg.eigh(a)
+    return values, vectors * torch.tensor([1, -1, -1])
+
+
+def other_svd(a):
+    u, values, vh = torch.linalg.svd(a)
+    return -u[:, [0, 1, 3, 2]], values, -vh
+
+
+KERNELS = {
+    "factors": ("eigh(a)", SYMMETRIC, other_eigh, {"order": 2}),
+    "a loss": ("w, v = eigh(a)", SYMMETRIC, other_eigh, {"loss": "sum(exp(v))"}),
+    "a projection": ("a @ eigh(a)[1][:, 1:]", SYMMETRIC, lambda a: a @ other_eigh(a)[1][:, 1:], {"dtype": "float32"}),
+    "a spare basis": ("svd(a)", {"shape": [4, 2]}, other_svd, {}),
+    "zeros in a factor": ("qr(a)", [[0, 2], [3, 0], [1, 0]], torch.linalg.qr, {}),
+}
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(1, "pass"), (1.01, "fail")])
+@pytest.mark.parametrize("name", KERNELS)
+def test_a_kernel_may_choose_other_signs_and_is_still_judged(name, gain, verdict):
+    graph, a, kernel, keys = KERNELS[name]
+    subject = torch_subject(lambda a: kernel(a if gain == 1 else Spoil.apply(a, gain)))
+    result = audited(graph, {"a": a}, subject=subject, **keys)
+    assert result.verdict == verdict, (result.reason, result.findings)
+    assert "forward-mismatch" not in codes(result)
+
+
+def test_signs_must_agree_between_the_factors():
+    def kernel(a):
+        q, r = torch.linalg.qr(a)
+        return -q, r
+
+    assert "forward-mismatch" in codes(audited("qr(a)", {"a": {"shape": [3, 2]}}, subject=torch_subject(kernel)))
+
+
+def test_a_sum_over_vectors_is_judged_in_a_framework_and_explained_for_a_kernel():
+    graph = "eigh(a)[1].sum(1)"
+    assert audited(graph, {"a": SYMMETRIC}, subject="torch").verdict == "pass"
+    result = audited(graph, {"a": SYMMETRIC}, subject=torch_subject(lambda a: other_eigh(a)[1].sum(1)))
+    assert result.verdict == "inconclusive"
+    assert "signs" in result.reason
+
+
+@pytest.mark.parametrize("keys", [{}, {"subject": "torch", "dtype": "float32"}])
+@pytest.mark.parametrize(
+    ("graph", "a", "cause"),
+    [
+        ("eigh(a)", REPEATED, "equal eigenvalues"),
+        ("eigh(a)[1] * zeros_like(a) + eigh(a)[1] ** 2", IDENTITY, "equal eigenvalues"),
+        ("eigvalsh(a)[1]", IDENTITY, "equal eigenvalues"),
+        ("svd(a)", REPEATED, "singular values"),
+        ("qr(a)", [[1, 2], [2, 4], [3, 6]], "not independent"),
+    ],
+)
+def test_a_gradient_that_does_not_exist_is_explained(graph, a, cause, keys):
+    result = audited(graph, {"a": a}, **keys)
+    assert (result.verdict, codes(result)) == ("inconclusive", [])
+    assert cause in result.reason
+
+
+def test_only_the_degenerate_matrix_of_a_stack_is_set_aside():
+    result = audited("eigh(a)", {"a": [REPEATED, [[1, 2, 0], [2, 5, 1], [0, 1, -1]]]}, subject="torch")
+    assert result.verdict == "pass"
+    assert "unchecked at 9 of 18 components: the matrix has equal eigenvalues" in notes(result)
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(1, "pass"), (1.01, "fail"), (float("nan"), "fail")])
+@pytest.mark.parametrize("a", [REPEATED, IDENTITY])
+def test_equal_values_still_have_a_smooth_sum(a, gain, verdict):
+    subject = torch_subject(lambda a: torch.linalg.svdvals(Spoil.apply(a, gain)))
+    assert audited("svdvals(a)", {"a": a}, subject=subject).verdict == verdict
+
+
+def test_a_smooth_function_that_is_built_from_the_vectors_gets_nan_as_in_a_framework():
+    result = audited("w, v = eigh(a)\n(v * exp(w)) @ v.T", {"a": REPEATED})
+    assert codes(result) == ["non-finite"]
+    assert "equal eigenvalues" in result.findings[0].hint
+
+
+def test_second_order_is_left_open_at_equal_eigenvalues():
+    result = audited("sum(eigvalsh(a) ** 2)", {"a": REPEATED}, order=2)
+    assert result.verdict == "inconclusive"
+    assert "equal eigenvalues" in result.reason

@@ -32,7 +32,8 @@ These follow NumPy, and so differ from PyTorch's of the same names:
 | `nonzero(x)` | a vector for each axis | a row for each element | `torch.nonzero(x)` |
 | `cross(a, b)` | along the last axis | along the first of size 3 | `torch.cross(a, b)` |
 
-The signs of the vectors of `eigh`, `svd` and `qr` are gaudit's own, and [a subject may give others](method.md#decompositions).
+The signs of the vectors of `eigh`, `svd` and `qr` are gaudit's own, and
+[a subject may give others](method.md#decompositions).
 
 Code can often be pasted as it is:
 

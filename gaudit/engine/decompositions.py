@@ -24,7 +24,7 @@ Open: TypeAlias = Literal["signs", "basis", "eigenvalues", "singular values", "r
 
 def sign_weights(size: int) -> Array:
     """The sign of a vector is such that its product with these is positive. No vector of a pattern makes that 0."""
-    return np.exp(np.sin(np.arange(1.0, size + 1)))
+    return np.asarray(np.exp(np.sin(np.arange(1.0, size + 1))))
 
 
 def _signs_of(columns: Array) -> Array:
@@ -35,7 +35,7 @@ def _of_finite(routine: Callable[..., Array]) -> Callable[..., Array]:
     """Give NaN for each matrix that is not finite, where LAPACK would refuse the whole stack."""
 
     def kernel(a: Array, *more: Array, **_: Any) -> Array:
-        finite = np.isfinite(a).all((-2, -1))
+        finite = np.asarray(np.isfinite(a).all((-2, -1)))
         result = routine(np.where(finite[..., None, None], a, 0.0), *more)
         return np.where(finite.reshape(finite.shape + (1,) * (result.ndim - finite.ndim)), result, np.nan)
 
@@ -60,7 +60,7 @@ def _pairwise(values: Tensor, sign: int, lenient: bool) -> Tensor:
 
 def _eigenvectors(a: Array) -> Array:
     vectors: Array = np.linalg.eigh(a / 2 + a.mT / 2).eigenvectors
-    return vectors * _signs_of(vectors)
+    return np.asarray(vectors * _signs_of(vectors))
 
 
 def _eigenvalues_rule(g: Tensor, y: Tensor, a: Tensor) -> Tensor:
@@ -75,7 +75,8 @@ def _eigenvectors_rule(g: Tensor, y: Tensor, a: Tensor, lenient: bool) -> Tensor
 
 def _singular_vectors(a: Array) -> Array:
     left, _, right = np.linalg.svd(a, full_matrices=False)
-    return np.concatenate([left, right.mT], -2) * _signs_of(left if a.shape[-2] <= a.shape[-1] else right.mT)
+    signs = _signs_of(left if a.shape[-2] <= a.shape[-1] else right.mT)
+    return np.asarray(np.concatenate([left, right.mT], -2) * signs)
 
 
 def _halves(stacked: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.polynomial import Polynomial
 
 from gaudit.engine.elementwise import exp
 from gaudit.engine.graph import Primitive, Role, Tensor
@@ -38,9 +37,9 @@ def _polygamma(x: Array, order: int) -> Array:
     if not is_reflected.any():
         return direct
     sine, cosine = _sin_and_cos_of_pi_times(x)
-    in_cotangents = Polynomial([0, np.pi])
+    in_cotangents = np.polynomial.Polynomial([0, np.pi])
     for _ in range(order):
-        in_cotangents = in_cotangents.deriv() * Polynomial([-np.pi, 0, -np.pi])
+        in_cotangents = in_cotangents.deriv() * np.polynomial.Polynomial([-np.pi, 0, -np.pi])
     reflected = (-1) ** order * direct - in_cotangents(cosine / sine)
     return np.where(is_reflected, np.where(sine == 0, np.inf if order % 2 else np.nan, reflected), direct)
 
@@ -58,7 +57,8 @@ def _erfinv(x: Array) -> Array:
 
 
 def _logit(x: Array) -> Array:
-    return np.where(np.abs(x - 0.5) < 0.25, 2 * np.arctanh(2 * x - 1), np.log(x / (1 - x)))
+    result: Array = np.where(np.abs(x - 0.5) < 0.25, 2 * np.arctanh(2 * x - 1), np.log(x / (1 - x)))
+    return result
 
 
 def _sinc(x: Array, order: int) -> Array:
@@ -69,7 +69,7 @@ def _sinc(x: Array, order: int) -> Array:
         far = (np.pi ** (each - 1) * (sine, cosine, -sine, -cosine)[each % 4] - each * far) / x
     series = np.zeros(2 * _SINC_SERIES_TERMS)
     series[::2] = [(-(np.pi**2)) ** n / math.factorial(2 * n + 1) for n in range(_SINC_SERIES_TERMS)]
-    return np.where(np.abs(x) < _SINC_SERIES_REACH, Polynomial(series).deriv(order)(x), far)
+    return np.where(np.abs(x) < _SINC_SERIES_REACH, np.polynomial.Polynomial(series).deriv(order)(x), far)
 
 
 def _bessel_i(x: Array, order: int) -> Array:

@@ -159,6 +159,8 @@ def scatter_reduce(
 
     Ties share the gradient.
     """
+    if reduce == "mean" and x.is_bool:
+        raise Refusal("True and False have no mean")
     positions, size = ravel(_flat_positions(x, axis, index)), x.size
     values = as_number(concat([ravel(x), ravel(as_kind_of(_source_for(index, src), x))], 0))
     places = concat([as_tensor(np.arange(size)), positions], 0)

@@ -83,7 +83,7 @@ def outer(a: Tensor, b: Tensor) -> Tensor:
     aliases=OPERANDS,
 )
 def cross(a: Tensor, b: Tensor, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Tensor:
-    """The cross product of vectors of 3. They lie along `axisa`, `axisb` and the result's `axisc`, or all along `axis`."""
+    """The cross product of vectors of 3, along `axisa`, `axisb` and the result's `axisc`, or all along `axis`."""
     if axis is not None:
         axisa = axisb = axisc = axis
     u, v = (move_axis(as_number(x), checked_axis(along, x.ndim), -1) for x, along in ((a, axisa), (b, axisb)))

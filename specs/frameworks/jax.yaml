@@ -19,13 +19,14 @@ cases:
     graph: digamma(x)
     xfail: the slope leaves out the poles
 
-  #   jax.grad(jnp.sinc)(3e-20)  # Off by many orders of magnitude from -1e-19
+  #   jax.grad(jnp.sinc)(3e-10)  # -201, not -1e-9
   - name: sinc next to zero
-    inputs: {x: [1e-20, 2e-20, 3e-20, 5e-20, 7e-20]}
+    inputs: {x: [3e-10, 3e-12]}
     graph: sinc(x)
+    dtype: float32
     xfail: two terms of size 1 / x cancel
 
-  #   jax.grad(jax.grad(jnp.i0))(0.0)  # Not 0.5
+  #   jax.grad(jax.grad(jnp.i0))(0.0)  # 0, not 0.5
   - name: i0 at zero, to second order
     inputs: {x: [0]}
     graph: i0(x)

@@ -36,6 +36,7 @@ TAILS = {
     "log1p(x)": (mp.log1p, [1e-12, 1e200]),
     "erf(x)": (mp.erf, [6, 1e-12]),
     "erfc(x)": (mp.erfc, [20, -6]),
+    "logit(x)": (lambda x: mp.log(x / (1 - x)), [0.5 + 1e-12]),
     "asin(x)": (mp.asin, [1 - 1e-12]),
     "acos(x)": (mp.acos, [1 - 1e-12]),
     "atanh(x)": (mp.atanh, [1 - 1e-12, 1e-12]),

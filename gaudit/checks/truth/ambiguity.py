@@ -24,7 +24,7 @@ _WHY: dict[Open, str] = {
     "singular values": "the matrix has equal or zero singular values, where they and their vectors have no derivative",
     "rank": "the columns of the matrix are not independent, so its factors are not unique and have no derivative",
     "basis": "the spare vectors of a full decomposition may be any basis",
-    "signs": "the output depends on the signs of the vectors of a decomposition, which the subject may choose otherwise",
+    "signs": "the output depends on the signs of a decomposition's vectors, which the subject may choose otherwise",
 }
 
 
@@ -53,7 +53,7 @@ class Ambiguity(NamedTuple):
 
 
 def ambiguities(function: GraphFunction, precision: Precision, of_kernel: Sequence[int]) -> list[Ambiguity]:
-    """`of_kernel` are the nodes that a kernel computes with signs of its own. Only factors among those can be turned."""
+    """`of_kernel` are the nodes that a kernel computes with signs of its own, which are turned where they can be."""
     graph, found = function.graph, []
     for node in left_open(graph, "basis", "eigenvalues", "singular values", "rank"):
         what = graph.nodes[node].params["what"]
@@ -78,7 +78,7 @@ def _outputs_given(function: GraphFunction, node: int, values: Array, hold: Coll
 
 def _changed_by(function: GraphFunction, node: int) -> Array:
     recorded = function.graph.values[node]
-    other = np.random.default_rng(0).uniform(-1, 1, recorded.shape)
+    other = np.asarray(np.random.default_rng(0).uniform(-1, 1, recorded.shape))
     return differs(_outputs_given(function, node, other), _outputs_given(function, node, recorded))
 
 
@@ -106,7 +106,7 @@ def _at_degeneracy(function: GraphFunction, node: int, why: str, degenerate: Arr
     around = np.array([[outputs(matrices + distance * step) for step in steps] for distance in (1, FARTHER)])
     bends = np.where(np.isfinite(centre), (around - centre).sum(1), 0.0)
     near, far = np.abs(bends)
-    slopes = _is_bent(near, far, NEARBY * np.abs(finite(around)).max(initial=0.0)).any(0)
+    slopes = np.ravel(_is_bent(near, far, NEARBY * np.abs(finite(around)).max(initial=0.0)).any(0))
     values = slopes & (near > far / 2).any(0)
     spoilt = function.sources({node: np.broadcast_to(degenerate, matrices.shape)})
     return Ambiguity(node, why, values, slopes, spoilt & function.sources_of_outputs(values), bends)
@@ -114,4 +114,4 @@ def _at_degeneracy(function: GraphFunction, node: int, why: str, degenerate: Arr
 
 def _is_bent(near: Array, far: Array, rounding: Array | float) -> Array:
     """What is left of a smooth function shrinks with the square of the step, and a kink only with the step."""
-    return ~(near <= np.maximum(far / FARTHER**1.5, rounding))
+    return np.asarray(~(near <= np.maximum(far / FARTHER**1.5, rounding)))

@@ -65,7 +65,7 @@ def cdist(a: Array, b: Array, p: float, compute_mode: str) -> Array:
     """JAX has none. Its norm has no finite slope at 0, so each difference of 0 is kept out of it."""
     differences = a[..., :, None, :] - b[..., None, :, :]
     if p in (0, 1, jnp.inf):
-        return jnp.linalg.vector_norm(differences, axis=-1, ord=p)
+        return jnp.linalg.vector_norm(differences, axis=-1, ord=p)  # type: ignore[arg-type]
 
     def power(x: Array, exponent: float) -> Array:
         return jnp.where(x == 0, 0, jnp.where(x == 0, 1, x) ** exponent)

@@ -16,7 +16,7 @@ class Aligned(Subject):
     """A vector that is negated gets a negated upstream too, so the gradient is that of the graph's own function."""
 
     def __init__(self, inner: Subject, problem: Problem) -> None:
-        self.inner = inner
+        self.inner, self.ways = inner, inner.ways
         self.problem = Problem(
             problem.case._replace(loss=None), problem.dtype, {name: problem.inputs.get(name) for name in problem.order}
         )

@@ -22,13 +22,9 @@ _ROUNDING_OF_A_GAP = 2.0**-47  # Of the largest value. A smaller gap is all roun
 Open: TypeAlias = Literal["signs", "basis", "eigenvalues", "singular values", "rank"]
 
 
-def sign_weights(size: int) -> Array:
-    """The sign of a vector is such that its product with these is positive. No vector of a pattern makes that 0."""
-    return np.asarray(np.exp(np.sin(np.arange(1.0, size + 1))))
-
-
 def _signs_of(columns: Array) -> Array:
-    return np.where(sign_weights(columns.shape[-2]) @ columns < 0, -1.0, 1.0)[..., None, :]
+    """Those that give each column a positive product with sin(1), sin(2) and so on, which no pattern makes 0."""
+    return np.where(np.sin(np.arange(1, columns.shape[-2] + 1)) @ columns < 0, -1.0, 1.0)[..., None, :]
 
 
 def _of_finite(routine: Callable[..., Array]) -> Callable[..., Array]:
@@ -75,8 +71,7 @@ def _eigenvectors_rule(g: Tensor, y: Tensor, a: Tensor, lenient: bool) -> Tensor
 
 def _singular_vectors(a: Array) -> Array:
     left, _, right = np.linalg.svd(a, full_matrices=False)
-    signs = _signs_of(left if a.shape[-2] <= a.shape[-1] else right.mT)
-    return np.asarray(np.concatenate([left, right.mT], -2) * signs)
+    return np.asarray(np.concatenate([left, right.mT], -2) * _signs_of(left))
 
 
 def _halves(stacked: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
@@ -84,7 +79,7 @@ def _halves(stacked: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def singular_vectors(a: Tensor, *, lenient: bool) -> tuple[Tensor, Tensor]:
-    """The left and the right ones, as columns. The smaller matrix decides the signs, or if they are alike the left."""
+    """The left and the right ones, as columns. The left ones decide the signs."""
     return _halves(_stacked_vectors(a, lenient=lenient), a)
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from gaudit.engine import Tensor, as_tensor, decompositions
-from gaudit.engine.decompositions import leaves_open, sign_weights
+from gaudit.engine.decompositions import leaves_open
 from gaudit.engine.elementwise import where
 from gaudit.engine.matrices import matmul
 from gaudit.engine.memory import reserve
@@ -44,33 +44,38 @@ def _completed(columns: Tensor) -> Tensor:
     return concat([columns, leaves_open(decompositions.complement(columns), what="basis")], -1)
 
 
-def _weighed(call: Caller, vectors: Tensor, axis: int) -> Tensor:
-    weights = sign_weights(vectors.shape[axis]).reshape((-1,) + (1,) * (-1 - axis))
-    return call("sum", call("mul", vectors, weights.tolist()), axis)
+def _keys(call: Caller, columns: Tensor) -> Tensor:
+    """Each column's product with sin(1), sin(2) and so on. The calls name no size, so they hold at other sizes too."""
+    weights = call("sin", call("cumsum", call("ones_like", columns), -2))
+    return call("sum", call("mul", columns, weights), -2)
+
+
+def _diagonal_by_row(call: Caller, matrix: Tensor) -> Tensor:
+    """With a 0 for each row that the diagonal does not reach."""
+    return call("sum", call("tril", call("triu", matrix)), -1)
 
 
 def _turned(call: Caller, vectors: Tensor, axis: int, keys: Tensor) -> Tensor:
-    """Negate the vectors along `axis` whose key is negative. Spare ones have no key."""
-    if spare := vectors.shape[-3 - axis] - keys.shape[-1]:
-        keys = call("pad", keys, [(0, 0)] * (keys.ndim - 1) + [(0, spare)])
+    """Negate the vectors along `axis` whose key is negative."""
     return call("where", call("less", call("unsqueeze", keys, axis), 0), call("neg", vectors), vectors)
 
 
 def _eigh_signs(call: Caller, values: Tensor, vectors: Tensor) -> tuple[Tensor, ...]:
-    return values, _turned(call, vectors, -2, _weighed(call, vectors, -2))
+    return values, _turned(call, vectors, -2, _keys(call, vectors))
 
 
 def _svd_signs(call: Caller, *factors: Tensor) -> tuple[Tensor, ...]:
     if len(factors) == 1:
         return factors
     u, values, vh = factors
-    keys = _weighed(call, u, -2) if u.shape[-2] <= vh.shape[-1] else _weighed(call, vh, -1)
-    return _turned(call, u, -2, keys), values, _turned(call, vh, -1, keys)
+    keys, each_row = _keys(call, u), call("unsqueeze", call("ones_like", call("sum", vh, -1)), -1)
+    keys_of_rows = _diagonal_by_row(call, call("mul", each_row, call("unsqueeze", keys, -2)))
+    return _turned(call, u, -2, keys), values, _turned(call, vh, -1, keys_of_rows)
 
 
 def _qr_signs(call: Caller, *factors: Tensor) -> tuple[Tensor, ...]:
     *q, r = factors
-    keys = call("diagonal", r, 0, -2, -1)
+    keys = _diagonal_by_row(call, r)
     return *(_turned(call, each, -2, keys) for each in q), _turned(call, r, -1, keys)
 
 

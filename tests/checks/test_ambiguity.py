@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.checks.support import audited, codes, torch_subject
+from tests.checks.support import audited, check_of, codes, torch_subject
 from tests.checks.test_spoilt import Spoil
 
 SYMMETRIC = {"shape": [3, 3], "structure": "symmetric"}
@@ -58,6 +58,14 @@ def test_a_sum_over_vectors_is_judged_in_a_framework_and_explained_for_a_kernel(
     result = audited(graph, {"a": SYMMETRIC}, subject=torch_subject(lambda a: other_eigh(a)[1].sum(1)))
     assert result.verdict == "inconclusive"
     assert "signs" in result.reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("graph", ["svd(a)", "qr(a, 'complete')"])
+def test_a_frameworks_signs_are_fixed_at_every_edge_and_size(graph):
+    result = audited(graph, {"a": {"shape": [4, 3]}}, subject="torch", edges=True)
+    assert result.verdict == "pass", result.findings
+    assert "sizes" in check_of(result, "edges").method.split(" passed (")[1].split(")")[0]
 
 
 @pytest.mark.parametrize("keys", [{}, {"subject": "torch", "dtype": "float32"}])

@@ -22,6 +22,7 @@ from gaudit.checks.progress import announce
 from gaudit.checks.stated.expectations import check_expectations
 from gaudit.checks.stated.same_as import SameAs
 from gaudit.checks.stated.thread_counts import check_threads
+from gaudit.checks.truth.ambiguity import Ambiguity, ambiguities
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.establish import establish
 from gaudit.checks.truth.graph_function import GraphFunction
@@ -114,6 +115,11 @@ class Examination:
     def run(self, ledger: Ledger) -> Truth:
         case = self.case
         truth, runs = self._audit(ledger, self.function, self.subject, self.upstreams.only_at(~self.is_detached))
+        if ledger.verdict == "inconclusive":
+            ledger.doubts = (
+                *dict.fromkeys(each.why for each in truth.ambiguities if each.slopes.any()),
+                *ledger.doubts,
+            )
         self.runs = runs
         if not self.usual:
             own = runs if runs and runs.function.subject.has_forward else None
@@ -170,15 +176,18 @@ class Examination:
     ) -> tuple[Truth, Runs | None]:
         announce("the backward pass")
         policy, upstreams = self.policy, upstreams.only_at(np.isfinite(function.value))
+        open_ends: list[Ambiguity] = []
         if isinstance(function, SubjectFunction):
             own = _runs_of(function, upstreams) if self.source == "subject" else Runs(function, upstreams)
             gradients, context = own.gradients, Context(own, own.absent)
         else:
             assert isinstance(function, GraphFunction)
+            for each in (open_ends := ambiguities(function, policy.precision, self._nodes_of_a_kernel())):
+                upstreams = each.upstreams_around(upstreams)
             function.differentiate(upstreams.rows[-1])
             own, gradients, context = None, function.gradients(upstreams.rows), Context(None, function.absent)
         truth, found = establish(
-            self.problem, self.source, function, upstreams, gradients, policy, own.computed if own else None
+            self.problem, self.source, function, upstreams, gradients, policy, own.computed if own else None, open_ends
         )
         truth = truth._replace(
             usual=self.usual, detached=int(self.is_detached.sum()) if function is self.function else 0
@@ -198,6 +207,13 @@ class Examination:
         else:
             ledger.merge(compared)
         return truth, runs
+
+    def _nodes_of_a_kernel(self) -> list[int]:
+        """The graph's results, before any loss, if the subject computes them by code of its own."""
+        subject, stated = self.parties.subject, self.case.subject
+        if not (self.recording and subject and subject.has_forward and stated and stated.target):
+            return []
+        return [each.index for each in self.recording.before_loss.values() if each.graph]
 
     def _verify(self, ledger: Ledger, truth: Truth, context: Context, compared: Ledger, runs: Runs | None) -> None:
         """Difference the truth. Where that refutes it, the comparison with it says nothing about the subject."""
@@ -268,6 +284,10 @@ class Examination:
         upstream, second = first.upstreams.rows[-1], ledger.fresh()
         if not np.isfinite(self.function.value).all():
             ledger.note(Finding("unchecked", "note", "second order is unchecked, as the output is not finite"))
+            return
+        if degenerate := [each for each in first.ambiguities if each.bends is not None]:
+            second.add(Check("numeric", "inconclusive"), doubt=f"second order is unchecked, as {degenerate[0].why}")
+            ledger.merge(second, "order-2")
             return
         try:
             function = self.function.derivative(upstream)

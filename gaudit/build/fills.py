@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from gaudit.engine import as_tensor
 from gaudit.expressions import evaluate, names_read
+from gaudit.functions.complex_tensor import held_constant
 from gaudit.records.case import Source, TensorSpec
-from gaudit.records.dtypes import PRECISIONS, Array, Shape, round_to
+from gaudit.records.dtypes import COMPLEX, PRECISIONS, Array, Shape, real_dtype, round_to
 from gaudit.records.errors import GauditError
+from gaudit.records.pairs import as_complex, as_pairs, natural
 
 _DEFAULT_INTEGERS = (0, 9)
 
@@ -35,7 +36,9 @@ def generate(
     """Return values that are not yet rounded. Random ones are a function of `stream` alone."""
     if (kind := random_kind(spec)) is None:
         assert spec.fill is not None
-        return _evaluate(spec.fill, stream, shape, params)
+        return _evaluate(spec.fill, stream, shape, params, dtype in COMPLEX)
+    if dtype in COMPLEX:
+        return as_complex(generate(spec, stream, (*shape, 2), COMPLEX[dtype], params, default_range))
     generator = _generator(stream, kind)
     if dtype not in PRECISIONS:
         low, high = inner_ends(spec.range or default_range or _DEFAULT_INTEGERS, dtype)
@@ -61,30 +64,39 @@ def _generator(stream: str, kind: str) -> "np.random.Generator":
     return np.random.Generator(np.random.PCG64(int.from_bytes(digest)))
 
 
-def _evaluate(fill: Source, stream: str, shape: Shape, params: Mapping[str, Any]) -> Array:
+def _evaluate(fill: Source, stream: str, shape: Shape, params: Mapping[str, Any], is_complex: bool) -> Array:
+    def counting(shape: Shape) -> Array:
+        return np.arange(math.prod(shape)).reshape(shape)
+
+    def in_each_part(make: Callable[[Shape], Array]) -> Callable[[], Array]:
+        return lambda: as_complex(make((*shape, 2))) if is_complex else make(shape)
+
     makers: dict[str, Callable[[], Array]] = {
-        "i": lambda: np.arange(math.prod(shape)).reshape(shape),
-        "normal": lambda: _generator(stream, "normal").standard_normal(shape),
-        "uniform": lambda: _generator(stream, "uniform").random(shape),
-        "ramp": lambda: np.asarray(np.sin(0.37 * makers["i"]() + 0.3) * 1.7 + 0.15),
+        "i": lambda: counting(shape),
+        "normal": in_each_part(lambda shape: _generator(stream, "normal").standard_normal(shape)),
+        "uniform": in_each_part(lambda shape: _generator(stream, "uniform").random(shape)),
+        "ramp": in_each_part(lambda shape: np.asarray(np.sin(0.37 * counting(shape) + 0.3) * 1.7 + 0.15)),
     }
     if (bare := fill.text.strip()) in makers:
         return makers[bare]()
     # The names that go unused still serve "did you mean", but cost nothing.
     used = names_read(fill)
-    scope = {name: as_tensor(make()) if name in used else 0 for name, make in makers.items()}
+    scope = {name: held_constant(make()) if name in used else 0 for name, make in makers.items()}
     result, *others = evaluate(fill, {**params, **scope}).outputs.values()
     if others:
         raise GauditError("a fill must give one tensor, not several", fill.locate(1, 0))
+    values = natural(result.value, result.shape)
     try:
-        return np.broadcast_to(result.value, shape)
+        return np.broadcast_to(values, shape)
     except ValueError:
-        message = f"the fill has shape {list(result.shape)}, which does not broadcast to {list(shape)}"
+        message = f"the fill has shape {list(values.shape)}, which does not broadcast to {list(shape)}"
         raise GauditError(message, fill.locate(1, 0)) from None
 
 
 def keep_inside(values: Array, ends: tuple[float, float], dtype: str) -> Array:
     """Move rounded values that are outside a range to the nearest inside that the dtype holds."""
+    if values.dtype.kind == "c":
+        return as_complex(keep_inside(as_pairs(values), ends, real_dtype(dtype)))
     if not ((values < ends[0]) | (values > ends[1])).any():
         return values
     return np.asarray(np.clip(values, *inner_ends(ends, dtype)), values.dtype)

@@ -6,12 +6,13 @@ import numpy as np
 
 from gaudit.build.problem import Input, Problem
 from gaudit.build.recording import record
+from gaudit.build.space import Space
 from gaudit.engine import Graph, Tensor, as_tensor
 from gaudit.engine.backward import gradients
 from gaudit.functions.rounding import for_any_input
 from gaudit.onnx_export import Port
 from gaudit.onnx_import.tensors import dtype_or
-from gaudit.records.dtypes import PRECISIONS
+from gaudit.records.dtypes import PRECISIONS, real_dtype
 from gaudit.records.errors import GauditError
 
 _QUANTIZED = ("int8", "uint8", "int4", "uint4")
@@ -43,7 +44,7 @@ def gradient_ports(problem: Problem) -> GradientPorts:
     }
     upstreams, seeds = [], []
     for position, (name, tensor) in enumerate(audited.items()):
-        seed = as_tensor(np.ones(tensor.shape))
+        seed = as_tensor(Space({name: tensor.shape}).ones().reshape(tensor.shape))
         if not case.loss:
             label = "upstream" if len(audited) == 1 else f"upstream_{position}"
             seed = graph.input(label, seed.value)
@@ -76,4 +77,4 @@ def _type_of_output(problem: Problem, name: str, tensor: Tensor) -> str:
     dtype = problem.dtype if tensor.is_float else tensor.batched.dtype.name
     if (model := problem.model) and name in model.outputs and not problem.case.loss:
         dtype = dtype_or(model.main.body.output_types[model.outputs.index(name)].code, dtype)
-    return (problem.case.dtype or dtype) if dtype in PRECISIONS else dtype
+    return real_dtype(problem.case.dtype or dtype) if dtype in PRECISIONS else dtype

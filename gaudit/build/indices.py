@@ -33,7 +33,8 @@ def with_inferred_types(
 
 
 def _is_open(spec: TensorSpec) -> bool:
-    return spec.dtype is None and (spec.value is None or bool((spec.value % 1 == 0).all()))
+    value = spec.value
+    return spec.dtype is None and (value is None or (value.dtype.kind != "c" and bool((value % 1 == 0).all())))
 
 
 def index_limits(graph: Graph) -> dict[str, int]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gaudit.build.space import Space
 from gaudit.records.case import Case, Layout, Structure
-from gaudit.records.dtypes import PRECISIONS, Array, widen
+from gaudit.records.dtypes import PRECISIONS, Array, Shape, complex_dtype, real_dtype, widen
 from gaudit.records.errors import GauditError, did_you_mean
+from gaudit.records.pairs import as_pairs, flagged, natural
 
 if TYPE_CHECKING:
     from gaudit.onnx_import import Model
@@ -22,6 +23,24 @@ class Input(NamedTuple):
     structure: Structure | None = None
     is_weight: bool = False  # A model's initializer or a module's parameter.
     is_literal: bool = False  # A model's mask, exponent or setting, whose gradient is audited apart from the others.
+    is_complex: bool = False  # Then the values are pairs, and `dtype` is that of the parts.
+
+    @classmethod
+    def of(cls, values: Array, dtype: str, *more: Any) -> "Input":
+        """Take values in their natural form."""
+        return cls(as_pairs(values), real_dtype(dtype), *more)._replace(is_complex=values.dtype.kind == "c")
+
+    @property
+    def shape(self) -> Shape:
+        return flagged(self.values.shape, self.is_complex)
+
+    @property
+    def natural(self) -> Array:
+        return natural(self.values, self.shape)
+
+    @property
+    def natural_dtype(self) -> str:
+        return complex_dtype(self.dtype) if self.is_complex else self.dtype
 
     @property
     def is_float(self) -> bool:
@@ -42,7 +61,7 @@ class Problem:
         given = {name: each for name, each in inputs.items() if each is not None}
         self.wrt = _differentiated(case, given)
         self.space = Space(
-            {name: given[name].values.shape for name in self.wrt},
+            {name: given[name].shape for name in self.wrt},
             {name: structure for name in self.wrt if (structure := given[name].structure)},
         )
         self.point: Array = self.space.pack(given[name].values for name in self.wrt)[0]

@@ -8,6 +8,7 @@ from gaudit.build.problem import Problem
 from gaudit.build.tensors import lay_out
 from gaudit.engine import Graph, Tensor, as_tensor
 from gaudit.expressions import Interpreter, evaluate, name_among
+from gaudit.functions.complex_tensor import marked
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, OutputKey, Source
 from gaudit.records.errors import GauditError, Location, did_you_mean
@@ -35,10 +36,10 @@ def record(problem: Problem, source: Source | None = None, watch: "Watch | None"
     inputs = {}
     for name, each in problem.inputs.items():
         values = each.values
-        if each.layout != "contiguous":
+        if each.layout != "contiguous" and not each.is_complex:
             values = lay_out(values, values.dtype.name, each.layout)
         is_constant = each.is_weight and name not in problem.wrt
-        inputs[name] = as_tensor(values) if is_constant else graph.input(name, values, each.dtype)
+        inputs[name] = marked(as_tensor(values) if is_constant else graph.input(name, values, each.dtype), each.shape)
 
     if source := source or case.graph:
         scope = {**case.params, **dict.fromkeys(problem.order), **inputs}

@@ -8,6 +8,7 @@ import numpy as np
 
 from gaudit.records.case import Structure
 from gaudit.records.dtypes import Array, Shape
+from gaudit.records.pairs import is_complex, natural
 
 CHUNK = 1 << 15
 _FEW, _MANY = 2**14, 2**20  # Components of a small tensor, and of a large model.
@@ -53,12 +54,29 @@ class Space:
         leading = flat.shape[:-1]
         return {name: flat[..., part].reshape(leading + self.shapes[name]) for name, part in self.slices.items()}
 
-    def project(self, flat: Array) -> Array:
-        """Keep, in place, only the part of a step or gradient that respects each tensor's structure."""
+    def natural(self, flat: Array) -> dict[str, Array]:
+        """Return each tensor as its user knows it."""
+        return {name: natural(part, self.shapes[name]) for name, part in self.unpack(flat).items()}
+
+    def ones(self) -> Array:
+        return self.vector(np.array([1, 0]) if is_complex(shape) else True for shape in self.shapes.values())
+
+    def conjugate(self, flat: Array) -> Array:
+        signs = (np.array([1, -1]) if is_complex(shape) else True for shape in self.shapes.values())
+        return np.asarray(flat * self.vector(signs))
+
+    def project(self, flat: Array, *, of_sizes: bool = False) -> Array:
+        """Keep, in place, only the part of a step or gradient that respects each tensor's structure.
+
+        The imaginary part of a Hermitian matrix is antisymmetric. Masks and other sizes have no signs to cancel.
+        """
         for name, structure in self.structures.items():
             matrices = self.unpack(flat)[name]
+            sign: Array | int = 1
+            if is_complex(self.shapes[name]):
+                matrices, sign = np.moveaxis(matrices, -1, -3), 1 if of_sizes else np.array([[[1]], [[-1]]])
             if structure in ("lower", "upper"):
                 matrices[...] = np.tril(matrices) if structure == "lower" else np.triu(matrices)
             else:
-                matrices[...] = matrices / 2 + matrices.mT / 2
+                matrices[...] = matrices / 2 + sign * matrices.mT / 2
         return flat

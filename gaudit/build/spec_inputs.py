@@ -9,7 +9,7 @@ from gaudit.build.problem import Input, Problem
 from gaudit.build.recording import Recording, record
 from gaudit.build.tensors import make_tensor, read_stored
 from gaudit.records.case import Case, TensorSpec
-from gaudit.records.dtypes import INTEGERS, PRECISIONS, Array, Shape, round_to, widen
+from gaudit.records.dtypes import INTEGERS, PRECISIONS, Array, Shape, complex_dtype, round_to, widen
 from gaudit.records.errors import Refusal
 
 
@@ -32,7 +32,7 @@ def make_input(
     values = make_tensor(
         spec, name, dtype=dtype, seed=case.seed, params=case.params, shape=shape, default_range=default_range
     )
-    return Input(values, dtype, spec.layout, spec.grad, spec.range, spec.structure)
+    return Input.of(values, dtype, spec.layout, spec.grad, spec.range, spec.structure)
 
 
 def is_left_to_chance(spec: TensorSpec) -> bool:
@@ -40,25 +40,20 @@ def is_left_to_chance(spec: TensorSpec) -> bool:
 
 
 def problem_without_graph(case: Case, parameters: Mapping[str, Array]) -> Problem:
-    dtype = case.dtype or "float64"
-    inputs = {
-        name: make_input(case, name, spec, dtype, shape=_shape_of(parameters.get(name))) if spec else None
-        for name, spec in case.inputs.items()
-    }
-    return Problem(case, dtype, _with_parameters(inputs, parameters, dtype))
+    inputs = {name: spec and _made(case, name, spec, parameters.get(name)) for name, spec in case.inputs.items()}
+    return Problem(case, case.real_dtype, _with_parameters(inputs, parameters, case.real_dtype))
 
 
 def problem_with_graph(
     case: Case, parameters: Mapping[str, Array], record: Callable[[Problem], Recording] = record
 ) -> tuple[Problem, Recording]:
     """Record the graph, and again whenever that shows an input to be an index or a condition."""
-    dtype = case.dtype or "float64"
+    dtype = case.real_dtype
     specs = {name: spec for name, spec in case.inputs.items() if spec}
     free = {name for name, spec in specs.items() if spec.dtype in INTEGERS and is_left_to_chance(spec)}
 
     def made(name: str, default_range: tuple[float, float] | None) -> Input:
-        shape = _shape_of(parameters.get(name))
-        return make_input(case, name, specs[name], dtype, shape=shape, default_range=default_range)
+        return _made(case, name, specs[name], parameters.get(name), default_range)
 
     inputs = {
         name: made(name, (0, 0) if name in free else None) if spec else None for name, spec in case.inputs.items()
@@ -90,10 +85,16 @@ def _with_parameters(
     assert dtype in PRECISIONS
     arguments = {name: each for name, each in inputs.items() if name not in parameters}
     return arguments | {
-        name: (inputs.get(name) or Input(round_to(widen(values), dtype), dtype))._replace(is_weight=True)
+        name: (inputs.get(name) or Input.of(round_to(widen(values), dtype), dtype))._replace(is_weight=True)
         for name, values in parameters.items()
     }
 
 
-def _shape_of(values: Array | None) -> Shape | None:
-    return None if values is None else values.shape
+def _made(
+    case: Case, name: str, spec: TensorSpec, parameter: Array | None, default_range: tuple[float, float] | None = None
+) -> Input:
+    """A module's parameter keeps its shape, and stays real or complex."""
+    if parameter is None:
+        return make_input(case, name, spec, case.dtype or "float64", default_range=default_range)
+    dtype = complex_dtype(case.real_dtype) if parameter.dtype.kind == "c" else case.real_dtype
+    return make_input(case, name, spec, dtype, shape=parameter.shape, default_range=default_range)

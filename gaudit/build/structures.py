@@ -1,4 +1,4 @@
-"""Symmetric, positive-definite and triangular matrices, in the last two axes."""
+"""Symmetric, positive-definite and triangular matrices, in the last two axes. Complex symmetry is Hermitian."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def impose_structure(values: Array, spec: TensorSpec) -> Array:
         return _mirror(values)
     if spec.structure == "positive-definite":
         return values if not is_random and _is_positive_definite(values) else _positive_definite(values, spec.range)
-    return _dominant_diagonal(values, spec.range) if is_random and values.dtype.kind == "f" else values
+    return _dominant_diagonal(values, spec.range) if is_random and values.dtype.kind in "fc" else values
 
 
 def check_structure(values: Array, structure: Structure, mask: bool = False) -> Array:
@@ -51,14 +51,20 @@ def _check_axes(values: Array, structure: Structure) -> None:
 
 
 def _mirror(values: Array) -> Array:
-    return np.where(np.tri(values.shape[-1], dtype=np.bool_), values, values.mT)
+    size = values.shape[-1]
+    mirrored = np.where(np.tri(size, dtype=np.bool_), values, _adjoint(values))
+    return np.where(np.eye(size, dtype=np.bool_), values.real, mirrored)
+
+
+def _adjoint(values: Array) -> Array:
+    return values.mT.conj() if values.dtype.kind == "c" else values.mT
 
 
 def _is_positive_definite(values: Array) -> bool:
-    if not (np.isfinite(values).all() and np.array_equal(values, values.mT)):
+    if not (np.isfinite(values).all() and np.array_equal(values, _adjoint(values))):
         return False
     try:
-        np.linalg.cholesky(values.astype(np.float64))
+        np.linalg.cholesky(values.astype(np.result_type(values, np.float64)))
     except np.linalg.LinAlgError:
         return False
     return True
@@ -72,8 +78,8 @@ def _positive_definite(values: Array, ends: tuple[float, float] | None) -> Array
             values = values * (ends[1] / largest)  # So that a diagonal within the range can outweigh the rest.
         return _mirror(_dominant_diagonal(values, (max(ends[0], -ends[1]), ends[1])))
     size = values.shape[-1]
-    gram = np.einsum("...ik,...jk->...ij", values, values)  # Unlike BLAS, the same bits on every machine.
-    return _mirror((gram / size if values.dtype.kind == "f" else gram) + np.eye(size))
+    gram = np.einsum("...ik,...jk->...ij", values, _adjoint(values).mT)  # Unlike BLAS, the same bits on every machine.
+    return _mirror((gram / size if values.dtype.kind in "fc" else gram) + np.eye(size))
 
 
 def _dominant_diagonal(values: Array, ends: tuple[float, float] | None) -> Array:
@@ -84,6 +90,9 @@ def _dominant_diagonal(values: Array, ends: tuple[float, float] | None) -> Array
         return np.where(diagonal, 1 + np.abs(values), values / max(rows, columns) ** 0.5)
     low, high = ends
     nearest = min(max(low, 0.0), high)
+    if values.dtype.kind == "c":
+        imag = nearest + (values.imag - nearest) / (4 * max(rows, columns))
+        return np.asarray(_dominant_diagonal(values.real, ends) + 1j * imag)
     offsets = values - nearest
     reach = max(high - nearest, low - nearest, key=abs)
     if np.isinf(reach):

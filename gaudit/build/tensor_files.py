@@ -98,8 +98,8 @@ def _read_array(file: IO[bytes], size: int) -> Array:
         raise ValueError("it holds pickled Python objects, which gaudit never loads")
     if dtype.kind == "V" and dtype.itemsize <= 2:
         raise ValueError("NumPy does not record bfloat16 or float8 as such; save it as float32, or with safetensors")
-    if dtype.kind not in "biuf":
-        raise ValueError(f"it holds {dtype}, not real numbers")
+    if dtype.kind not in "biufc":
+        raise ValueError(f"it holds {dtype}, not numbers")
     reserve(shape)
     if file.tell() + math.prod(shape) * dtype.itemsize > size:
         raise ValueError(f"it ends before the {math.prod(shape):,} values that its header promises")

@@ -9,7 +9,7 @@ from gaudit.build.fills import generate, integer_limits, keep_inside
 from gaudit.build.structures import check_structure, impose_structure
 from gaudit.engine.memory import reserve
 from gaudit.records.case import Layout, Strides, TensorSpec
-from gaudit.records.dtypes import PRECISIONS, Array, Shape, numpy_dtype, round_to, widen
+from gaudit.records.dtypes import COMPLEX, PRECISIONS, Array, Shape, numpy_dtype, round_to, widen
 from gaudit.records.errors import GauditError, Refusal
 from gaudit.spec.shapes import reshaped
 
@@ -25,14 +25,15 @@ def make_tensor(
     shape: Shape | None = None,
     default_range: tuple[float, float] | None = None,
 ) -> Array:
-    """Return fresh float64, int64 or bool values, rounded to `dtype`.
+    """Return fresh float64, complex128, int64 or bool values, rounded to `dtype`.
 
+    Complex values stay so in a floating-point `dtype`, unless it is the spec's own.
     `shape` serves a spec that has none, and `default_range` generated integers whose spec has no range.
     """
     shape = shape if spec.shape is None else spec.shape
     try:
         if spec.value is not None or spec.file is not None:
-            values = _convert(_given(spec, name, shape), dtype)
+            values = _convert(_given(spec, name, shape), dtype, spec)
             return check_structure(values, spec.structure) if spec.structure else values
         if shape is None:
             raise GauditError("the tensor has no shape", hint="add 'shape', 'value' or 'file'")
@@ -40,7 +41,7 @@ def make_tensor(
         values = generate(spec, f"{seed}/{name}", shape, dtype, params, default_range)
         if spec.structure:
             values = impose_structure(values, spec)
-        values = _convert(values, dtype)
+        values = _convert(values, dtype, spec)
         if spec.range:
             values = keep_inside(values, spec.range, dtype)
         return check_structure(values, spec.structure, mask=True) if spec.structure else values
@@ -76,7 +77,11 @@ def _given(spec: TensorSpec, name: str, shape: Shape | None) -> Array:
     return values if spec.shape is None else reshaped(values, spec.shape)
 
 
-def _convert(values: Array, dtype: str) -> Array:
+def _convert(values: Array, dtype: str, spec: TensorSpec) -> Array:
+    if dtype in COMPLEX or (values.dtype.kind == "c" and dtype in PRECISIONS and spec.dtype is None):
+        return round_to(np.array(values, np.complex128, order="C"), dtype)
+    if values.dtype.kind == "c":
+        raise GauditError(f"the values are complex, but the dtype is {dtype}", hint="use complex64 or complex128")
     if dtype in PRECISIONS:
         return round_to(np.array(values, np.float64, order="C"), dtype)
     if values.dtype.kind == "f" and (fractional := values[values != np.floor(values)]).size:

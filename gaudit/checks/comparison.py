@@ -10,6 +10,7 @@ from gaudit.checks.policy import SAFETY, SAFETY_IN_FLOAT64
 from gaudit.records.case import Tolerance
 from gaudit.records.dtypes import FLOAT64, Array, Precision, Shape
 from gaudit.records.findings import Component
+from gaudit.records.pairs import is_complex
 from gaudit.records.results import Picture
 
 _WORST_SHOWN = 5
@@ -111,14 +112,34 @@ class Comparison(NamedTuple):
     def worst(self, shape: Shape) -> tuple[Component, ...]:
         row = self.row(self.worst_row())
         (wrong,) = np.nonzero(row.wrong[0])
-        order = np.lexsort((-row.error[0, wrong], -row.excess[0, wrong]))[:_WORST_SHOWN]
+        order = np.lexsort((-row.error[0, wrong], -row.excess[0, wrong]))
+        if is_complex(shape):
+            return row._whole_numbers(wrong[order[: 2 * _WORST_SHOWN]], shape)
         return tuple(
             Component(tuple(map(int, np.unravel_index(at, shape))), *(float(array[0, at]) for array in row[:3]))
-            for at in wrong[order]
+            for at in wrong[order[:_WORST_SHOWN]]
+        )
+
+    def _whole_numbers(self, parts: Array, shape: Shape) -> tuple[Component, ...]:
+        """The complex numbers to which these parts belong, each with the bound of the first of its parts."""
+        firsts: dict[int, int] = {}
+        for part in parts.tolist():
+            firsts.setdefault(part // 2, part)
+        return tuple(
+            Component(
+                tuple(map(int, np.unravel_index(at, shape[:-1]))),
+                complex(*self.actual[0, 2 * at : 2 * at + 2]),
+                complex(*self.reference[0, 2 * at : 2 * at + 2]),
+                float(self.bound[0, part]),
+            )
+            for at, part in list(firsts.items())[:_WORST_SHOWN]
         )
 
     def picture(self, shape: Shape) -> Picture:
         """Each cell shows its worst component. One that was not judged ranks at -1, and padding at -2."""
+        if is_complex(shape):  # Of each number, the part that is worse.
+            is_imaginary = np.diff(self.excess[self.worst_row()].reshape(-1, 2)).ravel() > 0
+            return self.part(2 * np.arange(len(is_imaginary)) + is_imaginary).picture(shape[:-1])
         row, width = self.worst_row(), shape[-1] if shape else 1
         excess = np.where(self.judged[row], self.excess[row], -1.0).reshape(-1, width)
         cells = [math.ceil(size / _PICTURE_SIDE) for size in excess.shape]  # What one cell covers, down and across.

@@ -31,9 +31,10 @@ from gaudit.checks.truth.widest import widest_black_box, widest_reference
 from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_layout, stated_upstream
 from gaudit.engine.memory import reserve_vectors
 from gaudit.records.case import Layout
-from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS, Array, Precision
+from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS, Array, Precision, real_dtype
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
+from gaudit.records.pairs import held_shape, natural
 from gaudit.records.results import Check
 from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongOutputs, default_names
 
@@ -72,8 +73,8 @@ class Examination:
         )
         self.source: Source = "graph" if recording else "reference" if parties.reference else "subject"
         self.outputs, constant = self._true_outputs()
-        audited = audited_outputs(self.case, {name: each.dtype.kind == "f" for name, each in self.outputs.items()})
-        codomain = Space({name: self.outputs[name].shape for name in audited})
+        audited = audited_outputs(self.case, {name: each.dtype.kind in "fc" for name, each in self.outputs.items()})
+        codomain = Space({name: held_shape(self.outputs[name]) for name in audited})
 
         def view(party: Subject) -> SubjectFunction:
             function = SubjectFunction(party, problem, list(self.outputs), codomain)
@@ -100,15 +101,15 @@ class Examination:
         self.is_detached = codomain.vector((np.array(has_any and name in constant) for name in audited), bool)
 
     def _true_outputs(self) -> tuple[Mapping[str, Array], list[str]]:
-        """Also return the names of those that are marked as having no gradient."""
+        """They are in their natural form. Also return the names of those that are marked as having no gradient."""
         if self.recording:
-            return {name: output.value for name, output in self.recording.outputs.items()}, []
+            return {name: natural(output.value, output.shape) for name, output in self.recording.outputs.items()}, []
         party = self.parties.reference or self.parties.subject
         assert party
         function = SubjectFunction(party, self.problem, [], Space({}))
         response = (function.with_setting(dtype="float64") if self.parties.reference else function).forward()
         names = default_names(len(response.outputs))
-        return dict(zip(names, response.outputs, strict=True)), [names[at] for at in response.constant]
+        return dict(zip(names, response.natural_outputs, strict=True)), [names[at] for at in response.constant]
 
     def run(self, ledger: Ledger) -> Truth:
         case = self.case
@@ -283,7 +284,9 @@ def precision_of(problem: Problem, recording: Recording | None, subject: Subject
     """The coarsest arithmetic that the case touches, within the narrowest range."""
     names = {problem.dtype, *(each.dtype for each in problem.inputs.values())}
     if recording and recording.calls:
-        names.update(str(call.arguments.get("dtype")) for call in recording.calls.calls if call.function == "cast")
+        names.update(
+            real_dtype(str(call.arguments.get("dtype"))) for call in recording.calls.calls if call.function == "cast"
+        )
     if subject and subject.subject.has_forward:
         with suppress(WrongOutputs):  # The comparison reports that.
             names.update(subject.forward().dtypes)

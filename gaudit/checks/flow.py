@@ -68,15 +68,18 @@ def _flow_by_layer(case: Case) -> Flow:
         nodes, has_broken = list[FlowNode](), False
         if parties.subject:
             request = Request.for_outputs(problem)
-            outputs = parties.subject.run(request).outputs
-            codomain = Space(
-                {name: each.shape for name, each in zip(default_names(len(outputs)), outputs, strict=True)}
-            )
+            outputs = (response := parties.subject.run(request)).outputs
+            codomain = Space(dict(zip(default_names(len(outputs)), response.shapes, strict=True)))
             stated = stated_upstream(problem, codomain, codomain.vector(outputs), list(codomain.shapes))
             upstreams = draw_upstreams(codomain, problem.space.size, problem.dtype, case.seed, stated)
             upstream = codomain.unpack(upstreams.stated if case.upstream or codomain.size == 1 else upstreams.rows[-1])
             with parties.subject.layers(
-                request._replace(upstream=[Given(each, problem.dtype) for each in upstream.values()])
+                request._replace(
+                    upstream=[
+                        Given(each, problem.dtype, is_complex=at in response.complex)
+                        for at, each in enumerate(upstream.values())
+                    ]
+                )
             ) as layers:
                 for layer in (each for each in in_order_of_ending(layers) if each.outputs and not each.place):
                     is_first, gradient = not has_broken and is_first_not_finite(layer), layer.gradients.get(0)
@@ -170,6 +173,7 @@ def _flow_node(function: GraphFunction, index: int, events: dict[Origin, list[st
 
 
 def _statistics(values: Array) -> Statistics:
+    values = np.abs(values) if values.dtype.kind == "c" else values
     is_finite = np.isfinite(values)
     finite = np.asarray(values if is_finite.all() else values[is_finite], float)
     rms = length(finite) / math.sqrt(max(finite.size, 1))

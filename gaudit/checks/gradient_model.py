@@ -20,11 +20,13 @@ from gaudit.checks.progress import announce
 from gaudit.checks.stated.same_as import compare_outputs
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Graph, as_tensor
+from gaudit.functions.complex_tensor import marked
 from gaudit.onnx_export import lower, save
 from gaudit.onnx_import import load_model, record_model
 from gaudit.records.case import Case, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import Array, round_to
 from gaudit.records.errors import GauditError, Location
+from gaudit.records.pairs import held_shape, natural
 from gaudit.records.results import CaseResult
 
 _KEYS_OF_THE_FUNCTION = (  # With those that say where it is stated, and how it is to be judged.
@@ -102,7 +104,7 @@ def _at_fresh_inputs(problem: Problem, path: Path) -> Case:
                     values * (1 - random.uniform(0, _MOVED, () if each.structure else values.shape)), each.dtype
                 )
                 values = keep_inside(values, each.range, each.dtype) if each.range else values
-            inputs[name] = _holding(spec or TensorSpec(), np.asarray(values), each.dtype)
+            inputs[name] = _holding(spec or TensorSpec(), natural(np.asarray(values), each.shape), each.natural_dtype)
     function: dict[str, Any] = {key: getattr(case, key) for key in _KEYS_OF_THE_FUNCTION}
     subject = SubjectSpec("onnx", path.name, folder=path.parent)
     return Case(**function, inputs=inputs, subject=subject, seed=case.seed + 1)
@@ -127,5 +129,5 @@ def _check_outputs(ledger: Ledger, path: Path, examination: Examination, truth: 
     constants = {name: as_tensor(values) for name, values in model.initializers.items() if name not in inputs}
     upstreams = {each.name: as_tensor(0.0) for each in model.inputs if each.name not in inputs}  # No output reads them.
     outputs = record_model(model, inputs | constants | upstreams, graph, seed=problem.case.seed)
-    outputs = dict(zip(true, outputs.values(), strict=True))
+    outputs = {name: marked(each, held_shape(true[name])) for name, each in zip(true, outputs.values(), strict=True)}
     compare_outputs(ledger, truth, examination.policy, true, Recording(graph, inputs, outputs, outputs, None))

@@ -11,12 +11,13 @@ from gaudit.build.recording import Recording, record
 from gaudit.build.spec_inputs import problem_with_graph, problem_without_graph
 from gaudit.checks.examination import Parties
 from gaudit.checks.progress import announce
-from gaudit.engine import Graph, Tensor, as_tensor
+from gaudit.engine import Graph, Tensor
 from gaudit.engine.memory import memory_limit
 from gaudit.expressions import names_read
+from gaudit.functions.complex_tensor import held_constant, marked
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, SubjectSpec, TensorSpec
-from gaudit.records.dtypes import PRECISIONS, Array, widen
+from gaudit.records.dtypes import COMPLEX, PRECISIONS, Array, widen
 from gaudit.records.errors import Unsupported
 from gaudit.records.findings import Finding, first_few
 from gaudit.subjects import Forward, open_subject
@@ -116,6 +117,8 @@ def _against_its_export(case: Case, module: Subject, parameters: Mapping[str, Ar
 
 def _check_combination(case: Case) -> None:
     subject = case.subject
+    if case.onnx and case.dtype in COMPLEX:
+        raise Unsupported(f"an ONNX model cannot run in {case.dtype}")
     if case.onnx and subject and subject.kind in ("torch", "jax") and not subject.target:
         raise Unsupported(f"the {subject.kind} subject runs a graph, and this case is an ONNX model")
 
@@ -162,9 +165,9 @@ def _forward_pass(problem: Problem, reference: Subject | None, inputs: Mapping[s
 def _outputs_of(reference: Subject, problem: Problem) -> Recording:
     """The engine cannot see into a reference, so its outputs are constants."""
     graph = Graph()
-    inputs = {name: graph.input(name, each.values) for name, each in problem.inputs.items()}
-    values = reference.run(Request.for_outputs(problem)).outputs
-    outputs = dict(zip(default_names(len(values)), map(as_tensor, values), strict=True))
+    inputs = {name: marked(graph.input(name, each.values), each.shape) for name, each in problem.inputs.items()}
+    values = reference.run(Request.for_outputs(problem)).natural_outputs
+    outputs = dict(zip(default_names(len(values)), map(held_constant, values), strict=True))
     return Recording(graph, inputs, outputs, outputs, None)
 
 

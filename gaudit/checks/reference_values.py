@@ -8,7 +8,8 @@ from gaudit.checks.audit import audit
 from gaudit.checks.examination import Examination
 from gaudit.checks.truth.truth import Truth
 from gaudit.records.case import Case
-from gaudit.records.dtypes import Array, numpy_dtype
+from gaudit.records.dtypes import Array, complex_dtype, numpy_dtype
+from gaudit.records.pairs import natural
 from gaudit.records.results import CaseResult
 
 
@@ -27,12 +28,20 @@ def _values(
     problem, codomain = truth.problem, truth.function.codomain
     for name, each in problem.inputs.items():
         if not (each.is_weight and problem.model) or name in problem.case.inputs:  # The model holds its own weights.
-            yield f"input.{name}", each.values.astype(numpy_dtype(each.dtype))
-    upstreams = codomain.unpack(truth.upstreams.stated.astype(numpy_dtype(problem.dtype)))
-    outputs = {name: each for name, each in examination.outputs.items() if name in upstreams or each.dtype.kind != "f"}
-    outputs |= codomain.unpack(truth.function.value)
+            yield f"input.{name}", each.natural.astype(numpy_dtype(each.natural_dtype))
+    upstreams = {
+        name: each.astype(numpy_dtype(complex_dtype(problem.dtype) if each.dtype.kind == "c" else problem.dtype))
+        for name, each in codomain.natural(truth.upstreams.stated).items()
+    }
+    outputs = {
+        name: each for name, each in examination.outputs.items() if name in upstreams or each.dtype.kind not in "fc"
+    }
+    outputs |= codomain.natural(truth.function.value)
     for prefix, tensors in (("upstream", upstreams), ("output", outputs)):
         for name, tensor in tensors.items():
             yield prefix if len(examination.outputs) == 1 else f"{prefix}.{name}", np.array(tensor)
     for name, gradient in (truth.stated_gradients | of_literals).items():
-        yield f"grad.{name}", np.array(gradient + 0.0)  # Adding zero turns -0 into 0.
+        yield (
+            f"grad.{name}",
+            natural(np.array(gradient + 0.0), problem.inputs[name].shape),
+        )  # Adding zero turns -0 into 0.

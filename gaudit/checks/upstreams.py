@@ -1,5 +1,6 @@
 """The gradients that are fed into the outputs."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from gaudit.checks.policy import COMPONENTS_FOR_TWO_UPSTREAMS
 from gaudit.records.case import Case, Layout, TensorSpec
 from gaudit.records.dtypes import Array, round_to
 from gaudit.records.errors import GauditError
+from gaudit.records.pairs import as_pairs, held_shape, is_complex, natural_shape
 
 
 class Upstreams(NamedTuple):
@@ -39,8 +41,9 @@ def draw_upstreams(
     uniform = np.random.default_rng([seed, 1]).uniform(-1, 1, (count, codomain.size))
     random = round_to(uniform + np.copysign(0.5, uniform), dtype)  # Away from 0, so that every output counts.
     random = np.rint(8 * random) / 8 if exact else random
-    own = [] if stated is None or (stated == 1).all() else [stated]
-    rows = np.vstack([*own, np.ones(codomain.size), random])
+    ones = codomain.ones()
+    own = [] if stated is None or (stated == ones).all() else [stated]
+    rows = np.vstack([*own, ones, random])
     return Upstreams(rows, len(own), rows[0])
 
 
@@ -54,18 +57,20 @@ def stated_upstream(problem: Problem, codomain: Space, value: Array, output_name
     case = problem.case
     if not case.upstream:
         return None
-    flat = np.ones(codomain.size)
+    flat = codomain.ones()
     views = codomain.unpack(flat)
     for name, stated in by_output(case.upstream, output_names, list(views), case.places.get("upstream")).items():
         if name not in views:
             raise GauditError(f"the output '{name}' is not audited, so it takes no upstream", place_of(stated))
-        shape = views[name].shape
+        shape = codomain.shapes[name]
         label = "upstream" if len(views) == 1 else f"upstream.{name}"
-        values = stated_values(problem, stated, label, shape, output=codomain.unpack(value))
-        if values.shape != shape and not values.size == views[name].size == 1:
-            message = f"the {label} has shape {list(values.shape)}, and the output has {list(shape)}"
+        values = stated_values(problem, stated, label, shape, output=codomain.natural(value))
+        if is_complex(held_shape(values)) != is_complex(shape):
+            raise GauditError(f"the {label} is complex, and the output is real", place_of(stated))
+        if values.shape != (due := natural_shape(shape)) and not values.size == math.prod(due) == 1:
+            message = f"the {label} has shape {list(values.shape)}, and the output has {list(due)}"
             raise GauditError(message, place_of(stated))
-        views[name][...] = round_to(values.astype(float).reshape(shape), problem.dtype)
+        views[name][...] = round_to(as_pairs(values).astype(float).reshape(shape), problem.dtype)
         if not np.isfinite(views[name]).all():
             raise GauditError(f"the {label} is not finite in {problem.dtype}", place_of(stated))
     return flat

@@ -284,4 +284,8 @@ class Tensor:
 
 def as_tensor(values: Operand | Sequence[Any]) -> Tensor:
     """Return a tensor as it is, and anything else as a constant."""
-    return values if isinstance(values, Tensor) else Tensor(widen(values)[None])
+    if isinstance(values, Tensor):
+        return values
+    if (array := widen(values)).dtype.kind == "c":
+        raise Refusal("expected real numbers, not complex ones")
+    return Tensor(array[None])

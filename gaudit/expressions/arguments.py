@@ -3,13 +3,16 @@
 import inspect
 import types
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 
-from gaudit.engine import Tensor, as_tensor
+from gaudit.engine import Tensor
 from gaudit.engine.memory import reserve_parts
+from gaudit.functions.complex_tensor import Complex, held_constant, holds_complex, unheld
 from gaudit.functions.registry import Function
+from gaudit.records.dtypes import COMPLEX, dtype_named
 from gaudit.records.errors import Refusal, did_you_mean
 
 _MISFIT = object()
@@ -88,6 +91,15 @@ def convert(function: Function, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def invoke(function: Function, converted: dict[str, Any]) -> Any:
+    dtype = converted.get("dtype")
+    if holds_complex([*converted.values()]) or (isinstance(dtype, str) and dtype_named(dtype) in COMPLEX):
+        from gaudit.functions.complex_forms import call_with_complex
+
+        return call_with_complex(function.name, partial(_apply, function), converted)
+    return _apply(function, **converted)
+
+
+def _apply(function: Function, /, **converted: Any) -> Any:
     args: list[Any] = []
     keywords = {}
     for name, parameter in function.signature.parameters.items():
@@ -102,13 +114,13 @@ def literal_tensor(value: Any) -> Tensor | None:
     """Return a tensor, a number or a nested list of numbers as a tensor, and anything else as None."""
     if isinstance(value, Tensor):
         return value
-    if not isinstance(value, int | float | list | tuple) or holds_tensor(value):
+    if not isinstance(value, int | float | complex | list | tuple) or holds_tensor(value):
         return None
     try:
         array = np.asarray(value)
         if array.dtype.kind in "Ou" and all(isinstance(item, int | float) for item in array.astype(object).flat):
             array = array.astype(float)  # Integers beyond int64.
-        return as_tensor(array)
+        return unheld(held_constant(array))
     except (ValueError, Refusal):
         return None
 
@@ -121,7 +133,7 @@ def holds_tensor(value: Any) -> bool:
 
 def describe_value(value: Any) -> str:
     if isinstance(value, Tensor):
-        return f"a tensor of shape {list(value.shape)}"
+        return f"a {'complex ' * isinstance(value, Complex)}tensor of shape {list(value.shape)}"
     text = "a list that holds tensors" if holds_tensor(value) else repr(value)
     return text if len(text) <= 40 else f"{text[:37]}..."
 

@@ -32,7 +32,7 @@ def fold(name: str, *operands: Any) -> Any:
         return _join(*operands) if name == "add" else _repeat(*operands)
     if name in ("equal", "not_equal") and all(isinstance(operand, str | None) for operand in operands):
         return _PLAIN[name](*operands)
-    if name not in _PLAIN or not all(isinstance(operand, int | float) for operand in operands):
+    if name not in _PLAIN or not all(isinstance(operand, int | float | complex) for operand in operands):
         return NotImplemented
     if name == "pow" and all(isinstance(operand, int) for operand in operands):
         base, exponent = operands
@@ -41,7 +41,8 @@ def fold(name: str, *operands: Any) -> Any:
         result = _PLAIN[name](*operands)
     except (ArithmeticError, TypeError):
         return NotImplemented
-    return NotImplemented if isinstance(result, complex) else checked(result)
+    leaves_the_reals = isinstance(result, complex) and not any(isinstance(each, complex) for each in operands)
+    return NotImplemented if leaves_the_reals else checked(result)
 
 
 def checked(value: Any) -> Any:

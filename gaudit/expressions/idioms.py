@@ -82,7 +82,7 @@ _IDIOMS: dict[str, Callable[..., Any]] = {
     "float": partial(_number, float),
     "int": partial(_number, int),
     **dict.fromkeys(("array", "asarray", "tensor"), _array),
-    **dict.fromkeys(("clone", "contiguous", "copy"), lambda x: x),
+    **dict.fromkeys(("clone", "contiguous", "copy", "resolve_conj"), lambda x: x),
     "t": lambda x: _instead("transpose", x),
     "view_as": lambda x, other: _instead("reshape", x, _shape(other)),
     "expand_as": lambda x, other: _instead("broadcast_to", x, _shape(other)),
@@ -135,6 +135,7 @@ _PYTORCH: dict[str, Callable[..., Any]] = {
     "norm": _norm,
 }
 _CASTS = {"float": "float32", "int": "int32", **{name: name for name in ("double", "half", "bfloat16", "long", "bool")}}
+_CASTS |= {"cfloat": "complex64", "cdouble": "complex128"}
 _BY_OWNER: dict[str, dict[str, Callable[..., Any]]] = {
     METHOD: {method: partial(_convert, dtype) for method, dtype in _CASTS.items()},
     **dict.fromkeys(("torch", "F", "nn.functional", "torch.nn.functional"), _PYTORCH),

@@ -10,6 +10,7 @@ from gaudit.expressions import arguments, constants, idioms
 from gaudit.expressions.listing import Listing
 from gaudit.expressions.names import name_among, normal_form
 from gaudit.expressions.parser import locate, parse
+from gaudit.functions.complex_tensor import Complex, held, parts_of
 from gaudit.functions.registry import all_functions, find, working_dtype
 from gaudit.records.calls import CallList
 from gaudit.records.case import Source
@@ -37,10 +38,10 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.GtE: "greater_equal",
 }
 _CONSTANTS = {"pi": math.pi, "inf": math.inf, "nan": math.nan, "newaxis": None, "true": True, "false": False}
-_PYTHON_DTYPES = {"float": "float64", "int": "int64"}
+_PYTHON_DTYPES = {"float": "float64", "int": "int64", "complex": "complex128"}
 _LIBRARY_CONSTANTS = _CONSTANTS | {"e": math.e}
-_LIBRARIES = ("np", "numpy", "torch", "F", "nn", "jnp", "jax", "math", "linalg")
-_ATTRIBUTES = ("T", "mT", "shape", "ndim", "size", "dtype")
+_LIBRARIES = ("np", "numpy", "torch", "F", "nn", "jnp", "jax", "math", "linalg", "fft")
+_ATTRIBUTES = ("T", "mT", "H", "mH", "real", "imag", "shape", "ndim", "size", "dtype")
 _VALUES_ONLY = "max, min, sort, topk, cummax and cummin give the values alone, with no indices"
 
 
@@ -52,7 +53,10 @@ class Evaluation(NamedTuple):
 def evaluate(
     source: Source, scope: Mapping[str, Any], graph: Graph | None = None, dtype: str = "float64"
 ) -> Evaluation:
-    """Run `source` over tensors and plain values. `graph` is the one that the tensors belong to, if any."""
+    """Run `source` over tensors and plain values. `graph` is the one that the tensors belong to, if any.
+
+    Complex tensors come and go as marked pairs.
+    """
     return Interpreter(source, scope, graph, dtype).run()
 
 
@@ -64,6 +68,7 @@ class Interpreter:
         self.listing = Listing()
         self.given = {name: self.listing.given(value, name) for name, value in scope.items()}
         self.scope = dict(self.given)
+        self.behind: dict[Tensor, Tensor] = {}  # The value of each output, which for pairs is a complex one.
 
     def run(self) -> Evaluation:
         token = working_dtype.set(self.dtype)
@@ -76,12 +81,17 @@ class Interpreter:
         values = list(result) if several else [result]
         tensors = [self._output(value, statements[-1]) for value in values]
         names = _output_names(spelt, len(tensors), several)
-        return Evaluation(dict(zip(names, tensors, strict=True)), self.listing.ending_in(tensors))
+        outputs = list(map(held, tensors))
+        self.behind = dict(zip(outputs, tensors, strict=True))
+        return Evaluation(dict(zip(names, outputs, strict=True)), self.listing.ending_in(tensors))
 
     def run_next(self, source: Source, results: Mapping[str, Any]) -> Evaluation:
         """Run another source over the first one's inputs and `results`, continuing its list of calls."""
-        self.source, self.scope = source, {**self.given, **results}
+        self.source, self.scope = source, self.given | {name: self._behind(each) for name, each in results.items()}
         return self.run()
+
+    def _behind(self, result: Any) -> Any:
+        return tuple(map(self._behind, result)) if isinstance(result, tuple) else self.behind[result]
 
     def _output(self, value: Any, statement: ast.stmt) -> Tensor:
         if isinstance(value, Tensor):
@@ -192,12 +202,16 @@ class Interpreter:
         if (tensor := arguments.literal_tensor(value)) is None:
             raise GauditError(f"{arguments.describe_value(value)} has no attribute '{node.attr}'")
         match node.attr:
-            case "T":
-                return self._call("transpose", [value], {}, node)
-            case "mT":
-                return self._call("transpose", [value, [*range(tensor.ndim - 2), -1, -2]], {}, node)
+            case "T" | "H" | "mT" | "mH":
+                order = [*range(tensor.ndim - 2), -1, -2] if node.attr.startswith("m") else None
+                swapped = self._call("transpose", [value, order], {}, node)
+                return self._call("conj", [swapped], {}, node) if node.attr.endswith("H") else swapped
+            case "real" | "imag":
+                return self._call(node.attr, [value], {}, node)
             case "shape" | "ndim" | "size":
                 return getattr(tensor, node.attr)
+            case "dtype" if isinstance(tensor, Complex):
+                return "complex128" if self.dtype == "float64" else "complex64"
             case "dtype":
                 return self.dtype if tensor.is_float else tensor.value.dtype.name
             case "device":
@@ -266,7 +280,7 @@ class Interpreter:
 
         spelt = {key: given[key] if arguments.holds_tensor(value) else value for key, value in converted.items()}
         results = self.listing.add(function.name, spelt, [result] if isinstance(result, Tensor) else result, place)
-        for tensor in results:
+        for tensor in (part for each in results for part in parts_of(each)):
             if tensor.graph:
                 tensor.graph.store(tensor, self.dtype)
         return results[0] if isinstance(result, Tensor) else results

@@ -5,6 +5,7 @@ from typing import Any
 
 from gaudit.engine import Tensor
 from gaudit.expressions.arguments import holds_tensor
+from gaudit.functions.complex_tensor import Complex, parts_of, unheld
 from gaudit.records.calls import Call, CallList, Ref
 from gaudit.records.errors import Location
 
@@ -18,7 +19,7 @@ class Listing:
         """Name the tensors in a value from outside, and return the value to use in its place."""
         if isinstance(value, tuple) and holds_tensor(value):
             return tuple(self.given(item, f"{name}[{position}]") for position, item in enumerate(value))
-        return self._named(value, name) if isinstance(value, Tensor) else value
+        return self._named(unheld(value), name) if isinstance(value, Tensor) else value
 
     def add(
         self, function: str, arguments: Mapping[str, Any], results: Sequence[Tensor], place: Location
@@ -26,7 +27,7 @@ class Listing:
         """List a call, and return the tensors to use in place of its results."""
         names = tuple(f"%{len(self._names) + position}" for position in range(len(results)))
         spelt = {key: self._spell(each) for key, each in arguments.items()}
-        kinds = tuple(result.batched.dtype.kind for result in results)
+        kinds = tuple("c" if isinstance(result, Complex) else result.batched.dtype.kind for result in results)
         self._calls.append(Call(function, spelt, names, kinds, place))
         return tuple(map(self._named, results, names))
 
@@ -35,7 +36,8 @@ class Listing:
 
     def _named(self, tensor: Tensor, name: str) -> Tensor:
         """Return a handle of its own, since a function may return its argument."""
-        handle = Tensor(tensor.batched, tensor.graph, tensor.index)
+        is_complex = isinstance(tensor, Complex)
+        handle = Complex(*parts_of(tensor)) if is_complex else Tensor(tensor.batched, tensor.graph, tensor.index)
         self._names[handle] = name
         return handle
 

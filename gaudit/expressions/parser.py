@@ -81,8 +81,8 @@ def _check(source: Source, statement: ast.stmt) -> None:
         if not isinstance(node, _ALLOWED) or (isinstance(node, ast.keyword) and node.arg is None):
             hint = _HINTS.get(type(node), "a graph has only assignments, operators, indexing and function calls")
             raise GauditError("this syntax is not allowed in an expression", locate(source, node), hint)
-        if isinstance(node, ast.Constant) and isinstance(node.value, bytes | complex):
-            raise GauditError(f"{node.value!r} is not a real number or a string", locate(source, node))
+        if isinstance(node, ast.Constant) and isinstance(node.value, bytes):
+            raise GauditError(f"{node.value!r} is not a number or a string", locate(source, node))
         pending.extend((child, depth + 1) for child in ast.iter_child_nodes(node))
 
 

@@ -32,9 +32,13 @@ def abs_(x: Tensor) -> Tensor:
     return x if x.is_bool else x * choices.sign(x)
 
 
-@function(sample("x * sign(x)", x=_STEPS))
+@function(
+    sample("x * sign(x)", x=_STEPS),
+    synonyms=["sgn"],
+    twins={"torch": lambda torch, x: x.sgn() if x.is_complex() else x.sign()},
+)
 def sign(x: Tensor) -> Tensor:
-    """-1, 0 or 1. No gradient passes."""
+    """-1, 0 or 1, through which no gradient passes. Of a complex number it is `x / abs(x)`, and 0 at 0."""
     return choices.sign(as_number(x))
 
 

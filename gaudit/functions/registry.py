@@ -25,6 +25,8 @@ FAMILIES = {
     "indexing": "Indexing",
     "linalg": "Linear algebra",
     "einsum": "Linear algebra",
+    "complex_numbers": "Complex numbers",
+    "fourier": "Complex numbers",
     "convolution": "Convolution",
     "pooling": "Pooling",
     "resampling": "Resampling",

@@ -33,10 +33,10 @@ CHANGING_CASES = [
     Option(
         "dtype",
         "--dtype",
-        "Round the inputs to float64, float32, float16 or bfloat16, and run the subject in it.",
+        "Round the inputs to float64, float32, float16, bfloat16, complex128 or complex64, and run the subject in it.",
         "T",
         values.dtype,
-        offers=("float64", "float32", "float16", "bfloat16"),
+        offers=("float64", "float32", "float16", "bfloat16", "complex128", "complex64"),
     ),
     Option("dims", "--dim", "Size a model's dynamic axis.", "NAME=N", values.dimension, values.pair_text, dict),
     Option("inputs", "--input", "Read an input from a file.", "NAME=FILE", values.input_file, values.pair_text, dict),

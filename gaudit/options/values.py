@@ -56,14 +56,14 @@ def known(given: object) -> "Known":
 
 
 def dtype(given: object) -> str:
-    from gaudit.records.dtypes import PRECISIONS, dtype_named
+    from gaudit.records.dtypes import INEXACT, dtype_named
 
-    wrong = f"'{given}' is not one of {', '.join(PRECISIONS)}"
+    wrong = f"'{given}' is not one of {', '.join(INEXACT)}"
     try:
         name = dtype_named(_name_of(given))
     except GauditError as error:
         raise ValueError(f"{wrong}; {error.hint}" if error.hint else wrong) from None
-    if name not in PRECISIONS:
+    if name not in INEXACT:
         raise ValueError(wrong)
     return name
 

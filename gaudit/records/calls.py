@@ -21,7 +21,7 @@ class Call(NamedTuple):
     function: str
     arguments: Mapping[str, Any]
     results: tuple[str, ...]  # One name, except for functions such as `split`.
-    kinds: tuple[str, ...]  # What each result holds, as NumPy's letter: "f", "i" or "b".
+    kinds: tuple[str, ...]  # What each result holds, as NumPy's letter: "f", "c", "i" or "b".
     location: Location | None = None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from gaudit.records.dtypes import Array, Shape
+from gaudit.records.dtypes import Array, Shape, real_dtype
 from gaudit.records.errors import Location
 from gaudit.records.findings import Finding
 
@@ -144,6 +144,11 @@ class Case(NamedTuple):
     strict: bool = False  # Whether a warning fails the case.
     allow_code: bool = False
     max_memory: int | None = None  # Bytes.
+
+    @property
+    def real_dtype(self) -> str:
+        """The type in which a graph or a subject computes: of a complex `dtype`, that of its parts."""
+        return real_dtype(self.dtype or "float64")
 
     @property
     def second_graph(self) -> Source | None:

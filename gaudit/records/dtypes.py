@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gaudit.records.errors import Refusal, did_you_mean
+from gaudit.records.errors import Refusal, Unsupported, did_you_mean
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -53,7 +53,9 @@ ARITHMETICS = {
     "float8_e5m2": PRECISIONS["float32"]._replace(name="float8_e5m2", roundoff=2.0**-3),
 }
 INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
-DTYPES = (*PRECISIONS, *INTEGERS, "bool")
+COMPLEX = {"complex128": "float64", "complex64": "float32"}  # With the type of their parts.
+INEXACT = (*PRECISIONS, *COMPLEX)
+DTYPES = (*INEXACT, *INTEGERS, "bool")
 
 _SPELLINGS = {
     **{name: name for name in DTYPES},
@@ -63,6 +65,8 @@ _SPELLINGS = {
     "single": "float32",
     "half": "float16",
     "bf16": "bfloat16",
+    **dict.fromkeys(("cdouble", "c128"), "complex128"),
+    **dict.fromkeys(("cfloat", "csingle", "c64"), "complex64"),
     "long": "int64",
     "boolean": "bool",
     "torch.float": "float32",
@@ -91,6 +95,18 @@ def arithmetic_named(spelling: str) -> str:
     return name
 
 
+def real_dtype(name: str) -> str:
+    """Return the type of a complex type's parts, and any other type as it is."""
+    return COMPLEX.get(name, name)
+
+
+def complex_dtype(name: str) -> str:
+    """Return the complex type that has parts of this type."""
+    if real_dtype(name) not in COMPLEX.values():
+        raise Unsupported(f"there are no complex numbers in {name}")
+    return "complex128" if real_dtype(name) == "float64" else "complex64"
+
+
 def numpy_dtype(name: str) -> np.dtype[Any]:
     if name != "bfloat16":
         return np.dtype(name)
@@ -101,19 +117,23 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 def widen(values: "ArrayLike") -> Array:
-    """Return values as float64, int64 or bool, the three types in which gaudit computes."""
+    """Return values as float64, int64 or bool, the three types in which gaudit computes, or as complex128."""
     array = np.asarray(values)
     kind = array.dtype.kind
     if kind in "biu":
         return array.astype(np.bool_ if kind == "b" else np.int64, copy=False)
     if kind == "f" or array.dtype.type.__module__ == "ml_dtypes":
         return array.astype(np.int64 if "int" in array.dtype.name else np.float64, copy=False)
-    raise Refusal(f"expected real numbers, not values of type {array.dtype}")
+    if kind == "c":
+        return array.astype(np.complex128, copy=False)
+    raise Refusal(f"expected numbers, not values of type {array.dtype}")
 
 
 def round_to(values: Array, dtype: str) -> Array:
-    """Return the nearest values that a floating-point type can hold, as float64."""
+    """Return the nearest values that a floating-point type can hold, as float64 or complex128."""
     with np.errstate(over="ignore", invalid="ignore"):
+        if values.dtype.kind == "c":
+            return values.astype(complex_dtype(dtype), copy=False).astype(np.complex128, copy=False)
         if dtype != "bfloat16":
             return values.astype(dtype, copy=False).astype(np.float64, copy=False)
         # By hand, because ml_dtypes goes through float32 and so rounds twice.

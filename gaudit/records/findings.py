@@ -38,8 +38,8 @@ class Component(NamedTuple):
     """One element of a gradient or output, beside the value that it should have."""
 
     position: tuple[int, ...]
-    actual: float
-    reference: float
+    actual: float | complex
+    reference: float | complex
     bound: float
 
 

@@ -30,6 +30,8 @@ def plain(value: Any, text: Callable[[str], str] = encodable) -> Any:
         return text(value)
     if isinstance(value, float):
         return value if math.isfinite(value) else str(value)
+    if isinstance(value, complex):
+        return plain([value.real, value.imag])
     if value is None or isinstance(value, int):
         return value
     if keys := KEYS.get(type(value)):

@@ -99,9 +99,9 @@ KEYS: dict[type, Keys] = {
     Component: Keys(
         {
             "position": "The index in the tensor.",
-            "actual": "The value under audit.",
+            "actual": "The value under audit. A complex one is [re, im].",
             "reference": "The value that it should have.",
-            "bound": "The largest difference that would have passed.",
+            "bound": "The largest difference that would have passed: of a complex value, in its worse part.",
         }
     ),
     Flow: Keys(

@@ -14,6 +14,7 @@ _SCALARS: dict[Any, Schema] = {
     int: {"type": "integer"},
     bool: {"type": "boolean"},
     float: {"$ref": "#/$defs/Number"},
+    complex: {"type": "array", "items": {"$ref": "#/$defs/Number"}, "minItems": 2, "maxItems": 2},
     types.NoneType: {"type": "null"},
     Any: {},
 }

@@ -8,6 +8,7 @@ import numpy as np
 
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError, did_you_mean
+from gaudit.records.pairs import as_pairs
 from gaudit.report.escaping import encodable, visible
 from gaudit.report.json import plain
 from gaudit.report.wording import shape_text
@@ -45,6 +46,8 @@ def _safetensors(values: Mapping[str, Array]) -> bytes:
 
     if "__metadata__" in values:
         raise GauditError("safetensors reserves the key '__metadata__'", hint="write .npz or .json")
+    if wide := [key for key, array in values.items() if array.dtype.name == "complex128"]:
+        raise GauditError(f"safetensors cannot hold '{wide[0]}', which is complex128", hint="write .npz or .json")
     return save(dict(values))
 
 
@@ -52,7 +55,7 @@ def _json(values: Mapping[str, Array]) -> bytes:
     members = []
     for key, array in values.items():
         flat = _standard(array).ravel()
-        data = flat.tolist() if np.isfinite(flat).all() else plain(flat)
+        data = as_pairs(flat).tolist() if np.isfinite(flat).all() else plain(flat)
         tensor = {"dtype": array.dtype.name, "shape": array.shape, "data": data}
         members.append(f"\n  {json.dumps(key)}: {json.dumps(tensor, allow_nan=False)}")
     return f"{{{','.join(members)}\n}}\n".encode()
@@ -67,7 +70,8 @@ def _text(values: Mapping[str, Array]) -> bytes:
             separator=", ",
             prefix="  ",
             threshold=_MOST_PRINTED,
-            formatter={"float_kind": str},  # The shortest digits that read back as the same value.
+            # The shortest digits that read back as the same value.
+            formatter={"float_kind": str, "complex_kind": lambda value: str(value).strip("()")},
         )
         abridged = " (abridged: -o FILE writes all)" if "..." in body else ""
         blocks.append(f"{visible(key)}: {array.dtype.name}{shape_text(array.shape)}{abridged}\n  {body}\n")

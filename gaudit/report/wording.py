@@ -30,14 +30,19 @@ def size(value: float) -> str:
     return f"{value:.2g}"
 
 
-def distinguish(actual: float, reference: float) -> tuple[str, str]:
+def distinguish(actual: complex, reference: complex) -> tuple[str, str]:
     """Return two numbers with the usual digits, or as many more as it takes to show how they differ."""
     digits = _USUAL_DIGITS
-    difference = abs(actual - reference)
+    difference = _magnitude(actual - reference)
     if 0 < difference < math.inf:
-        shared = math.log10(max(abs(actual), abs(reference))) - math.log10(difference)
+        shared = math.log10(max(_magnitude(actual), _magnitude(reference))) - math.log10(difference)
         digits = min(max(digits, math.ceil(shared) + 2), _DIGITS_OF_FLOAT64)
     return f"{actual:z.{digits}g}", f"{reference:z.{digits}g}"
+
+
+def _magnitude(value: complex) -> float:
+    """`abs` of a complex number raises where it overflows."""
+    return math.hypot(value.real, value.imag)
 
 
 def sides(kind: str | None) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gaudit.records.case import OutputKey, Source, Tolerance
-from gaudit.records.dtypes import ARITHMETICS, PRECISIONS
+from gaudit.records.dtypes import ARITHMETICS, INEXACT
 from gaudit.records.findings import GRADIENT_CODES
 from gaudit.spec import keys, subjects, tensors, values
 from gaudit.spec.keys import Key, any_of, by_name, defined, list_of, mapping_of, object_of, one_or_list, words
@@ -111,7 +111,7 @@ CASE_KEYS = {
     ),
     "dtype": Key(
         swept(values.floating_dtype),
-        words(PRECISIONS),
+        words(INEXACT),
         "Inputs are rounded to it, and the subject runs in it. Default: float64, or a model's own types.",
     ),
     "wide": Key(

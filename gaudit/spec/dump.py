@@ -61,6 +61,13 @@ class _Dumper(yaml.SafeDumper):
             node.value = scientific
         return node
 
+    def represent_complex(self, data: complex) -> yaml.ScalarNode:
+        real, imag = (
+            self.represent_float(part).value.replace(".inf", "inf").replace(".nan", "nan")
+            for part in (data.real, data.imag)
+        )
+        return self.represent_scalar("tag:yaml.org,2002:str", f"{real}{'' if imag.startswith('-') else '+'}{imag}j")
+
     def represent_list(self, data: Any) -> yaml.SequenceNode:
         is_flow = not any(isinstance(item, dict) for item in data)
         return self.represent_sequence("tag:yaml.org,2002:seq", data, is_flow)
@@ -72,5 +79,6 @@ class _Dumper(yaml.SafeDumper):
 
 _Dumper.add_representer(str, _Dumper.represent_str)
 _Dumper.add_representer(float, _Dumper.represent_float)
+_Dumper.add_representer(complex, _Dumper.represent_complex)
 _Dumper.add_representer(list, _Dumper.represent_list)
 _Dumper.add_representer(dict, _Dumper.represent_dict)

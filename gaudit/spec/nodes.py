@@ -166,11 +166,11 @@ def node_of(value: Any, label: str | None = None, depth: int = 0) -> Node:
     if depth > MAX_NESTING:
         raise too_deep(None)
     original = value
-    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
+    if isinstance(value, np.generic) and value.dtype.kind in "biufc":
         value = value.item()
     if isinstance(value, str | os.PathLike):
         node = Node(os.fspath(value), os.fsdecode(value))
-    elif isinstance(value, int | float | None):
+    elif isinstance(value, int | float | complex | None):
         node = Node(value, repr(value))
     elif isinstance(value, Mapping):
         node = Node({str(name): node_of(item, str(name), depth + 1) for name, item in value.items()})

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gaudit.records.case import SubjectSpec, TensorSpec, Tolerance
+from gaudit.records.dtypes import COMPLEX, complex_dtype, real_dtype
 from gaudit.records.errors import GauditError, did_you_mean
 from gaudit.records.options import Options
 from gaudit.spec.subjects import FRAMEWORKS
@@ -26,15 +27,25 @@ def apply_options(fields: dict[str, Any], options: Options) -> None:
             fields.get("places", {}).pop(name, None)
     if options.dtype is not None:
         default = None if "onnx" in fields else "float64"
-        if options.dtype != fields.get("dtype", default):
+        own, wanted = fields.get("dtype", default), options.dtype
+        if wanted != own:
             fields.setdefault("xfail_is_strict", False)
-        fields["dtype"] = options.dtype
+        fields["dtype"] = transform(own, lambda stated: _dtype_in_place_of(stated, wanted))
+        if real_dtype(wanted) not in COMPLEX.values() and isinstance(own, str) and own in COMPLEX:
+            fields["skip"] = transform(
+                fields.get("skip"), lambda own: own or f"there are no complex numbers in {wanted}"
+            )
     if options.rtol is not None or options.atol is not None:
         fields["tolerance"] = _tolerance(fields.get("tolerance", Tolerance(0.0, 0.0)), options)
     if options.dims and "onnx" in fields:
         fields["dims"] = transform(fields.get("dims", {}), lambda own: {**own, **options.dims})
     if options.inputs:
         fields["inputs"] = transform(fields.get("inputs", {}), lambda own: _replace_inputs(own, options.inputs, fields))
+
+
+def _dtype_in_place_of(stated: str | None, wanted: str) -> str:
+    """A complex case stays complex: `--dtype float32` sets the type of its parts."""
+    return complex_dtype(wanted) if stated in COMPLEX and wanted in COMPLEX.values() else wanted
 
 
 def _tolerance(own: Tolerance, options: Options) -> Tolerance:

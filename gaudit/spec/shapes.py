@@ -9,6 +9,7 @@ from gaudit.expressions import evaluate, name_among, parse
 from gaudit.records.case import Source
 from gaudit.records.dtypes import MAX_RANK, Array, Shape
 from gaudit.records.errors import GauditError, LimitExceeded, did_you_mean
+from gaudit.records.pairs import natural
 from gaudit.spec import values
 from gaudit.spec.nodes import Node, quote
 from gaudit.spec.scalars import parse_number
@@ -56,7 +57,7 @@ def _calculate(source: Source, node: Node, scope: dict[str, Any]) -> Shape:
     sizes: list[Any] = []
     for result in evaluate(source, scope).outputs.values():
         check_rank(result.value.size, node)
-        sizes += result.value.ravel().tolist()
+        sizes += natural(result.value, result.shape).ravel().tolist()
     return tuple(map(_size, node.beside(sizes).value))
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from gaudit.expressions import parse
 from gaudit.records.case import Source
-from gaudit.records.dtypes import PRECISIONS, arithmetic_named, dtype_named
+from gaudit.records.dtypes import INEXACT, arithmetic_named, dtype_named
 from gaudit.records.errors import GauditError, did_you_mean
 from gaudit.spec.nodes import SPACE_AFTER_COLON, Node, quote
 from gaudit.spec.scalars import parse_number, resolve
@@ -111,8 +111,8 @@ def arithmetic(node: Node) -> str:
 
 
 def floating_dtype(node: Node) -> str:
-    if (found := dtype(node)) not in PRECISIONS:
-        raise node.expected(f"one of {', '.join(PRECISIONS)}", "an integer input states its dtype itself")
+    if (found := dtype(node)) not in INEXACT:
+        raise node.expected(f"one of {', '.join(INEXACT)}", "an integer input states its dtype itself")
     return found
 
 

@@ -9,6 +9,7 @@ from gaudit.engine import Graph, Tensor, as_tensor
 from gaudit.engine.backward import gradients
 from gaudit.engine.noise import rounded
 from gaudit.engine.replay import Replay
+from gaudit.functions.complex_tensor import marked
 from gaudit.records.dtypes import PRECISIONS, Array, round_to
 from gaudit.records.errors import Unsupported
 from gaudit.subjects import Forward
@@ -43,7 +44,7 @@ class BackwardOnly(Subject):
             return Response(())
         present = {name: given for name, given in request.inputs.items() if given}
         graph, inputs, outputs = self._forward_pass(present)
-        upstreams = [graph.input("upstream", given.values) for given in request.upstream if given]
+        upstreams = [marked(graph.input("upstream", given.values), given.shape) for given in request.upstream if given]
         stated = self.state(Operands(dict.fromkeys(request.inputs) | inputs, upstreams, outputs), request.wrt)
         dtype = next((given.dtype for given in request.upstream if given), "float64")
         values = _computed_in(dtype, graph, stated.values())
@@ -64,7 +65,11 @@ class BackwardOnly(Subject):
         """The rule continues the graph of the outputs, so that second order sees how they depend on the inputs."""
         if not self.uses_output:
             graph = Graph()
-            return graph, {name: graph.input(name, given.values) for name, given in inputs.items()}, []
+            return (
+                graph,
+                {name: marked(graph.input(name, given.values), given.shape) for name, given in inputs.items()},
+                [],
+            )
         assert self.forward
         recording = self.forward({name: given.values for name, given in inputs.items()})
         return recording.graph, recording.inputs, list(recording.outputs.values())

@@ -8,6 +8,7 @@ from gaudit.subjects.command_process import Program, keep, take_running
 from gaudit.subjects.command_replies import ProtocolError, read_reply
 from gaudit.subjects.command_requests import case_fields, write_request
 from gaudit.subjects.device_faults import device_faults
+from gaudit.subjects.natural_form import in_natural_form
 from gaudit.subjects.protocol import Request, Response, Subject
 
 
@@ -20,6 +21,7 @@ class CommandSubject(Subject):
         self.read_by_loss = names_read(case.loss)
         self.has_asked = False
 
+    @in_natural_form
     def run(self, request: Request) -> Response:
         if request.mode != "eager":
             raise Unsupported(f"a command has no '{request.mode}' mode")

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gaudit.records.dtypes import DTYPES, INTEGERS, PRECISIONS, Array
+from gaudit.records.dtypes import COMPLEX, DTYPES, INEXACT, INTEGERS, Array, real_dtype
 from gaudit.records.errors import GauditError, SubjectError, Unsupported, did_you_mean
+from gaudit.records.pairs import as_complex
 from gaudit.subjects.protocol import Request, Response
 
 _MOST_AXES = 32
@@ -44,7 +45,7 @@ def _check_is_answer(reply: dict[str, Any], number: int) -> None:
 
 
 def _outputs(reply: dict[str, Any], request: Request) -> list[Array]:
-    floats = {given.dtype for given in request.inputs.values() if given and given.dtype in PRECISIONS}
+    floats = {real_dtype(given.dtype) for given in request.inputs.values() if given and given.dtype in INEXACT}
     output_dtype = "float32" if floats and "float64" not in floats else "float64"
     output = _field(reply, "output", "the program's answer")
     if output == []:
@@ -98,7 +99,10 @@ def _tensor(tensor: Any, what: str, default_dtype: str) -> Array:
         raise ProtocolError(f"{what} has the data {_quote(data)}, which is not a list", hint=_TENSOR_FORM)
     if dtype is not None and dtype not in DTYPES:
         raise ProtocolError(f"{what} has the unknown dtype {_quote(dtype)}", hint=did_you_mean(_quote(dtype), DTYPES))
-    values = _numbers(data, dtype or default_dtype, what)
+    # With no dtype the data tell: pairs are complex. Where there are none, so does the input of a gradient.
+    is_complex = dtype in COMPLEX if dtype else _are_pairs(data, shape) if data else default_dtype in COMPLEX
+    parts = real_dtype(dtype or default_dtype)
+    values = _complex_numbers(data, parts, what) if is_complex else _numbers(data, parts, what)
     try:
         return values.reshape(shape)
     except ValueError:
@@ -108,6 +112,22 @@ def _tensor(tensor: Any, what: str, default_dtype: str) -> Array:
 
 def _is_size(value: Any) -> bool:
     return type(value) is int and 0 <= value < 2**63
+
+
+def _is_pair(item: Any) -> bool:
+    return isinstance(item, list) and len(item) == 2
+
+
+def _are_pairs(data: list[Any], shape: list[int]) -> bool:
+    """The rows of a real matrix with two columns are too few to be taken for them."""
+    return _is_pair(data[0]) and len(data) == math.prod(shape)
+
+
+def _complex_numbers(data: list[Any], dtype: str, what: str) -> Array:
+    for item in data:
+        if not _is_pair(item):
+            raise ProtocolError(f"{what} is complex, and holds {_quote(item)}", hint="a complex number is [re, im]")
+    return as_complex(_numbers([part for pair in data for part in pair], dtype, what).reshape(-1, 2))
 
 
 def _numbers(data: list[Any], dtype: str, what: str) -> Array:

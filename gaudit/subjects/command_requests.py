@@ -10,6 +10,7 @@ import numpy as np
 from gaudit.records.calls import Call, CallList, Ref
 from gaudit.records.case import Case, DtypeArgument
 from gaudit.records.errors import GauditError
+from gaudit.records.pairs import as_pairs
 from gaudit.subjects.protocol import Given, Request
 
 _INDEXING = ("getitem", "setitem")
@@ -42,7 +43,7 @@ def write_request(number: int, request: Request, fields: Mapping[str, Any]) -> b
 def _tensor(given: Given | None) -> dict[str, Any] | None:
     if given is None:
         return None
-    data = given.values.ravel().tolist()
+    data = as_pairs(given.values.ravel()).tolist()
     tensor = {"dtype": given.dtype, "shape": given.values.shape}
     if given.layout != "contiguous":
         tensor["layout"] = given.layout if isinstance(given.layout, str) else "strided"  # The protocol has names only.
@@ -62,6 +63,8 @@ def _plain(value: Any) -> Any:
     match value:
         case float():
             return value if math.isfinite(value) else str(float(value))
+        case complex():
+            return {"complex": _plain([value.real, value.imag])}
         case None | int() | str():
             return value
         case Ref(name):

@@ -6,10 +6,13 @@ from typing import Any
 from gaudit.engine import Tensor
 from gaudit.engine.movement import broadcast_to
 from gaudit.expressions import evaluate, names_read
+from gaudit.functions.complex_tensor import Complex, held
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.errors import GauditError, did_you_mean
+from gaudit.records.pairs import is_complex, natural_shape
 from gaudit.subjects import Forward
 from gaudit.subjects.backward_only import BackwardOnly, Operands
+from gaudit.subjects.natural_form import check_kind
 
 
 class FormulaSubject(BackwardOnly):
@@ -31,11 +34,14 @@ class FormulaSubject(BackwardOnly):
         source = self.formulas[name]
         if of is None or source.text.strip() in ("none", "None"):
             return None
-        gradient, *others = evaluate(source, scope, of.graph, self.case.dtype or "float64").outputs.values()
+        gradient, *others = evaluate(source, scope, of.graph, self.case.real_dtype).outputs.values()
         if others:
             raise GauditError(f"the formula for {name} gives {1 + len(others)} tensors, not one", source.locate(1, 0))
         # A number stands for a tensor full of it. Any other wrong shape is for the audit to report.
-        return gradient if gradient.ndim else broadcast_to(gradient, of.shape)
+        if not gradient.ndim and gradient.graph is None and is_complex(of.shape):
+            gradient = held(Complex(gradient))
+        check_kind(is_complex(gradient.shape), is_complex(of.shape), name)
+        return gradient if natural_shape(gradient.shape) else broadcast_to(gradient, of.shape)
 
 
 def _one_or_tuple(tensors: Sequence[Tensor]) -> Tensor | tuple[Tensor, ...]:

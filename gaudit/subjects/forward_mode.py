@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gaudit.records.dtypes import Array, Shape
+from gaudit.records.dtypes import Array
 from gaudit.records.errors import Unsupported
 from gaudit.subjects.frameworks import audited_positions, same_inputs, snapshot
 from gaudit.subjects.protocol import Request, Response
@@ -23,7 +23,7 @@ class ForwardMode:
     def __init__(self, product: Product) -> None:
         self.product = product
         self.request: Request | None = None
-        self.columns: dict[tuple[str, int], Sequence[Array | None]] = {}
+        self.columns: dict[tuple[str, int, complex], Sequence[Array | None]] = {}
 
     def add_gradients(self, request: Request, forward: Response) -> Response:
         if request.second_upstream is not None:
@@ -43,29 +43,30 @@ class ForwardMode:
     def _gradient(self, request: Request, name: str, upstreams: dict[int, Array], room: int) -> tuple[Array, Array]:
         given = request.inputs[name]
         assert given is not None
-        gradient, computed = np.zeros(given.values.shape), np.zeros(given.values.shape, bool)
+        gradient, computed = np.zeros(given.values.shape, given.values.dtype), np.zeros(given.values.shape, bool)
         for component in spread_sample(gradient.size):
-            if (column := self.columns.get((name, component))) is None:
-                column = self.product(request, name, _unit(gradient.shape, component))
-                if len(self.columns) < room:
-                    self.columns[name, component] = column
-            gradient.flat[component] = _weighted_sum(column, upstreams)
+            for part, unit in [(gradient.real, 1), (gradient.imag, 1j)][: 1 + np.iscomplexobj(gradient)]:
+                if (column := self.columns.get((name, component, unit))) is None:
+                    column = self.product(request, name, _along(gradient, component, unit))
+                    if len(self.columns) < room:
+                        self.columns[name, component, unit] = column
+                part.flat[component] = _weighted_sum(column, upstreams)
             computed.flat[component] = True
         if np.isinf(gradient).any():  # A pole times another component's tangent of 0 is NaN, and says nothing.
             computed &= ~np.isnan(gradient)
         return np.where(computed, gradient, 0.0), computed
 
 
-def _unit(shape: Shape, component: int) -> Array:
-    tangent = np.zeros(shape)
-    tangent.flat[component] = 1
+def _along(like: Array, component: int, unit: complex) -> Array:
+    tangent = np.zeros_like(like)
+    tangent.flat[component] = unit
     return tangent
 
 
 @np.errstate(all="ignore")
 def _weighted_sum(column: Sequence[Array | None], upstreams: dict[int, Array]) -> float:
     return float(
-        sum(np.vdot(upstream, slopes) for at, upstream in upstreams.items() if (slopes := column[at]) is not None)
+        sum(np.vdot(upstream, slopes).real for at, upstream in upstreams.items() if (slopes := column[at]) is not None)
     )
 
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, SubjectSpec
-from gaudit.records.dtypes import PRECISIONS, Array, Shape
+from gaudit.records.dtypes import INEXACT, Array, Shape, real_dtype
 from gaudit.records.errors import GauditError, Unsupported
 from gaudit.subjects.nests import Nest, leaves_of
 from gaudit.subjects.protocol import Request, Response
 
-_NARROW = PRECISIONS.keys() - {"float64"}
+_NARROW = set(INEXACT) - {"float64", "complex128"}
 
 
 def names_in(text: str) -> frozenset[str]:
@@ -22,9 +22,9 @@ def names_in(text: str) -> frozenset[str]:
 
 def working_dtype(request: Request, case: Case) -> str:
     """The floating-point type of this call: the case's, unless the request runs it in another."""
-    given = [each.dtype for each in request.inputs.values() if each and each.dtype in PRECISIONS]
-    if case.dtype and (case.dtype in given or not given):
-        return case.dtype
+    given = [real_dtype(each.dtype) for each in request.inputs.values() if each and each.dtype in INEXACT]
+    if case.dtype and (case.real_dtype in given or not given):
+        return case.real_dtype
     return given[0] if given else "float64"
 
 
@@ -59,7 +59,7 @@ def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
 
 def flatten_outputs(returned: Any, tensor_type: Any, make: Callable[[Any], Any]) -> list[Any]:
     """List the tensors and numbers in a result, in the order written. Anything else is passed over."""
-    leaves = (leaf for _, leaf in leaves_of(returned) if isinstance(leaf, tensor_type | int | float))
+    leaves = (leaf for _, leaf in leaves_of(returned) if isinstance(leaf, tensor_type | int | float | complex))
     outputs = [leaf if isinstance(leaf, tensor_type) else make(leaf) for leaf in leaves]
     if not outputs:
         raise GauditError(
@@ -77,10 +77,10 @@ def audited_positions(request: Request, shapes: Sequence[Shape]) -> list[int]:
 
 def refused_gradient(request: Request, outputs: Sequence[Array], name: str, shape: Shape) -> Response:
     """The answer when the framework stops at a gradient of the wrong shape, and so computes no other."""
-    others = {each: given.values.shape for each, given in request.inputs.items() if given and each in request.wrt}
+    others = {each: given.values for each, given in request.inputs.items() if given and each in request.wrt}
+    gradients = {each: np.zeros_like(like, shape=shape if each == name else None) for each, like in others.items()}
     del others[name]
-    gradients = {each: np.zeros(size) for each, size in {**others, name: shape}.items()}
-    return Response(outputs, gradients, computed={each: np.zeros(size, bool) for each, size in others.items()})
+    return Response(outputs, gradients, computed={each: np.zeros(like.shape, bool) for each, like in others.items()})
 
 
 def shape_in(text: str) -> Shape:

@@ -7,7 +7,7 @@ of their own, so a call's operands are brought to one type first, and its result
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from inspect import Parameter
-from types import ModuleType
+from types import ModuleType, UnionType
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -20,7 +20,8 @@ from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.subjects.frameworks import names_in
 
 _CASE_DTYPE = "case"  # Stands for the floating-point type of a run, which is not known until then.
-_DTYPE_OF_KIND = {"f": _CASE_DTYPE, "i": "int64", "b": "bool"}
+_COMPLEX_DTYPE = "complex"  # The complex type with such parts.
+_DTYPE_OF_KIND = {"f": _CASE_DTYPE, "c": _COMPLEX_DTYPE, "i": "int64", "b": "bool"}
 # Arguments that select, and so keep a type of their own beside floating-point operands.
 _SELECTORS = {
     **dict.fromkeys(("index", "indices", "ids"), "int64"),
@@ -43,7 +44,7 @@ class Framework(NamedTuple):
     dtype_named: Callable[[str], Any]
     tensor_of: Callable[[Any, Any], Any]
     cast: Callable[[Any, Any], Any]
-    is_float: Callable[[Any], bool]
+    is_float: Callable[[Any], bool]  # Real or complex.
     promote_types: Callable[[Any, Any], Any]
 
     def twin_of(self, function: Function) -> Callable[..., Any] | None:
@@ -75,6 +76,10 @@ class _Step(NamedTuple):
     positional: list[str]
     operands: list[str]  # The arguments that are brought to one type.
     fallback_dtype: str | None  # That type, if none of them is floating-point. None leaves them as they are.
+
+    @property
+    def has_complex_literal(self) -> bool:
+        return _holds(complex, [self.call.arguments[name] for name in self.operands])
 
 
 class GraphRunner:
@@ -119,7 +124,7 @@ class _Run:
         returned = step.twin(*[arguments.pop(name) for name in step.positional], **arguments)
         results = returned if isinstance(returned, tuple | list) else [returned]
         for name, kind, result in zip(step.call.results, step.call.kinds, results, strict=True):
-            wanted = None if kind == "f" else self._dtype_named(_DTYPE_OF_KIND[kind])
+            wanted = None if kind in "fc" else self._dtype_named(_DTYPE_OF_KIND[kind])
             self.values[name] = self._cast(result, wanted)
 
     def _common_dtype(self, step: _Step) -> Any:
@@ -127,9 +132,19 @@ class _Run:
         if step.call.function in _WRITE_INTO_FIRST and isinstance(operands[0], Ref):
             return self.values[operands[0].name].dtype
         tensors = [self.values[ref.name] for operand in operands for ref in _refs(operand)]
-        if floats := [tensor.dtype for tensor in tensors if self.framework.is_float(tensor)]:
-            return reduce(self.framework.promote_types, floats)
-        return self._dtype_named(step.fallback_dtype)
+        floats = [tensor.dtype for tensor in tensors if self.framework.is_float(tensor)]
+        common = reduce(self.framework.promote_types, floats) if floats else self._dtype_named(step.fallback_dtype)
+        if (
+            "c" in step.call.kinds
+            and step.arguments.get("dtype") is None
+            and any(half in str(common) for half in ("float16", "half"))
+        ):
+            raise Unsupported("there are no complex numbers in half precision")
+        return (
+            self.framework.promote_types(common, self._dtype_named(_COMPLEX_DTYPE))
+            if step.has_complex_literal
+            else common
+        )
 
     def _resolved(self, value: Any, wanted: Any) -> Any:
         """The argument with the framework's tensors in it, as the type `wanted` if there is one."""
@@ -151,6 +166,8 @@ class _Run:
     def _dtype_named(self, name: str | None) -> Any:
         if name is None:
             return None
+        if name == _COMPLEX_DTYPE:
+            return self.framework.promote_types(self.dtype, self.framework.dtype_named("complex64"))
         return self.dtype if name == _CASE_DTYPE else self.framework.dtype_named(name)
 
 
@@ -180,9 +197,9 @@ def _prepare(call: Call, framework: Framework) -> _Step:
 
 def _fallback_dtype(function: Function, call: Call, operands: list[str]) -> str | None:
     """The type in which to compute on integers and booleans. Where frameworks refuse them, float64 holds them."""
-    if "f" in call.kinds and call.arguments.get("dtype") is None:
+    if not {"f", "c"}.isdisjoint(call.kinds) and call.arguments.get("dtype") is None:
         return _CASE_DTYPE
-    has_fraction = _holds(float, [call.arguments[name] for name in operands])
+    has_fraction = _holds(float | complex, [call.arguments[name] for name in operands])
     if has_fraction or function.family in _FAMILIES_WITHOUT_INTEGER_KERNELS:
         return "float64"
     if "b" not in call.kinds:
@@ -207,7 +224,7 @@ def _as_tensor(value: Any) -> Ref | _Literal:
     return _Literal(value, _DTYPE_OF_KIND.get(np.asarray(value).dtype.kind, _CASE_DTYPE))
 
 
-def _holds(kind: type, value: Any) -> bool:
+def _holds(kind: type | UnionType, value: Any) -> bool:
     return any(_holds(kind, item) for item in value) if type(value) in (list, tuple) else isinstance(value, kind)
 
 

@@ -12,12 +12,13 @@ import numpy as np
 
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
-from gaudit.records.dtypes import ARITHMETICS, PRECISIONS, Array, numpy_dtype, widen
+from gaudit.records.dtypes import ARITHMETICS, COMPLEX, INEXACT, Array, numpy_dtype, real_dtype, widen
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.subjects import frameworks
 from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.forward_mode import ForwardMode
 from gaudit.subjects.generators import reseed
+from gaudit.subjects.natural_form import in_natural_form
 from gaudit.subjects.protocol import Given, Request, Response, Subject
 from gaudit.subjects.signatures import Signature
 from gaudit.subjects.user_code import last_own_line, load_target, users_frames
@@ -56,6 +57,7 @@ class JaxSubject(Subject):
         self.forward_mode = ForwardMode(self._product)
         self.latest: tuple[Request, list[jax.Array], Pullback] | None = None  # Tracing costs more than running.
 
+    @in_natural_form
     def run(self, request: Request) -> Response:
         wide = self.graph or any(_needs_x64(given) for given in request.inputs.values() if given)
         width = jax.enable_x64(True) if wide else nullcontext()
@@ -79,11 +81,11 @@ class JaxSubject(Subject):
         fed = {
             at: jnp.asarray(given.values.astype(outputs[at].dtype))
             for at in frameworks.audited_positions(request, [array.shape for array in arrays])
-            if arrays[at].dtype.kind == "f" and (given := upstream[at])
+            if (given := upstream[at]) and arrays[at].dtype.kind == given.values.dtype.kind
         }
         try:
             with self._guard(request):
-                gradients = _to_arrays(pullback(_cotangents(outputs, fed))[0])
+                gradients = _to_arrays(_pull(pullback, outputs, fed)[0])
         except SubjectError as error:
             if not (culprit := _wrong_shape(error.message, request)):
                 raise
@@ -103,13 +105,13 @@ class JaxSubject(Subject):
 
         def gradients(primals: list[jax.Array], fed: dict[int, jax.Array]) -> Any:
             outputs, pullback = jax.vjp(function, primals)
-            return pullback(_cotangents(outputs, fed))[0]
+            return _pull(pullback, outputs, fed)[0]
 
         stated = request.second_upstream or {}
         weights = {at: _to_jax(stated[name]) for at, name in enumerate(request.wrt) if name in stated}
         with self._guard(request):
             first, pullback = jax.vjp(gradients, primals, fed)
-            by_input, by_output = pullback(_cotangents(first, weights))
+            by_input, by_output = _pull(pullback, first, weights)
         upstreams = dict(zip(by_output, _to_arrays(list(by_output.values())), strict=True))
         return response._replace(
             second_gradients=dict(zip(request.wrt, _to_arrays(by_input), strict=True)),
@@ -171,7 +173,9 @@ def _graph_runner(spec: SubjectSpec, calls: CallList | None) -> Callable[[Arrays
 
 def _needs_x64(given: Given) -> bool:
     """With x64 on, `jnp.zeros(n)` in the user's code is float64, so a narrow case runs with it off."""
-    return given.dtype == "float64" or (given.dtype.endswith("int64") and np.abs(given.values).max(initial=0) >= 2**31)
+    return real_dtype(given.dtype) == "float64" or (
+        given.dtype.endswith("int64") and np.abs(given.values).max(initial=0) >= 2**31
+    )
 
 
 def _find_device(case: Case) -> Any:
@@ -189,6 +193,15 @@ def _to_jax(given: Given) -> jax.Array:
 
 def _to_arrays(values: Sequence[jax.Array]) -> list[Array]:
     return [widen(np.array(value)) for value in values]
+
+
+def _pull(pullback: Callable[[Any], Any], outputs: Sequence[jax.Array], fed: Mapping[int, jax.Array]) -> Any:
+    """JAX's cotangents are the conjugates of PyTorch's, in which gaudit states gradients."""
+
+    def conjugates(tree: Any) -> Any:
+        return jax.tree.map(lambda leaf: leaf.conj() if leaf.dtype.kind == "c" else leaf, tree)
+
+    return conjugates(pullback(conjugates(_cotangents(outputs, fed))))
 
 
 def _cotangents(outputs: Sequence[jax.Array], fed: Mapping[int, jax.Array]) -> list[Any]:
@@ -217,6 +230,8 @@ def _with_dtypes(arguments: Mapping[str, Any], widened: bool) -> dict[str, Any]:
         if isinstance(value, DtypeArgument):
             value = getattr(jnp, value.name)
         is_dtype = isinstance(value, np.dtype | type(jnp.float32))
-        return jnp.float64 if widened and is_dtype and jnp.dtype(value).name in PRECISIONS else value
+        if widened and is_dtype and (name := jnp.dtype(value).name) in INEXACT:
+            return jnp.complex128 if name in COMPLEX else jnp.float64
+        return value
 
     return {name: frameworks.map_leaves(convert, value) for name, value in arguments.items()}

@@ -6,13 +6,13 @@ from typing import Any
 
 from gaudit.expressions import names_read
 from gaudit.records.case import Case, DtypeArgument, Source, SubjectSpec
-from gaudit.records.dtypes import PRECISIONS
+from gaudit.records.dtypes import COMPLEX, INEXACT, real_dtype
 from gaudit.records.errors import GauditError
 from gaudit.records.options import Options
 from gaudit.spec import case_from_mapping
 from gaudit.spec.case_keys import CASE_KEYS
 from gaudit.spec.nodes import node_of
-from gaudit.spec.values import expression
+from gaudit.spec.values import expression, floating_dtype
 from gaudit.subjects.live_call import Call
 from gaudit.subjects.live_parties import owner_of, parties_of, signature_of
 from gaudit.subjects.live_tensors import (
@@ -92,17 +92,23 @@ def _spec_of(subject: SubjectSpec, call: Call, keys: Mapping[str, Any]) -> dict[
             return plain(value)
         is_varied = requires_grad(value) or not (is_marked or name in call.constants)
         tensor = {"value": to_array(value), "layout": layout_of(value), "grad": is_varied}
-        is_converted = "dtype" in keys and dtype_of(value) in PRECISIONS
+        is_converted = "dtype" in keys and dtype_of(value) in INEXACT
         return tensor if is_converted else tensor | {"dtype": dtype_of(value)}
 
     weights = {input_name(path): each for path, each in subject.state.inputs.items()} if subject.state else {}
     spec = _implied_keys([*tensors, *weights.values()]) | {key: _as_key(key, value) for key, value in keys.items()}
+    if "dtype" in keys and any(dtype_of(each) in COMPLEX for each in tensors):  # Then the real ones stay real.
+        spec["dtype"] = _of_parts(spec["dtype"])
     spec["inputs"] = {name: as_input(name, value) for name, value in inputs.items()}
     for name, each in weights.items() if "dtype" not in keys else ():
-        if name not in inputs and dtype_of(each) != spec["dtype"]:
+        if name not in inputs and real_dtype(dtype_of(each)) != spec["dtype"]:
             spec["inputs"][name] = {"value": to_array(each), "dtype": dtype_of(each)}
     spec["subject"] = subject
     return spec | {"args": call.settings} if call.settings else spec
+
+
+def _of_parts(dtype: Any) -> str:
+    return real_dtype(floating_dtype(node_of(dtype, "dtype")))
 
 
 def _as_key(key: str, value: Any) -> Any:
@@ -115,7 +121,7 @@ def _as_key(key: str, value: Any) -> Any:
 
 def _implied_keys(tensors: Sequence[Any]) -> dict[str, Any]:
     """The dtype of the first floating-point tensor, and the device of the first that is not on the CPU."""
-    dtypes = [dtype for dtype in map(dtype_of, tensors) if dtype in PRECISIONS]
+    dtypes = [real_dtype(dtype) for dtype in map(dtype_of, tensors) if dtype in INEXACT]
     devices = _accelerators(tensors)
     return {key: found[0] for key, found in (("dtype", dtypes), ("device", devices)) if found}
 

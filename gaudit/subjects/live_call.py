@@ -112,7 +112,9 @@ def _is_setting(value: Any) -> bool:
 
 def _is_no_number(value: Any) -> bool:
     """In `inputs`, numbers, lists and mappings state tensors. A switch such as `use_cache` does not."""
-    return isinstance(value, bool) or not isinstance(value, int | float | str | list | tuple | range | Mapping)
+    return isinstance(value, bool) or not isinstance(
+        value, int | float | complex | str | list | tuple | range | Mapping
+    )
 
 
 def _positional_names(signature: Signature, count: int) -> list[str]:

@@ -14,6 +14,7 @@ from gaudit.records.findings import Finding, first_few
 from gaudit.subjects.live_call import Call
 from gaudit.subjects.live_tensors import (
     framework_behind,
+    is_inexact,
     kind_of,
     requires_grad,
 )
@@ -81,7 +82,7 @@ def _out_of_reach(function: Callable[..., Any], subject: SubjectSpec, call: Call
         return hidden
     held = {path: each for path, each in tensors_in(scope_of(function)).items() if kind_of(each) == subject.kind}
     return [
-        *(path for path, each in held.items() if each.ndim and "float" in str(each.dtype) and not requires_grad(each)),
+        *(path for path, each in held.items() if each.ndim and is_inexact(each) and not requires_grad(each)),
         *hidden,
     ]
 

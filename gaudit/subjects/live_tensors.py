@@ -33,6 +33,10 @@ def requires_grad(tensor: Any) -> bool:
     return bool(getattr(tensor, "requires_grad", False))
 
 
+def is_inexact(tensor: Any) -> bool:
+    return any(kind in str(tensor.dtype) for kind in ("float", "complex"))
+
+
 def dtype_of(tensor: Any) -> str:
     return dtype_named(getattr(tensor.dtype, "name", None) or str(tensor.dtype))
 
@@ -81,7 +85,7 @@ def to_array(tensor: Any) -> Array:
                 f"an input is a {tensor.layout} tensor", hint="pass it dense, and convert it in the function"
             )
         tensor = tensor.detach().cpu()
-        tensor = (tensor.double() if tensor.is_floating_point() else tensor).numpy()
+        tensor = (tensor.double() if tensor.is_floating_point() else tensor).numpy(force=True)
     return np.array(widen(np.asarray(tensor)), order="C")
 
 

@@ -9,8 +9,10 @@ from gaudit.build.recording import Recording, names_for_loss, with_identifiers
 from gaudit.engine import Graph, Tensor
 from gaudit.engine.backward import gradients
 from gaudit.expressions import evaluate
+from gaudit.functions.complex_tensor import marked
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array
+from gaudit.records.pairs import as_pairs, held_shape
 from gaudit.subjects.protocol import Given
 
 Key = TypeVar("Key")
@@ -22,10 +24,15 @@ class Loss:
     def __init__(self, case: Case, inputs: Mapping[str, Given | None], outputs: Mapping[str, Array]) -> None:
         assert case.loss
         self.graph = graph = Graph()
-        self.inputs = {name: graph.input(name, given.values) for name, given in inputs.items() if given}
-        self.outputs = {name: graph.input(f"the output {name}", values) for name, values in outputs.items()}
+        self.inputs = {
+            name: marked(graph.input(name, given.values), given.shape) for name, given in inputs.items() if given
+        }
+        self.outputs = {
+            name: marked(graph.input(f"the output {name}", as_pairs(values)), held_shape(values))
+            for name, values in outputs.items()
+        }
         scope = {**case.params, **dict.fromkeys(inputs), **self.inputs, **names_for_loss(case, self.outputs)}
-        self.results = evaluate(case.loss, with_identifiers(scope), graph, case.dtype or "float64").outputs
+        self.results = evaluate(case.loss, with_identifiers(scope), graph, case.real_dtype).outputs
 
     @property
     def recording(self) -> Recording:

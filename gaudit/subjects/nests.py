@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from gaudit.records.errors import GauditError
-from gaudit.subjects.live_tensors import kind_of
+from gaudit.subjects.live_tensors import is_inexact, kind_of
 
 
 def map_with_paths(convert: Callable[[str, Any], Any], value: Any, path: str = "") -> Any:
@@ -66,7 +66,7 @@ def hidden_tensors(value: Any, path: str, depth: int = 3) -> list[str]:
     found = []
     for place, leaf in leaves_of(value, path):
         if depth and hasattr(leaf, "__dict__") and not (kind_of(leaf) or callable(leaf) or inspect.ismodule(leaf)):
-            found += [name for name, each in tensors_in(vars(leaf), place).items() if "float" in str(each.dtype)]
+            found += [name for name, each in tensors_in(vars(leaf), place).items() if is_inexact(each)]
             found += hidden_tensors(vars(leaf), place, depth - 1)
     return found
 

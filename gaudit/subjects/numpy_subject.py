@@ -13,6 +13,7 @@ from gaudit.records.errors import GauditError, Unsupported
 from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.frameworks import map_leaves
 from gaudit.subjects.generators import has_drawn_since, reseed
+from gaudit.subjects.natural_form import in_natural_form
 from gaudit.subjects.nests import Nest, leaves_of
 from gaudit.subjects.protocol import Given, Request, Response, Subject
 from gaudit.subjects.signatures import Signature
@@ -30,6 +31,7 @@ class NumpySubject(Subject):
         self.seed = case.seed
         self.location = spec.location
 
+    @in_natural_form
     @device_faults()  # It may call CuPy, or a kernel through ctypes.
     def run(self, request: Request) -> Response:
         if request.mode != "eager":
@@ -88,7 +90,7 @@ class NumpySubject(Subject):
         try:
             return widen(np.array(values, order="C"))
         except (GauditError, ValueError, TypeError, RuntimeError):
-            raise self._wrong_form(f"{what} is {_describe(values)}, not an array of real numbers") from None
+            raise self._wrong_form(f"{what} is {_describe(values)}, not an array of numbers") from None
 
     def _wrong_form(self, message: str) -> GauditError:
         return GauditError(message, self.location, _FORM)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gaudit.build.problem import Problem
 from gaudit.records.case import Layout, Mode
-from gaudit.records.dtypes import PRECISIONS, Array, Shape
+from gaudit.records.dtypes import PRECISIONS, Array, Shape, real_dtype
 from gaudit.records.errors import Location, SubjectError
+from gaudit.records.pairs import flagged, is_complex, kind_in_words, natural, natural_shape
 
 if TYPE_CHECKING:
     from gaudit.subjects.signatures import Signature
@@ -19,6 +20,11 @@ class Given(NamedTuple):
     values: Array  # float64, int64 or bool, already rounded to the dtype.
     dtype: str
     layout: Layout = "contiguous"  # "broadcast" gives stride 0 to each axis along which the values are constant.
+    is_complex: bool = False  # Then the values are pairs, and `dtype` is that of the parts.
+
+    @property
+    def shape(self) -> Shape:
+        return flagged(self.values.shape, self.is_complex)
 
 
 class Request(NamedTuple):
@@ -33,7 +39,9 @@ class Request(NamedTuple):
     @classmethod
     def for_outputs(cls, problem: Problem) -> "Request":
         """Ask for the outputs alone, at the problem's own inputs."""
-        given = {name: Given(each.values, each.dtype, each.layout) for name, each in problem.inputs.items()}
+        given = {
+            name: Given(each.values, each.dtype, each.layout, each.is_complex) for name, each in problem.inputs.items()
+        }
         return cls({name: given.get(name) for name in problem.order}, problem.wrt)
 
 
@@ -49,6 +57,15 @@ class Response(NamedTuple):
     dtypes: Sequence[str] = ()  # Of the outputs as the subject gave them, where a forward pass alone tells.
     operations: int = 0  # How many its backward pass has, where a forward pass alone tells.
     constant: Sequence[int] = ()  # The positions of the outputs that the subject marks as having no gradient.
+    complex: Sequence[int] = ()  # The positions of the outputs that are pairs. A gradient is if its input is.
+
+    @property
+    def shapes(self) -> list[Shape]:
+        return [flagged(output.shape, position in self.complex) for position, output in enumerate(self.outputs)]
+
+    @property
+    def natural_outputs(self) -> list[Array]:
+        return list(map(natural, self.outputs, self.shapes))
 
 
 class Layer(NamedTuple):
@@ -66,7 +83,7 @@ class Layer(NamedTuple):
     @property
     def roundoff(self) -> float:
         names = (str(each.dtype).removeprefix("torch.") for each in self.inputs.values())
-        return max((PRECISIONS[name].roundoff for name in names if name in PRECISIONS), default=0.0)
+        return max((PRECISIONS[name].roundoff for name in map(real_dtype, names) if name in PRECISIONS), default=0.0)
 
 
 class Subject:
@@ -118,11 +135,16 @@ def default_names(count: int) -> list[str]:
     return ["output"] if count == 1 else [str(position) for position in range(count)]
 
 
-def check_outputs(outputs: Sequence[Array], names: Sequence[str], shapes: Mapping[str, Shape]) -> None:
-    """There must be an output for each name, and those in `shapes` must have that shape."""
+def check_outputs(response: Response, names: Sequence[str], shapes: Mapping[str, Shape]) -> None:
+    """There must be an output for each name, and those in `shapes` must have that shape, and be real or complex."""
+    outputs = response.shapes
     if len(outputs) != len(names):
         raise WrongOutputs(f"the subject gives {len(outputs)} outputs, and there should be {len(names)}")
     for name, output in zip(names, outputs, strict=True):
-        if name in shapes and output.shape != shapes[name]:
-            label = "output" if len(outputs) == 1 else f"output {name}"
-            raise WrongOutputs(f"the {label} has shape {list(output.shape)}, and should have {list(shapes[name])}")
+        label, due = "output" if len(outputs) == 1 else f"output {name}", shapes.get(name, output)
+        if is_complex(output) != is_complex(due):
+            raise WrongOutputs(f"the {label} is {kind_in_words(output)}, and should be {kind_in_words(due)}")
+        if output != due:
+            raise WrongOutputs(
+                f"the {label} has shape {list(natural_shape(output))}, and should have {list(natural_shape(due))}"
+            )

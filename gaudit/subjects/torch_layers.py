@@ -14,7 +14,7 @@ from gaudit.records.errors import Location
 from gaudit.subjects.nests import map_with_paths, tensors_in
 from gaudit.subjects.protocol import Layer
 from gaudit.subjects.torch_custom import intercepted
-from gaudit.subjects.torch_tensors import to_array
+from gaudit.subjects.torch_tensors import is_inexact, to_array, widest
 
 
 @contextmanager
@@ -29,7 +29,7 @@ def recording(modules: Mapping[str, torch.nn.Module]) -> Iterator[list[Layer]]:
 
     def end(kind: str, result: Any, place: Location | None = None) -> None:
         (path, function, arguments), children = started.pop(), levels.pop()
-        outputs = [each for each in tensors_in(result).values() if each.is_floating_point()]
+        outputs = [each for each in tensors_in(result).values() if is_inexact(each)]
         layer = Layer(
             path, kind, *_alone(function, arguments), [to_array(each) for each in outputs], {}, children, place
         )
@@ -85,7 +85,7 @@ class _DetachingCopies(torch.overrides.TorchFunctionMode):
 
 def _alone(function: Callable[..., Any], arguments: Any) -> tuple[Callable[..., Any], dict[str, torch.Tensor]]:
     """The call as a function of its floating-point tensors, and those. What is not finite is a mask, and stays."""
-    found = {path: each for path, each in tensors_in(arguments).items() if each.is_floating_point()}
+    found = {path: each for path, each in tensors_in(arguments).items() if is_inexact(each)}
     paths = [path for path, each in found.items() if bool((each.abs() < torch.finfo(each.dtype).max).all())]
 
     def alone(*tensors: torch.Tensor) -> Any:
@@ -94,7 +94,9 @@ def _alone(function: Callable[..., Any], arguments: Any) -> tuple[Callable[..., 
         def filled(path: str, leaf: Any) -> Any:
             return given.get(
                 path,
-                leaf.to(like.dtype) if path in found and like is not None and like.dtype == torch.float64 else leaf,
+                leaf.to(widest(leaf.dtype))
+                if path in found and like is not None and like.dtype == widest(like.dtype)
+                else leaf,
             )
 
         positional, keywords = map_with_paths(filled, _copied(arguments))

@@ -85,6 +85,8 @@ class Passes:
             position: lend("upstream", given, like=outputs[position])
             for position, given in enumerate(self.request.upstream or ())
             if given and position in audited and outputs[position].requires_grad
+            # Else the check of the outputs names the fault.
+            if outputs[position].is_complex() == np.iscomplexobj(given.values)
         }
 
     def _second_order(

@@ -13,6 +13,7 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError, Unsupported
 from gaudit.subjects.nests import hidden_tensors, input_name, map_with_paths, scope_of, tensors_in
+from gaudit.subjects.torch_tensors import is_inexact
 from gaudit.subjects.user_code import users_frames
 
 _OF_ANY_MODULE = frozenset(vars(Module()))
@@ -56,11 +57,7 @@ class State:
     @property
     def inputs(self) -> dict[str, torch.Tensor]:
         """The floating-point parameters, by path."""
-        return {
-            path: each
-            for path, each in self.parameters.items()
-            if each.is_floating_point() and path not in self.constant
-        }
+        return {path: each for path, each in self.parameters.items() if is_inexact(each) and path not in self.constant}
 
     @contextmanager
     def holding(

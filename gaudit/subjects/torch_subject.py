@@ -19,6 +19,7 @@ from gaudit.subjects import frameworks
 from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.forward_mode import ForwardMode
 from gaudit.subjects.generators import has_drawn_since, reseed
+from gaudit.subjects.natural_form import in_natural_form, naturally
 from gaudit.subjects.nests import input_name
 from gaudit.subjects.protocol import Given, Layer, Request, Response, Subject
 from gaudit.subjects.torch_custom import by_autograd, intercepted
@@ -26,7 +27,7 @@ from gaudit.subjects.torch_device import Placement, as_current, find_device, pla
 from gaudit.subjects.torch_layers import recording
 from gaudit.subjects.torch_passes import Passes
 from gaudit.subjects.torch_targets import AutogradTarget, Target, Tensors, open_target
-from gaudit.subjects.torch_tensors import to_array, to_arrays, to_tensor, torch_dtype
+from gaudit.subjects.torch_tensors import is_inexact, to_array, to_arrays, to_tensor, torch_dtype, with_parts
 from gaudit.subjects.torch_widening import Widened
 from gaudit.subjects.user_code import users_frames
 
@@ -64,6 +65,7 @@ class TorchSubject(Subject):
 
     @contextmanager
     def layers(self, request: Request) -> Iterator[Sequence[Layer]]:
+        request = naturally(request)
         with (
             running_on(self._placement(request).device, request.threads, self.case.compute),
             self._passes(request) as run,
@@ -89,6 +91,7 @@ class TorchSubject(Subject):
         other.is_reference = other.leaves_out_backward = True
         return other
 
+    @in_natural_form
     def run(self, request: Request) -> Response:
         with device_faults(), running_on(self._placement(request).device, request.threads, self.case.compute):
             try:
@@ -109,7 +112,7 @@ class TorchSubject(Subject):
         is_wide = request.stays_wide or (
             self.is_reference and frameworks.working_dtype(request, self.case) == "float64"
         )
-        arithmetic = Widened(torch_dtype(self.case.dtype or "float64")) if is_wide else None
+        arithmetic = Widened(torch_dtype(self.case.real_dtype)) if is_wide else None
         passes, target = Passes(request, self._placement(request), partial(self._guard, arithmetic)), self.target
         held = {
             name: tensor
@@ -122,14 +125,15 @@ class TorchSubject(Subject):
     def _holding(self, request: Request, inputs: Tensors) -> AbstractContextManager[None]:
         """Tensors that are no inputs are rounded to the case's type first, so that a wider run has the same values."""
         dtype, stated = (
-            torch_dtype(name) for name in (frameworks.working_dtype(request, self.case), self.case.dtype or "float64")
+            torch_dtype(name) for name in (frameworks.working_dtype(request, self.case), self.case.real_dtype)
         )
         device = self._placement(request).device
 
         def convert(tensor: torch.Tensor) -> torch.Tensor:
-            if not tensor.is_floating_point() or (self.case.keeps_dtypes and dtype == stated):
+            if not is_inexact(tensor) or (self.case.keeps_dtypes and dtype == stated):
                 return tensor if self.case.keeps_dtypes and device.type != "cpu" else tensor.to(device)
-            return (tensor if self.case.keeps_dtypes else tensor.to(stated)).to(device).to(dtype)
+            rounded = tensor if self.case.keeps_dtypes else tensor.to(with_parts(tensor.dtype, stated))
+            return rounded.to(device).to(with_parts(tensor.dtype, dtype))
 
         paths = self.target.paths
         values = {paths[name]: tensor for name, tensor in inputs.items() if name in paths and tensor is not None}
@@ -211,5 +215,8 @@ def _without_zero_strides(request: Request) -> Request:
     return request._replace(inputs=inputs, upstream=request.upstream and [*map(filled, request.upstream)])
 
 
-def _as_tensor(number: float) -> torch.Tensor:
-    return torch.tensor(number, dtype=torch.float64 if isinstance(number, float) else None)
+def _as_tensor(number: complex) -> torch.Tensor:
+    return torch.tensor(
+        number,
+        dtype=None if isinstance(number, int) else torch.float64 if isinstance(number, float) else torch.complex128,
+    )

@@ -14,7 +14,7 @@ from gaudit.subjects.signatures import Signature
 from gaudit.subjects.torch_custom import takes_context
 from gaudit.subjects.torch_device import where_float64_exists
 from gaudit.subjects.torch_state import State, private_copy
-from gaudit.subjects.torch_tensors import torch_dtype
+from gaudit.subjects.torch_tensors import torch_dtype, widest
 from gaudit.subjects.user_code import load_target, users_frames
 
 Tensors: TypeAlias = Mapping[str, torch.Tensor | None]
@@ -123,6 +123,6 @@ def _autograd_function(target: Any) -> type[torch.autograd.Function] | None:
 def _with_dtypes(arguments: Mapping[str, Any], widened: bool) -> dict[str, Any]:
     def convert(value: Any) -> Any:
         value = torch_dtype(value.name) if isinstance(value, DtypeArgument) else value
-        return torch.float64 if widened and isinstance(value, torch.dtype) and value.is_floating_point else value
+        return widest(value) if widened and isinstance(value, torch.dtype) else value
 
     return {name: map_leaves(convert, value) for name, value in arguments.items()}

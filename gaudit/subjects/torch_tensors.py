@@ -8,7 +8,6 @@ import torch
 
 from gaudit.build.tensors import lay_out
 from gaudit.records.dtypes import Array
-from gaudit.records.errors import GauditError
 from gaudit.subjects.protocol import Given
 from gaudit.subjects.torch_device import CPU, Placement
 
@@ -16,6 +15,19 @@ from gaudit.subjects.torch_device import CPU, Placement
 def torch_dtype(name: str) -> torch.dtype:
     dtype: torch.dtype = getattr(torch, name)
     return dtype
+
+
+def is_inexact(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def with_parts(dtype: torch.dtype, parts: torch.dtype) -> torch.dtype:
+    """The type that is real or complex as `dtype` is, with the digits of `parts`, as far as there is one."""
+    return torch.promote_types(parts, torch.complex64) if dtype.is_complex else parts
+
+
+def widest(dtype: torch.dtype) -> torch.dtype:
+    return with_parts(dtype, torch.float64) if dtype.is_floating_point or dtype.is_complex else dtype
 
 
 def to_tensor(given: Given, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
@@ -31,13 +43,11 @@ def to_tensor(given: Given, dtype: torch.dtype, device: torch.device) -> torch.T
 
 
 def to_array(tensor: torch.Tensor) -> Array:
-    if tensor.is_complex():
-        raise GauditError("the subject gave complex numbers", hint="return torch.view_as_real(result)")
     dense = tensor.detach() if tensor.layout is torch.strided else tensor.detach().to_dense()
     exact = torch.bool if dense.dtype is torch.bool else torch.int64
-    wide = torch.float64 if dense.is_floating_point() else exact
+    wide = widest(dense.dtype) if is_inexact(dense) else exact
     # In two steps: MPS has no float64, and PyTorch 2.14 gives zeros when asked to move and widen at once.
-    return dense.cpu().to(wide, copy=True, memory_format=torch.contiguous_format).numpy()
+    return dense.cpu().to(wide, copy=True, memory_format=torch.contiguous_format).numpy(force=True)
 
 
 def to_arrays(tensors: Sequence[torch.Tensor | None]) -> list[Array | None]:

@@ -8,6 +8,8 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from gaudit.subjects.torch_tensors import widest, with_parts
+
 
 class Widened(TorchDispatchMode):
     """Makes every floating-point type float64, so that a reference's `x.float()` loses no digits."""
@@ -42,7 +44,9 @@ class Widened(TorchDispatchMode):
         if (name := func.overloadpacket.__name__) in ("rand", "randn", "rand_like", "randn_like"):
             # The same seed gives other numbers in another type, and these must be the subject's.
             drawn_as = kwargs.get("dtype") or (self.stated if name.endswith("_like") else torch.float32)
-            return func(*args, **{**kwargs, "dtype": drawn_as}).double()
+            if name.endswith("_like") and args[0].is_complex():
+                drawn_as = with_parts(args[0].dtype, drawn_as)
+            return _widen(func(*args, **{**kwargs, "dtype": drawn_as}))
         if func.is_view:
             return func(*args, **kwargs)
         written = int(func._schema.is_mutable)
@@ -52,7 +56,7 @@ class Widened(TorchDispatchMode):
 
 def _widen(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
-        return value.double() if value.dtype is not torch.float64 and value.is_floating_point() else value
-    if isinstance(value, torch.dtype) and value.is_floating_point:
-        return torch.float64
+        return value if value.dtype is (wide := widest(value.dtype)) else value.to(wide)
+    if isinstance(value, torch.dtype):
+        return widest(value)
     return list(map(_widen, value)) if isinstance(value, list) else value

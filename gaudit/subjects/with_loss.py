@@ -11,6 +11,7 @@ from gaudit.engine import Tensor, as_tensor
 from gaudit.expressions import names_read
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array, Shape, round_to
+from gaudit.records.pairs import is_complex
 from gaudit.subjects.loss import Loss
 from gaudit.subjects.protocol import (
     Given,
@@ -68,13 +69,17 @@ class _Run:
 
         first = self._ask(self.forward)
         self.dtypes = first.dtypes
-        self.loss = Loss(subject.case, request.inputs, _named(first.outputs, subject.shapes))
+        self.loss = Loss(subject.case, request.inputs, _named(first, subject.shapes))
 
     def response(self) -> Response:
         values = list(self.loss.values(self.loss.results).values())
         backward = Response(()) if self.request.upstream is None else self._backward(self.request.upstream)
         return backward._replace(
-            outputs=values, mutated=list(dict.fromkeys(self.mutated)), dtypes=self.dtypes, constant=()
+            outputs=values,
+            mutated=list(dict.fromkeys(self.mutated)),
+            dtypes=self.dtypes,
+            constant=(),
+            complex=[at for at, each in enumerate(self.loss.results.values()) if is_complex(each.shape)],
         )
 
     def _backward(self, stated: Sequence[Given | None]) -> Response:
@@ -101,7 +106,7 @@ class _Run:
 
     def _chain(self, gradients: Mapping[Tensor, Array], weights: Mapping[str, Given] | None = None) -> Response:
         """Pull the gradients of the outputs back through the code, and add the direct ones of the inputs."""
-        upstream = [self._as_upstream(gradients.get(output)) for output in self.loss.outputs.values()]
+        upstream = [self._as_upstream(gradients.get(output), output.shape) for output in self.loss.outputs.values()]
         response = Response(())
         if self.forward.wrt and any(upstream):
             own_weights = weights and {name: given for name, given in weights.items() if name in self.forward.wrt}
@@ -123,11 +128,11 @@ class _Run:
             message = f"the gradient of the loss is not finite in {fed[0].dtype} at the subject's output"
             raise LossOutOfRange(message, self.case.places.get("loss"), "add a 'graph', or use a wider dtype")
 
-    def _as_upstream(self, gradient: Array | None) -> Given | None:
+    def _as_upstream(self, gradient: Array | None, shape: Shape) -> Given | None:
         like = next(filter(None, self.request.upstream or ()), None)
         if gradient is None or like is None:
             return None
-        return like._replace(values=np.asarray(round_to(gradient, like.dtype)))
+        return like._replace(values=np.asarray(round_to(gradient, like.dtype)), is_complex=is_complex(shape))
 
     def _ask(self, request: Request) -> Response:
         response = self.inner.run(request)
@@ -152,11 +157,12 @@ def _labels(inner: Subject, case: Case, graph_reads: Collection[str] | None) -> 
     return set(unnamed[max(vacancies, 0) :])
 
 
-def _named(outputs: Sequence[Array], shapes: Mapping[str, Shape] | None) -> dict[str, Array]:
+def _named(response: Response, shapes: Mapping[str, Shape] | None) -> dict[str, Array]:
     """Name the outputs. Their shapes are checked here, as the loss might hide a wrong one by broadcasting."""
+    outputs = response.natural_outputs
     if shapes is None:
         return dict(zip(default_names(len(outputs)), outputs, strict=True))
-    check_outputs(outputs, list(shapes), shapes)
+    check_outputs(response, list(shapes), shapes)
     return dict(zip(shapes, outputs, strict=True))
 
 

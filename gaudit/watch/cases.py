@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gaudit.records.case import Case, OutputKey, Strides, SubjectSpec, TensorSpec
-from gaudit.records.dtypes import DTYPES, PRECISIONS, round_to, widen
+from gaudit.records.dtypes import DTYPES, INEXACT, real_dtype, round_to, widen
 from gaudit.records.errors import Location
 from gaudit.records.findings import Finding
 from gaudit.records.options import Options
+from gaudit.records.pairs import as_pairs
 from gaudit.spec.known import with_known
 from gaudit.spec.overrides import apply_options
 from gaudit.watch.calls import UNDER_COMPILE, Call, Tensor
@@ -85,7 +86,7 @@ def _traits(call: Call) -> dict[str, str]:
     if not call.inputs:
         return {}
     return {
-        "dtype": "+".join(dict.fromkeys(each.dtype for each in call.inputs.values() if each.dtype in PRECISIONS)),
+        "dtype": "+".join(dict.fromkeys(each.dtype for each in call.inputs.values() if each.dtype in INEXACT)),
         **call.settings,
         **({"autocast": call.autocast[1]} if call.autocast else {}),
         "wrt": "+".join(call.varied),
@@ -99,7 +100,7 @@ def _case(call: Call, params: Mapping[str, Any], options: Options) -> Case:
     label = Case(backward.file, call.function.name, params, backward.line)
     if call.obstacle:
         return label
-    dtype = next((each.dtype for each in call.inputs.values() if each.dtype in PRECISIONS), "float64")
+    dtype = next((real_dtype(each.dtype) for each in call.inputs.values() if each.dtype in INEXACT), "float64")
     devices = {name: tensor.device for name, tensor in call.inputs.items()}
     device = next((each for each in devices.values() if each != "cpu"), None)
     fields: dict[str, Any] = {
@@ -118,9 +119,9 @@ def _case(call: Call, params: Mapping[str, Any], options: Options) -> Case:
 def _upstream(call: Call, dtype: str) -> dict[OutputKey | None, TensorSpec]:
     """The upstream that really arrived, unless it can tell nothing: it is all zero, or it has overflowed."""
     arrived = [call.upstream[position] for position in sorted(call.upstream)]
-    if not all(each.dtype in PRECISIONS for each in arrived):
+    if not all(each.dtype in INEXACT for each in arrived):
         return {}
-    rounded = [round_to(widen(each.values), dtype) for each in arrived]
+    rounded = [round_to(as_pairs(widen(each.values)), dtype) for each in arrived]
     if not any(each.any() for each in rounded) or not all(np.isfinite(each).all() for each in rounded):
         return {}
     return {position: _spec(tensor) for position, tensor in enumerate(arrived)}

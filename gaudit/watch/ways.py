@@ -54,7 +54,7 @@ def without_numbers(way: Hashable) -> Hashable:
 def spelt(setting: Any) -> str:
     """A setting as it stands in the id of a case."""
     is_flat = isinstance(setting, tuple | list) and all(isinstance(item, int | float | str) for item in setting)
-    if is_flat or isinstance(setting, int | float | str | None) or _is_a_name(setting):
+    if is_flat or isinstance(setting, int | float | complex | str | None) or _is_a_name(setting):
         return str(setting).replace(", ", ",")[:_LONGEST_SETTING]
     return setting.__name__ if isinstance(setting, FunctionType) else type(setting).__name__
 

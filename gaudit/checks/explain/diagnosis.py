@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gaudit.checks.comparison import Comparison, finite, length
+from gaudit.checks.explain.conjugates import HINT, LACKS, lost_conjugate
 from gaudit.checks.explain.hypotheses import (
     EXPECTED,
     TRUE,
@@ -15,9 +16,10 @@ from gaudit.checks.explain.hypotheses import (
     rearrangement,
     the_one_contribution,
 )
-from gaudit.checks.explain.whereabouts import describe_place
+from gaudit.checks.explain.whereabouts import describe_complex_place, describe_place
 from gaudit.records.dtypes import Array
 from gaudit.records.findings import Finding
+from gaudit.records.pairs import is_complex
 
 USUAL_CAUSES = {
     "non-finite": "usually a division by a value that can be 0, or 0 * inf from a branch that is masked too late",
@@ -56,6 +58,7 @@ def diagnose(evidence: Evidence, causes: Sequence[Finding] = ()) -> list[Finding
     findings = list(causes)
     for code, statement in statements:
         is_everywhere = code in ("scaled", "sign-flipped", "permuted", "ignores-upstream") or evidence.is_absent
+        is_everywhere |= statement.startswith(LACKS)
         statement = statement.replace(TRUE, evidence.versus)
         message = f"the gradient of {name} {statement}" + ("" if is_everywhere or not place else f", {place}")
         findings.append(Finding(code, "error", message, name, hint=_hint(code, statement, evidence.versus)))
@@ -86,6 +89,8 @@ def _how_far(evidence: Evidence) -> str:
 
 
 def _hint(code: str, statement: str, versus: str) -> str:
+    if statement.startswith(LACKS):
+        return HINT
     if versus == EXPECTED:
         return "'expect.grad' is the gradient under the case's 'upstream', which is ones unless it is stated"
     if versus != TRUE:
@@ -104,7 +109,9 @@ def _place(evidence: Evidence) -> str:
         return f"at {wrong.sum():,} of the {examined:,} components that were examined"
     matters = (judged & ((reference != 0) | (actual != 0))).any(0) | wrong
     shape = evidence.shape
-    return describe_place(evidence.name, wrong.reshape(shape), matters.reshape(shape), evidence.inputs)
+    return (describe_complex_place if is_complex(shape) else describe_place)(
+        evidence.name, wrong.reshape(shape), matters.reshape(shape), evidence.inputs
+    )
 
 
 def _statements(evidence: Evidence) -> Iterator[Statement]:
@@ -119,6 +126,9 @@ def _statements(evidence: Evidence) -> Iterator[Statement]:
         return
     if factor := constant_factor(comparison):
         yield ("sign-flipped", "is the negative of the true one") if factor == -1 else ("scaled", _times(factor))
+    elif lacking := lost_conjugate(evidence):
+        yield "mismatch", lacking
+        return
     elif evidence.is_diffuse:
         return
     elif order := rearrangement(comparison, evidence.shape):

@@ -18,6 +18,7 @@ from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.records.dtypes import Array, Shape
 from gaudit.records.findings import Finding
+from gaudit.records.pairs import natural_shape
 from gaudit.records.results import Check
 
 Failure: TypeAlias = tuple[Check, *tuple[Finding, ...]]
@@ -116,14 +117,15 @@ def of_non_finite(check: Check, truth: Truth, broken: Array, context: Context) -
     row = int((~np.isfinite(gradients[:, broken])).any(1).argmax())
     birth = origins.birth_of_gradient(function, name, truth.upstreams.rows[row], broken)
     kind = "NaN" if np.isnan(gradients[row, broken]).any() else "infinite"
-    first = [int(at) for at in np.unravel_index(broken.argmax(), function.domain.shapes[name])]
+    shape = function.domain.shapes[name]
+    first = [int(at) for at in np.unravel_index(broken.argmax(), shape)][: len(natural_shape(shape))]
     place = f" at {broken.sum():,} of {broken.size:,} components, such as {first}," if broken.size > 1 else ""
     message = f"the gradient of {name} is {kind}{place} although the output is finite: it starts in {birth}"
     return check, origins.finding_at(birth.origin, "non-finite", "error", message, name, _AVOID_THE_POLE)
 
 
 def evidence_of(truth: Truth, name: str, comparison: Comparison, context: Context) -> Evidence:
-    inputs = {other: each.values for other, each in truth.problem.inputs.items()}
+    inputs = {other: each.natural for other, each in truth.problem.inputs.items()}
     return Evidence(
         name, comparison, truth.function, truth.upstreams, inputs, None, name in context.absent, context.versus
     )

@@ -14,6 +14,7 @@ from gaudit.checks.upstreams import Upstreams
 from gaudit.engine.graph import Primitive
 from gaudit.engine.replay import Replay
 from gaudit.records.dtypes import FLOAT64, Array, Shape
+from gaudit.records.pairs import is_complex, natural_shape
 
 TRUE, EXPECTED = "the true one", "the expected one"
 _COLUMNS_TRIED = 8
@@ -80,9 +81,11 @@ def rearrangement(comparison: Comparison, shape: Shape) -> str | None:
 
 def _common_orders(shape: Shape) -> Iterator[tuple[str, Array]]:
     positions = np.arange(np.prod(shape, dtype=int)).reshape(shape)
-    if len(shape) >= 2:
-        yield "transposed", positions.swapaxes(-1, -2).ravel()
-    for axis in range(len(shape)):
+    if (rank := len(natural_shape(shape))) >= 2:
+        yield "transposed", positions.swapaxes(rank - 1, rank - 2).ravel()
+    if is_complex(shape):
+        yield "with the real and imaginary parts swapped", np.flip(positions, -1).ravel()
+    for axis in range(rank):
         yield f"flipped along axis {axis}", np.flip(positions, axis).ravel()
         for shift in (1, -1, 2, -2):
             yield f"shifted by {shift} along axis {axis}", np.roll(positions, shift, axis).ravel()

@@ -24,6 +24,15 @@ def describe_place(name: str, wrong: Array, matters: Array, inputs: Mapping[str,
     return f"at {share}"
 
 
+def describe_complex_place(name: str, wrong: Array, matters: Array, inputs: Mapping[str, Array]) -> str:
+    """The masks are of pairs. A number is wrong if either of its parts is."""
+    place = describe_place(name, np.asarray(wrong.any(-1)), np.asarray(matters.any(-1)), inputs)
+    for part, word in enumerate(("real", "imaginary")):
+        if not wrong[..., 1 - part].any() and matters[..., 1 - part].any():
+            return f"only in the {word} part" + (f", {place}" if place else "")
+    return place
+
+
 def _regions(name: str, wrong: Array, inputs: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
     alike = {other: values for other, values in inputs.items() if values.shape == wrong.shape}
     x = alike.get(name)
@@ -34,7 +43,7 @@ def _regions(name: str, wrong: Array, inputs: Mapping[str, Array]) -> Iterator[t
     if wrong.sum() < 2:
         return
     yield from _slabs(wrong)
-    if x is not None:
+    if x is not None and x.dtype.kind != "c":
         yield from _value_ranges(name, x, wrong)
     for axis, size in enumerate(wrong.shape):
         along = _positions(wrong, axis)

@@ -17,6 +17,7 @@ from gaudit.checks.truth.truth import Truth
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import SubjectError
 from gaudit.records.findings import Finding
+from gaudit.records.pairs import flagged, is_complex, natural_shape
 from gaudit.records.results import Check
 
 
@@ -83,7 +84,9 @@ def check_nan_output(
 def check_conduct(ledger: Ledger, runs: Runs, policy: Policy) -> None:
     function, findings = runs.function, []
     for name, shape in runs.misshapen.items():
-        message = f"the gradient of {name} has shape {list(shape)}, and {name} has {list(function.domain.shapes[name])}"
+        due = function.domain.shapes[name]
+        found = natural_shape(flagged(shape, is_complex(due)))
+        message = f"the gradient of {name} has shape {list(found)}, and {name} has {list(natural_shape(due))}"
         hint = "a gradient must be summed over the axes along which its input was broadcast"
         findings.append(Finding("wrong-shape", "error", message, name, hint=hint))
     for name in runs.mutated:

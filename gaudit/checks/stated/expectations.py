@@ -20,6 +20,7 @@ from gaudit.records.case import Stated, TensorSpec
 from gaudit.records.dtypes import Array, round_to
 from gaudit.records.errors import GauditError, Location, did_you_mean
 from gaudit.records.findings import Finding
+from gaudit.records.pairs import as_pairs, held_shape, natural
 from gaudit.records.results import Check
 
 _FEW_DIGITS = "if the expected values come from a narrower type, set 'dtype' to that, or state a 'tolerance'"
@@ -33,7 +34,7 @@ def check_expectations(
     own = runs if case.subject and not case.subject.from_option else None
     if case.expect.output:
         has_outputs = own and own.function.subject.has_forward
-        checker.outputs({**outputs, **(function.codomain.unpack(own.value) if own and has_outputs else {})})
+        checker.outputs({**outputs, **(function.codomain.natural(own.value) if own and has_outputs else {})})
     if case.expect.grad:
         gradients = truth.stated_gradients
         if own:  # Where the subject states none, the expected value must still be the true one.
@@ -41,7 +42,7 @@ def check_expectations(
             gradients |= {
                 name: each for name, each in function.domain.unpack(own.gradients[0]).items() if is_stated[name].all()
             }
-        checker.gradients(gradients)
+        checker.gradients({name: natural(each, function.domain.shapes[name]) for name, each in gradients.items()})
 
 
 class _Checker(NamedTuple):
@@ -54,8 +55,12 @@ class _Checker(NamedTuple):
         key_place = case.places.get("expect.output")
         for name, stated in by_output(case.expect.output, list(outputs), list(codomain.shapes), key_place).items():
             actual, label = outputs[name], "the output" if len(outputs) == 1 else f"the output {name}"
-            check = Check("expect", "fail", output=name, components=actual.size)
+            check = Check("expect", "fail", output=name, components=as_pairs(actual).size)
             expected = self._values_of(stated, "expect.output", actual, outputs)
+            if np.iscomplexobj(expected) and not np.iscomplexobj(actual):
+                message = f"{label} is real, and a complex one is expected"
+                self.ledger.add(check, Finding("forward-mismatch", "error", message, location=place_of(stated)))
+                continue
             if not _same_shape(actual, expected):
                 message = f"{label} has shape {list(actual.shape)}, and {list(expected.shape)} is expected"
                 self.ledger.add(check, Finding("forward-mismatch", "error", message, location=place_of(stated)))
@@ -64,7 +69,7 @@ class _Checker(NamedTuple):
             message, hint = f"{label} differs from the expected one", None
             if digits := digits_in_common(comparison):
                 message, hint = f"{label} agrees with the expected one to about {digits} digits", _FEW_DIGITS
-            check, *findings = failures.unless_equal(check, comparison, actual.shape, message, hint)
+            check, *findings = failures.unless_equal(check, comparison, held_shape(actual), message, hint)
             self.ledger.add(check, *(each._replace(location=place_of(stated)) for each in findings))
 
     def gradients(self, gradients: Mapping[str, Array]) -> None:
@@ -87,11 +92,13 @@ class _Checker(NamedTuple):
 
     def _gradient(self, name: str, actual: Array, stated: Stated | None, place: Location | None) -> None:
         truth = self.truth
-        expected = self._values_of(stated, f"expect.grad.{name}", actual, {}) if stated else np.zeros(actual.shape)
+        expected = self._values_of(stated, f"expect.grad.{name}", actual, {}) if stated else np.zeros_like(actual)
+        if np.iscomplexobj(expected) and not np.iscomplexobj(actual):
+            raise GauditError(f"the expected gradient of {name} is complex, and {name} is real", place)
         if not _same_shape(actual, expected):
             shapes = f"{list(expected.shape)}, and {name} has {list(actual.shape)}"
             raise GauditError(f"the expected gradient of {name} has shape {shapes}", place)
-        check = Check("expect", "pass", name, components=actual.size)
+        check = Check("expect", "pass", name, components=as_pairs(actual).size)
         check, comparison = self._compare(
             check, actual, expected, stated, truth.function.domain.slices[name] if stated else None
         )
@@ -104,22 +111,24 @@ class _Checker(NamedTuple):
         else:
             own_upstream = truth._replace(upstreams=truth.upstreams._replace(rows=truth.upstreams.rows[:1], ones=0))
             findings = diagnose(failures.evidence_of(own_upstream, name, comparison, failures.Context(versus=EXPECTED)))
-        findings[0] = findings[0]._replace(worst=comparison.worst(actual.shape))
+        findings[0] = findings[0]._replace(worst=comparison.worst(held_shape(actual)))
         self.ledger.add(
-            failures.failed(check, comparison, actual.shape), *(each._replace(location=place) for each in findings)
+            failures.failed(check, comparison, held_shape(actual)),
+            *(each._replace(location=place) for each in findings),
         )
 
     def _values_of(self, stated: Stated, key: str, like: Array, outputs: Mapping[str, Array]) -> Array:
-        truth, unpack = self.truth, self.truth.function.codomain.unpack
+        truth, unpack = self.truth, self.truth.function.codomain.natural
         output, upstream = unpack(truth.function.value) or outputs, unpack(truth.upstreams.stated)
-        return stated_values(truth.problem, stated, key, like.shape, output=output, upstream=upstream)
+        return stated_values(truth.problem, stated, key, held_shape(like), output=output, upstream=upstream)
 
     def _compare(
         self, check: Check, actual: Array, expected: Array, stated: Stated | None, part: slice | None
     ) -> tuple[Check, Comparison]:
         """`part` is where the tensor lies among the outputs or gradients, if its rounding counts."""
-        true, flat, (precision, _, rules, tolerance, *_) = expected.ravel().astype(float), actual.ravel(), self.policy
-        if actual.dtype.kind != "f":
+        true, flat = as_pairs(expected).ravel().astype(float), as_pairs(actual).ravel()
+        precision, _, rules, tolerance, *_ = self.policy
+        if flat.dtype.kind != "f":
             return check, Comparison.of(flat, true, 0.0)
         if tolerance:
             dtype = self.truth.problem.dtype
@@ -131,7 +140,7 @@ class _Checker(NamedTuple):
             if not (before := int(comparison.wrong.sum())) or rule not in rules:
                 continue
             if rule is Rule.TYPED_DIGITS and decimals is not None:
-                comparison = comparison.widened(0.5 * 10.0 ** -decimals.ravel())
+                comparison = comparison.widened(0.5 * 10.0 ** -decimals.ravel().repeat(1 + np.iscomplexobj(actual)))
             elif rule is Rule.GRAPH_ROUNDING and part:
                 comparison = comparison.widened(rounding_bound(0.0, self._noise(bool(check.input))[part], precision))
             excused[rule.label] = before - int(comparison.wrong.sum())

@@ -1,6 +1,6 @@
 """Does a second graph or model give the same output and gradients?"""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +17,10 @@ from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Tensor
 from gaudit.records.case import Source
-from gaudit.records.dtypes import PRECISIONS, Array
+from gaudit.records.dtypes import PRECISIONS, Array, Shape
 from gaudit.records.errors import GauditError, Location
 from gaudit.records.findings import Finding, first_few
+from gaudit.records.pairs import held_shape, is_complex, natural_shape
 from gaudit.records.results import Check
 
 _NAMED = 4
@@ -122,7 +123,7 @@ def compare_outputs(
     first, true = f"the {truth.source}'s", truth.function
     by_name = truth.problem.model and outputs.keys() <= other.outputs.keys()
     theirs = [other.outputs[name] for name in outputs] if by_name else list(other.outputs.values())
-    shapes, other_shapes = ([list(each.shape) for each in both] for both in (outputs.values(), theirs))
+    shapes, other_shapes = _in_words(map(held_shape, outputs.values())), _in_words(each.shape for each in theirs)
     if shapes != other_shapes:
         message = f"the outputs have the shapes {other_shapes}, and {first} have {shapes}"
         ledger.add(Check("same_as", "fail"), Finding("forward-mismatch", "error", message))
@@ -133,11 +134,15 @@ def compare_outputs(
     labels = {name: f"the output {name}" if truth.problem.model else "the output" for name in audited}
     check_outputs(ledger, "same_as", judge_outputs(trial, policy), labels, first)
     for name, output in outputs.items():
-        if output.dtype.kind != "f":
+        if output.dtype.kind not in "fc":
             exactly = Comparison.of(renamed[name].value.ravel(), output.ravel(), 0.0)
             check = Check("same_as", "pass", output=name, components=output.size)
             ledger.add(*failures.unless_equal(check, exactly, output.shape, f"the output differs from {first}"))
     return trial
+
+
+def _in_words(shapes: Iterable[Shape]) -> str:
+    return f"[{', '.join('complex ' * is_complex(shape) + str(list(natural_shape(shape))) for shape in shapes)}]"
 
 
 def _check_gradients(ledger: Ledger, trial: Trial, policy: Policy) -> None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaudit.records.pairs import as_pairs, held_shape
 from gaudit.checks.comparison import Comparison
 from gaudit.checks.judge.flaws import check_unsupported
 from gaudit.checks.ledger import Ledger
@@ -64,17 +65,17 @@ def _of_engine(function: GraphFunction, count: int) -> list[_Result]:
 
 
 def _results(function: Differentiable, value: Array, gradient: Array) -> Iterator[_Result]:
-    for name, values in function.codomain.unpack(value).items():
+    for name, values in function.codomain.natural(value).items():
         yield _Result("output" if name == "output" else f"output {name}", None, values)
-    for name, values in function.domain.unpack(gradient).items():
+    for name, values in function.domain.natural(gradient).items():
         yield _Result(f"gradient of {name}", name, values)
 
 
 def _difference(old: _Result, new: _Result, between: str) -> Finding | None:
-    before, after = old.values.ravel(), new.values.ravel()
+    before, after = as_pairs(old.values).ravel(), as_pairs(new.values).ravel()
     differs = (before.view(np.int64) != after.view(np.int64)) & ~(np.isnan(before) & np.isnan(after))
     if not differs.any():
         return None
     message = f"the {new.label} differs between {between}, at {differs.sum():,} of {differs.size:,} components"
-    worst = Comparison.of(after, before, 0.0).worst(new.values.shape)
+    worst = Comparison.of(after, before, 0.0).worst(held_shape(new.values))
     return Finding("nondeterministic", "error", message, new.input, hint=_HINT, worst=worst)

@@ -15,6 +15,7 @@ from gaudit.engine import Graph, Origin, Tensor, as_tensor, reach
 from gaudit.engine.backward import backward
 from gaudit.engine.noise import SAMPLES, Disturbed, rounded
 from gaudit.engine.replay import FREE, Replay
+from gaudit.functions import complex_tensor
 from gaudit.records.dtypes import Array, Precision
 
 
@@ -100,7 +101,7 @@ class GraphFunction(Differentiable):
         if upstream is None:
             return self.codomain.vector(disturbed.noise(self.outputs, {}, samples))
         noise = self.domain.pack(disturbed.noise(self.gradient_nodes, self.fed(upstream[None]), samples))
-        return np.ravel(np.maximum(noise, self.domain.project(noise.copy())))
+        return np.ravel(np.maximum(noise, self.domain.project(noise.copy(), of_sizes=True)))
 
     def own_noise(self, upstream: Array) -> Array:
         """The model serves unless its replays cost too much, or overflow."""
@@ -110,7 +111,7 @@ class GraphFunction(Differentiable):
         return super().own_noise(upstream)
 
     def reached(self, marked: Array) -> Array:
-        marked = self.domain.project(marked.astype(float)) > 0 if self.domain.structures else marked
+        marked = self.domain.project(marked.astype(float), of_sizes=True) > 0 if self.domain.structures else marked
         masks = dict(zip(self.inputs, self.domain.unpack(marked).values(), strict=True))
         return self.codomain.pack(reach.reached(self.graph, masks, self.outputs), len(marked), bool)
 
@@ -130,7 +131,9 @@ class GraphFunction(Differentiable):
         domain = second_order_domain(self)
         inputs = dict(zip(domain.shapes, map(self.graph.tensor, [*self.inputs, *upstreams]), strict=True))
         gradients = zip(self.domain.shapes, self._or_zeros(cotangents), strict=True)
-        outputs = {f"grad.{name}": gradient for name, gradient in gradients}
+        outputs = {
+            f"grad.{name}": complex_tensor.marked(gradient, self.domain.shapes[name]) for name, gradient in gradients
+        }
         return GraphFunction(self.graph, inputs, outputs, domain, np.concatenate([self.point, upstream]))
 
     def at(self, points: Array) -> dict[int, Array]:

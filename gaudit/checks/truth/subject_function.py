@@ -16,6 +16,7 @@ from gaudit.checks.truth.differentiable import Differentiable, second_order_doma
 from gaudit.records.case import Layout, Mode
 from gaudit.records.dtypes import FLOAT64, Array, Precision, Shape, round_to
 from gaudit.records.errors import SubjectError, Unsupported
+from gaudit.records.pairs import is_complex
 from gaudit.subjects.protocol import Given, Request, Response, Subject, check_outputs
 
 _ELEMENTS_PER_CALL = 6_000  # What the call itself costs.
@@ -136,7 +137,7 @@ class SubjectFunction(Differentiable):
         wrt = self.problem.space
         if self.codomain is self.audited:
             response = self._run(point, upstream, None)
-            return self._answer(self._value(response.outputs), response.gradients, response)
+            return self._answer(self._value(response), response.gradients, response)
         second = None if upstream is None else self._givens(wrt, upstream)
         response = self._run(point[: wrt.size], point[wrt.size :], second)
         value = wrt.pack(_if_shaped(response.gradients.get(name), shape) for name, shape in wrt.shapes.items())[0]
@@ -159,7 +160,7 @@ class SubjectFunction(Differentiable):
         for name, each in problem.inputs.items():
             dtype = (setting.dtype or each.dtype) if each.is_float else each.dtype
             values = np.asarray(round_to(moved[name], dtype)) if name in moved else each.values
-            inputs[name] = Given(values, dtype, setting.layout or each.layout)
+            inputs[name] = Given(values, dtype, setting.layout or each.layout, each.is_complex)
         upstreams = None if upstream is None else list(map(self._givens(self.audited, upstream).get, self.outputs))
         request = Request(inputs, problem.wrt, upstreams, second, setting.mode, setting.threads, setting.stays_wide)
         return self._despite_wrong_shapes(request)
@@ -178,13 +179,16 @@ class SubjectFunction(Differentiable):
 
     def _givens(self, space: Space, flat: Array) -> dict[str, Given]:
         dtype, layout = self.setting.dtype or self.problem.dtype, self.setting.layout or self.setting.upstream_layout
-        return {name: Given(part, dtype, layout) for name, part in space.unpack(round_to(flat, dtype)).items()}
+        return {
+            name: Given(part, dtype, layout, is_complex(space.shapes[name]))
+            for name, part in space.unpack(round_to(flat, dtype)).items()
+        }
 
-    def _value(self, outputs: Sequence[Array]) -> Array:
+    def _value(self, response: Response) -> Array:
         if not self.subject.has_forward:
             return np.full(self.codomain.size, np.nan)
-        check_outputs(outputs, self.outputs, self.codomain.shapes)
-        by_name = dict(zip(self.outputs, outputs, strict=True))
+        check_outputs(response, self.outputs, self.codomain.shapes)
+        by_name = dict(zip(self.outputs, response.outputs, strict=True))
         value: Array = self.codomain.pack(by_name[name] for name in self.codomain.shapes)[0]
         return value
 

@@ -1,4 +1,4 @@
-"""Products and determinants. ONNX has no operator that solves or factors."""
+"""Products, Fourier transforms and determinants. ONNX has no operator that solves or factors."""
 
 from collections.abc import Callable
 
@@ -33,4 +33,16 @@ def _cofactors(a: Wire) -> Wire:
     return _det(minors) * (-1.0) ** np.add.outer(range(size), range(size))
 
 
-LOWERINGS: dict[str, Callable[..., Wire]] = {"matmul": _matmul, "det": _det, "cofactors": _cofactors}
+def _fourier(x: Wire, inverse: bool) -> Wire:
+    """ONNX divides the inverse by the length, and wants an axis before the signal's."""
+    shape, length = x.shape, x.shape[-2]
+    result = x.reshape((-1, length, 2)).op("DFT", inverse=int(inverse)).reshape(shape)
+    return result * float(length) if inverse else result
+
+
+LOWERINGS: dict[str, Callable[..., Wire]] = {
+    "matmul": _matmul,
+    "det": _det,
+    "cofactors": _cofactors,
+    "fourier": _fourier,
+}

@@ -1,56 +1,30 @@
-"""Fourier transforms, as products with the matrix of the transform. A last axis of 2 holds complex numbers."""
+"""Fourier transforms. A last axis of 2 holds complex numbers."""
 
 import numpy as np
 
 from gaudit.engine import Tensor, as_tensor
-from gaudit.engine.matrices import matmul
 from gaudit.engine.memory import reserve
-from gaudit.functions.axes import checked_axis, move_axis
-from gaudit.functions.rounding import inexact
+from gaudit.functions.axes import checked_axis
+from gaudit.functions.complex_tensor import Complex
+from gaudit.functions.fourier import from_half_spectrum, transform
 from gaudit.onnx_import.numbers import as_kind, in_type
 from gaudit.onnx_import.ops.indexing import gather
 from gaudit.onnx_import.registry import operator
 from gaudit.onnx_import.tensors import dtype_of
 from gaudit.onnx_import.values import Typed
-from gaudit.records.dtypes import Array
 from gaudit.records.errors import Refusal
 
 _MEL_BREAK_HERTZ = 700  # The mel scale is linear below this, and logarithmic above.
-
-
-def _transform_matrix(given: int, length: int, inverse: bool, onesided: bool) -> Array:
-    """Return the weights from (given, real and imaginary) inputs to (outputs, real and imaginary)."""
-    count = length // 2 + 1 if onesided and not inverse else length
-    reserve((given, 2, count, 2))
-    turns = np.outer(np.arange(given), np.arange(count)) % length
-    angles = (2 if inverse else -2) * np.pi * turns / length
-    # Exact zeros at the quarter turns, so that a real spectrum has no imaginary noise.
-    cos = np.where((4 * turns == length) | (4 * turns == 3 * length), 0.0, np.cos(angles))
-    sin = np.where(2 * turns == length, 0.0, np.sin(angles))
-    matrix: Array = np.array([[cos, sin], [-sin, cos]]).transpose(2, 0, 3, 1) / (length if inverse else 1)
-    if inverse and onesided:  # Each bin stands for its mirror image too, unless it is its own.
-        mirrored = 2 * np.arange(given) % length != 0
-        matrix = matrix[..., :1] * (1 + mirrored)[:, None, None, None]
-    return matrix
 
 
 @operator("DFT", since=20)
 def dft(x: Tensor, dft_length: int | None = None, axis: int = -2, *, inverse: int = 0, onesided: int = 0) -> Tensor:
     if checked_axis(axis, x.ndim) == x.ndim - 1 or x.shape[-1] not in (1, 2):
         raise Refusal(f"the last axis of shape {list(x.shape)} must hold only the real and imaginary parts")
-    signal, from_half = move_axis(x, axis, -2), bool(inverse and onesided)
-    natural_length = 2 * (signal.shape[-2] - 1) if from_half else signal.shape[-2]
-    length = natural_length if dft_length is None else dft_length
-    if length < 1:
-        raise Refusal(f"the length of the transform must be at least 1, not {length}")
-    needed = length // 2 + 1 if from_half else length
-    signal = signal[..., :needed, :]
-    *outer, given, parts = signal.shape
-    matrix = _transform_matrix(given, length, bool(inverse), bool(onesided))[:, :parts]
-    # An FFT mixes all of the input into every output, so even a weight of 0 brings a rounding error with it.
-    weights = inexact(matrix.reshape(given * parts, -1), 1 / length if inverse else 1.0, of=signal)
-    spectrum = matmul(signal.reshape((*outer, 1, given * parts)), weights)
-    return move_axis(spectrum.reshape((*outer, *matrix.shape[2:])), -2, axis)
+    signal, axis = Complex.from_pairs(x) if x.shape[-1] == 2 else x[..., 0], checked_axis(axis, x.ndim)
+    if inverse and onesided:
+        return from_half_spectrum(signal, dft_length, axis, None)[..., None]
+    return Complex.of(transform(signal, dft_length, axis, None, inverse=bool(inverse), onesided=bool(onesided))).pairs()
 
 
 @operator("DFT")

@@ -130,10 +130,10 @@ def _as_specs(case: Case, problem: Problem, *, with_ranges: bool) -> dict[str, T
             specs[name] = None
         elif name in case.inputs or not each.is_weight:
             specs[name] = TensorSpec(
-                np.array(each.values),
+                np.array(each.natural),
                 range=each.range if with_ranges else None,
                 structure=each.structure,
-                dtype=each.dtype,
+                dtype=each.natural_dtype,
                 grad=each.grad,
                 layout=each.layout,
             )

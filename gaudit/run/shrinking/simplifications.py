@@ -10,7 +10,8 @@ import numpy as np
 
 from gaudit.expressions import names_read, parse
 from gaudit.records.case import Case, Expect, Source
-from gaudit.records.dtypes import PRECISIONS, Array, Shape, round_to
+from gaudit.records.dtypes import INEXACT, Array, Shape, real_dtype, round_to
+from gaudit.records.pairs import as_complex, as_pairs
 
 _DEFAULTS: dict[str, Any] = {
     **dict.fromkeys(("same_as", "loss", "outputs", "wrt", "step", "test_data", "device")),
@@ -119,9 +120,9 @@ def _sizes_below(size: int) -> list[int]:
 
 def _simpler_values(case: Case) -> Iterator[Case]:
     for name, array in _values(case).items():
-        if array.dtype.kind == "f" and array.size:
+        if array.dtype.kind in "fc" and array.size:
             spec = case.inputs[name]
-            dtype = spec.dtype if spec and spec.dtype in PRECISIONS else "float64"
+            dtype = spec.dtype if spec and spec.dtype in INEXACT else "float64"
             clutter = _clutter(array, dtype)
             simpler = (plainer for plainer in _plainer(array) if _clutter(plainer, dtype) < clutter)
             # Adding 0 turns the -0 that rounding leaves into 0.
@@ -129,6 +130,9 @@ def _simpler_values(case: Case) -> Iterator[Case]:
 
 
 def _plainer(array: Array) -> Iterator[Array]:
+    if array.dtype.kind == "c":
+        yield from map(as_complex, _plainer(as_pairs(array)))
+        return
     is_special = (array == 0) | ~np.isfinite(array)
     for pattern in (np.ones(array.shape), counting(array.shape)):
         yield pattern
@@ -153,6 +157,9 @@ def counting(shape: Shape) -> Array:
 
 def shortest_digits(values: Array, dtype: str) -> Array:
     """Return the numbers with the fewest digits that round to the same values in a dtype."""
+    if values.dtype.kind == "c":
+        return as_complex(shortest_digits(as_pairs(values), real_dtype(dtype)))
+    dtype = real_dtype(dtype)
     stored, shortest = round_to(values, dtype), np.array(values, float)
     if dtype == "float64":
         return shortest
@@ -164,6 +171,7 @@ def shortest_digits(values: Array, dtype: str) -> Array:
 
 def _clutter(values: Array, dtype: str) -> tuple[int, bool, bool]:
     """How much there is to read. Among values that are as short, a constant is best, and then a count."""
+    values = as_pairs(values)
     sample = shortest_digits(values.reshape(-1)[:_ELEMENTS_SAMPLED], dtype)
     characters = sum(len(repr(float(value))) for value in sample)
     is_constant = (values == values.flat[0]).all()

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gaudit.records.case import Case, PerOutput, Source, Stated, SubjectSpec, TensorSpec
-from gaudit.records.dtypes import PRECISIONS, Array, widen
+from gaudit.records.dtypes import INEXACT, Array, widen
 from gaudit.run.files import write_atomically
 from gaudit.run.shrinking.simplifications import COUNTING, counting, shortest_digits
 from gaudit.spec.dump import dump_spec
@@ -127,7 +127,7 @@ class _Writer:
             key = f"tensor{len(self.arrays)}"
             self.arrays[key] = values
             return {"file": self.path.with_suffix(".npz").name, "key": key}
-        return keys | {"value": shortest_digits(values, spec.dtype) if spec.dtype in PRECISIONS else values}
+        return keys | {"value": shortest_digits(values, spec.dtype) if spec.dtype in INEXACT else values}
 
     def _is_dtype_implied(self, spec: TensorSpec) -> bool:
         if self.case.onnx and not self.case.loss:  # The model states it.

@@ -20,6 +20,6 @@ JAX = Framework(
     dtype_named=numpy_dtype,
     tensor_of=jnp.asarray,
     cast=jnp.astype,
-    is_float=lambda x: bool(jnp.issubdtype(x.dtype, jnp.floating)),
+    is_float=lambda x: bool(jnp.issubdtype(x.dtype, jnp.inexact)),
     promote_types=jnp.promote_types,
 )

@@ -13,7 +13,7 @@ from gaudit.records.calls import CallList
 from gaudit.subjects.graph_runner import Framework, GraphRunner, functions_of
 from gaudit.subjects.torch_functions import arithmetic, constants, indexing, networks, padding, reductions, shapes
 from gaudit.subjects.torch_targets import Arguments, Target, Tensors
-from gaudit.subjects.torch_tensors import torch_dtype
+from gaudit.subjects.torch_tensors import is_inexact, torch_dtype
 
 PYTORCH = Framework(
     name="PyTorch",
@@ -23,7 +23,7 @@ PYTORCH = Framework(
     dtype_named=torch_dtype,
     tensor_of=lambda values, dtype: torch.tensor(values, dtype=dtype),
     cast=arithmetic.cast,
-    is_float=torch.is_floating_point,
+    is_float=is_inexact,
     promote_types=torch.promote_types,
 )
 

@@ -84,8 +84,8 @@ def var(x: Tensor, axis: Any, dtype: Dtype, out: None, ddof: float, keepdims: bo
     if mean is None:
         mean = _mean(x, axis, None, None, keepdims=True, where=where)
     centred = _masked(x - mean, where, 0)
-    count = _reduce(torch.sum, _masked(torch.ones_like(x), where, 0), axis, keepdims)
-    return _reduce(torch.sum, centred.square(), axis, keepdims) / (count - ddof).clamp(min=0)
+    count = _reduce(torch.sum, _masked(torch.ones_like(x.real), where, 0), axis, keepdims)
+    return _reduce(torch.sum, (centred * centred.conj()).real, axis, keepdims) / (count - ddof).clamp(min=0)
 
 
 def std(x: Tensor, axis: Any, dtype: Dtype, out: None, ddof: float, keepdims: bool, *, where: Any, mean: Any) -> Tensor:

@@ -1,0 +1,82 @@
+"""Complex matrices. Writing each element as the block [[a, -b], [b, a]] keeps sums, products and inverses."""
+
+from typing import Any
+
+import numpy as np
+
+from gaudit.engine import Tensor, choices
+from gaudit.engine.elementwise import where
+from gaudit.engine.movement import broadcast_to
+from gaudit.engine.rows import take_along_last
+from gaudit.functions import linalg
+from gaudit.functions.complex_forms.general import Real
+from gaudit.functions.complex_tensor import Complex, select
+from gaudit.functions.shapes import stack
+from gaudit.records.errors import Refusal
+
+
+def as_blocks(x: Tensor) -> Tensor:
+    if x.ndim < 2:
+        raise Refusal(f"the last two axes must make a matrix, but the shape is {list(x.shape)}")
+    z, (*outer, rows, columns) = Complex.of(x), x.shape
+    return stack([z.conj().pairs(), stack([z.imag, z.real], -1)], -3).reshape((*outer, 2 * rows, 2 * columns))
+
+
+def from_blocks(blocks: Tensor) -> Complex:
+    return Complex(blocks[..., ::2, ::2], blocks[..., 1::2, ::2])
+
+
+def square(x: Tensor) -> Complex:
+    """Checked here, so that a refusal names the shape that the user knows."""
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise Refusal(f"the last two axes must make a square matrix, but the shape is {list(x.shape)}")
+    return Complex.of(x)
+
+
+def _real_on_diagonal(z: Complex) -> Complex:
+    return Complex(z.real, where(np.eye(z.shape[-1], dtype=bool), 0.0, z.imag))
+
+
+def by_blocks(function: Real, x: Tensor, **settings: Any) -> Complex:
+    """For a function of a square matrix that is made of sums, products and inverses."""
+    return from_blocks(function(x=as_blocks(square(x)), **settings))
+
+
+def solve(_: Real, a: Tensor, b: Tensor) -> Tensor:
+    columns = b[:, None] if b.ndim == 1 else b
+    if columns.shape[-2:-1] != square(a).shape[-1:]:
+        raise Refusal(f"a right-hand side of shape {list(b.shape)} does not fit a matrix of shape {list(a.shape)}")
+    stacked = linalg.solve(as_blocks(a), as_blocks(columns)[..., ::2])
+    solution = Complex(stacked[..., ::2, :], stacked[..., 1::2, :])
+    return solution[..., 0] if b.ndim == 1 else solution
+
+
+def cholesky(function: Real, x: Tensor, upper: bool) -> Complex:
+    return _real_on_diagonal(by_blocks(function, _real_on_diagonal(square(x)), upper=upper))
+
+
+def det(_: Real, x: Tensor) -> Tensor:
+    """The blocks would give only its modulus, so this eliminates.
+
+    With the largest element as each pivot, one is 0 only if all that is left is 0. While three rows or more are left,
+    the first and second derivatives are then 0 too, so they are right for a singular matrix.
+    """
+    z, product = square(x), Complex(np.ones(x.shape[:-2]))
+    while (size := z.shape[-1]) > 2:
+        place = choices.argmax(z.modulus().reshape((*z.shape[:-2], size * size)))
+        row = choices.floor_divide(place, size)
+        for first in (place - row * size, row):  # Two transposes bring a column to the front, and then a row.
+            z = Complex.of(_with_column_first(z, first).mT)
+            product = product * where(choices.equal(first[..., 0], 0), 1.0, -1.0)
+        pivot = z[..., :1, :1]
+        product = product * pivot[..., 0, 0]
+        z = z[..., 1:, 1:] - z[..., 1:, :1] / select(pivot.is_zero(), 1.0, pivot) * z[..., :1, 1:]
+    if size == 2:
+        return product * (z[..., 0, 0] * z[..., 1, 1] - z[..., 0, 1] * z[..., 1, 0])
+    return product * z[..., 0, 0] if size else product
+
+
+def _with_column_first(z: Complex, column: Tensor) -> Complex:
+    places = np.arange(z.shape[-1])
+    order = where(places == 0, column, where(choices.equal(column, places), 0, places))
+    return z.map(lambda part: take_along_last(part, broadcast_to(order[..., None, :], z.shape)))

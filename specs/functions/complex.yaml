@@ -50,3 +50,5 @@ cases:
   - {name: complex_solve, inputs: {a: {shape: [3, 3]}, b: {shape: [3, 2]}}, graph: "solve(a, b)"}
   - {name: complex_det, inputs: {a: {shape: [2, 4, 4]}}, graph: det(a)}
   - {name: complex_cholesky, inputs: {a: {shape: [3, 3], structure: positive-definite}}, graph: cholesky(a)}
+  - {name: complex_eigvalsh, inputs: {a: {shape: [3, 3], structure: symmetric}}, graph: eigvalsh(a)}
+  - {name: complex_matrices, sweep: {f: [svdvals, pinv, slogdet, matrix_exp]}, inputs: {a: {shape: [3, 3]}}, graph: f(a)}

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.records.pairs import as_pairs, held_shape
 from gaudit.checks.comparison import Comparison
 from gaudit.checks.judge.flaws import check_unsupported
 from gaudit.checks.ledger import Ledger
@@ -17,6 +16,7 @@ from gaudit.engine import threads
 from gaudit.engine.replay import Replay
 from gaudit.records.dtypes import Array
 from gaudit.records.findings import Finding
+from gaudit.records.pairs import as_pairs, held_shape
 from gaudit.records.results import Check
 
 _HINT = "split the work by output, not by input, so that each sum keeps its order"

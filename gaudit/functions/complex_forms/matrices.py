@@ -1,5 +1,8 @@
 """Complex matrices. Writing each element as the block [[a, -b], [b, a]] keeps sums, products and inverses."""
 
+import operator
+from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -9,6 +12,7 @@ from gaudit.engine.elementwise import where
 from gaudit.engine.movement import broadcast_to
 from gaudit.engine.rows import take_along_last
 from gaudit.functions import linalg
+from gaudit.functions.complex_forms.elementwise import sign
 from gaudit.functions.complex_forms.general import Real
 from gaudit.functions.complex_tensor import Complex, select
 from gaudit.functions.shapes import stack
@@ -51,29 +55,64 @@ def solve(_: Real, a: Tensor, b: Tensor) -> Tensor:
     return solution[..., 0] if b.ndim == 1 else solution
 
 
+def solve_triangular(function: Real, a: Tensor, b: Tensor, upper: bool, left: bool, unitriangular: bool) -> Tensor:
+    size = square(a).shape[-1]
+    if b.ndim < 2 or b.shape[-2 if left else -1] != size:
+        raise Refusal(f"a right-hand side of shape {list(b.shape)} does not fit a matrix of shape {list(a.shape)}")
+    is_read = np.tri(size, k=-unitriangular, dtype=bool)
+    triangle = select(is_read.T if upper else is_read, a, np.eye(size))
+    return solve(function, triangle, b) if left else solve(function, triangle.mT, b.mT).mT
+
+
+def pinv(function: Real, x: Tensor, hermitian: bool, **cutoffs: Any) -> Complex:
+    blocks = as_blocks(_real_on_diagonal(square(x)) if hermitian else x)
+    return from_blocks(function(x=blocks, hermitian=hermitian, **cutoffs))
+
+
+def _once_each(twice: Tensor) -> Tensor:
+    """The blocks have each value twice. The mean of the two is smooth, and neither alone is."""
+    return (twice[..., ::2] + twice[..., 1::2]) / 2
+
+
+def eigvalsh(function: Real, x: Tensor, UPLO: str) -> Tensor:
+    return _once_each(function(x=as_blocks(_real_on_diagonal(square(x))), UPLO=UPLO))
+
+
+def svdvals(function: Real, x: Tensor) -> Tensor:
+    return _once_each(function(x=as_blocks(x)))
+
+
 def cholesky(function: Real, x: Tensor, upper: bool) -> Complex:
     return _real_on_diagonal(by_blocks(function, _real_on_diagonal(square(x)), upper=upper))
 
 
 def det(_: Real, x: Tensor) -> Tensor:
-    """The blocks would give only its modulus, so this eliminates.
+    return reduce(operator.mul, _factors_of_det(square(x)))
+
+
+def slogdet(function: Real, x: Tensor) -> tuple[Tensor, Tensor]:
+    return reduce(operator.mul, map(sign, _factors_of_det(square(x)))), function(x=as_blocks(x))[1] / 2
+
+
+def _factors_of_det(z: Complex) -> Iterator[Complex]:
+    """The blocks would give only the modulus of a determinant, so this eliminates.
 
     With the largest element as each pivot, one is 0 only if all that is left is 0. While three rows or more are left,
     the first and second derivatives are then 0 too, so they are right for a singular matrix.
     """
-    z, product = square(x), Complex(np.ones(x.shape[:-2]))
     while (size := z.shape[-1]) > 2:
         place = choices.argmax(z.modulus().reshape((*z.shape[:-2], size * size)))
         row = choices.floor_divide(place, size)
         for first in (place - row * size, row):  # Two transposes bring a column to the front, and then a row.
             z = Complex.of(_with_column_first(z, first).mT)
-            product = product * where(choices.equal(first[..., 0], 0), 1.0, -1.0)
+            yield Complex(where(choices.equal(first[..., 0], 0), 1.0, -1.0))
         pivot = z[..., :1, :1]
-        product = product * pivot[..., 0, 0]
+        yield pivot[..., 0, 0]
         z = z[..., 1:, 1:] - z[..., 1:, :1] / select(pivot.is_zero(), 1.0, pivot) * z[..., :1, 1:]
     if size == 2:
-        return product * (z[..., 0, 0] * z[..., 1, 1] - z[..., 0, 1] * z[..., 1, 0])
-    return product * z[..., 0, 0] if size else product
+        yield z[..., 0, 0] * z[..., 1, 1] - z[..., 0, 1] * z[..., 1, 0]
+    else:
+        yield z[..., 0, 0] if size else Complex(np.ones(z.shape[:-2]))
 
 
 def _with_column_first(z: Complex, column: Tensor) -> Complex:

@@ -37,7 +37,7 @@ from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.pairs import held_shape, natural
 from gaudit.records.results import Check
-from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongOutputs, default_names
+from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongKindOfGradient, WrongOutputs, default_names
 
 # How many arrays of inputs and outputs an audit holds at its peak, for each upstream.
 _COPIES, _COPIES_WITH_A_SUBJECT = 6, 10
@@ -283,7 +283,8 @@ def _runs_of(subject: SubjectFunction, upstreams: Upstreams) -> Runs:
     except (WrongOutputs, LossOutOfRange):
         raise
     except SubjectError as error:
-        if not subject.subject.has_forward or subject.codomain is not subject.audited:
+        is_a_fault = subject.subject.has_forward or isinstance(error, WrongKindOfGradient)
+        if not is_a_fault or subject.codomain is not subject.audited:
             raise
         subject.ask(subject.point, None)
         raise BackwardError(error.message, error.location, error.hint) from error

@@ -174,6 +174,7 @@ def _cutoff(values: Tensor, longest: int, rtol: Tensor | None, atol: Tensor | No
     sample("pinv(x, hermitian=True, atol=1e-6)", x=_SYMMETRIC),
     aliases=MATRIX | {"rtol": "rcond"},
     synonyms=["pinverse"],
+    selectors=["rcond", "atol"],
 )
 def pinv(x: Tensor, rcond: Tensor | None = None, hermitian: bool = False, *, atol: Tensor | None = None) -> Tensor:
     """The pseudoinverse. Singular values up to `rcond` times the largest, or up to `atol`, count as zero.

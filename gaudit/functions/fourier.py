@@ -1,7 +1,7 @@
 """Fourier transforms along one axis or several, with NumPy's signatures."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
@@ -11,7 +11,7 @@ from gaudit.engine import Tensor
 from gaudit.engine.elementwise import where
 from gaudit.engine.fourier import fourier
 from gaudit.engine.movement import pad
-from gaudit.functions.axes import checked_axes, checked_axis, move_axis
+from gaudit.functions.axes import Integers, as_tuple, checked_axes, checked_axis, move_axis
 from gaudit.functions.complex_tensor import Complex
 from gaudit.functions.registry import Sample, Twins, function, sample
 from gaudit.records.dtypes import Array
@@ -76,9 +76,10 @@ def _samples(name: str, *arguments: str) -> list[Sample]:
 
 def _twins(name: str) -> Twins:
     def on_jax(jax: Any, x: Any, size: Any, axes: Any, norm: Norm) -> Any:
-        if isinstance(size, Sequence):  # JAX does not know -1.
-            size = [x.shape[axis] if each == -1 else each for each, axis in zip(size, axes, strict=True)]
-        return getattr(jax.numpy.fft, name if isinstance(axes, int) else f"{name[:-1]}n")(x, size, axes, norm)
+        if name.endswith("2"):  # JAX takes just two axes under that name, and does not know a size of -1.
+            axes = as_tuple(axes)
+            size = size and [x.shape[axis] if n == -1 else n for n, axis in zip(as_tuple(size), axes, strict=True)]
+        return getattr(jax.numpy.fft, name.replace("2", "n"))(x, size, axes, norm)
 
     return {"torch": lambda torch, *arguments: getattr(torch.fft, name)(*arguments), "jax": on_jax}
 
@@ -89,7 +90,8 @@ def _register(name: str, along_last: Transform, along_others: Transform, descrip
     def of_one(x: Tensor, n: int | None = None, axis: int = -1, norm: Norm = None) -> Tensor:
         return along_last(x, n, axis, norm)
 
-    def of_two(x: Tensor, s: Sequence[int] | None = None, axes: Sequence[int] = (-2, -1), norm: Norm = None) -> Tensor:
+    def of_two(x: Tensor, s: Integers | None = None, axes: Integers = (-2, -1), norm: Norm = None) -> Tensor:
+        s, axes = None if s is None else as_tuple(s), as_tuple(axes)
         if not checked_axes(axes, x.ndim) or (s is not None and len(s) != len(axes)):
             raise Refusal("there must be at least one axis, and one size in 's' for each")
         sizes = [None] * len(axes) if s is None else s

@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gaudit.records.dtypes import Array, complex_dtype, real_dtype
-from gaudit.records.errors import SubjectError
 from gaudit.records.pairs import as_complex, as_pairs
-from gaudit.subjects.protocol import Given, Request, Response
+from gaudit.subjects.protocol import Given, Request, Response, WrongKindOfGradient
 
 Owner = TypeVar("Owner")
 Held = TypeVar("Held")
@@ -47,7 +46,7 @@ def check_kind(is_complex: bool, should_be: bool, name: str) -> None:
     if is_complex != should_be:
         found, due = ("complex", "real") if is_complex else ("real", "complex")
         hint = "keep its real part only" if is_complex else "usually a buffer of a real dtype, or a cast to one"
-        raise SubjectError(f"the gradient of {name} is {found}, although {name} is {due}", hint=hint)
+        raise WrongKindOfGradient(f"the gradient of {name} is {found}, although {name} is {due}", hint=hint)
 
 
 def _in_pairs(response: Response, request: Request) -> Response:

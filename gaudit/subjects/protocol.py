@@ -126,6 +126,10 @@ class WrongOutputs(SubjectError):
     """The subject's outputs are not those of the graph, in number or in shape."""
 
 
+class WrongKindOfGradient(SubjectError):
+    """A gradient is real where a complex one is due, or the reverse."""
+
+
 class LossOutOfRange(SubjectError):
     """The loss that follows the subject has no finite gradient in its dtype, which is no fault of the subject."""
 

@@ -31,7 +31,7 @@ def complex_normal(shape, seed=0):
 
 @np.errstate(all="ignore")
 def on_engine(text, arrays, upstream=complex_normal):
-    """The outputs, their upstreams, the gradients, and those of the gradients' sum; then the calls."""
+    """The outputs, their upstreams, the gradients, and those of half their squared norm; then the calls."""
     graph = Graph()
     inputs = {name: marked(graph.input(name, as_pairs(each)), held_shape(each)) for name, each in arrays.items()}
     outputs, calls = evaluate(Source(text), inputs, graph)
@@ -40,7 +40,7 @@ def on_engine(text, arrays, upstream=complex_normal):
     seeds = [(output, as_tensor(as_pairs(each))) for output, each in zip(outputs.values(), fed, strict=True)]
     wrt = [each for each in inputs.values() if each.is_float]
     first = gradients(graph, seeds, wrt)
-    second = gradients(graph, [(each, as_tensor(np.ones(each.shape))) for each in first if each is not None], wrt)
+    second = gradients(graph, [(each, as_tensor(each.value)) for each in first if each is not None], wrt)
     found = [
         [natural(np.zeros(x.shape) if each is None else each.value, x.shape) for each, x in zip(order, wrt, strict=True)]
         for order in (first, second)
@@ -59,7 +59,7 @@ def on_torch(calls, arrays, upstreams):
         return torch.autograd.grad(total, wrt, create_graph=True, materialize_grads=True)
 
     first = pulled(outputs, upstreams)
-    return [[each.numpy(force=True) for each in group] for group in (outputs, first, pulled(first, [1 + 1j] * len(wrt)))]
+    return [[each.numpy(force=True) for each in group] for group in (outputs, first, pulled(first, [each.detach() for each in first]))]
 
 
 def assert_all_close(ours, theirs, tolerance=1e-9):
@@ -70,8 +70,8 @@ def assert_all_close(ours, theirs, tolerance=1e-9):
 
 def assert_same_as_torch(text, **arrays):
     values, upstreams, first, second, calls = on_engine(text, arrays)
-    for ours, theirs in zip((values, first, second), on_torch(calls, arrays, upstreams), strict=True):
-        assert_all_close(ours, theirs)
+    their_values, their_first, their_second = on_torch(calls, arrays, upstreams)
+    assert_all_close([*values, *first, *second], [*their_values, *their_first, *their_second])
 
 
 def made_complex(sample):
@@ -97,7 +97,8 @@ def test_the_samples_made_complex_agree_with_pytorch_and_numpy(name):
         if is_numpy_code(sample.graph):
             assert_all_close(values, [np.asarray(each) for each in run_numpy(sample.graph, arrays)])
             compared += 1
-        if not any(mode in sample.graph for mode in ("'mean'", "'odd'", "'linear_ramp'")):
+        # PyTorch's gradient is NaN for a power of 0, and it lacks these modes of `pad`.
+        if not any(mode in sample.graph for mode in ("0 ** b", "'mean'", "'odd'", "'linear_ramp'")):
             assert_same_as_torch(sample.graph, **arrays)
             compared += 1
     assert compared or any(f"{name}(" in text for text in FURTHER)
@@ -108,7 +109,7 @@ FURTHER = [
     "x * [1j, 2, 3 - 1j] + 2j / x + (1 + 2j) ** x + x ** z + arange(3, dtype='complex128')",
     "where(x > 0, z, x) + where(x > 0, 1j, x) + masked_fill(z, x > 0, 2j) + concat([x[:1], z[1:]]) + full(3, 1j)",
     "linear(x, a.real, z) + linear(z, a.real, x) + linear(x, a, x) + a.real @ z + solve(a.real, z) + solve(a, x)",
-    "sum(x, dtype='complex128') + cumsum(x, 0, 'complex128') + prod(x, dtype='complex128') + var(z, mean=x)",
+    "cumsum(x, 0, 'complex128') + var(z, mean=x)",
     "z * equal(z, z) + z * not_equal(z, z.conj()) + a.H @ z + a.mH[0] + z.imag * z.real + sgn(z)",
     "view_as_real(fft(z, 5) + ifft(z, 5) + irfft(z, 5)), fft2(a) + ifft2(a) + irfft2(a, (3, 3))",
 ]

@@ -44,7 +44,6 @@ FORMS: dict[str, Form] = {
     **_each("scatter scatter_add index_add index_copy", linear("x", "src", into_first=True)),
     "index_add_rows": linear("dst", "src", into_first=True),
     "gather_rows": linear("table"),
-    "embedding": linear("table", unless=lambda max_norm, **_: None if max_norm is None else "'max_norm'"),
     "pad": linear("x", "constant_values", "end_values", into_first=True, unless=_sorting_mode),
     "where": linear("x", "y"),
     "full": linear("fill_value"),

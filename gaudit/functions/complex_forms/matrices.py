@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gaudit.engine import Tensor, choices
+from gaudit.functions import decompositions as real
+from gaudit.engine import Tensor, choices, decompositions
 from gaudit.engine.elementwise import where
 from gaudit.engine.movement import broadcast_to
 from gaudit.engine.rows import take_along_last
@@ -38,7 +39,8 @@ def square(x: Tensor) -> Complex:
 
 
 def _real_on_diagonal(z: Complex) -> Complex:
-    return Complex(z.real, where(np.eye(z.shape[-1], dtype=bool), 0.0, z.imag))
+    """Only the value is. Like the triangle that `mirrored` does not read, that part keeps its gradient."""
+    return Complex(z.real, z.imag - where(np.eye(z.shape[-1], dtype=bool), choices.stop_gradient(z.imag), 0.0))
 
 
 def by_blocks(function: Real, x: Tensor, **settings: Any) -> Complex:
@@ -69,21 +71,28 @@ def pinv(function: Real, x: Tensor, hermitian: bool, **cutoffs: Any) -> Complex:
     return from_blocks(function(x=blocks, hermitian=hermitian, **cutoffs))
 
 
-def _once_each(twice: Tensor) -> Tensor:
-    """The blocks have each value twice. The mean of the two is smooth, and neither alone is."""
-    return (twice[..., ::2] + twice[..., 1::2]) / 2
+def _as_diagonal(twice: Tensor) -> Tensor:
+    """The blocks have each value twice, and the mean of the two is smooth. This real matrix has each of them once.
+
+    The real function then finds values that are truly equal, and tells the checks.
+    """
+    once = (twice[..., ::2] + twice[..., 1::2]) / 2
+    return where(np.eye(once.shape[-1], dtype=bool), once[..., None], 0.0)
 
 
-def eigvalsh(function: Real, x: Tensor, UPLO: str) -> Tensor:
-    return _once_each(function(x=as_blocks(_real_on_diagonal(square(x))), UPLO=UPLO))
+def eigvalsh(_: Real, x: Tensor, UPLO: str) -> Tensor:
+    blocks = as_blocks(_real_on_diagonal(square(x)))
+    twice = decompositions.eigenvalues(linalg.mirrored(blocks if UPLO.upper() == "L" else blocks.mT))
+    return real.eigvalsh(_as_diagonal(twice))
 
 
-def svdvals(function: Real, x: Tensor) -> Tensor:
-    return _once_each(function(x=as_blocks(x)))
+def svdvals(_: Real, x: Tensor) -> Tensor:
+    return real.svdvals(_as_diagonal(decompositions.singular_values(as_blocks(x))))
 
 
 def cholesky(function: Real, x: Tensor, upper: bool) -> Complex:
-    return _real_on_diagonal(by_blocks(function, _real_on_diagonal(square(x)), upper=upper))
+    factor = by_blocks(function, _real_on_diagonal(square(x)), upper=upper)
+    return select(np.eye(x.shape[-1], dtype=bool), factor.real, factor)
 
 
 def det(_: Real, x: Tensor) -> Tensor:

@@ -14,7 +14,8 @@ matrix_exp = jax.scipy.linalg.expm
 def _mirrored(x: Array) -> Array:
     """JAX would read both triangles."""
     frozen = lax.stop_gradient(x)
-    return jnp.tril(frozen) + jnp.tril(frozen, -1).mT + (x - frozen)
+    below = jnp.tril(frozen, -1)
+    return below + below.mT.conj() + jnp.tril(jnp.triu(frozen.real)) + (x - frozen)
 
 
 def eigh(x: Array, UPLO: str) -> Any:
@@ -22,7 +23,7 @@ def eigh(x: Array, UPLO: str) -> Any:
 
 
 def eigvalsh(x: Array, UPLO: str) -> Any:
-    return jnp.linalg.eigvalsh(_mirrored(x if UPLO.upper() == "L" else x.mT))
+    return jnp.linalg.eigvalsh(_mirrored(x if UPLO.upper() == "L" else x.mT.conj()))
 
 
 def _with_spare_columns(columns: Array, whole: Array) -> Array:

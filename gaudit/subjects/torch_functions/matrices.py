@@ -6,9 +6,21 @@ import torch
 from torch import Tensor
 
 
+def _as_hermitian(x: Tensor) -> Tensor:
+    """PyTorch's gradient for a Hermitian matrix has an anti-Hermitian part, on which no such matrix can act."""
+    if not x.is_complex():
+        return x
+    change = x - x.detach()
+    return x.detach() + (change + change.mH) / 2
+
+
+def cholesky(x: Tensor, *, upper: bool) -> Any:
+    return torch.linalg.cholesky(_as_hermitian(x), upper=upper)
+
+
 def _mirrored(x: Tensor) -> Tensor:
     frozen = x.detach()
-    return frozen.tril() + frozen.tril(-1).mT + (x - frozen)
+    return frozen.tril(-1) + frozen.tril(-1).mH + frozen.real.tril().triu() + (x - frozen)
 
 
 def svd(x: Tensor, full_matrices: bool, compute_uv: bool, hermitian: bool) -> Any:

@@ -1,8 +1,10 @@
 """Write docs/functions.md from the function registry: `python tools/generate_functions_page.py`."""
 
+import textwrap
 from pathlib import Path
 
-from gaudit.functions.registry import Function
+from gaudit.functions.complex_forms import FORMS
+from gaudit.functions.registry import Function, all_functions
 from gaudit.report.functions import call_form, families, paragraphs
 
 PAGE = Path(__file__).parent.parent / "docs" / "functions.md"
@@ -49,7 +51,8 @@ def page() -> str:
         f"\n## {family}\n\n| function | meaning |\n|---|---|\n{''.join(map(row, members))}"
         for family, members in families().items()
     ]
-    return INTRODUCTION + "".join(sections)
+    names = ", ".join(f"`{name}`" for name in all_functions() if name in FORMS)
+    return INTRODUCTION + "".join(sections) + f"\n## Functions that take complex arguments\n\n{textwrap.fill(names, 120)}\n"
 
 
 if __name__ == "__main__":

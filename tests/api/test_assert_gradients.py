@@ -307,7 +307,7 @@ def test_a_skip_that_was_not_asked_for_is_no_pass():
         ((numpy_cube, VALUES), {"egdes": True}, "egdes"),
         ((numpy_cube, VALUES), {"inputs": {"x": VALUES}}, "both by position and in 'inputs'"),
         ((numpy_cube, VALUES), {"subject": "torch"}, "the function is the subject"),
-        ((numpy_cube, VALUES * 1j), {}, "complex128"),
+        ((numpy_cube, VALUES.astype(object)), {}, "object"),
         ((VALUES, numpy_cube), {}, "must be the function"),
     ],
 )

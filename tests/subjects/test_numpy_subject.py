@@ -95,7 +95,7 @@ def test_an_unaudited_output_gets_an_upstream_of_zeros():
         (lambda x, y: x, "the function returned one float64 array"),
         (lambda x, y: (x, y), r"a tuple of 2 \(ndarray, ndarray\)"),
         (lambda x, y: (None, len), "an output is None"),
-        (lambda x, y: (x * 1j, len), "an output is one complex128 array"),
+        (lambda x, y: (x.astype(object), len), "an output is one object array"),
         (lambda x, y: ((x, y), len), "gave 2 outputs, not 1"),
         (lambda x, y: (x, lambda g: g), "vjp returned one float64 array for the inputs x, y"),
         (lambda x, y: (x, lambda g: (g, g, g)), "vjp returned a tuple of 3"),

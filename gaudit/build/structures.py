@@ -19,7 +19,7 @@ def impose_structure(values: Array, spec: TensorSpec) -> Array:
     if not values.size:
         return values
     if spec.structure == "symmetric":
-        return _mirror(values)
+        return hermitian(values)
     if spec.structure == "positive-definite":
         return values if not is_random and _is_positive_definite(values) else _positive_definite(values, spec.range)
     return _dominant_diagonal(values, spec.range) if is_random and values.dtype.kind in "fc" else values
@@ -32,7 +32,7 @@ def check_structure(values: Array, structure: Structure, mask: bool = False) -> 
         kept = np.tril(values) if structure == "lower" else np.triu(values)
         slack = np.inf if mask else 0.0
     else:
-        kept = _mirror(values)
+        kept = hermitian(values)
         slack = _ASYMMETRY_FROM_ROUNDING * np.abs(values[np.isfinite(values)]).max(initial=0)
     if not mask and (broken := np.argwhere(~np.isclose(values, kept, rtol=0, atol=slack, equal_nan=True))).size:
         position = tuple(broken[0].tolist())
@@ -50,7 +50,8 @@ def _check_axes(values: Array, structure: Structure) -> None:
         raise GauditError(f"the structure '{structure}' needs {needs}, but the shape is {list(values.shape)}")
 
 
-def _mirror(values: Array) -> Array:
+def hermitian(values: Array) -> Array:
+    """Mirror the lower triangle."""
     size = values.shape[-1]
     mirrored = np.where(np.tri(size, dtype=np.bool_), values, _adjoint(values))
     return np.where(np.eye(size, dtype=np.bool_), values.real, mirrored)
@@ -76,10 +77,10 @@ def _positive_definite(values: Array, ends: tuple[float, float] | None) -> Array
             raise GauditError("a positive-definite matrix has a positive diagonal, which the range rules out")
         if ends[0] < 0 and (largest := np.abs(values).max()) > ends[1]:
             values = values * (ends[1] / largest)  # So that a diagonal within the range can outweigh the rest.
-        return _mirror(_dominant_diagonal(values, (max(ends[0], -ends[1]), ends[1])))
+        return hermitian(_dominant_diagonal(values, (max(ends[0], -ends[1]), ends[1])))
     size = values.shape[-1]
     gram = np.einsum("...ik,...jk->...ij", values, _adjoint(values).mT)  # Unlike BLAS, the same bits on every machine.
-    return _mirror((gram / size if values.dtype.kind in "fc" else gram) + np.eye(size))
+    return hermitian((gram / size if values.dtype.kind in "fc" else gram) + np.eye(size))
 
 
 def _dominant_diagonal(values: Array, ends: tuple[float, float] | None) -> Array:

@@ -42,7 +42,10 @@ def on_engine(text, arrays, upstream=complex_normal):
     first = gradients(graph, seeds, wrt)
     second = gradients(graph, [(each, as_tensor(each.value)) for each in first if each is not None], wrt)
     found = [
-        [natural(np.zeros(x.shape) if each is None else each.value, x.shape) for each, x in zip(order, wrt, strict=True)]
+        [
+            natural(np.zeros(x.shape) if each is None else each.value, x.shape)
+            for each, x in zip(order, wrt, strict=True)
+        ]
         for order in (first, second)
     ]
     return values, fed, *found, calls
@@ -50,16 +53,24 @@ def on_engine(text, arrays, upstream=complex_normal):
 
 def on_torch(calls, arrays, upstreams):
     inputs = {name: torch.tensor(each, requires_grad=each.dtype.kind in "fc") for name, each in arrays.items()}
-    outputs, wrt = GraphRunner(calls, PYTORCH).run(inputs, torch.float64), [*filter(lambda x: x.requires_grad, inputs.values())]
+    outputs, wrt = (
+        GraphRunner(calls, PYTORCH).run(inputs, torch.float64),
+        [*filter(lambda x: x.requires_grad, inputs.values())],
+    )
 
     def pulled(tensors, weights):
-        total = sum((each * torch.as_tensor(weight).conj()).real.sum() for each, weight in zip(tensors, weights, strict=True))
+        total = sum(
+            (each * torch.as_tensor(weight).conj()).real.sum() for each, weight in zip(tensors, weights, strict=True)
+        )
         if not total.requires_grad:
             return list(map(torch.zeros_like, wrt))
         return torch.autograd.grad(total, wrt, create_graph=True, materialize_grads=True)
 
     first = pulled(outputs, upstreams)
-    return [[each.numpy(force=True) for each in group] for group in (outputs, first, pulled(first, [each.detach() for each in first]))]
+    return [
+        [each.numpy(force=True) for each in group]
+        for group in (outputs, first, pulled(first, [each.detach() for each in first]))
+    ]
 
 
 def assert_all_close(ours, theirs, tolerance=1e-9):
@@ -190,7 +201,9 @@ def test_the_sign_of_a_zero_picks_the_side_of_a_branch_cut(name):
 
 
 def test_the_gradient_at_zero_is_pytorchs():
-    _, upstreams, first, _, calls = on_engine("abs(z), sign(z), angle(z), norm(z)", arrays := {"z": np.zeros(2, complex)})
+    _, upstreams, first, _, calls = on_engine(
+        "abs(z), sign(z), angle(z), norm(z)", arrays := {"z": np.zeros(2, complex)}
+    )
     assert_all_close(first, on_torch(calls, arrays, upstreams)[1])
 
 

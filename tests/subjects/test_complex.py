@@ -13,10 +13,10 @@ import torch
 import yaml
 
 import gaudit
-from gaudit.records.case import SubjectSpec
 from gaudit.checks.audit import audit
 from gaudit.checks.gradient_model import write_gradient_model
 from gaudit.checks.reference_values import reference_values
+from gaudit.records.case import SubjectSpec
 from gaudit.records.options import Options
 from gaudit.records.results import Report
 from gaudit.report.json import report_json
@@ -42,11 +42,15 @@ def kernel_case(name, fault, truth, dtype):
     inputs = {"a": {"shape": [3, 2]}, "b": {"shape": [2, 4]}} if name == "matmul" else {"x": {"shape": [2, 8]}}
     truths = {
         "graph": {"graph": "a @ b" if name == "matmul" else "rfft(x)"},
-        "reference": {"reference": SubjectSpec("torch", (lambda a, b: a @ b) if name == "matmul" else lambda x: torch.fft.rfft(x))},
+        "reference": {
+            "reference": SubjectSpec("torch", (lambda a, b: a @ b) if name == "matmul" else lambda x: torch.fft.rfft(x))
+        },
         "black box": {},
     }
     dtype = dtype if name == "matmul" else np.finfo(dtype).dtype.name
-    return case_of(inputs=inputs, dtype=dtype, subject={"numpy": f"{KERNELS}:{name}"}, args={"fault": fault}, **truths[truth])
+    return case_of(
+        inputs=inputs, dtype=dtype, subject={"numpy": f"{KERNELS}:{name}"}, args={"fault": fault}, **truths[truth]
+    )
 
 
 @pytest.mark.parametrize("dtype", ["complex128", "complex64"])
@@ -92,7 +96,9 @@ def test_a_formula(formula, verdict):
 
 @pytest.mark.parametrize("fault", [False, True])
 def test_a_command_speaks_in_pairs(fault):
-    result = audited(inputs=Z, graph="z * z", subject={"command": [sys.executable, str(KERNELS)]}, args={"fault": fault})
+    result = audited(
+        inputs=Z, graph="z * z", subject={"command": [sys.executable, str(KERNELS)]}, args={"fault": fault}
+    )
     assert result.verdict == ("fail" if fault else "pass")
 
 
@@ -158,7 +164,11 @@ def test_files_in_and_out(tmp_path):
     np.save(tmp_path / "z.npy", z := np.array([1 + 2j, 0.5 - 1j], np.complex64))
     _, values = reference_values(written(tmp_path, "inputs: {z: {file: z.npy}}\ngraph: z * z"))
     np.testing.assert_array_equal(values["grad.z"], 2 * z.conj())
-    assert json.loads(encode_values(values, "json"))["upstream"] == {"dtype": "complex128", "shape": [2], "data": [[1, 0]] * 2}
+    assert json.loads(encode_values(values, "json"))["upstream"] == {
+        "dtype": "complex128",
+        "shape": [2],
+        "data": [[1, 0]] * 2,
+    }
     assert b"[1+2j, 0.5-1j]" in encode_values(values, "text")
     (tmp_path / "values.npz").write_bytes(encode_values(values, "npz"))
     np.testing.assert_array_equal(np.load(tmp_path / "values.npz")["output"], z * z)

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gaudit.functions import decompositions as real
 from gaudit.engine import Tensor, choices, decompositions
 from gaudit.engine.elementwise import where
 from gaudit.engine.movement import broadcast_to
 from gaudit.engine.rows import take_along_last
+from gaudit.functions import decompositions as real
 from gaudit.functions import linalg
 from gaudit.functions.complex_forms.elementwise import sign
 from gaudit.functions.complex_forms.general import Real

@@ -52,7 +52,8 @@ def page() -> str:
         for family, members in families().items()
     ]
     names = ", ".join(f"`{name}`" for name in all_functions() if name in FORMS)
-    return INTRODUCTION + "".join(sections) + f"\n## Functions that take complex arguments\n\n{textwrap.fill(names, 120)}\n"
+    sections.append(f"\n## Functions that take complex arguments\n\n{textwrap.fill(names, 120)}\n")
+    return INTRODUCTION + "".join(sections)
 
 
 if __name__ == "__main__":

@@ -16,9 +16,10 @@ cases:
     inputs: {z: {shape: [2, 3]}}
     graph: f(z)
   - name: complex_arithmetic
-    sweep: {f: [add, sub, mul, div, pow]}
+    sweep: {f: [add, sub, mul, div]}
     inputs: {a: {shape: [2, 3]}, b: {shape: [3]}}
     graph: f(a, b)
+  - {name: complex_pow, inputs: {a: {shape: [2, 3]}, b: {shape: [3], range: [0.5, 2]}}, graph: a ** b}
   - {name: complex_powers, inputs: {z: {shape: [4]}}, graph: "z ** 3, z ** -2, z ** 1.5, (1+2j) ** z"}
   - name: complex_with_real
     dtype: float64

@@ -103,7 +103,8 @@ def test_the_samples_made_complex_agree_with_pytorch_and_numpy(name):
         try:
             values, *_ = on_engine(sample.graph, arrays)
         except Refusal as error:  # The sample also compares, rounds or sorts.
-            assert "complex" in error.message
+            if "complex" not in error.message:
+                raise
             continue
         if is_numpy_code(sample.graph):
             assert_all_close(values, [np.asarray(each) for each in run_numpy(sample.graph, arrays)])

@@ -183,6 +183,8 @@ def _tied_between(floats: Mapping[str, Input]) -> dict[str, Input]:
             is_earlier = list(floats).index(other) < position
             if other == name or (source.values.size == each.values.size and not is_earlier):
                 continue
+            if source.values.dtype != each.values.dtype:  # One is complex.
+                continue
             try:
                 values = np.broadcast_to(source.values, each.values.shape).reshape(-1)
             except ValueError:

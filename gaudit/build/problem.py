@@ -4,10 +4,13 @@ from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from gaudit.build.space import Space
 from gaudit.records.case import Case, Layout, Structure
-from gaudit.records.dtypes import PRECISIONS, Array, widen
+from gaudit.records.dtypes import PRECISIONS, Array, Shape, complex_dtype, real_dtype, widen
 from gaudit.records.errors import GauditError, did_you_mean
+from gaudit.records.pairs import as_pairs, flagged, natural
 
 if TYPE_CHECKING:
     from gaudit.onnx_import import Model
@@ -23,13 +26,41 @@ class Input(NamedTuple):
     is_weight: bool = False  # A model's initializer or a module's parameter.
     is_literal: bool = False  # A model's mask, exponent or setting, whose gradient is audited apart from the others.
     same_as: str | None = None  # An earlier input, which is passed in this one's place too.
+    is_complex: bool = False  # Then the values are pairs, and `dtype` is that of the parts.
+
+    @classmethod
+    def of(cls, values: Array, dtype: str, *more: Any) -> "Input":
+        """Take values in their natural form."""
+        return cls(values, real_dtype(dtype), *more).in_pairs()
+
+    def in_natural_form(self) -> "Input":
+        """With complex values, if it has pairs. A problem takes no such input."""
+        return self._replace(values=self.natural, is_complex=False)
+
+    def in_pairs(self) -> "Input":
+        return self._replace(values=as_pairs(self.values), is_complex=True) if self.values.dtype.kind == "c" else self
+
+    @property
+    def shape(self) -> Shape:
+        return flagged(self.values.shape, self.is_complex)
+
+    @property
+    def natural(self) -> Array:
+        return natural(self.values, self.shape)
+
+    @property
+    def natural_dtype(self) -> str:
+        return complex_dtype(self.dtype) if self.is_complex else self.dtype
 
     @property
     def is_float(self) -> bool:
         return self.dtype in PRECISIONS
 
-    def allows(self, *values: float) -> bool:
-        return self.range is None or all(self.range[0] <= value <= self.range[1] for value in values)
+    def allows(self, *values: complex | Array) -> bool:
+        """Whether these are within its range, which holds for each part of a complex number."""
+        low, high = self.range or (-np.inf, np.inf)
+        parts = (as_pairs(np.asarray(each)) for each in values)
+        return self.range is None or all(((low <= each) & (each <= high)).all() for each in parts)
 
 
 class Problem:
@@ -46,7 +77,7 @@ class Problem:
         given = {name: each for name, each in inputs.items() if each is not None}
         self.wrt = _differentiated(case, given)
         self.space = Space(
-            {name: given[name].values.shape for name in self.wrt},
+            {name: given[name].shape for name in self.wrt},
             {name: structure for name in self.wrt if (structure := given[name].structure)},
         )
         self.point: Array = self.space.pack(given[name].values for name in self.wrt)[0]

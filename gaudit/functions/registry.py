@@ -29,6 +29,8 @@ FAMILIES = {
     "linalg": "Linear algebra",
     "decompositions": "Linear algebra",
     "einsum": "Linear algebra",
+    "complex_numbers": "Complex numbers",
+    "fourier": "Complex numbers",
     "convolution": "Convolution",
     "pooling": "Pooling",
     "resampling": "Resampling",

@@ -113,6 +113,8 @@ class Passes:
             position: lend("upstream", given, like=outputs[position])
             for position, given in enumerate(upstream)
             if given and position in audited and outputs[position].requires_grad
+            # Else the check of the outputs names the fault.
+            if outputs[position].is_complex() == np.iscomplexobj(given.values)
         }
         seeds = [(outputs[position], loan.tensor) for position, loan in self.upstreams.items()]
         return self._pull_back(seeds, list(self.leaves.values()), keep_graph=is_tracked)

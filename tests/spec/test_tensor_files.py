@@ -65,8 +65,8 @@ def test_keys(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".npz"])
-@pytest.mark.parametrize(("array", "cause"), [(np.array([{}]), "pickled"), (np.array([1j]), "not real numbers")])
-def test_only_real_numbers_load(tmp_path, suffix, array, cause):
+@pytest.mark.parametrize(("array", "cause"), [(np.array([{}]), "pickled"), (np.array(["a"]), "not numbers")])
+def test_only_numbers_load(tmp_path, suffix, array, cause):
     SAVERS[suffix](path := tmp_path / f"w{suffix}", array)
     with pytest.raises(GauditError, match=cause):
         read_tensor_file(path, None)

@@ -11,12 +11,13 @@ from gaudit.checks.edges.edge import Edge, listed
 from gaudit.checks.edges.site import Site
 from gaudit.checks.policy import INPUTS_FROZEN_ALONE, INPUTS_TRIED_ALONE, OUTPUTS_TRIED_ALONE
 from gaudit.records.dtypes import Array, round_to
+from gaudit.records.pairs import as_pairs
 
 
 def calls(site: Site) -> Iterator[Edge]:
     if not (site.subject and "calls" in site.subject.ways):
         return
-    other = {name: _other_values(each) for name, each in site.data.items()}
+    other = {name: as_pairs(_other_values(each)) for name, each in site.data.items()}
     orders = {
         "twice": "an earlier backward pass through the same graph",
         "first": "a second forward pass, with this call's backward pass before that one's",
@@ -68,7 +69,7 @@ def _may_stand_for(first: Input, second: Input) -> bool:
         second.dtype,
         second.structure,
     )
-    return is_alike and second.allows(first.values.min(), first.values.max())
+    return is_alike and first.values.dtype == second.values.dtype and second.allows(first.values)
 
 
 def _other_values(each: Input) -> Array:

@@ -22,13 +22,14 @@ _HIDES = -1e4  # An additive mask has values as low as this.
 
 
 def masks(site: Site) -> Iterator[Edge]:
-    floats = {name: each for name, each in site.data.items() if each.is_float and not (each.range or each.structure)}
+    real = {name: each for name, each in site.data.items() if each.values.dtype.kind != "c"}
+    floats = {name: each for name, each in real.items() if each.is_float and not (each.range or each.structure)}
     logits = _read_by_a_softmax(site.graph) if site.graph else None
     for name in list(floats if logits is None else (name for name in floats if name in logits))[:INPUTS_TRIED_ALONE]:
         are_logits = logits is not None or _takes_logits(site, name)
         if are_logits or (name in site.problem.wrt and not site.case.reference):
             yield from _minus_infinity(site, name, are_logits)
-    for name, each in site.data.items():
+    for name, each in real.items():
         for value in _values_that_may_hide(name, each):
             values = np.array(each.values)
             rows_of(values)[-1] = value

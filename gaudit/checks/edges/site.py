@@ -25,7 +25,10 @@ _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "inconclusi
 
 
 class Site:
-    """`data` are the inputs that an edge may change, and `floats` those of them whose values it may invent."""
+    """`data` are the inputs that an edge may change, and `floats` those of them whose values it may invent.
+
+    Here and in an edge, a complex input is in its natural form, so that its axes are the user's.
+    """
 
     def __init__(self, usual: Examination, truth: Truth) -> None:
         self.usual, self.truth, self.problem, self.case = usual, truth, usual.problem, usual.case
@@ -34,7 +37,7 @@ class Site:
         self.has_code = bool(self.subject and self.subject.has_forward)
         kept = named_by(self.case, (self.case.edges or Edges()).keep, list(self.problem.inputs), "edges")
         self.data = {
-            name: each
+            name: each.in_natural_form()
             for name, each in self.problem.inputs.items()
             if each.values.size and not each.is_weight and name not in kept
         }
@@ -45,11 +48,11 @@ class Site:
 
     def tidied(self, edge: Edge) -> Edge:
         """The edge without the changes that change nothing, and with the names of the others in its words."""
-        changes = {name: each for name, each in edge.changes.items() if _differs(each, self.problem.inputs[name])}
+        changes = {name: each for name, each in edge.changes.items() if _differs(each, self.data[name])}
         return edge._replace(changes=changes, words=edge.words.replace("{}", listed(list(changes))))
 
     def problem_at(self, edge: Edge) -> Problem:
-        return self.problem.changed(edge.changes, **edge.keys)
+        return self.problem.changed({name: each.in_pairs() for name, each in edge.changes.items()}, **edge.keys)
 
     def examination_at(self, edge: Edge) -> Examination:
         problem = self.problem_at(edge)

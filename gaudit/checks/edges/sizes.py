@@ -18,6 +18,7 @@ from gaudit.records.case import Source, TensorSpec
 from gaudit.records.dtypes import Array, Shape, round_to
 from gaudit.records.errors import GauditError
 from gaudit.records.findings import Finding
+from gaudit.records.pairs import natural_shape
 
 Axis: TypeAlias = tuple[str, int]  # An input's name, and one of its axes.
 
@@ -93,7 +94,7 @@ class _Group:
 
     def _witness(self) -> int | None:
         """A distant size that is accepted. It shows that the axes are free, where a size of 1 might just broadcast."""
-        taken = {size for each in self.site.problem.inputs.values() for size in each.values.shape}
+        taken = {size for each in self.site.problem.inputs.values() for size in natural_shape(each.shape)}
         if self.size == 1:
             distant = [next(size for size in range(2, len(taken) + 3) if size not in taken)]
         else:
@@ -155,7 +156,8 @@ def _resized(site: Site, name: str, shape: Shape) -> Input:
     """Generated values are generated anew. Given ones are repeated, or drawn like the given ones if they are varied."""
     each, spec = site.data[name], site.case.inputs.get(name)
     if spec and spec.value is None and spec.file is None and each.is_float:
-        return each._replace(values=make_input(site.case, name, spec._replace(shape=shape), each.dtype).values)
+        dtype = site.problem.inputs[name].natural_dtype
+        return each._replace(values=make_input(site.case, name, spec._replace(shape=shape), dtype).natural)
     values = each.values[np.ix_(*(np.arange(new) % old for new, old in zip(shape, each.values.shape, strict=True)))]
     if name in site.problem.wrt and values.size > each.values.size:
         values = np.where(np.isfinite(values), _drawn_like(each.values, shape, site.case.seed, name), values)
@@ -166,6 +168,8 @@ def _resized(site: Site, name: str, shape: Shape) -> Input:
 
 
 def _drawn_like(given: Array, shape: Shape, seed: int, name: str) -> Array:
+    if given.dtype.kind == "c":
+        return _drawn_like(given.real, shape, seed, name) + 1j * _drawn_like(given.imag, shape, seed + 1, name)
     ordered = np.unique(finite(given))
     places = np.random.default_rng([seed, *name.encode()]).uniform(0, len(ordered) - 1, shape)
     drawn: Array = np.interp(places, np.arange(len(ordered)), ordered)

@@ -8,6 +8,7 @@ import numpy as np
 from gaudit.build.fills import keep_inside
 from gaudit.build.indices import index_limits
 from gaudit.build.problem import Input
+from gaudit.build.structures import hermitian
 from gaudit.checks.edges.edge import Edge, listed
 from gaudit.checks.edges.landmarks import landmarks
 from gaudit.checks.edges.site import Site
@@ -16,6 +17,7 @@ from gaudit.engine.graph import Role
 from gaudit.records.dtypes import Array, round_to
 
 _COMMON_LANDMARKS = (1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, -3.0, 6.0)
+_BRANCH_POINTS = (1, -1, 1j, complex(0, -1))
 _LARGE = {"float64": 1000.0}  # Enough to overflow exp, and small enough to square. In other dtypes it is 100.
 # So tiny that 1 + x rounds to 1, and a few times the epsilon of the type in which kernels compute.
 _TINY = {"float64": (1e-20, 2**-50), "float32": (1e-10, 2**-21), "bfloat16": (1e-10, 2**-21), "float16": (2**-12,)}
@@ -43,11 +45,16 @@ def ties(site: Site) -> Iterator[Edge]:
 def kinks(site: Site) -> Iterator[Edge]:
     floats = site.floats
     for name, each in list(floats.items())[:INPUTS_TRIED_ALONE]:
-        known = landmarks(site.graph, name) if site.graph and name in site.problem.wrt else []
+        known: Sequence[complex] = landmarks(site.graph, name) if site.graph and name in site.problem.wrt else []
+        known = _BRANCH_POINTS if each.values.dtype.kind == "c" else known
         points, size = list(filter(each.allows, known)), each.values.size
         for some in filter(None, (points[:size], points[size : 2 * size])):
             words = "{} at " + listed([f"{point:g}" for point in some])
             yield _edge(words, {name: each}, partial(_put, where=slice(len(some)), values=some))
+    # Branch cuts lie on the axes.
+    complex_ = {name: each for name, each in floats.items() if each.values.dtype.kind == "c"}
+    yield _edge("{} on the real axis", complex_, lambda x: x.imag.fill(0))
+    yield _edge("{} on the imaginary axis", complex_, lambda x: x.real.fill(0))
     # Differences meet kinks too.
     yield _edge("{} rounded to halves", floats, lambda x: np.divide(np.rint(2 * x), 2, out=x))
     if not site.graph:
@@ -132,19 +139,19 @@ def _altered(original: Input, change: Callable[[Array], object], *, clip: bool =
     if original.structure in ("lower", "upper"):
         values = np.tril(values) if original.structure == "lower" else np.triu(values)
     elif original.structure:
-        values = np.tril(values) + np.tril(values, -1).mT
+        values = hermitian(values)
     if original.structure == "positive-definite" and np.linalg.eigvalsh(values).min() <= 0:
         return None
     values = np.asarray(round_to(values, original.dtype))
     is_new = values != original.values
     if original.range and clip:
         values = keep_inside(values, original.range, original.dtype)
-    elif is_new.any() and not original.allows(values[is_new].min(), values[is_new].max()):
+    elif is_new.any() and not original.allows(values[is_new]):
         return None
     return original._replace(values=values)
 
 
-def _put(x: Array, where: int | slice, values: Sequence[float] | Array) -> None:
+def _put(x: Array, where: int | slice, values: Sequence[complex] | Array) -> None:
     """Write the values, over and over, at these flat positions."""
     flat = x.reshape(-1)
     flat[where] = np.resize(values, np.shape(flat[where]))
@@ -175,6 +182,8 @@ def _tied_between(floats: Mapping[str, Input]) -> dict[str, Input]:
         for other, source in floats.items():
             is_earlier = list(floats).index(other) < position
             if other == name or (source.values.size == each.values.size and not is_earlier):
+                continue
+            if source.values.dtype != each.values.dtype:  # One is complex.
                 continue
             try:
                 values = np.broadcast_to(source.values, each.values.shape).reshape(-1)

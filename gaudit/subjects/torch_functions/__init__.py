@@ -22,7 +22,7 @@ from gaudit.subjects.torch_functions import (
     shapes,
 )
 from gaudit.subjects.torch_targets import Arguments, Target, Tensors
-from gaudit.subjects.torch_tensors import torch_dtype
+from gaudit.subjects.torch_tensors import is_inexact, torch_dtype
 
 PYTORCH = Framework(
     name="PyTorch",
@@ -32,7 +32,7 @@ PYTORCH = Framework(
     dtype_named=torch_dtype,
     tensor_of=lambda values, dtype: torch.tensor(values, dtype=dtype),
     cast=arithmetic.cast,
-    is_float=torch.is_floating_point,
+    is_float=is_inexact,
     promote_types=torch.promote_types,
 )
 

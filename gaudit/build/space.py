@@ -41,7 +41,9 @@ class Space:
 
     def pack(self, tensors: Iterable[Array | bool | None], batch: int = 1, dtype: type = float) -> Array:
         """Join tensors, in order and with or without a batch axis, into shape (batch, size). None is zeros."""
-        flat: Array = np.empty((batch, self.size), dtype)
+        return self.fill(np.empty((batch, self.size), dtype), tensors)
+
+    def fill(self, flat: Array, tensors: Iterable[Array | bool | None]) -> Array:
         for view, tensor in zip(self.unpack(flat).values(), tensors, strict=True):
             view[...] = 0 if tensor is None else tensor
         return flat

@@ -40,7 +40,7 @@ from gaudit.records.results import Check
 from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongKindOfGradient, WrongOutputs, default_names
 
 # How many arrays of inputs and outputs an audit holds at its peak, for each upstream.
-_COPIES, _COPIES_WITH_A_SUBJECT = 6, 10
+_COPIES, _COPIES_WITH_A_SUBJECT = 6, 6
 
 
 class Parties(NamedTuple):
@@ -312,7 +312,7 @@ def _unused_weights(ledger: Ledger, truth: Truth, absent: Collection[str]) -> It
 
 def _runs_of(subject: SubjectFunction, upstreams: Upstreams) -> Runs:
     try:
-        return Runs(subject, upstreams)
+        return Runs(subject, upstreams, watches_writes=subject.setting.dtype in (None, subject.problem.dtype))
     except (WrongOutputs, LossOutOfRange):
         raise
     except SubjectError as error:

@@ -89,6 +89,8 @@ NEGLIGIBLE = 1e-6  # A claim of zero needs differences that are at least this cl
 
 # Finite differences.
 QUICK_STEP = 2.0**-10
+GLANCE_STEP, GLANCE_AGREES = 2.0**-17, 1e-8  # One difference may bear out a costly truth for a narrower dtype.
+COARSE_GLANCE_STEPS = (2.0**-2, 2.0**-5)  # In float32: for a function that is linear, and for one that is not.
 COINCIDENCE = 2.0**-36  # Two numbers do not come this close by chance, whatever their estimated errors.
 SHARP = 1e-7  # A quick agreement to within this share of the largest slope needs no closer look.
 BLUNT = 2e-2  # An input that is resolved no better than this gets a closer look of its own.
@@ -98,6 +100,7 @@ OCTAVES_PER_BAND = 10  # Components are probed together if their effects are thi
 
 # Kinks, jumps and poles.
 NEARBY = 2.0**-36  # A relative step that tips exact ties, and little else.
+SMOOTH_GAIN = 2.0**13  # A relative change of no more than so many times that step is no kink worth a search.
 FARTHER = 16  # A change that does not grow over so many times that step is a jump.
 BESIDE_A_KINK = 2.0**-8  # How far from a kink code is differenced, relative to each component.
 WELL_AWAY = 2.0**-3  # A relative step that leaves the neighbourhood of a pole.
@@ -109,7 +112,7 @@ OFF_A_DEGENERACY = 2.0**-20  # A relative step that parts equal eigenvalues by f
 ILL_CONDITIONED = 1e-2  # An edge is not tried where a matrix's condition times the roundoff is more.
 
 # Budgets count elements touched, never time. Where one runs out, a check is blunter or has no verdict.
-ELEMENTS_FOR_EVIDENCE = 1e8
+ELEMENTS_FOR_EVIDENCE, EVALUATIONS_OF_A_CAREFUL_LOOK = 1e8, 200
 ELEMENTS_FOR_PIECES = 1.5e8
 ELEMENTS_FOR_BANDS, MOST_BANDS, FEWEST_BANDS = 1.5e8, 24, 3
 ELEMENTS_FOR_ALL_REPLAYS = 2e7
@@ -117,6 +120,7 @@ SINGLES_WHEN_FINE = (32, 3e5)  # Components of an input that are differenced alo
 SINGLES_WHEN_COARSE = (128, 3e6)  # In a narrow dtype, a random direction drowns in rounding.
 COMPONENTS_FOR_TWO_UPSTREAMS = 2_000_000
 POLES_TRIED = 16
+COMPONENTS_SAMPLED = 2**15  # For the norms of a tensor that is at least 4 times as large. That gives them to 1%.
 
 # How many edges are tried.
 INPUTS_TRIED_ALONE = 3  # They get edges of their own, beside those that change all inputs at once.

@@ -55,6 +55,7 @@ def prepared(case: Case) -> Iterator[tuple[Problem, Recording | None, Parties]]:
         else:
             problem, recording = build(case, parameters)
             outputs = recording.before_loss if recording else {}
+        del parameters  # The problem has its own copy, and they may be large.
         followed = partial(_followed_by_loss, problem, outputs)
         reference = followed(case.reference, reference)
         if _opens_last(case):

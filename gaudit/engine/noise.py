@@ -46,7 +46,8 @@ class Disturbed:
         for errors in self._errors(wanted, changes, samples):
             count += self.batch
             for total, error in zip(totals, errors, strict=True):
-                np.hypot(total, np.hypot.reduce(error, 0, initial=0.0), out=total)
+                size = np.abs(error[:1]) if len(error) == 1 else np.hypot.reduce(error, 0)
+                total[...] = size if count == self.batch else np.hypot(total, size)
         return [total / math.sqrt(count) for total in totals]
 
     def _errors(self, wanted: Sequence[int], changes: Mapping[int, Array], samples: int) -> Iterator[list[Array]]:

@@ -13,6 +13,7 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Shape: TypeAlias = tuple[int, ...]
 
 MAX_RANK = 31  # NumPy broadcasts up to 32 axes, and the engine adds one.
+_FITS_THE_CACHE = 1 << 15  # Elements.
 
 
 class Precision(NamedTuple):
@@ -136,6 +137,9 @@ def round_to(values: Array, dtype: str) -> Array:
             return values.astype(complex_dtype(dtype), copy=False).astype(np.complex128, copy=False)
         if dtype != "bfloat16":
             return values.astype(dtype, copy=False).astype(np.float64, copy=False)
+        if values.size > _FITS_THE_CACHE:
+            pieces = np.array_split(values.reshape(-1), values.size // _FITS_THE_CACHE + 1)
+            return np.concatenate([round_to(piece, dtype) for piece in pieces]).reshape(values.shape)
         # By hand, because ml_dtypes goes through float32 and so rounds twice.
         spacing = np.maximum(np.frexp(values)[1], -125) - 8
         rounded = np.ldexp(np.rint(np.ldexp(values, -spacing)), spacing)

@@ -44,6 +44,7 @@ class Request(NamedTuple):
     other_inputs: Mapping[str, Given] = {}  # Where the second call differs from this one.
     frozen: Collection[str] = ()  # Not in `wrt`, and to need no gradient even if they are a module's parameters.
     aliases: Mapping[str, str] = {}  # Each of these inputs is the very same tensor as an earlier one.
+    watches_writes: bool = True  # Whether `Response.mutated` is wanted, which costs a copy of each input.
 
     @classmethod
     def for_outputs(cls, problem: Problem) -> "Request":
@@ -51,11 +52,11 @@ class Request(NamedTuple):
         given = {
             name: Given(each.values, each.dtype, each.layout, each.is_complex) for name, each in problem.inputs.items()
         }
-        return cls({name: given.get(name) for name in problem.order}, problem.wrt)
+        return cls({name: given.get(name) for name in problem.order}, problem.wrt, watches_writes=False)
 
 
 class Response(NamedTuple):
-    """Arrays are float64, int64 or bool copies, in whatever shape the subject gave."""
+    """Arrays are float64, int64 or bool copies, in whatever shape the subject gave. A large gradient may be float32."""
 
     outputs: Sequence[Array]
     gradients: Mapping[str, Array | None] = {}

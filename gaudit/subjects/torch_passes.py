@@ -17,7 +17,7 @@ from gaudit.subjects.protocol import Given, Request, Response
 from gaudit.subjects.torch_device import Placement
 from gaudit.subjects.torch_state import State, nodes_behind
 from gaudit.subjects.torch_targets import Tensors
-from gaudit.subjects.torch_tensors import Lender, Loan, is_marked_dirty, to_array, to_arrays, to_tensor
+from gaudit.subjects.torch_tensors import Lender, Loan, is_marked_dirty, to_array, to_arrays, to_gradient, to_tensor
 
 _WRONG_SHAPE = re.compile(r"Function (\S+) returned an invalid gradient at index (\d+) - got \[([\d, ]*)\]")
 _NEEDS_A_BUFFER = re.compile(r"through the graph a second time|modified by an inplace operation|donated buffers")
@@ -34,7 +34,7 @@ class Passes:
         self.request = request
         self.guard = guard
         self.has_state, self.trained = False, dict[str, Array]()
-        self.lender = Lender(placement)
+        self.lender = Lender(placement, request.watches_writes)
         self.leaves: dict[str, torch.Tensor] = {}  # Where the gradient of each of `wrt` arrives.
         self.upstreams: dict[int, Loan] = {}
         self.inputs: dict[str, torch.Tensor | None] = {}
@@ -99,7 +99,9 @@ class Passes:
             return refused_gradient(self.request, forward.outputs, *culprit)
         gradients = dict(zip(self.leaves, found, strict=True))
         response = forward._replace(
-            gradients=dict(zip(self.leaves, to_arrays(found), strict=True)),
+            gradients=dict(
+                zip(self.leaves, map(to_gradient, found) if weights is None else to_arrays(found), strict=True)
+            ),
             computed=self.trained
             | {name: np.zeros(given.values.shape, bool) for name in frozen if (given := self.request.inputs[name])},
         )

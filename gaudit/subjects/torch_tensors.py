@@ -11,6 +11,8 @@ from gaudit.records.dtypes import Array
 from gaudit.subjects.protocol import Given
 from gaudit.subjects.torch_device import CPU, Placement
 
+_LARGE = 1 << 20  # Elements.
+
 
 def torch_dtype(name: str) -> torch.dtype:
     dtype: torch.dtype = getattr(torch, name)
@@ -32,6 +34,8 @@ def widest(dtype: torch.dtype) -> torch.dtype:
 
 def to_tensor(given: Given, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     """Return a fresh tensor that owns its memory, gaps and zero strides included."""
+    if given.layout == "contiguous" and given.values.size > _LARGE and dtype is torch.float64:
+        return torch.from_numpy(np.array(given.values, np.float64, order="C")).to(device)  # On NumPy's huge pages.
     if given.layout == "contiguous" or not given.values.size:
         return torch.tensor(np.asarray(given.values, order="C"), dtype=dtype, device=CPU).to(device)
     array = lay_out(given.values, given.values.dtype.name, given.layout)
@@ -50,26 +54,37 @@ def to_array(tensor: torch.Tensor) -> Array:
     return dense.cpu().to(wide, copy=True, memory_format=torch.contiguous_format).numpy(force=True)
 
 
+def to_gradient(tensor: torch.Tensor | None) -> Array | None:
+    """A large one is read at once, and so is neither copied nor made wider than NumPy needs."""
+    if tensor is None or tensor.numel() <= _LARGE or tensor.layout is not torch.strided or tensor.is_complex():
+        return None if tensor is None else to_array(tensor)
+    return tensor.detach().cpu().to(torch.promote_types(tensor.dtype, torch.float32)).numpy(force=True)
+
+
 def to_arrays(tensors: Sequence[torch.Tensor | None]) -> list[Array | None]:
     return [None if tensor is None else to_array(tensor) for tensor in tensors]
 
 
 class Loan(NamedTuple):
     tensor: torch.Tensor  # What the subject gets.
-    original: torch.Tensor  # The same values, in a copy that the subject never sees.
+    original: (
+        torch.Tensor
+    )  # The same values, in a copy that the subject never sees. Zeros if no one watches for writes.
 
 
 class Lender:
     """Hands out the tensors of one call, and sees afterwards which of them the subject wrote to."""
 
-    def __init__(self, placement: Placement) -> None:
-        self.placement = placement
+    def __init__(self, placement: Placement, watches: bool) -> None:
+        self.placement, self.watches = placement, watches
         self.lent: list[tuple[str, torch.Tensor, int, torch.Tensor]] = []
 
     def lend(self, name: str, given: Given, like: torch.Tensor | None = None) -> Loan:
         dtype = torch_dtype(given.dtype) if like is None else like.dtype
         device = self.placement.of(name) if like is None else like.device
         tensor = to_tensor(given, dtype, device)
+        if not self.watches:
+            return Loan(tensor, tensor.new_zeros(()).expand(tensor.shape))
         original = tensor.clone(memory_format=torch.contiguous_format)
         self.lent.append((name, tensor.detach(), tensor._version, original))
         return Loan(tensor, original)

@@ -31,7 +31,7 @@ def check_differences(ledger: Ledger, truth: Truth, policy: Policy, context: fai
     if truth.has_kinks and isinstance(truth.function, SubjectFunction) and Rule.CHECKED_NEARBY in policy.rules:
         truth, context = _beside_its_kinks(truth, truth.function, policy), context._replace(runs=None)
         rules.append(Rule.CHECKED_NEARBY)
-    pending, slack = list(domain.shapes), _slack(truth, policy)
+    pending = list(domain.shapes)
     while pending:  # The first proof of a fault ends a verification, so the other inputs need another.
         included = truth.judged & domain.vector((np.array(name in pending) for name in domain.shapes), bool)
         verification, refutation, resolutions = _verified(truth, included, policy)
@@ -42,7 +42,7 @@ def check_differences(ledger: Ledger, truth: Truth, policy: Policy, context: fai
             if refuted and refutation:
                 ledger.add(*failures.of_components(check, truth, refutation.part(domain.slices[name]), context))
             else:
-                _settle(ledger, check, name, verification, resolutions[name], slack)
+                _settle(ledger, check, name, verification, resolutions[name])
         pending = [name for name in pending if refuted and name not in refuted]
         if not (policy.is_thorough and truth.function.affords(200 * len(pending), ELEMENTS_FOR_EVIDENCE)):
             break
@@ -55,16 +55,33 @@ def _rule_for_slack(policy: Policy) -> Rule:
     return Rule.NARROW_CONSTANTS if policy.is_thorough else Rule.INVENTED_INPUT
 
 
+def _has_slack(truth: Truth, policy: Policy) -> bool:
+    is_wider = truth.function.precision.roundoff < policy.precision.roundoff
+    is_granted = _rule_for_slack(policy) in policy.rules and (is_wider or not policy.is_thorough)
+    return truth.source == "subject" and (is_granted or bool(policy.tolerance))
+
+
+def _share_of_slack(policy: Policy) -> float:
+    return policy.share if policy.is_thorough else policy.share_at_an_edge
+
+
+def _least_slack(gradients: Array, included: Array, policy: Policy) -> float:
+    """As a share of the component that has it, which is the largest."""
+    largest = max(gradients.max(initial=0.0, where=included), -gradients.min(initial=0.0, where=included))
+    if not largest:
+        return np.inf
+    if policy.tolerance:
+        return float(policy.tolerance.rtol + policy.tolerance.atol / largest)
+    return 2 * SHARES_FOR_A_COMPONENT * _share_of_slack(policy)
+
+
 def _slack(truth: Truth, policy: Policy, survey: Comparison | None = None) -> Array | None:
     """What a black box's gradient may be off by, even in a wide run. A `survey` shows how fine that really is."""
-    if truth.source != "subject":
+    if not _has_slack(truth, policy):
         return None
     if policy.tolerance:
         return stated_bound(truth.gradients, policy.tolerance)
-    is_wider = truth.function.precision.roundoff < policy.precision.roundoff
-    if _rule_for_slack(policy) not in policy.rules or (policy.is_thorough and not is_wider):
-        return None
-    sizes, share = np.abs(finite(truth.gradients)), policy.share if policy.is_thorough else policy.share_at_an_edge
+    sizes, share = np.abs(finite(truth.gradients)), _share_of_slack(policy)
     slack: Array = share * sizes
     for part in truth.function.domain.slices.values():
         largest = sizes[:, part].max(1, keepdims=True, initial=0.0)
@@ -114,14 +131,11 @@ def _check(truth: Truth, name: str, rules: list[Rule]) -> Check:
     )
 
 
-def _settle(
-    ledger: Ledger, check: Check, name: str, verification: Verification, resolution: Resolution, slack: Array | None
-) -> None:
+def _settle(ledger: Ledger, check: Check, name: str, verification: Verification, resolution: Resolution) -> None:
     part = verification.function.domain.slices[name]
     relative, included = resolution.relative, verification.included[part]
-    if slack is not None:  # An error within it would have been forgiven.
-        sizes = np.abs(verification.gradients[:, part])
-        relative = max(relative, float(np.min(slack[:, part] / sizes, initial=np.inf, where=included & (sizes > 0))))
+    if _has_slack(verification.truth, policy := verification.policy):  # An error within it would have been forgiven.
+        relative = max(relative, _least_slack(verification.gradients[:, part], included, policy))
     if resolution.step:
         method = "random directions" if resolution.is_directional else "each component"
         check = check._replace(method=method, step=resolution.step)

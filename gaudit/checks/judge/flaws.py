@@ -47,11 +47,10 @@ def check_nan_output(
 ) -> None:
     """`value` and `gradients` are those of whatever is under audit, at the case's own inputs."""
     problem, function = truth.problem, truth.function
-    is_nan, broken = (
-        np.isnan(value) & np.isnan(function.value),
-        np.ravel((~np.isfinite(gradients)).any(0)) & np.isfinite(function.point),
-    )
-    if not (is_nan.any() and broken.any()) or problem.case.expect.output or problem.case.test_data:
+    if not (is_nan := np.isnan(value) & np.isnan(function.value)).any():
+        return
+    broken = np.ravel((~np.isfinite(gradients)).any(0)) & np.isfinite(function.point)
+    if not broken.any() or problem.case.expect.output or problem.case.test_data:
         return  # Expected values that are not NaN there fail in their own check.
     if not (is_nan := is_nan & np.isnan(at_finite_inputs())).any():
         return
@@ -123,6 +122,8 @@ def check_conduct(ledger: Ledger, runs: Runs, policy: Policy) -> None:
     check_shapes_and_writes(ledger, runs)
     function = runs.function
     again, first = function.ask(function.point, runs.upstreams.rows[-1]).gradient, runs.gradients[-1]
+    if np.array_equal(again, first):
+        return
     rounding = SHARES_BETWEEN_CALLS * policy.share * np.abs(finite(first)).max(initial=0.0)
     twice = Comparison.of(again, first, rounding, runs.computed)
     for name, part in function.domain.slices.items():

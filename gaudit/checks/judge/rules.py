@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gaudit.checks import policy as limits
 from gaudit.checks.comparison import finite, length, rms
 from gaudit.checks.measure.jumps import close_jumps
-from gaudit.checks.measure.rounding import Results, Scatter, Trial, lengths
+from gaudit.checks.measure.rounding import Kind, Results, Scatter, Trial, lengths
+from gaudit.checks.measure.sample import Picked, pick
 from gaudit.checks.policy import Policy, Rule
 from gaudit.records.dtypes import FLOAT64, Array
 
@@ -18,14 +19,43 @@ class Tensor(NamedTuple):
     """One output or gradient in a trial. Its arrays have a row for each upstream."""
 
     trial: Trial
-    kind: Literal["values", "gradients"]
+    kind: Kind
     part: slice
     policy: Policy
     fineness: float = math.inf  # In a wider run, the error that its large components are seen to have.
 
     def of(self, results: Results) -> Array:
-        found: Array = getattr(results, self.kind)[..., self.part]
+        samples = self.trial.samples
+        found: Array = getattr(results, self.kind)[..., samples[self.kind][self.part][1] if samples else self.part]
         return found
+
+    @property
+    def picked(self) -> Picked:
+        return self.trial.samples[self.kind][self.part][0] if self.trial.samples else Picked.whole(self.part)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.picked.largest is None
+
+    @property
+    def size(self) -> int:
+        return int(self.part.stop - self.part.start)
+
+    def among_picked(self, mask: Array) -> Array:
+        """Cut a mask of all of its components down to those that the trial holds."""
+        columns = self.picked.columns
+        return mask if isinstance(columns, slice) or not mask.ndim else mask[..., columns - self.part.start]
+
+    def pick(self, judged: Array) -> Picked:
+        """Choose the components that are to stand for it. The others are within the bounds of `beside_larger`."""
+        actual, true = (getattr(each, self.kind)[0] for each in (self.trial.all_actual, self.trial.all_true))
+        shares, policy = limits.SHARES_FOR_A_COMPONENT, self.policy
+
+        def floor(largest: Array) -> Array:
+            beside = _left_by_cancelling(self, _or_that_of_the_last_row(self, largest))
+            return shares * (policy.precision.underflow + beside * (Rule.BESIDE_LARGER in policy.rules))
+
+        return pick(actual, true, self.part, judged, shares * policy.share, floor, policy.precision.largest)
 
     @property
     def actual(self) -> Array:
@@ -101,7 +131,8 @@ def first_standing(tensor: Tensor, judged: Array) -> Standing:
     else:
         underflow = policy.precision.underflow
         each = limits.SHARES_FOR_A_COMPONENT * (policy.share * np.abs(true) + underflow)
-        whole = policy.share * size + underflow * math.sqrt(true.shape[1])
+        each = np.where(tensor.picked.weights > 1, np.fmax(each, np.abs(error)), each)  # Those are known to be within.
+        whole = policy.share * size + underflow * math.sqrt(tensor.size)
     return Standing(
         np.where(np.isnan(error), np.inf, error), judged, size, each, whole, noise=limits.SHARES_OF_NOISE * whole
     )
@@ -120,17 +151,24 @@ def _by_share(standing: Standing, largest: Array | float, norm: Array | float) -
 
 def _scales(tensor: Tensor, standing: Standing) -> tuple[Array, Array]:
     """The largest true value and the norm of each row. Ones may cancel, so those of the random upstream count too."""
-    largest = np.abs(finite(tensor.true)).max(1, keepdims=True, initial=0.0, where=standing.judged)
-    if len(largest) == 1 or not (upstreams := lengths(tensor.trial.truth.upstreams.rows))[-1]:
-        return largest, standing.size
-    ratio = upstreams / upstreams[-1]
-    return np.maximum(largest, ratio * largest[-1]), np.maximum(standing.size, ratio * standing.size[-1])
+    if (largest := tensor.picked.largest) is None:
+        largest = np.abs(finite(tensor.true)).max(1, keepdims=True, initial=0.0, where=standing.judged)
+    return _or_that_of_the_last_row(tensor, largest), _or_that_of_the_last_row(tensor, standing.size)
+
+
+def _or_that_of_the_last_row(tensor: Tensor, sizes: Array) -> Array:
+    if len(sizes) == 1 or not (upstreams := tensor.trial.upstream_sizes)[-1]:
+        return sizes
+    return np.asarray(np.maximum(sizes, upstreams / upstreams[-1] * sizes[-1]))
+
+
+def _left_by_cancelling(tensor: Tensor, largest: Array) -> Array:
+    return np.asarray(np.minimum(tensor.policy.share * largest, limits.FINER_THAN_MEASURED * tensor.fineness))
 
 
 def beside_larger(tensor: Tensor, standing: Standing) -> Standing:
     largest, size = _scales(tensor, standing)
-    error = np.minimum(tensor.policy.share * largest, limits.FINER_THAN_MEASURED * tensor.fineness)
-    return _by_share(standing, error, tensor.policy.share * (size - standing.size))
+    return _by_share(standing, _left_by_cancelling(tensor, largest), tensor.policy.share * (size - standing.size))
 
 
 def invented_input(tensor: Tensor, standing: Standing) -> Standing:
@@ -146,7 +184,7 @@ def invented_input(tensor: Tensor, standing: Standing) -> Standing:
         name = next(name for name, part in function.domain.slices.items() if part == tensor.part)
         terms = policy.accumulator_share_at_an_edge * rms(usual.gradients[-1, usual.function.domain.slices[name]])
         terms *= growth
-    share, width = policy.share_at_an_edge, math.sqrt(standing.error.shape[1])
+    share, width = policy.share_at_an_edge, math.sqrt(tensor.size)
     return _by_share(standing, share * largest + terms, share * size + terms * width).widened(
         noise=limits.MEANINGFUL * size
     )
@@ -161,7 +199,7 @@ def zero(tensor: Tensor, standing: Standing) -> Standing:
     if tensor.trial.truth_is_zero(slice(None)):
         terms = np.abs(truth.upstreams.rows).max(1, keepdims=True, initial=0.0)
     error = np.minimum(tensor.policy.share * terms, limits.FINER_THAN_MEASURED * tensor.fineness)
-    norm = error * math.sqrt(standing.error.shape[1])
+    norm = error * math.sqrt(tensor.size)
     if tensor.true.any():
         return _by_share(standing, error, norm)
     return standing.widened(once=error, noise=limits.SHARES_OF_NOISE * norm)  # Nothing cancels, so nothing may repeat.
@@ -222,7 +260,7 @@ def truth_in_dtype(tensor: Tensor, standing: Standing) -> Standing:
 
 
 def graph_rounding(tensor: Tensor, standing: Standing) -> Standing:
-    if not (results := tensor.trial.modelled):
+    if not (results := tensor.trial.modelled_for_norms if standing.is_clear else tensor.trial.modelled):
         return standing
     model = np.where(standing.judged, tensor.of(results)[0], 0.0)
     norm = limits.MODEL_FOR_A_NORM * lengths(np.where(np.isnan(model), np.inf, model))
@@ -238,13 +276,15 @@ def close_choice(tensor: Tensor, standing: Standing) -> Standing:
         return standing
     truth = tensor.trial.truth
     upstreams = [None] if tensor.kind == "values" else truth.upstreams.rows
-    jumps = [close_jumps(truth.function, upstream, tensor.policy.precision)[tensor.part] for upstream in upstreams]
+    jumps = [
+        close_jumps(truth.function, upstream, tensor.policy.precision)[tensor.picked.columns] for upstream in upstreams
+    ]
     return standing.widened(once=limits.MARGIN * np.array(jumps))
 
 
 def other_slope(tensor: Tensor, standing: Standing) -> Standing:
     """Only the part of an error that lies within the range of the slopes is forgiven, so a kink hides no fault."""
-    if tensor.kind == "values" or not tensor.trial.truth.has_kinks:
+    if tensor.kind == "values" or not tensor.trial.truth.has_kinks or not tensor.is_whole:
         return standing
     part, (invalid, unsettled, on_kink, width) = (
         tensor.part,
@@ -267,15 +307,14 @@ def cancellation(tensor: Tensor, standing: Standing) -> Standing:
     if trial.truth.source != "subject":
         return standing
     function, precision = trial.truth.function, tensor.policy.precision
-    outputs = np.abs(trial.truth.upstreams.rows * finite(function.value)).sum(1, keepdims=True)
-    scale = function.scale[tensor.part]
+    outputs, largest_input, off, output_size = trial.sizes_around_the_outputs
+    scale = function.scale_of(tensor.part)
     if usual := trial.truth.usual:  # Tiny inputs at an edge do not make the outputs any rougher.
         scale = np.maximum(scale, min(usual.function.typical.values()))
     as_a_slope = precision.roundoff * outputs / min(length(scale), math.sqrt(scale.size))
     # An output that cancels loses digits, but no more than the rounding of terms as large as the inputs, or as 1.
-    terms = precision.roundoff * np.abs(finite(function.point)).max(initial=1.0)
-    off = rms(trial.actual.values - function.value)
-    lost = np.divide(off, rms(function.value)) if 0 < off <= limits.OUTPUT_ROUNDINGS * terms else 0.0
+    terms = precision.roundoff * largest_input
+    lost = np.divide(off, output_size) if 0 < off <= limits.OUTPUT_ROUNDINGS * terms else 0.0
     largest, size = _scales(tensor, standing)
     error = limits.OUTPUT_ROUNDINGS * (as_a_slope + lost * size)
     standing = _by_share(standing, error * np.where(size > 0, largest / size, 1.0), error)

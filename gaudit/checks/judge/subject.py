@@ -1,10 +1,11 @@
 """Does a subject, or a second graph, agree with the truth? Each output and each input gets a check of its own."""
 
-from collections.abc import Collection, Iterator, Mapping
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from gaudit.checks.comparison import finite, length, rms
+from gaudit.checks.comparison import finite, length
 from gaudit.checks.explain import failures
 from gaudit.checks.explain.diagnosis import is_all_but_zero
 from gaudit.checks.explain.precision import warn_of_lost_digits
@@ -13,7 +14,15 @@ from gaudit.checks.judge.tensor import Judgement, judge
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.measure.conduct import Runs
 from gaudit.checks.measure.rounding import Trial
-from gaudit.checks.policy import MEANINGFUL, SHARES_FOR_AN_OUTPUT, SHARES_IN_A_WIDER_RUN, Policy, Rule
+from gaudit.checks.measure.sample import Picked, Sample
+from gaudit.checks.policy import (
+    COMPONENTS_SAMPLED,
+    MEANINGFUL,
+    SHARES_FOR_AN_OUTPUT,
+    SHARES_IN_A_WIDER_RUN,
+    Policy,
+    Rule,
+)
 from gaudit.checks.truth.truth import Source, Truth
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array
 from gaudit.records.errors import SubjectError, Unsupported
@@ -21,30 +30,74 @@ from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 
 
+def sampled(trial: Trial, policy: Policy, computed: Array, fineness: Mapping[str, float] = {}) -> Trial:
+    """The same trial, in which samples stand for the large tensors."""
+    function = trial.truth.function
+    if policy.tolerance or function.domain.size + function.codomain.size <= 8 * COMPONENTS_SAMPLED:
+        return trial
+    everywhere, judged = np.isfinite(function.value), trial.judged & computed
+    outputs = [Tensor(trial, "values", part, _for_outputs(policy)) for part in function.codomain.slices.values()]
+    gradients = [
+        Tensor(trial, "gradients", part, policy, fineness.get(name, np.inf))
+        for name, part in function.domain.slices.items()
+    ]
+    return _of_picks(trial, [each.pick(everywhere) for each in outputs], [each.pick(judged) for each in gradients])
+
+
+def _of_picks(trial: Trial, outputs: Sequence[Picked], gradients: Sequence[Picked]) -> Trial:
+    values, inputs = (
+        list(space.slices.values()) for space in (trial.truth.function.codomain, trial.truth.function.domain)
+    )
+    return trial.of_samples({"values": Sample(values, outputs), "gradients": Sample(inputs, gradients)})
+
+
+def _settled(tensor: Tensor, judge_one: Callable[[Tensor], Judgement]) -> Judgement:
+    """A sample can only clear a tensor. Anything else is said of the whole."""
+    if (judgement := judge_one(tensor)).verdict == "pass" or tensor.is_whole:
+        return judgement
+    samples = tensor.trial.samples or {}
+    outputs, gradients = (
+        [Picked.whole(tensor.part) if each is tensor.picked else each for each in sample.picks]
+        for sample in samples.values()
+    )
+    return judge_one(tensor._replace(trial=_of_picks(tensor.trial, outputs, gradients)))
+
+
+def _for_outputs(policy: Policy) -> Policy:
+    return policy._replace(share=SHARES_FOR_AN_OUTPUT * policy.share)
+
+
 def judge_outputs(trial: Trial, policy: Policy) -> dict[str, Judgement]:
-    function, judgements = trial.truth.function, {}
-    policy = policy._replace(share=SHARES_FOR_AN_OUTPUT * policy.share)
-    for name, part in function.codomain.slices.items():
-        tensor = Tensor(trial, "values", part, policy)
-        gaps = {Rule.NON_FINITE_OUTPUT: ~np.isfinite(tensor.true), Rule.BEYOND_RANGE: _overflows(tensor.true, policy)}
+    def judge_one(tensor: Tensor) -> Judgement:
+        gaps = {Rule.NON_FINITE_OUTPUT: ~np.isfinite(tensor.true), Rule.BEYOND_RANGE: _is_beyond_range(tensor)}
         if found := trial.truth.ambiguities:
-            gaps[Rule.NOT_UNIQUE] = np.logical_or.reduce([each.values[part] for each in found])
-        judgements[name] = judge(tensor, np.array(True), gaps)
-    return judgements
+            gaps[Rule.NOT_UNIQUE] = np.logical_or.reduce([each.values[tensor.picked.columns] for each in found])
+        return judge(tensor, np.array(True), gaps)
+
+    parts = trial.truth.function.codomain.slices.items()
+    return {name: _settled(Tensor(trial, "values", part, _for_outputs(policy)), judge_one) for name, part in parts}
 
 
 def judge_gradient(
     trial: Trial, name: str, policy: Policy, gaps: Mapping[Rule, Array], fineness: float = np.inf
 ) -> Judgement:
     truth = trial.truth
-    tensor = Tensor(trial, "gradients", truth.function.domain.slices[name], policy, fineness=fineness)
-    judged, gaps = truth.judged[tensor.part], {**gaps, Rule.BEYOND_RANGE: _overflows(tensor.true, policy)}
-    if (is_broken := ~np.isfinite(tensor.actual)).any():
-        for gap in truth.gaps:  # Where the truth is at fault no value is known, but NaN is not it.
-            judged = judged | (is_broken & gap.components[tensor.part] & (gap.rule is Rule.FAULTY_TRUTH))
-        if (is_lost := ~np.isfinite(truth.function.value) | _overflows(truth.function.value, policy)).any():
-            gaps[Rule.NON_FINITE_OUTPUT] = is_broken & truth.function.sources_of_outputs(is_lost)[tensor.part]
-    return judge(tensor, judged, gaps)
+
+    def judge_one(tensor: Tensor) -> Judgement:
+        columns, own = tensor.picked.columns, {rule: tensor.among_picked(gap) for rule, gap in gaps.items()}
+        judged, own[Rule.BEYOND_RANGE] = trial.judged[columns], _is_beyond_range(tensor)
+        if (is_broken := ~np.isfinite(tensor.actual)).any():
+            for gap in truth.gaps:  # Where the truth is at fault no value is known, but NaN is not it.
+                judged = judged | (is_broken & gap.components[columns] & (gap.rule is Rule.FAULTY_TRUTH))
+            if (is_lost := ~np.isfinite(truth.function.value) | _overflows(truth.function.value, policy)).any():
+                own[Rule.NON_FINITE_OUTPUT] = is_broken & truth.function.sources_of_outputs(is_lost)[columns]
+        return judge(tensor, judged, own)
+
+    return _settled(Tensor(trial, "gradients", truth.function.domain.slices[name], policy, fineness), judge_one)
+
+
+def _is_beyond_range(tensor: Tensor) -> Array:
+    return _overflows(tensor.true / tensor.picked.weights, tensor.policy)
 
 
 def _overflows(true: Array, policy: Policy) -> Array:
@@ -56,9 +109,7 @@ def check_outputs(
     ledger: Ledger, kind: str, judgements: Mapping[str, Judgement], labels: Mapping[str, str], versus: str
 ) -> None:
     for name, judgement in judgements.items():
-        check = Check(
-            kind, judgement.verdict, output=name, components=judgement.standing.error.size, excused=judgement.excused
-        )
+        check = Check(kind, judgement.verdict, output=name, components=judgement.tensor.size, excused=judgement.excused)
         if judgement.verdict == "fail":
             ledger.add(*failures.of_output(check, judgement, labels[name], versus))
         else:
@@ -68,7 +119,7 @@ def check_outputs(
 def check_gradient(ledger: Ledger, kind: str, name: str, judgement: Judgement, context: failures.Context) -> None:
     truth, standing = judgement.tensor.trial.truth, judgement.standing
     unjudged = int(np.count_nonzero(~standing.judged.any(0)))
-    check = Check(kind, judgement.verdict, name, components=standing.error.shape[1], unchecked=unjudged or None)
+    check = Check(kind, judgement.verdict, name, components=judgement.tensor.size, unchecked=unjudged or None)
     check = check._replace(excused={**truth.excused(name), **judgement.excused})
     if judgement.verdict == "fail":
         ledger.add(*failures.of_gradient(check, judgement, context))
@@ -96,7 +147,8 @@ def _doubt(name: str, judgement: Judgement) -> str:
 
 
 def check_subject(ledger: Ledger, truth: Truth, runs: Runs, policy: Policy) -> None:
-    subject, trial = runs.function, Trial(truth, runs.function, runs.results, policy.precision)
+    subject = runs.function
+    trial = sampled(Trial(truth, subject, runs.results, policy.precision), policy, runs.computed)
     outputs: dict[str, Judgement] = {}
     if subject.subject.has_forward and subject.codomain is subject.audited and truth.source != "subject":
         outputs = judge_outputs(trial, policy)
@@ -162,21 +214,41 @@ def _in_a_wider_run(
     first = next(iter(hidden.values())).tensor
     truth, policy, dtype = first.trial.truth, first.policy, wide.function.setting.dtype or "float64"
     inside = policy.precision if policy.precision is FLOAT64 else PRECISIONS["float32"]  # What it may still compute in.
-    trial = Trial(truth, wide.function, wide.results, inside)
-    own = policy.precision
-    policy = policy._replace(precision=inside, share=SHARES_IN_A_WIDER_RUN * policy.share)
-    for name, narrow in hidden.items():
-        tensor, judged = narrow.tensor, narrow.standing.judged
-        true = np.where(judged, tensor.true, 0.0)
-        error = np.where(judged, wide.gradients[:, tensor.part] - true, 0.0)
-        if not length(error) <= 2 * length(np.where(judged, tensor.actual - true, 0.0)):
-            continue  # It does not agree with the narrow run, and so says nothing about that.
-        largest = np.abs(finite(truth.gradients) if tensor.is_zero else true).max(initial=0.0)
-        seen = 0.0 if tensor.is_zero else np.abs(error).max(initial=0.0, where=np.abs(true) >= rms(true))
-        fineness = max(seen, PRECISIONS[dtype].roundoff * (max(largest, 1.0) if tensor.is_zero else largest))
-        judgement = judge_gradient(trial, name, policy, {Rule.NOT_COMPUTED: ~judged}, fineness)
-        if judgement.verdict == "fail" and length(judgement.tensor.of(trial.roughness(own))) < length(error) / 4:
+    own, policy = policy.precision, policy._replace(precision=inside, share=SHARES_IN_A_WIDER_RUN * policy.share)
+    fineness = {name: found for name, each in hidden.items() if (found := _fineness(each, wide, dtype)) is not None}
+    if not fineness:
+        return
+    trial = sampled(Trial(truth, wide.function, wide.results, inside), policy, runs.computed, fineness)
+    for name in fineness:
+        narrow = hidden[name]
+        unjudged = np.zeros(truth.gradients.shape, bool)
+        unjudged[:, narrow.tensor.picked.columns] = ~narrow.standing.judged
+        gaps = {Rule.NOT_COMPUTED: unjudged[:, narrow.tensor.part]}
+        judgement = judge_gradient(trial, name, policy, gaps, fineness[name])
+        if judgement.verdict != "fail" or not _error_of(judgement) <= 2 * _error_of(narrow):
+            continue
+        if length(judgement.tensor.of(judgement.tensor.trial.roughness(own))) < _error_of(judgement) / 4:
             yield dtype, name, judgement  # Else it rounds to the case's dtype inside, whatever it is given.
+
+
+def _error_of(judgement: Judgement) -> float:
+    return length(np.where(judgement.standing.judged, judgement.tensor.actual - judgement.tensor.true, 0.0))
+
+
+def _fineness(narrow: Judgement, wide: Runs, dtype: str) -> float | None:
+    """The error of the large components in the wide run. None if it does not agree with the narrow run."""
+    tensor, judged = narrow.tensor, narrow.standing.judged
+    weights = tensor.picked.weights
+    true = np.where(judged, tensor.true, 0.0)
+    error = np.where(judged, wide.gradients[:, tensor.picked.columns] * weights - true, 0.0)
+    if not length(error) <= 2 * _error_of(narrow):
+        return None
+    roundoff = PRECISIONS[dtype].roundoff
+    if tensor.is_zero:
+        return roundoff * float(np.abs(finite(tensor.trial.truth.gradients)).max(initial=1.0))
+    sizes, typical = np.abs(true / weights), length(true) / math.sqrt(max(len(true) * tensor.size, 1))
+    seen = np.abs(error / weights).max(initial=0.0, where=sizes >= typical)
+    return float(max(seen, roundoff * sizes.max(initial=0.0)))
 
 
 def _widest_runs(runs: Runs) -> Runs | None:

@@ -40,6 +40,8 @@ def judge(tensor: Tensor, judged: Array, gaps: Mapping[Rule, Array]) -> Judgemen
     """`judged` marks the components that have a true value, and `gaps` those that a rule would set aside as well."""
     policy, excused = tensor.policy, Counter[str]()
     judged = np.broadcast_to(judged, tensor.actual.shape)
+    excused[Rule.BESIDE_LARGER.label] = tensor.picked.beside_larger
+    unpicked = tensor.size - tensor.picked.size
     for rule, gap in gaps.items():
         if rule in policy.rules:
             excused[rule.label] += _count(judged & gap)
@@ -50,7 +52,7 @@ def judge(tensor: Tensor, judged: Array, gaps: Mapping[Rule, Array]) -> Judgemen
         step, before = steps.pop(0), standing
         standing = step.apply(tensor, before)
         cleared = _count(before.wrong & ~standing.wrong)
-        excused[step.rule.label] += cleared or (_count(standing.judged) if standing.is_clear else 0)
+        excused[step.rule.label] += cleared or (_count(standing.judged) + unpicked if standing.is_clear else 0)
     if not standing.is_clear:
         return Judgement("fail", tensor, standing, +excused)
     if tensor.kind == "values":
@@ -61,7 +63,7 @@ def judge(tensor: Tensor, judged: Array, gaps: Mapping[Rule, Array]) -> Judgemen
         return Judgement("inconclusive", tensor, standing, +excused, detectable)
     if not detectable < MEANINGFUL:
         is_zero = not standing.judged.size or (tensor.is_zero and Rule.CANCELLATION.label not in +excused)
-        excused[Rule.ZERO.label] = _count(standing.judged) * is_zero
+        excused[Rule.ZERO.label] = (_count(standing.judged) + unpicked) * is_zero
         return Judgement("pass" if is_zero else "inconclusive", tensor, standing, +excused, detectable)
     # A larger error would call on further rules. Once those make the bound too wide, it no longer passes.
     foreseen = standing

@@ -11,11 +11,13 @@ from gaudit.records.dtypes import Array
 class Runs:
     """One answer for each upstream."""
 
-    def __init__(self, function: SubjectFunction, upstreams: Upstreams) -> None:
+    def __init__(self, function: SubjectFunction, upstreams: Upstreams, *, watches_writes: bool = False) -> None:
         self.function, self.upstreams = function, upstreams
-        answers = [function.ask(function.point, upstream) for upstream in upstreams.rows]
+        self.gradients, answers = np.empty((len(upstreams.rows), function.domain.size)), []
+        watched = function.with_setting(watches_writes=watches_writes)
+        for row, upstream in zip(self.gradients, upstreams.rows, strict=True):
+            answers.append(watched.ask(function.point, upstream, out=row))
         self.value, self.absent = answers[0].value, answers[-1].absent
-        self.gradients = np.array([answer.gradient for answer in answers])
         self.computed = np.logical_and.reduce([answer.computed for answer in answers])
         self.misshapen = {name: shape for answer in answers for name, shape in answer.misshapen.items()}
         self.mutated = list(dict.fromkeys(name for answer in answers for name in answer.mutated))

@@ -39,6 +39,20 @@ def quick_slopes(function: Differentiable, probes: Probes, upstreams: Array, ste
     return Slopes(value, error, np.full_like(value, step), np.zeros(value.shape, bool))
 
 
+def glanced_slopes(
+    function: Differentiable, probes: Probes, upstreams: Array, noise: Array, weights: Array, step: float
+) -> Slopes:
+    """One central difference. Below float64, its error is that which the best rung of a ladder would have."""
+    (central,), (bends,), spread = _climb(function, probes, upstreams, np.array([step]), noise, wary=True, traces=False)
+    rounding = SAFETY * (spread + function.precision.roundoff * weights)
+    if function.precision is FLOAT64:
+        error = rounding / step
+    else:
+        rungs = _ladder(function, 2.0)[:-3, None, None]
+        error = (rounding / rungs + bends / (2 * step**2) * rungs).min(0)
+    return Slopes(central, error, np.full_like(central, step), np.zeros(central.shape, bool))
+
+
 def careful_slopes(
     function: Differentiable,
     probes: Probes,
@@ -83,7 +97,14 @@ def _ladder(function: Differentiable, ratio: float) -> Array:
 
 
 def _climb(
-    function: Differentiable, probes: Probes, upstreams: Array, steps: Array, noise: Array, *, wary: bool
+    function: Differentiable,
+    probes: Probes,
+    upstreams: Array,
+    steps: Array,
+    noise: Array,
+    *,
+    wary: bool,
+    traces: bool = True,
 ) -> tuple[Array, Array, Array]:
     """Return the central and the second differences at each step, and the rounding of what each probe reaches."""
     central, bends = np.zeros((2, len(steps), probes.total, len(upstreams)))
@@ -101,7 +122,7 @@ def _climb(
             central[rungs, which] = _finite_outputs(function, ahead - behind) @ upstreams.T / span
             bends[rungs, which] = np.abs(_finite_outputs(function, ahead + behind)) @ np.abs(upstreams.T)
             moved |= ((ahead != 0) | (behind != 0)).any(0)
-        if (reached := function.reached(probes.members(which))) is None:
+        if (reached := function.reached(probes.members(which)) if traces and function.holds_choices else None) is None:
             reached = moved | ~moved.any(1, keepdims=True)
         # Errors that share a cause add up in full under an upstream of one sign.
         spread[which] = np.where((upstreams >= 0).all(1), reached @ sizes, _length(reached, sizes))

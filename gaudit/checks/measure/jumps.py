@@ -4,8 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.checks.comparison import finite, typical_sizes
-from gaudit.checks.policy import DUST, ELEMENTS_FOR_EVIDENCE, FARTHER, JITTER, NEARBY, POLES_TRIED, WELL_AWAY
+from gaudit.build.space import Space, chunks
+from gaudit.checks.comparison import finite, length, typical_sizes
+from gaudit.checks.policy import (
+    DUST,
+    ELEMENTS_FOR_EVIDENCE,
+    FARTHER,
+    JITTER,
+    NEARBY,
+    POLES_TRIED,
+    SMOOTH_GAIN,
+    WELL_AWAY,
+)
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.records.dtypes import Array, Precision
@@ -39,6 +49,27 @@ def _jumping_outputs(function: GraphFunction, step: Array) -> Array:
     near, far = (function.point + distance * np.array([step, -step]) for distance in (1, FARTHER))
     changes = (function.free_values(at) - function.values(at) for at in (near, far))
     return np.ravel(_fails_to_shrink(next(changes), next(changes), np.abs(function.value)).any(0))
+
+
+def is_plainly_smooth(function: Differentiable, upstream: Array, gradient: Array) -> bool:
+    """Two runs that spare a costly function the search for kinks and jumps: on either side, all but nothing changes."""
+    uniform = function.uniform(-1, 1)
+
+    def is_close(near: Array, own: Array, space: Space) -> bool:
+        largest = max((np.abs(own[each]).max() for each in chunks(slice(0, space.size))), default=0.0)
+        for part in space.slices.values():
+            floor = length(own[part]) / max(part.stop - part.start, 1) ** 0.5 + DUST / NEARBY * largest
+            for each in chunks(part):
+                if not (np.abs(near[each] - own[each]) <= SMOOTH_GAIN * NEARBY * (np.abs(own[each]) + floor)).all():
+                    return False
+        return True
+
+    def holds_towards(side: float) -> bool:
+        point = function.moved(lambda chunk: side * NEARBY * (np.sign(gradient[chunk]) + uniform(chunk) / 2))
+        (value,), (near,) = function.run_at(point[None], upstream[None])
+        return is_close(value, function.value, function.codomain) and is_close(near, gradient, function.domain)
+
+    return holds_towards(1) and holds_towards(-1)
 
 
 def jumps_of_code(function: Differentiable) -> Jumps | None:

@@ -1,14 +1,18 @@
 """A subject beside the truth at nearby inputs. Rounding changes from one to the next, and a bug repeats."""
 
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gaudit.build.fills import keep_inside
-from gaudit.checks.comparison import finite, length, rounding_bound, typical_sizes
+from gaudit.build.space import chunks
+from gaudit.checks.comparison import finite, length, rms, rounding_bound, typical_sizes
+from gaudit.checks.measure.sample import Sample
 from gaudit.checks.measure.validity import Claim, validity
 from gaudit.checks.policy import (
+    COMPONENTS_SAMPLED,
     ELEMENTS_FOR_POINTS,
     FEWEST_POINTS,
     JITTER,
@@ -19,9 +23,12 @@ from gaudit.checks.policy import (
     Policy,
 )
 from gaudit.checks.truth.differentiable import Differentiable
+from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine.memory import reserve_vectors
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array, Precision, round_to
+
+Kind: TypeAlias = Literal["values", "gradients"]
 
 _COPIES = 8  # Of the results at each point, at the peak.
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -68,6 +75,9 @@ class Scatter(NamedTuple):
 
 def lengths(values: Array) -> Array:
     """Euclidean lengths along the last axis, free of overflow and underflow."""
+    plain: Array = np.sqrt(np.vecdot(values, values))[..., None]
+    if ((plain > 1e-140) & (plain < 1e140)).all():
+        return plain
     unit = np.abs(values).max(-1, keepdims=True, initial=FLOAT64.underflow)
     found: Array = np.where(unit < np.inf, unit * np.linalg.norm(values / unit, axis=-1, keepdims=True), np.inf)
     return found
@@ -76,15 +86,25 @@ def lengths(values: Array) -> Array:
 class Trial:
     """The results of a subject, the truth, and the truth in the subject's dtype. Each is computed when first needed.
 
-    `actual` is the subject's at the case's own point.
+    `actual` is the subject's at the case's own point. With `samples`, all results hold only those components.
     """
 
-    def __init__(self, truth: Truth, subject: Differentiable, actual: Results, precision: Precision) -> None:
-        self.truth, self.subject, self.actual, self.precision = truth, subject, actual, precision
-        self.true = Results(
+    def __init__(
+        self,
+        truth: Truth,
+        subject: Differentiable,
+        actual: Results,
+        precision: Precision,
+        samples: Mapping[Kind, Sample] | None = None,
+    ) -> None:
+        self.truth, self.subject, self.precision, self.samples = truth, subject, precision, samples
+        self.all_actual = actual
+        self.all_true = Results(
             truth.function.value[None, None], (truth.gradients if truth.valid is None else truth.valid)[None]
         )
+        self.actual, self.true = self._kept(self.all_actual), self._kept(self.all_true)
         self._roughness: dict[Precision, Results] = {}
+        self._refused: Array = np.empty(0, int)  # Which of the nearby points.
         self.jitter = min(max(JITTER * precision.roundoff, precision.roundoff**0.5), MEANINGFUL)
         self.roundoff_in_jitters = precision.roundoff / self.jitter * 12**0.5  # In their standard deviation.
         # No framework has TF32 or float8 for every operator, so the errors of bfloat16 are scaled to stand for those.
@@ -95,6 +115,25 @@ class Trial:
             precision is not FLOAT64 and truth.source != "subject" and not (is_wider and truth.source == "graph")
         )
         self._narrow = truth.function.in_dtype(self._stand_in) if has_dtype else None
+
+    def of_samples(self, samples: Mapping[Kind, Sample]) -> "Trial":
+        return Trial(self.truth, self.subject, self.all_actual, self.precision, samples)
+
+    @cached_property
+    def upstream_sizes(self) -> Array:
+        return lengths(self.truth.upstreams.rows)
+
+    @cached_property
+    def judged(self) -> Array:
+        return self.truth.judged
+
+    @cached_property
+    def sizes_around_the_outputs(self) -> tuple[Array, float, float, float]:
+        """The total size of their terms under each upstream, the largest input or 1, their RMS error, and their RMS."""
+        function = self.truth.function
+        terms = np.abs(self.truth.upstreams.rows * finite(function.value)).sum(1, keepdims=True)
+        largest = (np.abs(finite(function.point[each])).max() for each in chunks(slice(0, function.domain.size)))
+        return terms, max([1.0, *largest]), rms(self.all_actual.values - function.value), rms(function.value)
 
     def roughness(self, precision: Precision) -> Results:
         """The part of the error that is rounding in that precision. A bug changes smoothly along a line."""
@@ -108,10 +147,13 @@ class Trial:
             np.ones(1, np.uint64),
             np.linspace(0.2, 1, 5)[:, None] * min(JITTER * precision.roundoff, MEANINGFUL),
         )
-        points = function.point + steps * (_shrunk(function.point, salt, 1.0) - finite(function.point))
-        upstreams = rows + steps[:, None] * (_shrunk(rows, salt, 1.0) - rows)
-        place = self._rounded(points, upstreams)
-        pairs = zip(_run(self.subject, *place), _run(function, *place), strict=True)
+        way, turn = _shrunk(function.point, salt, 1.0) - finite(function.point), _shrunk(rows, salt, 1.0) - rows
+
+        def along(party: Differentiable) -> Results:
+            places = ((function.point + some * way, rows + some[:, None] * turn) for some in self._batches(steps))
+            return _joined(self._run(party, *self._rounded(*place)) for place in places)
+
+        pairs = zip(along(self.subject), along(function), strict=True)
         bends = (finite(np.diff(actual - true, 2, axis=0)) for actual, true in pairs)
         return Results(*(np.hypot.reduce(each, 0, keepdims=True) / (6 * len(each)) ** 0.5 for each in bends))
 
@@ -120,8 +162,14 @@ class Trial:
 
     def truth_is_zero(self, part: slice) -> bool:
         """Whether the true gradient there is no more than what an exact cancellation leaves."""
-        judged = self.truth.judged[part]
-        size = length(self.truth.gradients[-1, part][judged])
+        judged, true = self.judged[part], self.truth.gradients[-1, part]
+        if self.samples and len(true) > COMPONENTS_SAMPLED**0.5:  # Two arithmetics do not agree on so much rounding.
+            kept, actual = (
+                each.gradients[0, -1, self.samples["gradients"][part][1]] for each in (self.true, self.actual)
+            )
+            if length(actual - kept) < MEANINGFUL * length(kept):
+                return False
+        size = length(true[judged])
         return not size or size <= length(self._truths_rounding[part][judged])
 
     @cached_property
@@ -132,22 +180,35 @@ class Trial:
     @cached_property
     def modelled(self) -> Results | None:
         """The RMS errors of the graphs in the trial. What adds up in a long sum is left to the measured noise."""
+        return self._model(None)
+
+    @cached_property
+    def modelled_for_norms(self) -> Results | None:
+        """In a large tensor the components supply the averaging, so one replay is enough."""
+        return self._model(1) if self.samples else self.modelled
+
+    def _model(self, replays: int | None) -> Results | None:
         precision, rows = self.precision._replace(accumulator_roundoff=0.0), self.truth.upstreams.rows
-        if not (graphs := [each for each in (self.truth.function, self.subject) if each.holds_choices]):
+        if not (graphs := [each for each in (self.truth.function, self.subject) if isinstance(each, GraphFunction)]):
             return None
-        values = np.sum([graph.noise_in(precision) for graph in graphs], 0)
-        gradients = np.sum([[graph.noise_in(precision, row) for row in rows] for graph in graphs], 0)
-        return Results(values[None, None], gradients[None])
+
+        def noise(upstream: Array | None) -> Array:
+            total = sum(graph.noise_in(precision, upstream, replays=replays) for graph in graphs)
+            return np.asarray(
+                self.samples["values" if upstream is None else "gradients"].of(total) if self.samples else total
+            )
+
+        return Results(noise(None)[None, None], np.array([noise(row) for row in rows])[None])
 
     def choices(self, bound: Array, part: slice, policy: Policy) -> list[Array]:
         """The fields of `Validity` for one input's gradient, with a row for each upstream, but for the centre."""
-        actual, true, found = self.actual.gradients[0], self.true.gradients[0], []
+        actual, true, found = self.all_actual.gradients[0], self.all_true.gradients[0], []
         for row, upstream in enumerate(self.truth.upstreams.rows):
             # Tied inputs share one gradient, so the others take part, with bounds as a share of their own size.
             bounds = SHARES_FOR_A_COMPONENT * policy.share * typical_sizes(self.subject.domain, true[row])
             bounds[part] = bound[row]
             suspects = np.zeros(len(bounds), bool)
-            suspects[part] = (np.isfinite(actual[row]) & self.truth.judged)[part]
+            suspects[part] = (np.isfinite(actual[row]) & self.judged)[part]
             claim = Claim(actual[row], suspects, bounds, SHARES_FOR_A_COMPONENT * policy.share, true[row])
             found.append(validity(self.truth.function, upstream, claim, policy)[:4])
         return [np.array(field) for field in zip(*found, strict=True)]
@@ -155,31 +216,27 @@ class Trial:
     @cached_property
     def narrow(self) -> Results | None:
         own = self.truth.function.point[None], self.truth.upstreams.rows[None]
-        return self._scaled(_run(self._narrow, *own), self.true) if self._narrow else None
+        return self._scaled(self._run(self._narrow, *own), self.true) if self._narrow else None
 
     @cached_property
     def actual_nearby(self) -> Results:
         """Where the subject refuses a point, or gives no finite value there, only the upstream moves."""
-        points, upstreams = self._places
-        results = _run(self.subject, points, upstreams)
-        is_refused = np.flatnonzero(np.isnan(results.gradients).all((1, 2)) & ~np.isnan(self.actual.gradients).all())
-        if len(is_refused) and points.size:
-            points[is_refused] = self.truth.function.point
-            for array, again in zip(
-                results, _run(self.subject, points[is_refused], upstreams[is_refused]), strict=True
-            ):
-                array[is_refused] = again
+        results = self._nearby(self.subject)
+        is_refused = np.isnan(results.gradients).all((1, 2)) & ~np.isnan(self.actual.gradients).all()
+        if is_refused.any() and self.truth.function.point.size:
+            self._refused = np.flatnonzero(is_refused)
+            return self._nearby(self.subject)
         return results
 
     @cached_property
     def true_nearby(self) -> Results:
         assert self.actual_nearby  # Which settles the points.
-        return _run(self.truth.function, *self._places)
+        return self._nearby(self.truth.function)
 
     @cached_property
     def narrow_nearby(self) -> Results | None:
         true = self.true_nearby
-        return self._scaled(_run(self._narrow, *self._places), true) if self._narrow else None
+        return self._scaled(self._nearby(self._narrow), true) if self._narrow else None
 
     def _scaled(self, narrow: Results, true: Results) -> Results | None:
         if np.isnan(narrow.values).all() and np.isnan(narrow.gradients).all() and not self.truth.function.holds_choices:
@@ -188,15 +245,38 @@ class Trial:
             return narrow
         return Results(*(exact + ratio * finite(rough - exact) for rough, exact in zip(narrow, true, strict=True)))
 
-    @cached_property
-    def _places(self) -> tuple[Array, Array]:
-        """Points of shape (points, components), and upstreams of shape (points, upstreams, outputs)."""
+    def _nearby(self, party: Differentiable) -> Results:
         function, problem, rows = self.truth.function, self.truth.problem, self.truth.upstreams.rows
         size = function.domain.size + function.codomain.size
         count = int(np.clip(ELEMENTS_FOR_POINTS / (size * len(rows) + 1), FEWEST_POINTS, MOST_POINTS))
-        reserve_vectors(_COPIES * (count + 1) * len(rows), size)
+        reserve_vectors(_COPIES * (count + 1) * len(rows), self.true.gradients.shape[-1] + self.true.values.size)
         salts = np.random.default_rng([problem.case.seed, 6]).integers(2**63, size=(2, count), dtype=np.uint64)
-        return self._rounded(_shrunk(function.point, salts[0], self.jitter), _shrunk(rows, salts[1], self.jitter))
+
+        def at(some: Array) -> Results:
+            shrunk = _shrunk(function.point, salts[0, some], self.jitter), _shrunk(rows, salts[1, some], self.jitter)
+            points, upstreams = self._rounded(*shrunk)
+            points[np.isin(some, self._refused)] = function.point
+            return self._run(party, points, upstreams)
+
+        return _joined(map(at, self._batches(np.arange(count))))
+
+    def _batches(self, points: Array) -> list[Array]:
+        """The points of a large trial are made, run and cut down one at a time."""
+        return np.split(points, len(points) if self.samples else 1)
+
+    def _run(self, function: Differentiable, points: Array, upstreams: Array) -> Results:
+        """Take points of shape (points, components), and upstreams of shape (points, upstreams, outputs)."""
+        count, rows, outputs = upstreams.shape
+        if self.samples:
+            found = [self._kept(Results(*function.run_at(points, upstream[None]))) for upstream in upstreams[0]]
+            return Results(found[0].values[None], np.stack([each.gradients for each in found], 1))
+        values, gradients = function.run_at(points.repeat(rows, 0), upstreams.reshape(count * rows, outputs))
+        return Results(values[::rows, None].copy(), gradients.reshape(count, rows, points.shape[1]))
+
+    def _kept(self, results: Results) -> Results:
+        if not self.samples:
+            return results
+        return Results(self.samples["values"].of(results.values), self.samples["gradients"].of(results.gradients))
 
     def _rounded(self, points: Array, upstreams: Array) -> tuple[Array, Array]:
         """As the subject receives them."""
@@ -214,14 +294,14 @@ def _shrunk(values: Array, salts: Array, jitter: float) -> Array:
 
     Shrinking keeps zeros and signs, and stays inside the usual domains, such as 0 to 1.
     """
-    bits = np.abs(values).view(np.uint64) ^ salts.reshape(-1, *[1] * values.ndim)
-    for _ in range(2):
-        bits = (bits ^ (bits >> np.uint64(32))) * _MIXER
-    shrunk: Array = values * (1 - jitter * 2.0**-64 * bits)
-    return shrunk
+    flat, shrunk = values.reshape(-1), np.empty((len(salts), values.size))
+    for chunk in chunks(slice(0, values.size)):
+        bits = np.abs(flat[chunk]).view(np.uint64) ^ salts[:, None]
+        for _ in range(2):
+            bits = (bits ^ (bits >> np.uint64(32))) * _MIXER
+        shrunk[:, chunk] = flat[chunk] * (1 - jitter * 2.0**-64 * bits)
+    return shrunk.reshape(len(salts), *values.shape)
 
 
-def _run(function: Differentiable, points: Array, upstreams: Array) -> Results:
-    count, rows, outputs = upstreams.shape
-    values, gradients = function.run_at(points.repeat(rows, 0), upstreams.reshape(count * rows, outputs))
-    return Results(values[::rows, None].copy(), gradients.reshape(count, rows, points.shape[1]))
+def _joined(results: Iterable[Results]) -> Results:
+    return Results(*map(np.concatenate, zip(*results, strict=True)))

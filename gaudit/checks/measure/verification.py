@@ -8,15 +8,25 @@ import numpy as np
 
 from gaudit.build.space import chunks
 from gaudit.checks.comparison import Comparison, length, rounding_bound
-from gaudit.checks.measure.differences import Slopes, careful_slopes, quick_slopes
+from gaudit.checks.measure.differences import Slopes, careful_slopes, glanced_slopes, quick_slopes
 from gaudit.checks.measure.probes import Claims, Probes, plan_probes
 from gaudit.checks.measure.refutation import Search
-from gaudit.checks.policy import BLUNT, CLOSER_LOOK, COINCIDENCE, DUST, ELEMENTS_FOR_EVIDENCE, QUICK_STEP, SHARP, Policy
+from gaudit.checks.policy import (
+    BLUNT,
+    CLOSER_LOOK,
+    COARSE_GLANCE_STEPS,
+    COINCIDENCE,
+    DUST,
+    GLANCE_AGREES,
+    GLANCE_STEP,
+    QUICK_STEP,
+    SHARP,
+    Policy,
+)
 from gaudit.checks.truth.truth import Truth
 from gaudit.records.dtypes import FLOAT64, Array
 
 _MOST_BISECTED = 8
-_EVALUATIONS_OF_A_CAREFUL_LOOK = 200  # Roughly. Where they cost too much, a second quick look comes first.
 
 
 class Resolution(NamedTuple):
@@ -34,6 +44,7 @@ class _Look(NamedTuple):
 
     scale: Array | None  # Of each component's steps. None follows each input's typical magnitude.
     quick_step: float | None = None  # None for a careful look, on a ladder of steps.
+    is_glance: bool = False  # Whether it takes one difference at that step, which can only bear a probe out.
 
 
 class Verification:
@@ -72,11 +83,15 @@ class Verification:
         if self.step:
             yield _Look(np.ones(function.domain.size))
             return
+        if function.precision.name == "float32":
+            yield from (_Look(function.scale, step, is_glance=True) for step in COARSE_GLANCE_STEPS)
         if function.precision is FLOAT64:
+            if function.is_costly and self.policy.precision is not FLOAT64:
+                yield _Look(None, GLANCE_STEP, is_glance=True)
             yield _Look(None, QUICK_STEP)
             if not self.policy.is_thorough:  # Edges have huge and tiny values, which steps of their own size suit.
                 yield _Look(function.scale, QUICK_STEP / 256)
-            elif not function.affords(_EVALUATIONS_OF_A_CAREFUL_LOOK, ELEMENTS_FOR_EVIDENCE):
+            elif function.is_costly:
                 yield _Look(None, QUICK_STEP / 32)
         if not self._pending.any():
             return
@@ -94,6 +109,9 @@ class Verification:
         function, is_quick = self.function, look.quick_step is not None
         probes = plan_probes(function, self.gradients, self._pending, look.scale, self.policy)
         claims = probes.claims(function, self.gradients)
+        if look.quick_step and look.is_glance:
+            self._glance(probes, claims, look.quick_step)
+            return
         if look.quick_step:
             slopes = quick_slopes(function, probes, self.upstreams, look.quick_step)
         else:
@@ -111,6 +129,22 @@ class Verification:
         self._resolve(probes, claims, np.where(accepted[:, None], caught, np.nan), slopes.step)
         self.unresolved &= ~probes.mask(accepted)
         self._pending = probes.mask(~is_sharp)
+        if self.slack is None and self.policy.is_thorough:
+            self._reopen_blunt_inputs()
+
+    def _glance(self, probes: Probes, claims: Claims, step: float) -> None:
+        """A probe is borne out if it misses by no more than a longer look would allow it."""
+        function, is_fine = self.function, self.function.precision is FLOAT64
+        noise = np.zeros(function.codomain.size) if is_fine else self._value_noise
+        slopes = glanced_slopes(function, probes, self.upstreams, noise, claims.weights, step)
+        misses = np.abs(claims.total - slopes.value)
+        allowed = slopes.error / 2 + (GLANCE_AGREES * claims.weights if is_fine else 0.0)
+        accepted = ((misses <= allowed) & np.isfinite(allowed)).all(1)
+        if is_fine:
+            accepted &= allowed.max(1) <= SHARP * CLOSER_LOOK * np.maximum(claims.weights.max(), claims.strides.max(0))
+        self._resolve(probes, claims, np.where(accepted[:, None], 4 * allowed, np.nan), slopes.step)
+        self.unresolved &= ~probes.mask(accepted)
+        self._pending = probes.mask(~accepted)
         if self.slack is None and self.policy.is_thorough:
             self._reopen_blunt_inputs()
 
@@ -165,8 +199,7 @@ class Verification:
         refuted = np.flatnonzero(is_refuted)[:_MOST_BISECTED]
         is_quick = self.function.precision is FLOAT64 and not self.step
         # Bisecting every probe names every wrong input. Where that is dear, the first proof of a fault is enough.
-        is_cheap = self.function.affords(_EVALUATIONS_OF_A_CAREFUL_LOOK, ELEMENTS_FOR_EVIDENCE)
-        for some in [refuted] if is_cheap else refuted[:, None]:
+        for some in refuted[:, None] if self.function.is_costly else [refuted]:
             suspects = [search.bisect(probes, probe, misses[probe]) for probe in some]
             if refutation := search.confirm(suspects, self.included, is_quick=is_quick):
                 return refutation

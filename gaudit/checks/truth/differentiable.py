@@ -1,12 +1,12 @@
 """What the checks need of a graph, a reference or a black box: a function of one vector, and its gradient."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property
 
 import numpy as np
 
-from gaudit.build.space import Space
-from gaudit.checks.policy import NEARBY
+from gaudit.build.space import CHUNK, Space, chunks
+from gaudit.checks.policy import ELEMENTS_FOR_EVIDENCE, EVALUATIONS_OF_A_CAREFUL_LOOK, NEARBY
 from gaudit.records.dtypes import FLOAT64, Array, Precision
 
 _ELEMENTS_PER_BATCH = 1 << 16  # Larger batches fall out of the cache.
@@ -94,6 +94,11 @@ class Differentiable:
         points: Array = self.point + NEARBY * self.scale * directions
         return points
 
+    @property
+    def is_costly(self) -> bool:
+        """Whether a careful look would pass the budget, so that quicker ones are worth a try."""
+        return not self.affords(EVALUATIONS_OF_A_CAREFUL_LOOK, ELEMENTS_FOR_EVIDENCE)
+
     def affords(self, evaluations: int, elements: float) -> bool:
         return evaluations * self.cost <= elements
 
@@ -110,10 +115,28 @@ class Differentiable:
     @cached_property
     def scale(self) -> Array:
         """Each component's own magnitude. A zero takes its input's typical one, and what is not finite stays put."""
-        scale = np.where(np.isfinite(self.point), np.abs(self.point), 0.0)
-        for name, part in self.domain.slices.items():
-            scale[part][self.point[part] == 0] = self.typical[name]
+        return np.concatenate([self.point[:0], *map(self.scale_of, self.domain.slices.values())])
+
+    def scale_of(self, part: slice, name: str | None = None) -> Array:
+        """The scale of one input, or of a piece of the one with this name."""
+        name = name or next(name for name, own in self.domain.slices.items() if own == part)
+        scale: Array = np.abs(self.point[part])
+        if scale.size and not 0 < scale.min() <= scale.max() < np.inf:
+            scale = np.where(scale == 0, self.typical[name], np.where(np.isfinite(scale), scale, 0.0))
         return scale
+
+    def moved(self, shares: Callable[[slice], Array]) -> Array:
+        """The point, with each component moved by a share of its scale. This needs no large temporaries."""
+        point = np.empty(self.domain.size)
+        for name, part in self.domain.slices.items():
+            for chunk in chunks(part):
+                np.add(self.point[chunk], self.scale_of(chunk, name) * shares(chunk), out=point[chunk])
+        return point
+
+    def uniform(self, low: float, high: float) -> Callable[[slice], Array]:
+        """Random numbers for any chunk of the domain, always the same ones. In a large domain they repeat."""
+        drawn = np.random.default_rng(0).uniform(low, high, min(self.domain.size, 2 * CHUNK))
+        return lambda chunk: drawn[chunk.start % (CHUNK + 1) :][: chunk.stop - chunk.start]
 
 
 def second_order_domain(function: Differentiable) -> Space:

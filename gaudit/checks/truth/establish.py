@@ -8,7 +8,7 @@ import numpy as np
 from gaudit.build.problem import Problem
 from gaudit.checks.comparison import Comparison, finite, rounding_bound
 from gaudit.checks.explain import origins
-from gaudit.checks.measure.jumps import Jumps, jumps_of_code, jumps_of_graph, poles, sits_on_a_kink
+from gaudit.checks.measure.jumps import Jumps, is_plainly_smooth, jumps_of_code, jumps_of_graph, poles, sits_on_a_kink
 from gaudit.checks.measure.pieces import can_sample
 from gaudit.checks.measure.validity import Claim, validity
 from gaudit.checks.policy import GROSS, Policy, Rule
@@ -62,7 +62,9 @@ def establish(
     announce("kinks")
     if isinstance(function, GraphFunction):
         jumps, has_kinks = jumps_of_graph(function), bool(function.ties)
-    elif function.precision is FLOAT64:
+    elif function.precision is FLOAT64 and not (
+        function.is_costly and is_plainly_smooth(function, upstreams.rows[-1], gradients[-1])
+    ):
         jumps = jumps_of_code(function)
         has_kinks = bool(jumps) or sits_on_a_kink(
             function, upstreams.rows[-1], gradients[-1], truth.judged & ~is_broken

@@ -95,9 +95,16 @@ class GraphFunction(Differentiable):
         narrow._rounds = True
         return narrow
 
-    def noise_in(self, precision: Precision, upstream: Array | None = None, *, inputs_too: bool = False) -> Array:
+    def noise_in(
+        self,
+        precision: Precision,
+        upstream: Array | None = None,
+        *,
+        inputs_too: bool = False,
+        replays: int | None = None,
+    ) -> Array:
         disturbed = Disturbed(self.graph, precision, self.batch, inputs_too=inputs_too)
-        samples = SAMPLES if self.cost < ELEMENTS_FOR_ALL_REPLAYS else SAMPLES // 2
+        samples = replays or (SAMPLES if self.cost < ELEMENTS_FOR_ALL_REPLAYS else SAMPLES // 2)
         if upstream is None:
             return self.codomain.vector(disturbed.noise(self.outputs, {}, samples))
         noise = self.domain.pack(disturbed.noise(self.gradient_nodes, self.fed(upstream[None]), samples))

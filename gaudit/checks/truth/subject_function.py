@@ -38,6 +38,7 @@ class Setting(NamedTuple):
     order: Order = "alone"
     other_inputs: Mapping[str, Array] = {}
     frozen: Collection[str] = ()
+    watches_writes: bool = False
 
 
 class Answer(NamedTuple):
@@ -99,14 +100,14 @@ class SubjectFunction(Differentiable):
         return np.array([self._try(point, None)[0] for point in points])
 
     def gradients(self, upstreams: Array) -> Array:
-        return np.array([self.ask(self.point, upstream).gradient for upstream in upstreams])
+        return _stacked([self.ask(self.point, upstream).gradient for upstream in upstreams])
 
     def gradients_at(self, points: Array, upstream: Array) -> Array:
-        return np.array([self._try(point, upstream)[1] for point in points])
+        return _stacked([self._try(point, upstream)[1] for point in points])
 
     def run_at(self, points: Array, upstreams: Array) -> tuple[Array, Array]:
         values, gradients = zip(*map(self._try, points, upstreams), strict=True)
-        return np.array(values), np.array(gradients)
+        return np.array(values), _stacked(gradients)
 
     def in_dtype(self, precision: Precision) -> Self:
         return self.with_setting(dtype=None if precision.name == self.problem.dtype else precision.name)
@@ -131,39 +132,51 @@ class SubjectFunction(Differentiable):
 
     def line(self, spacing: float, count: int = 10) -> Array:
         """Values at even steps to one side, so that a kink at the point itself does not look like noise."""
-        direction = self.scale * np.random.default_rng(0).uniform(0.5, 1, self.domain.size)
-        return self.values(self.point + spacing * np.arange(1, count + 1)[:, None] * direction)
+        shares = self.uniform(0.5, 1)
+
+        def value(offset: float) -> Array:
+            return self._try(self.moved(lambda chunk: offset * shares(chunk)), None)[0]
+
+        return np.array([value(step * spacing) for step in range(1, count + 1)])
 
     def forward(self) -> Response:
         return self._run(self.point, None, None)
 
-    def ask(self, point: Array, upstream: Array | None) -> Answer:
+    def ask(self, point: Array, upstream: Array | None, out: Array | None = None) -> Answer:
+        """The gradient is written to `out`, if that is given."""
         wrt = self.problem.space
         if self.codomain is self.audited:
             response = self._run(point, upstream, None)
-            return self._answer(self._value(response), response.gradients, response)
+            if upstream is None:
+                return Answer(
+                    self._value(response), point[:0], point[:0], (), {}, response.mutated, response.operations
+                )
+            return self._answer(self._value(response), response.gradients, response, out)
         second = None if upstream is None else self._givens(wrt, upstream)
         response = self._run(point[: wrt.size], point[wrt.size :], second)
         value = wrt.pack(_if_shaped(response.gradients.get(name), shape) for name, shape in wrt.shapes.items())[0]
         by_output = dict(zip(self.outputs, response.second_upstream_gradients, strict=False))
         upstream_names = list(self.domain.shapes)[len(wrt.shapes) :]
         of_upstreams = dict(zip(upstream_names, map(by_output.get, self.audited.shapes), strict=True))
-        return self._answer(value, {**response.second_gradients, **of_upstreams}, response)
+        return self._answer(value, {**response.second_gradients, **of_upstreams}, response, out)
 
     def _try(self, point: Array, upstream: Array | None) -> tuple[Array, Array]:
         """The value and the gradient. A step may leave the subject's domain, or its dtypes: that gives NaN."""
         try:
             return self.ask(point, upstream)[:2]
         except (SubjectError, Unsupported):
-            return np.full(self.codomain.size, np.nan), np.full(self.domain.size, np.nan)
+            return np.full(self.codomain.size, np.nan), np.full(0 if upstream is None else self.domain.size, np.nan)
 
     def _run(self, point: Array, upstream: Array | None, second: Mapping[str, Given] | None) -> Response:
         problem, setting = self.problem, self.setting
-        moved = problem.space.unpack(problem.space.project(point.copy()))
+        space = problem.space
+        moved = space.unpack(space.project(point.copy()) if space.structures else point)
+        is_own = point.shape == problem.point.shape and point.ctypes.data == problem.point.ctypes.data
         inputs: dict[str, Given | None] = dict.fromkeys(problem.order)
         for name, each in problem.inputs.items():
             dtype = (setting.dtype or each.dtype) if each.is_float else each.dtype
-            values = np.asarray(round_to(moved[name], dtype)) if name in moved else each.values
+            is_rounded = name not in moved or (is_own and dtype == each.dtype)
+            values = each.values if is_rounded else np.asarray(round_to(moved[name], dtype))
             given = Given(values, dtype, setting.layout or each.layout, each.is_complex)
             inputs[name] = inputs[each.same_as] if each.same_as else given
         upstreams = None if upstream is None else list(map(self._givens(self.audited, upstream).get, self.outputs))
@@ -179,6 +192,7 @@ class SubjectFunction(Differentiable):
             {name: own._replace(values=each) for name, each in setting.other_inputs.items() if (own := inputs[name])},
             setting.frozen,
             {name: each.same_as for name, each in problem.inputs.items() if each.same_as},
+            watches_writes=setting.watches_writes or any(each.same_as for each in problem.inputs.values()),
         )
         return self._despite_wrong_shapes(request)
 
@@ -209,7 +223,9 @@ class SubjectFunction(Differentiable):
         value: Array = self.codomain.pack(by_name[name] for name in self.codomain.shapes)[0]
         return value
 
-    def _answer(self, value: Array, gradients: Mapping[str, Array | None], response: Response) -> Answer:
+    def _answer(
+        self, value: Array, gradients: Mapping[str, Array | None], response: Response, out: Array | None
+    ) -> Answer:
         shapes = self.domain.shapes
         usable = {name: _if_shaped(gradients.get(name), shape) for name, shape in shapes.items()}
         misshapen = {
@@ -225,8 +241,14 @@ class SubjectFunction(Differentiable):
             for name in shapes
             if is_stated[name] and usable[name] is None and np.any(response.computed.get(name, True))
         ]
-        gradient = self.domain.project(self.domain.pack(usable.values()))[0]
+        gradient = self.domain.project(
+            self.domain.fill(np.empty(self.domain.size) if out is None else out, usable.values())
+        )
         return Answer(value, gradient, computed, absent, misshapen, response.mutated, response.operations)
+
+
+def _stacked(rows: Sequence[Array]) -> Array:
+    return rows[0][None] if len(rows) == 1 else np.array(rows)
 
 
 def roughness(line: Array) -> Array:

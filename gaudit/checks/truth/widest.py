@@ -76,9 +76,18 @@ def _agrees(narrow: SubjectFunction, wide: SubjectFunction) -> bool:
     return difference <= 2 * length(finite(bends))
 
 
+def _is_plainly_fine(function: SubjectFunction) -> bool:
+    """Four runs that spare the others: most outputs move, and more smoothly than float32 could."""
+    line = np.vstack([function.value, function.line(2.0**-20, 4)])
+    is_smooth = roughness(line) < 2.0**-34 * np.maximum(np.abs(function.value), rms(function.value))
+    return bool(2 * np.count_nonzero(is_smooth & np.diff(line, axis=0).all(0)) > len(function.value))
+
+
 def _measured(function: SubjectFunction) -> Precision:
     """How finely code really computes, whatever dtype it is given."""
     value, given = function.value, PRECISIONS[function.setting.dtype or function.problem.dtype]
+    if given is FLOAT64 and _is_plainly_fine(function):
+        return FLOAT64
     line = function.line(2.0**-6, 2)
     moves, is_finer = (line != value).any(0) & np.isfinite(value), (round_to(line, "float32") != finite(line)).any()
     if not finite(

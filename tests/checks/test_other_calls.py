@@ -111,7 +111,9 @@ def test_a_jax_rule_gets_a_symbolic_zero_for_an_unused_output():
 
 
 @pytest.mark.parametrize("dtype", ["float64", "bfloat16"])
-@pytest.mark.parametrize("graph", ["sum(a * b, -1) / sqrt(sum(a * a, -1) * sum(b * b, -1))", "maximum(a, b)", "a - b", None])
+@pytest.mark.parametrize(
+    "graph", ["sum(a * b, -1) / sqrt(sum(a * a, -1) * sum(b * b, -1))", "maximum(a, b)", "a - b", None]
+)
 def test_aliases_whose_gradients_cancel_or_tie_pass(graph, dtype):
     subject = "torch" if graph else torch_subject(torch.nn.functional.cosine_similarity)
     assert audited(graph, PAIR, subject=subject, dtype=dtype, edges=only("aliases", "frozen")).verdict == "pass"

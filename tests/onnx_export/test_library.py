@@ -59,7 +59,8 @@ def test_the_specs_of_the_library(tmp_path, dtype, share):
         except Exception as error:
             failures[f"{case.id} {case.graph.text}"] = " ".join(str(error).split())[:260]
     assert not failures, "\n".join(map(str, failures.items()))
-    assert len(refused) < len(cases) / 10, refused
+    unforeseen = [message for message in refused if not any(f"'{name}'" in message for name in UNWRITABLE)]
+    assert len(unforeseen) < len(cases) / 25, unforeseen
 
 
 WIDE = np.concatenate([-np.logspace(-12, 1.3, 60), np.logspace(-12, 1.3, 60)])

@@ -20,6 +20,8 @@ from gaudit.records.errors import DeviceFault, LimitExceeded, Refusal, SubjectEr
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 
+# With a repeated index it is not defined which write wins, and frameworks differ.
+_OVERWRITING = ("scatter", "setitem", "index_copy")
 _INVERTING = ("solve", "cholesky", "log_abs_det")
 _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "inconclusive": "had no verdict"}
 
@@ -43,6 +45,8 @@ class Site:
         }
         # With no graph, a constant may be a mask or a setting, and so stays.
         self.floats = {name: each for name, each in self.data.items() if each.is_float and (each.grad or self.graph)}
+        calls = usual.recording and usual.recording.calls
+        self.overwrites = bool(calls and any(call.function in _OVERWRITING for call in calls.calls))
         self.remarks: list[Finding] = []
         self._attempts: dict[tuple[object, ...], Attempt] = {}
 

@@ -84,6 +84,8 @@ class _Group:
                 # They may index the axis, or be lengths along it.
                 each = changes.get(name, each)
                 changes[name] = each._replace(values=np.asarray(np.minimum(each.values, size - (largest < self.size))))
+        if site.overwrites and any(_repeats(each) > _repeats(site.data[name]) for name, each in changes.items()):
+            return Edge(words, untried="refused")
         keys = {}
         if self.restates and site.case.graph:
             keys["graph"] = Source(re.sub(rf"(?<![\w\])])\[{self.size}\]", f"[{size}]", site.case.graph.text))
@@ -112,7 +114,8 @@ class _Group:
         most = max(sum(name == other for other, _ in self.axes) for name, _ in self.axes)
         if growth**most <= GROWTH_OF_A_LARGE_CASE:
             return True
-        return bool(function.widest * growth ** max(most, self._power()) <= ELEMENTS_FOR_A_SIZE)
+        power = most if growth == 2 else max(most, self._power())  # That is measured at twice the size.
+        return bool(function.widest * growth**power <= ELEMENTS_FOR_A_SIZE)
 
     def _power(self) -> float:
         """How the largest tensor that is known grows with this size."""
@@ -150,6 +153,10 @@ def _parts(site: Site, axes: Sequence[Axis]) -> Iterator[Sequence[Axis]]:
         aligned.setdefault(axis - site.data[name].values.ndim, []).append((name, axis))
     guesses = (part for count in range(1, len(axes) if site.graph else 0) for part in combinations(axes, count))
     return (part for part in chain(aligned.values(), guesses) if len(part) < len(axes))
+
+
+def _repeats(each: Input) -> int:
+    return each.values.size - len(np.unique(each.values)) if each.values.dtype.kind == "i" else 0
 
 
 def _resized(site: Site, name: str, shape: Shape) -> Input:

@@ -21,8 +21,6 @@ _BRANCH_POINTS = (1, -1, 1j, complex(0, -1))
 _LARGE = {"float64": 1000.0}  # Enough to overflow exp, and small enough to square. In other dtypes it is 100.
 # So tiny that 1 + x rounds to 1, and a few times the epsilon of the type in which kernels compute.
 _TINY = {"float64": (1e-20, 2**-50), "float32": (1e-10, 2**-21), "bfloat16": (1e-10, 2**-21), "float16": (2**-12,)}
-# With a repeated index it is not defined which write wins, and frameworks differ.
-_OVERWRITING = ("scatter", "setitem", "index_copy")
 
 
 def zeros(site: Site) -> Iterator[Edge]:
@@ -85,8 +83,7 @@ def indices(site: Site) -> Iterator[Edge]:
     integers = {name: each for name, each in site.data.items() if each.values.dtype.kind == "i"}
     limits, recording = dict[str, int](), site.usual.recording
     if recording:
-        overwrites = recording.calls and any(call.function in _OVERWRITING for call in recording.calls.calls)
-        limits = {} if overwrites else index_limits(recording.graph)
+        limits = {} if site.overwrites else index_limits(recording.graph)
         integers = {name: each for name, each in integers.items() if name in limits}
 
     def repeating(words: str, pattern: Callable[[str], Sequence[int]]) -> Edge:

@@ -61,6 +61,14 @@ class Space:
     def ones(self) -> Array:
         return self.vector(np.array([1, 0]) if is_complex(shape) else True for shape in self.shapes.values())
 
+    def whole_numbers(self, marked: Array) -> Array:
+        """Mark both parts of each complex number of which one is marked. Beside an infinite part the other is void."""
+        pairs = [part for name, part in self.slices.items() if is_complex(self.shapes[name])]
+        marked = marked.copy() if pairs else marked
+        for part in pairs:
+            marked[..., part] = np.repeat(marked[..., part][..., ::2] | marked[..., part][..., 1::2], 2, -1)
+        return marked
+
     def conjugate(self, flat: Array) -> Array:
         signs = (np.array([1, -1]) if is_complex(shape) else True for shape in self.shapes.values())
         return np.asarray(flat * self.vector(signs))

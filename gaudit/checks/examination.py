@@ -171,14 +171,19 @@ class Examination:
         self, ledger: Ledger, function: Differentiable, subject: SubjectFunction | None, upstreams: Upstreams
     ) -> tuple[Truth, Runs | None]:
         announce("the backward pass")
-        policy, upstreams = self.policy, upstreams.only_at(np.isfinite(function.value))
+        policy, upstreams = (
+            self.policy,
+            upstreams.only_at(~function.codomain.whole_numbers(~np.isfinite(function.value))),
+        )
         open_ends: list[Ambiguity] = []
         if isinstance(function, SubjectFunction):
             own = _runs_of(function, upstreams) if self.source == "subject" else Runs(function, upstreams)
             gradients, context = own.gradients, Context(own, own.absent)
         else:
             assert isinstance(function, GraphFunction)
-            free_signs = bool(subject and subject.subject.has_forward and self.case.subject and self.case.subject.target)
+            free_signs = bool(
+                subject and subject.subject.has_forward and self.case.subject and self.case.subject.target
+            )
             for each in (open_ends := ambiguities(function, policy.precision, free_signs=free_signs)):
                 upstreams = each.upstreams_around(upstreams)
             function.differentiate(upstreams.rows[-1])

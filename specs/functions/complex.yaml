@@ -1,6 +1,5 @@
 # Complex numbers: the functions that make them and take them apart, and the complex forms of the others.
 dtype: complex128
-order: 2
 cases:
   - {name: complex, dtype: float64, inputs: {a: {shape: [2, 3]}, b: {shape: [3]}}, graph: "complex(a, b) ** 2"}
   - {name: polar, dtype: float64, inputs: {r: {shape: [2, 3], range: [0.3, 3]}, t: {shape: [3]}}, graph: "polar(r, t)"}

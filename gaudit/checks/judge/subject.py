@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
+from gaudit.build.space import Space
 from gaudit.checks.comparison import finite, length, rms
 from gaudit.checks.explain import failures
 from gaudit.checks.explain.diagnosis import is_all_but_zero
@@ -26,7 +27,11 @@ def judge_outputs(trial: Trial, policy: Policy) -> dict[str, Judgement]:
     policy = policy._replace(share=SHARES_FOR_AN_OUTPUT * policy.share)
     for name, part in function.codomain.slices.items():
         tensor = Tensor(trial, "values", part, policy)
-        gaps = {Rule.NON_FINITE_OUTPUT: ~np.isfinite(tensor.true), Rule.BEYOND_RANGE: _overflows(tensor.true, policy)}
+        whole = Space({name: function.codomain.shapes[name]}).whole_numbers
+        gaps = {
+            Rule.NON_FINITE_OUTPUT: whole(~np.isfinite(tensor.true)),
+            Rule.BEYOND_RANGE: whole(_overflows(tensor.true, policy)),
+        }
         if found := trial.truth.ambiguities:
             gaps[Rule.NOT_UNIQUE] = np.logical_or.reduce([each.values[part] for each in found])
         judgements[name] = judge(tensor, np.array(True), gaps)
@@ -38,11 +43,13 @@ def judge_gradient(
 ) -> Judgement:
     truth = trial.truth
     tensor = Tensor(trial, "gradients", truth.function.domain.slices[name], policy, fineness=fineness)
-    judged, gaps = truth.judged[tensor.part], {**gaps, Rule.BEYOND_RANGE: _overflows(tensor.true, policy)}
+    whole = Space({name: truth.function.domain.shapes[name]}).whole_numbers
+    judged, gaps = truth.judged[tensor.part], {**gaps, Rule.BEYOND_RANGE: whole(_overflows(tensor.true, policy))}
     if (is_broken := ~np.isfinite(tensor.actual)).any():
         for gap in truth.gaps:  # Where the truth is at fault no value is known, but NaN is not it.
             judged = judged | (is_broken & gap.components[tensor.part] & (gap.rule is Rule.FAULTY_TRUTH))
         if (is_lost := ~np.isfinite(truth.function.value) | _overflows(truth.function.value, policy)).any():
+            is_lost = truth.function.codomain.whole_numbers(is_lost)
             gaps[Rule.NON_FINITE_OUTPUT] = is_broken & truth.function.sources_of_outputs(is_lost)[tensor.part]
     return judge(tensor, judged, gaps)
 

@@ -88,7 +88,7 @@ def establish(
 
 
 def _behind_non_finite_outputs(function: Differentiable, is_useless: Array) -> Gap:
-    components = is_useless & function.sources_of_outputs(~np.isfinite(function.value))
+    components = is_useless & function.sources_of_outputs(function.codomain.whole_numbers(~np.isfinite(function.value)))
     if not isinstance(function, GraphFunction):
         return Gap(Rule.NON_FINITE_OUTPUT, components, "the output is not finite")
     birth = origins.birth_of_output(function)

@@ -22,20 +22,16 @@ _ROUNDING_OF_A_GAP = 2.0**-47  # Of the largest value. A smaller gap is all roun
 Open: TypeAlias = Literal["signs", "basis", "eigenvalues", "singular values", "rank"]
 
 
-def sign_weights(size: int) -> Array:
-    """The sign of a vector is such that its product with these is positive. No vector of a pattern makes that 0."""
-    return np.exp(np.sin(np.arange(1.0, size + 1)))
-
-
 def _signs_of(columns: Array) -> Array:
-    return np.where(sign_weights(columns.shape[-2]) @ columns < 0, -1.0, 1.0)[..., None, :]
+    """Those that give each column a positive product with sin(1), sin(2) and so on, which no pattern makes 0."""
+    return np.where(np.sin(np.arange(1, columns.shape[-2] + 1)) @ columns < 0, -1.0, 1.0)[..., None, :]
 
 
 def _of_finite(routine: Callable[..., Array]) -> Callable[..., Array]:
     """Give NaN for each matrix that is not finite, where LAPACK would refuse the whole stack."""
 
     def kernel(a: Array, *more: Array, **_: Any) -> Array:
-        finite = np.isfinite(a).all((-2, -1))
+        finite = np.asarray(np.isfinite(a).all((-2, -1)))
         result = routine(np.where(finite[..., None, None], a, 0.0), *more)
         return np.where(finite.reshape(finite.shape + (1,) * (result.ndim - finite.ndim)), result, np.nan)
 
@@ -60,7 +56,7 @@ def _pairwise(values: Tensor, sign: int, lenient: bool) -> Tensor:
 
 def _eigenvectors(a: Array) -> Array:
     vectors: Array = np.linalg.eigh(a / 2 + a.mT / 2).eigenvectors
-    return vectors * _signs_of(vectors)
+    return np.asarray(vectors * _signs_of(vectors))
 
 
 def _eigenvalues_rule(g: Tensor, y: Tensor, a: Tensor) -> Tensor:
@@ -75,7 +71,7 @@ def _eigenvectors_rule(g: Tensor, y: Tensor, a: Tensor, lenient: bool) -> Tensor
 
 def _singular_vectors(a: Array) -> Array:
     left, _, right = np.linalg.svd(a, full_matrices=False)
-    return np.concatenate([left, right.mT], -2) * _signs_of(left if a.shape[-2] <= a.shape[-1] else right.mT)
+    return np.asarray(np.concatenate([left, right.mT], -2) * _signs_of(left))
 
 
 def _halves(stacked: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
@@ -83,7 +79,7 @@ def _halves(stacked: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def singular_vectors(a: Tensor, *, lenient: bool) -> tuple[Tensor, Tensor]:
-    """The left and the right ones, as columns. The smaller matrix decides the signs, or if they are alike the left."""
+    """The left and the right ones, as columns. The left ones decide the signs."""
     return _halves(_stacked_vectors(a, lenient=lenient), a)
 
 
@@ -161,7 +157,9 @@ exponential = _factoring("matrix_exp", _exponential, _exponential_rule)
 log_abs_det = _factoring("log_abs_det", lambda a: np.linalg.slogdet(a).logabsdet, _log_abs_det_rule)
 sign_of_det = Primitive("sign_of_det", Role.CHOOSES, _of_finite(lambda a: np.linalg.slogdet(a).sign))
 # Columns that complete orthonormal ones to a square.
-complement = Primitive("complement", Role.FREEZES, _of_finite(lambda q: np.linalg.qr(q, "complete").Q[..., q.shape[-1] :]))
+complement = Primitive(
+    "complement", Role.FREEZES, _of_finite(lambda q: np.linalg.qr(q, "complete").Q[..., q.shape[-1] :])
+)
 
 # leaves_open(x, what=) is x. It shows the checks where another implementation may rightly differ.
 leaves_open = Primitive("leaves_open", Role.MOVES, lambda x, what: x, [lambda g, y, x, what: g], elementwise=True)

@@ -13,13 +13,14 @@ from gaudit.checks.policy import ILL_CONDITIONED, POLES_TRIED
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Graph
-from gaudit.engine.graph import Role
+from gaudit.engine.decompositions import exponential
 from gaudit.records.case import Edges
 from gaudit.records.dtypes import Precision
 from gaudit.records.errors import DeviceFault, LimitExceeded, Refusal, SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 
+_INVERTING = ("solve", "cholesky", "log_abs_det")
 _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "inconclusive": "had no verdict"}
 
 
@@ -58,6 +59,8 @@ class Site:
         recording = record(problem) if self.graph else None
         if recording and _is_ill_conditioned(recording.graph, self.usual.policy.precision):
             raise Refusal("a matrix is singular to within rounding")
+        if recording and _overflows_in_a_matrix(recording.graph, self.usual.policy.precision):
+            raise Refusal("the exponential of a matrix overflows")
         return Examination(problem, recording, self.usual.parties, self.truth, edge.upstream_layout)
 
     def attempt(self, edge: Edge) -> Attempt:
@@ -128,11 +131,15 @@ def _differs(new: Input, old: Input) -> bool:
 def _is_ill_conditioned(graph: Graph, precision: Precision) -> bool:
     """Whether a matrix that must be inverted is singular to within rounding, so that no answer would be wrong."""
     inverted = (
-        graph.values[args[0]]
-        for primitive, args, _, _ in graph.nodes
-        if primitive and primitive.role is Role.FACTORS and primitive.name not in ("det", "matrix_exp")
+        graph.values[args[0]] for primitive, args, _, _ in graph.nodes if primitive and primitive.name in _INVERTING
     )
     limit = ILL_CONDITIONED / precision.roundoff
     return any(
         matrix.size and not (np.isfinite(matrix).all() and np.linalg.cond(matrix).max() < limit) for matrix in inverted
     )
+
+
+def _overflows_in_a_matrix(graph: Graph, precision: Precision) -> bool:
+    """Kernels square a matrix to get its exponential, so that one infinite element spoils all the others."""
+    results = (graph.values[at] for at, node in enumerate(graph.nodes) if node.primitive is exponential)
+    return any(not (np.abs(result) <= precision.largest).all() for result in results)

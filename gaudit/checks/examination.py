@@ -23,6 +23,7 @@ from gaudit.checks.stated.expectations import check_expectations
 from gaudit.checks.stated.same_as import SameAs
 from gaudit.checks.stated.thread_counts import check_threads
 from gaudit.checks.truth.ambiguity import Ambiguity, ambiguities
+from gaudit.checks.truth.branch_cuts import on_branch_cuts
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.establish import establish
 from gaudit.checks.truth.graph_function import GraphFunction
@@ -186,7 +187,9 @@ class Examination:
             gradients, context = own.gradients, Context(own, own.absent)
         else:
             assert isinstance(function, GraphFunction)
-            for each in (open_ends := ambiguities(function, policy.precision, self._nodes_of_a_kernel())):
+            open_ends = ambiguities(function, policy.precision, self._nodes_of_a_kernel())
+            open_ends += on_branch_cuts(function) if subject else ()
+            for each in open_ends:
                 upstreams = each.upstreams_around(upstreams)
             function.differentiate(upstreams.rows[-1])
             own, gradients, context = None, function.gradients(upstreams.rows), Context(None, function.absent)

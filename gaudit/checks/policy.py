@@ -17,7 +17,8 @@ class Rule(Enum):
     JUMP = "sets aside", "The output jumps there, so it has no derivative."
     NOT_UNIQUE = (
         "sets aside",
-        "A decomposition leaves the output open, as at equal eigenvalues, or without a derivative.",
+        "A decomposition leaves the output open, as at equal eigenvalues, or without a derivative. "
+        "So does a computed value on a branch cut.",
     )
     POLE = "sets aside", "At an edge, the slope is not bounded there, so no finite gradient is right."
     FAULTY_TRUTH = "sets aside", "The gradient of the graph or reference is itself not finite there."

@@ -108,13 +108,48 @@ def test_a_loss_follows_complex_code():
     assert audited(**keys, graph="exp(z)", subject="torch").verdict == "pass"
 
 
-@pytest.mark.parametrize("subject", ["torch", pytest.param("jax", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("subject", ["torch", "jax"])
 def test_forward_mode_second_order_and_layouts(subject):
     inputs = {"z": {"shape": [2, 2], "layout": "transposed"}, "x": {"shape": [2], "dtype": "float32"}}
-    keys = {"dtype": "complex64", "modes": ["forward"], "order": 2}
+    keys = {"dtype": "complex64", "modes": ["forward", "vmap"], "order": 2}
     result = audited(inputs=inputs, graph="z * z * x, abs(z)", subject=subject, **keys)
     assert result.verdict == "pass"
     assert {"subject:forward", "subject:order-2"} <= {check.kind for check in result.checks}
+
+
+@pytest.mark.parametrize(
+    ("graph", "code", "verdict"),
+    [
+        ("log(-z)", lambda z: (0 - z).log(), "pass"),
+        ("log(-z)", lambda z: z.log(), "fail"),
+        ("log(z)", lambda z: torch.where(z.imag == 0, z.log().conj(), z.log()), "fail"),
+    ],
+)
+def test_either_side_of_a_cut_is_right_only_for_a_computed_value(graph, code, verdict):
+    result = audited(inputs={"z": [2 + 0j, -3 + 0j, 1 - 1j]}, graph=graph, subject=SubjectSpec("torch", code))
+    assert result.verdict == verdict
+
+
+def test_a_number_that_overflows_in_one_part_is_lost_whole():
+    result = audited(inputs={"z": [100 + 0j, 1 - 1j]}, graph="expm1(z)", subject="torch", dtype="complex64")
+    assert result.verdict == "pass"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        (lambda a, b: a * b, None),
+        (lambda a, b: (a if a.shape[-1] <= 64 else a.detach()) * b, "a [2, 65]"),
+        (lambda a, b: a.as_strided(a.shape, (a.shape[1], 1)) * b, "transposed"),
+    ],
+)
+def test_edges_keep_to_the_axes_that_the_user_knows(code, words):
+    inputs = {"a": {"shape": [2, 3]}, "b": {"shape": [2, 3]}}
+    result = audited(inputs=inputs, graph="a * b", dtype="complex64", subject=SubjectSpec("torch", code), edges=True)
+    assert result.verdict == ("fail" if words else "pass")
+    assert not words or any(words in each.edge for each in result.findings if each.edge)
 
 
 def written(tmp_path, text):
@@ -216,7 +251,7 @@ class Spectral(torch.nn.Module):
         return torch.fft.irfft(Rotate.apply(torch.fft.rfft(self.linear(x)), self.turn, self.is_right))
 
 
-@pytest.mark.parametrize("keys", [{}, {"dtype": "float64"}])
+@pytest.mark.parametrize("keys", [{}, pytest.param({"dtype": "float64"}, marks=pytest.mark.slow)])
 def test_a_module_with_complex_parameters(keys):
     torch.manual_seed(0)
     right, wrong, x = Spectral(True), Spectral(False), torch.randn(3, 6)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gaudit.records.case import Structure
 from gaudit.records.dtypes import Array, Shape
-from gaudit.records.pairs import is_complex, natural
+from gaudit.records.pairs import in_both_parts, is_complex, natural
 
 CHUNK = 1 << 15
 _FEW, _MANY = 2**14, 2**20  # Components of a small tensor, and of a large model.
@@ -38,6 +38,7 @@ class Space:
         ends = [0, *accumulate(self.sizes.values())]
         self.slices = {name: slice(*limits) for name, limits in zip(shapes, pairwise(ends), strict=True)}
         self.size = ends[-1]
+        self.complex_parts = [part for name, part in self.slices.items() if is_complex(shapes[name])]
 
     def pack(self, tensors: Iterable[Array | bool | None], batch: int = 1, dtype: type = float) -> Array:
         """Join tensors, in order and with or without a batch axis, into shape (batch, size). None is zeros."""
@@ -62,6 +63,12 @@ class Space:
 
     def ones(self) -> Array:
         return self.vector(np.array([1, 0]) if is_complex(shape) else True for shape in self.shapes.values())
+
+    def whole_numbers(self, marked: Array) -> Array:
+        marked = marked.copy() if self.complex_parts else marked
+        for part in self.complex_parts:
+            marked[..., part] = in_both_parts(marked[..., part])
+        return marked
 
     def conjugate(self, flat: Array) -> Array:
         signs = (np.array([1, -1]) if is_complex(shape) else True for shape in self.shapes.values())

@@ -47,3 +47,8 @@ def natural(values: Array, shape: Shape) -> Array:
 
 def kind_in_words(shape: Shape) -> str:
     return "complex" if is_complex(shape) else "real"
+
+
+def in_both_parts(marked: Array) -> Array:
+    """Mark both parts of each number in flat pairs of which one is marked. Beside an infinite part the other is void."""
+    return np.repeat(marked[..., ::2] | marked[..., 1::2], 2, -1)

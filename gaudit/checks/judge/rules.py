@@ -13,6 +13,7 @@ from gaudit.checks.measure.rounding import Kind, Results, Scatter, Trial, length
 from gaudit.checks.measure.sample import Picked, pick
 from gaudit.checks.policy import Policy, Rule
 from gaudit.records.dtypes import FLOAT64, Array
+from gaudit.records.pairs import in_both_parts
 
 
 class Tensor(NamedTuple):
@@ -41,6 +42,14 @@ class Tensor(NamedTuple):
     def size(self) -> int:
         return int(self.part.stop - self.part.start)
 
+    @property
+    def is_complex(self) -> bool:
+        function = self.trial.truth.function
+        return self.part in (function.codomain if self.kind == "values" else function.domain).complex_parts
+
+    def whole_numbers(self, marked: Array) -> Array:
+        return in_both_parts(marked) if self.is_complex else marked
+
     def among_picked(self, mask: Array) -> Array:
         """Cut a mask of all of its components down to those that the trial holds."""
         columns = self.picked.columns
@@ -48,6 +57,8 @@ class Tensor(NamedTuple):
 
     def pick(self, judged: Array) -> Picked:
         """Choose the components that are to stand for it. The others are within the bounds of `beside_larger`."""
+        if self.is_complex:  # The two parts of a number must stay side by side.
+            return Picked.whole(self.part)
         actual, true = (getattr(each, self.kind)[0] for each in (self.trial.all_actual, self.trial.all_true))
         shares, policy = limits.SHARES_FOR_A_COMPONENT, self.policy
 

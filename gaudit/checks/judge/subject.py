@@ -69,7 +69,8 @@ def _for_outputs(policy: Policy) -> Policy:
 
 def judge_outputs(trial: Trial, policy: Policy) -> dict[str, Judgement]:
     def judge_one(tensor: Tensor) -> Judgement:
-        gaps = {Rule.NON_FINITE_OUTPUT: ~np.isfinite(tensor.true), Rule.BEYOND_RANGE: _is_beyond_range(tensor)}
+        is_lost = tensor.whole_numbers(~np.isfinite(tensor.true))
+        gaps = {Rule.NON_FINITE_OUTPUT: is_lost, Rule.BEYOND_RANGE: _is_beyond_range(tensor)}
         if found := trial.truth.ambiguities:
             gaps[Rule.NOT_UNIQUE] = np.logical_or.reduce([each.values[tensor.picked.columns] for each in found])
         return judge(tensor, np.array(True), gaps)
@@ -90,6 +91,7 @@ def judge_gradient(
             for gap in truth.gaps:  # Where the truth is at fault no value is known, but NaN is not it.
                 judged = judged | (is_broken & gap.components[columns] & (gap.rule is Rule.FAULTY_TRUTH))
             if (is_lost := ~np.isfinite(truth.function.value) | _overflows(truth.function.value, policy)).any():
+                is_lost = truth.function.codomain.whole_numbers(is_lost)
                 own[Rule.NON_FINITE_OUTPUT] = is_broken & truth.function.sources_of_outputs(is_lost)[columns]
         return judge(tensor, judged, own)
 
@@ -97,7 +99,7 @@ def judge_gradient(
 
 
 def _is_beyond_range(tensor: Tensor) -> Array:
-    return _overflows(tensor.true / tensor.picked.weights, tensor.policy)
+    return tensor.whole_numbers(_overflows(tensor.true / tensor.picked.weights, tensor.policy))
 
 
 def _overflows(true: Array, policy: Policy) -> Array:

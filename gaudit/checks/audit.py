@@ -140,7 +140,7 @@ def _check_model(ledger: Ledger, truth: Truth) -> tuple[tuple[Depth, ...], dict[
 
 def _warn_of_an_idle_device(ledger: Ledger, case: Case) -> None:
     """A pass under `--device cuda` must not be taken for a pass on that device."""
-    if case.device not in (None, "cpu") and (not case.subject or case.subject.kind in ("formula", "onnx", "numpy")):
+    if case.device not in (None, "cpu") and not (case.subject and case.subject.can.takes_device):
         message = f"this ran on the CPU, not on {case.device}"
         hint = "a device needs a torch, jax or command subject, such as --subject torch"
         ledger.note(Finding("device-ignored", "warning", message, hint=hint))
@@ -151,7 +151,7 @@ def _located(case: Case, finding: Finding) -> Finding:
     subject = case.subject
     if finding.location or finding.node or finding.severity != "error" or not subject:
         return finding
-    if case.loss and subject.kind in ("formula", "onnx") and finding.code == "mismatch":
+    if case.loss and not subject.can.has_forward and finding.code == "mismatch":
         finding = finding._replace(hint="with a 'loss', the rule must give the gradient of the loss, not of the graph")
     formula = subject.formulas.get(finding.input or "")
     return finding._replace(location=formula.locate(1, 0) if formula else subject.location)
@@ -160,14 +160,14 @@ def _located(case: Case, finding: Finding) -> Finding:
 def _audit_refusal(case: Case) -> CaseResult:
     """`expect.error`: whatever is under audit must refuse the inputs, and in these words."""
     expected, subject = case.expect.error or "", case.subject
-    is_own_code = bool(subject and subject.target and subject.kind != "onnx")
+    is_own_code = bool(subject and subject.names_a_function)
     try:
         _audit(case._replace(graph=None, reference=None, same_as=None) if is_own_code else case)
         message = f"the inputs were accepted, and an error with '{expected}' is expected"
     except Refusal as error:
         if expected.casefold() not in error.message.casefold():
             message = f"the error does not hold '{expected}': {error.message}"
-        elif subject and subject.kind not in ("formula", "onnx") and not isinstance(error, SubjectError):
+        elif subject and subject.can.has_forward and not isinstance(error, SubjectError):
             raise Unsupported("the graph refuses these inputs before the subject sees them") from None
         else:
             return CaseResult.of(case, "pass", checks=(Check("expect", "pass"),))

@@ -39,7 +39,7 @@ def flow(case: Case) -> Flow:
     """Follow the case's upstream. Without one, follow 1 from a scalar, and else a random one, as ones may cancel."""
     if not (case.graph or case.onnx):
         return _flow_by_layer(case)
-    has_parameters = case.subject and case.subject.kind == "torch" and case.subject.target
+    has_parameters = case.subject and case.subject.can.has_parameters and case.subject.target
     with working_on(case), prepared(case if has_parameters else case._replace(subject=None)) as (problem, recording, _):
         assert recording
         function = GraphFunction.of(problem, recording)

@@ -116,7 +116,7 @@ def _against_its_export(case: Case, module: Subject, parameters: Mapping[str, Ar
 
 def _check_combination(case: Case) -> None:
     subject = case.subject
-    if case.onnx and subject and subject.kind in ("torch", "jax") and not subject.target:
+    if case.onnx and subject and subject.needs_graph:
         raise Unsupported(f"the {subject.kind} subject runs a graph, and this case is an ONNX model")
 
 
@@ -139,15 +139,13 @@ def _opens_last(case: Case) -> bool:
     subject = case.subject
     if subject is None:
         return False
-    if case.graph or case.onnx:
-        return subject.kind == "command" or not subject.runs_users_code
-    return subject.kind in ("formula", "onnx")
+    return not subject.can.has_forward or (subject.runs_graph and bool(case.graph or case.onnx))
 
 
 def _calls_to_run(problem: Problem, recording: Recording) -> CallList | None:
     """A framework runs the loss as well. A program does not, since it may have no more than one kernel."""
     case = problem.case
-    if not (case.loss and case.graph and case.subject and case.subject.kind == "command"):
+    if not (case.loss and case.graph and case.subject and case.subject.runs_graph and case.subject.stands_alone):
         return recording.calls
     inputs = {name: problem.inputs.get(name) for name in problem.order}
     return record(Problem(case._replace(loss=None), problem.dtype, inputs)).calls
@@ -183,7 +181,7 @@ def _followed_by_loss(
     problem: Problem, outputs: Mapping[str, Tensor], spec: SubjectSpec | None, party: Subject | None
 ) -> Subject | None:
     """Put the loss after the user's code. Other subjects have it in the graph that they run or differentiate."""
-    if not (problem.case.loss and party and spec and spec.runs_users_code):
+    if not (problem.case.loss and party and spec and spec.stands_alone):
         return party
     from gaudit.subjects.with_loss import WithLoss
 

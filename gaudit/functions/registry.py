@@ -107,6 +107,15 @@ class Function:
         known = {alias: name for alias, name in _UNIVERSAL_ALIASES.items() if name in parameters}
         return {**for_first, **known, **self.aliases, **own}
 
+    def defaults_among(self, arguments: Mapping[str, Any]) -> list[str]:
+        """The names of the arguments that have their default values."""
+        parameters = self.signature.parameters
+        return [name for name, value in arguments.items() if _as_list(value) == _as_list(parameters[name].default)]
+
+
+def _as_list(value: Any) -> Any:
+    return list(value) if type(value) is tuple else value
+
 
 def function(
     *samples: Sample,

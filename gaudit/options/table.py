@@ -56,11 +56,11 @@ AUDITING = [
     Option(
         "subject",
         "--subject",
-        "Audit torch's or jax's own operators, or command:PROGRAM, on each case's graph.",
+        "Run each case's graph on torch, jax, framework:FILE.py or command:PROGRAM, and audit that.",
         "S",
         values.subject,
         values.subject_text,
-        offers=("torch", "jax", "command:"),
+        offers=("torch", "jax", "framework:", "command:"),
     ),
     Option(
         "compute",

@@ -134,19 +134,26 @@ def pair_text(pair: str | tuple[Any, Any]) -> str:
 
 
 def subject(given: object) -> "SubjectSpec":
-    """Read `torch`, `jax` or `command:PROGRAM`, where the program may have arguments, quoted as in a shell."""
+    """Read `torch`, `jax`, `framework:FILE.py` or `command:PROGRAM`, whose arguments are quoted as in a shell."""
     from gaudit.records.case import SubjectSpec
 
     match text(given).partition(":"):
         case ("torch" | "jax" as framework, "", ""):
             return SubjectSpec(framework, from_option=True)
+        case ("framework", _, file) if file.strip():
+            if not os.path.isfile(expanded := os.path.expanduser(file.strip())):
+                raise ValueError(f"there is no file '{file}'")
+            if not expanded.endswith(".py"):
+                raise ValueError(f"'{file}' is not a .py file")
+            return SubjectSpec("framework", file=expanded, from_option=True)
         case ("command", _, program) if program.strip():
             return SubjectSpec("command", command=_command(program), from_option=True)
-    raise ValueError(f"the subject '{given}' is not torch, jax or command:PROGRAM")
+    raise ValueError(f"the subject '{given}' is not torch, jax, framework:FILE.py or command:PROGRAM")
 
 
 def subject_text(spec: "SubjectSpec") -> str:
-    return f"command:{shlex.join(spec.command)}" if spec.command else spec.kind
+    detail = spec.file or shlex.join(spec.command)
+    return f"{spec.kind}:{detail}" if detail else spec.kind
 
 
 def _command(program: str) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from gaudit.records.dtypes import Array, Shape
 from gaudit.records.errors import Location
 from gaudit.records.findings import Finding
+from gaudit.records.kinds import KINDS, Abilities, SubjectKind
 
 
 class Strides(tuple[int, ...]):
@@ -18,7 +19,6 @@ class Strides(tuple[int, ...]):
 
 Layout: TypeAlias = Literal["contiguous", "transposed", "channels-last", "strided", "broadcast"] | Strides
 Structure: TypeAlias = Literal["symmetric", "positive-definite", "lower", "upper"]
-SubjectKind: TypeAlias = Literal["torch", "jax", "numpy", "formula", "onnx", "command"]
 Mode: TypeAlias = Literal["eager", "compiled", "forward"]
 OutputKey: TypeAlias = str | int  # An output's name or position.
 
@@ -80,14 +80,37 @@ class SubjectSpec(NamedTuple):
     target: str | Callable[..., Any] | None = None  # `FILE.py:NAME`, `module:NAME`, an ONNX file, or a live function.
     command: tuple[str, ...] = ()
     formulas: Mapping[str, Source] = {}
-    folder: Path = Path()  # Where relative paths in `target` and `command` start.
+    folder: Path = Path()  # Where relative paths in `target`, `command` and `file` start.
     state: Any = None  # Of a live PyTorch function: the modules and parameters that it was seen to read.
     from_option: bool = False  # Named by `--subject`, not by the spec.
     location: Location | None = None
+    file: str | None = None  # The one that describes a `framework`.
+
+    @property
+    def can(self) -> Abilities:
+        return KINDS[self.kind]
+
+    @property
+    def names_a_function(self) -> bool:
+        return self.can.has_forward and self.target is not None
 
     @property
     def runs_users_code(self) -> bool:
-        return self.kind == "command" or (self.kind != "onnx" and self.target is not None)
+        return self.can.is_users_code or self.names_a_function
+
+    @property
+    def runs_graph(self) -> bool:
+        """Whether it is given the case's graph, if there is one."""
+        return self.can.runs_graph and self.target is None
+
+    @property
+    def needs_graph(self) -> bool:
+        return self.can.needs_graph and self.target is None
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it has a forward pass of its own, so that the case needs no graph."""
+        return self.can.has_forward and not self.needs_graph
 
 
 class DtypeArgument(NamedTuple):

@@ -50,6 +50,8 @@ def _named_by(case: Case) -> Iterator[Path]:
 
 def _code_of(party: SubjectSpec) -> Iterator[Path]:
     yield from (party.folder / word for word in party.command)
+    if party.file:
+        yield party.folder / party.file
     if isinstance(party.target, str):
         yield party.folder / party.target.rpartition(":")[0]
 
@@ -59,7 +61,7 @@ def _models_of(case: Case) -> Iterator[Path]:
         yield case.onnx
     if isinstance(case.same_as, Path):
         yield case.same_as
-    if case.subject and case.subject.kind == "onnx":
+    if case.subject and case.subject.can.names_a_model:
         yield case.subject.folder / str(case.subject.target)
 
 

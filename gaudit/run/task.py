@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from gaudit.records.case import Case
 from gaudit.records.errors import GauditError, LimitExceeded, Location
 from gaudit.records.findings import Finding
+from gaudit.records.kinds import KINDS, SubjectKind
 from gaudit.records.results import CaseResult
-from gaudit.spec.subjects import FRAMEWORKS
 
 SECONDS_PER_CHUNK = 1.0  # Once a chunk has taken this long, its other cases are handed back.
 
@@ -39,16 +39,15 @@ class Runner(Protocol):
         """Stop for good. Any thread may call this, at any time."""
 
 
-def foreign_kinds(case: Case) -> set[str]:
+def foreign_kinds(case: Case) -> set[SubjectKind]:
     """The kinds of code other than gaudit's own that the case would run, and that could take a process down."""
     subjects = () if case.skip else filter(None, (case.subject, case.reference))
-    kinds: set[str] = {subject.kind for subject in subjects if case.allow_code or not subject.runs_users_code}
-    return kinds - {"formula", "onnx"}
+    return {each.kind for each in subjects if each.can.has_forward and (case.allow_code or not each.runs_users_code)}
 
 
 def frameworks_of(case: Case) -> set[str]:
     """The frameworks that the case would import, which takes seconds."""
-    return foreign_kinds(case).intersection(FRAMEWORKS)
+    return {kind for kind in foreign_kinds(case) if KINDS[kind].library}
 
 
 def attempt(task: Task, case: Case) -> Outcome:

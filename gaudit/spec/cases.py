@@ -11,7 +11,6 @@ from gaudit.spec import keys, values
 from gaudit.spec.case_keys import CASE_KEYS, CLAIMS
 from gaudit.spec.nodes import Node, quote
 from gaudit.spec.overrides import apply_options
-from gaudit.spec.subjects import FRAMEWORKS
 from gaudit.spec.sweeps import Point, Sweep, Varying, combine, read_sweep
 
 _DEFINITIONS = ("graph", "onnx", "reference")  # The ways to say what is computed. A case has at most one.
@@ -123,13 +122,13 @@ def _check_what_is_audited(fields: Mapping[str, Any], node: Node, options: Optio
         raise GauditError(message, fields["places"].get(definitions[1]), "keep one; 'same_as' takes a second graph")
     subject = fields.get("subject")
     if subject is None:
-        if not definitions and not (options.subject and options.subject.runs_users_code):
+        if not definitions and not (options.subject and options.subject.stands_alone):
             raise node.error("the case has nothing to audit", "add 'graph', 'onnx', 'reference' or 'subject'")
-    elif subject.kind in FRAMEWORKS and subject.target is None and "graph" not in fields:
+    elif subject.needs_graph and "graph" not in fields:
         message = f"the subject '{subject.kind}' runs the case's graph, but there is none"
         hint = f"add 'graph', or name a function: {{{subject.kind}: FILE.py:NAME}}"
-        raise GauditError(message, subject.location, hint)
-    elif not definitions and not subject.runs_users_code:
+        raise GauditError(message, subject.location, hint if subject.can.library else "add 'graph'")
+    elif not definitions and not subject.can.has_forward:
         message = f"the '{subject.kind}' subject states only a backward pass, and the case has no forward one"
         raise GauditError(message, subject.location, "add 'graph' or 'onnx'")
 
@@ -137,15 +136,15 @@ def _check_what_is_audited(fields: Mapping[str, Any], node: Node, options: Optio
 def _check_keys_are_used(own: list[str], fields: Mapping[str, Any], options: Options) -> None:
     """Refuse a key of the case itself that nothing would read. A default may be meant for other cases."""
     runners = [runner for runner in (fields.get("subject"), options.subject) if runner]
-    takes_arguments = "reference" in fields or any(runner.runs_users_code for runner in runners)
-    has_framework = bool(options.subject) or any(runner.kind in FRAMEWORKS for runner in runners)
+    takes_arguments = "reference" in fields or any(runner.stands_alone for runner in runners)
+    has_modes = bool(options.subject) or any(runner.can.has_modes for runner in runners)
     needs = {
         "dims": ("onnx" in fields, "an 'onnx' model"),
         "wide": ("onnx" in fields, "an 'onnx' model"),
         "args": (takes_arguments or bool(runners), "a 'subject' or 'reference'"),
         "init": (takes_arguments, "a 'subject' or 'reference' that is a module"),
-        "modes": (has_framework, "a torch or jax 'subject'"),
-        "device": (has_framework or takes_arguments or fields.get("device") == "cpu", "a torch or jax 'subject'"),
+        "modes": (has_modes, "a torch or jax 'subject'"),
+        "device": (has_modes or takes_arguments or fields.get("device") == "cpu", "a torch or jax 'subject'"),
     }
     for name in own:
         is_used, needed = needs.get(name, (True, ""))

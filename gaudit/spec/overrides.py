@@ -8,7 +8,6 @@ from typing import Any
 from gaudit.records.case import SubjectSpec, TensorSpec, Tolerance
 from gaudit.records.errors import GauditError, did_you_mean
 from gaudit.records.options import Options
-from gaudit.spec.subjects import FRAMEWORKS
 from gaudit.spec.sweeps import transform
 
 
@@ -58,7 +57,7 @@ def _replace_inputs(
 def _may_take(fields: Mapping[str, Any], name: str) -> bool:
     """Whether an input that the spec does not list can mean something: to a model, a module or the graph."""
     subject = fields.get("subject")
-    if "onnx" in fields or "reference" in fields or (subject and subject.kind == "torch" and subject.target):
+    if "onnx" in fields or "reference" in fields or (subject and subject.can.has_parameters and subject.target):
         return True
     return name in re.findall(r"\w+", getattr(fields.get("graph"), "text", ""))
 
@@ -69,10 +68,9 @@ def _replace_subject(fields: dict[str, Any], subject: SubjectSpec) -> None:
     if is_different:
         for name in ("xfail", "args", "init", "allow", "compute"):  # These were written about the other one.
             fields.pop(name, None)
-    if subject.kind not in FRAMEWORKS:
+    if not subject.can.has_modes:
         fields.pop("modes", None)
-    runs_graph = subject.kind in FRAMEWORKS and subject.target is None
-    if "graph" not in fields and (is_different or runs_graph):
+    if "graph" not in fields and (is_different or subject.needs_graph):
         reason = f"--subject {subject.kind} needs a graph, and this case has none"
         fields["skip"] = transform(fields.get("skip"), lambda own: own or reason)
     fields["subject"] = subject
@@ -80,4 +78,4 @@ def _replace_subject(fields: dict[str, Any], subject: SubjectSpec) -> None:
 
 
 def _what_runs(subject: SubjectSpec) -> tuple[object, ...]:
-    return subject.kind, subject.target, subject.command
+    return subject.kind, subject.target, subject.command, subject.file and (subject.folder / subject.file).resolve()

@@ -4,12 +4,13 @@ import shlex
 from typing import Any
 
 from gaudit.records.case import DtypeArgument, SubjectSpec
+from gaudit.records.kinds import KINDS
 from gaudit.spec import keys, values
 from gaudit.spec.keys import Key, any_of, list_of, mapping_of, object_of
 from gaudit.spec.nodes import Node, quote
 from gaudit.spec.sweeps import Variables, combine, fixed, swept
 
-FRAMEWORKS = ("torch", "jax")
+_LIBRARIES = tuple(kind for kind, can in KINDS.items() if can.library)  # These may be named by a word alone.
 
 
 def _read_target(node: Node) -> dict[str, Any]:
@@ -20,6 +21,12 @@ def _read_target(node: Node) -> dict[str, Any]:
     if not (where.strip() and name.strip()) and not target.strip().endswith(".pt2"):
         raise node.expected("FILE.py:NAME or package.module:NAME", "name the function or class after a colon")
     return {"target": target.strip()}
+
+
+def _read_framework(node: Node) -> dict[str, Any]:
+    if not (file := values.text(node, "FILE.py").strip()).endswith(".py"):
+        raise node.expected("FILE.py", "name the Python file that describes the framework")
+    return {"file": file}
 
 
 def _read_formulas(node: Node) -> dict[str, Any]:
@@ -44,6 +51,7 @@ _SUBJECT_KEYS = {
         fixed(_read_target), keys.STRING, "FILE.py:NAME of a function, autograd.Function or nn.Module, or FILE.pt2."
     ),
     "jax": Key(fixed(_read_target), keys.STRING, "FILE.py:NAME of a function, with or without custom_vjp."),
+    "framework": Key(fixed(_read_framework), keys.STRING, "FILE.py that describes a framework, to run the graph on."),
     "numpy": Key(fixed(_read_target), keys.STRING, "FILE.py:NAME of a function that returns (output, vjp)."),
     "formula": Key(
         fixed(_read_formulas),
@@ -61,9 +69,9 @@ _SUBJECT_KEYS = {
         "A program that speaks JSON lines, and its arguments.",
     ),
 }
-_REFERENCE_KEYS = {kind: _SUBJECT_KEYS[kind] for kind in FRAMEWORKS}
+_REFERENCE_KEYS = {kind: _SUBJECT_KEYS[kind] for kind in _LIBRARIES}
 _ONE_KEY = {"minProperties": 1, "maxProperties": 1}
-SUBJECT_SCHEMA = any_of({"enum": list(FRAMEWORKS)}, {**object_of(_SUBJECT_KEYS), **_ONE_KEY})
+SUBJECT_SCHEMA = any_of({"enum": list(_LIBRARIES)}, {**object_of(_SUBJECT_KEYS), **_ONE_KEY})
 REFERENCE_SCHEMA = {**object_of(_REFERENCE_KEYS), **_ONE_KEY}
 
 
@@ -71,11 +79,12 @@ def read_subject(node: Node) -> SubjectSpec:
     if node.text is None:
         return _read_kind(node, _SUBJECT_KEYS)
     kind: Any = values.text(node).strip().lower()
-    if kind in FRAMEWORKS:
+    can = KINDS.get(kind)
+    if can and can.library:
         return SubjectSpec(kind, folder=node.folder, location=node.location)
-    if kind in _SUBJECT_KEYS or ":" in kind:
+    if can or ":" in kind:
         raise node.expected("torch, jax or a mapping", "write the kind as a key, as in subject: {numpy: ops.py:relu}")
-    raise values.unknown("subject", node.text, FRAMEWORKS, node)
+    raise values.unknown("subject", node.text, _LIBRARIES, node)
 
 
 def read_reference(node: Node) -> SubjectSpec:

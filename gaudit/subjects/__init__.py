@@ -14,8 +14,6 @@ from gaudit.subjects.protocol import Subject
 # Runs the case's graph, model or reference at these inputs. The recording has the audited outputs alone.
 Forward: TypeAlias = Callable[[Mapping[str, Array]], Recording]
 
-_FRAMEWORKS = {"torch": "PyTorch", "jax": "JAX"}
-
 
 def open_subject(spec: SubjectSpec, case: Case, calls: CallList | None, forward: Forward | None) -> Subject:
     """Return the subject that `spec` names. Each kind is imported on first use, as the frameworks take seconds."""
@@ -29,6 +27,10 @@ def open_subject(spec: SubjectSpec, case: Case, calls: CallList | None, forward:
             from gaudit.subjects.jax_subject import JaxSubject
 
             return JaxSubject(spec, case, calls)
+        case "framework":
+            from gaudit.subjects.framework_subject import FrameworkSubject
+
+            return FrameworkSubject(spec, case, calls)
         case "numpy":
             from gaudit.subjects.numpy_subject import NumpySubject
 
@@ -51,12 +53,12 @@ def _check_may_run(spec: SubjectSpec, case: Case) -> None:
     if spec.runs_users_code and not case.allow_code:
         hint = "if you trust that code, pass --allow-code or set GAUDIT_ALLOW_CODE=1"
         raise GauditError(f"this case runs {_code_named(spec)}, which needs --allow-code", spec.location, hint)
-    if spec.kind in _FRAMEWORKS and find_spec(spec.kind) is None:
+    if spec.can.library and find_spec(spec.kind) is None:
         hint = f"install it with: pip install {spec.kind}"
-        raise NotInstalled(f"this case needs {_FRAMEWORKS[spec.kind]}, which is not installed", spec.location, hint)
+        raise NotInstalled(f"this case needs {spec.can.library}, which is not installed", spec.location, hint)
 
 
 def _code_named(spec: SubjectSpec) -> str:
-    if spec.kind == "command":
+    if spec.command:
         return f"the program '{' '.join(spec.command)}'"
-    return f"the Python code '{getattr(spec.target, '__name__', spec.target)}'"
+    return f"the Python code '{getattr(spec.target, '__name__', spec.target or spec.file)}'"

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gaudit.functions.registry import all_functions
 from gaudit.records.calls import Call, CallList, Ref
 from gaudit.records.case import Case, DtypeArgument
 from gaudit.records.errors import GauditError
@@ -54,7 +55,8 @@ def _call(call: Call) -> dict[str, Any]:
     # JSON cannot tell `x[0, 1]` from `x[[0, 1]]`, so a key is always the list of what stands between its commas.
     if call.function in _INDEXING and type(arguments["key"]) is not tuple:
         arguments["key"] = (arguments["key"],)
-    return {"function": call.function, "args": _plain(arguments), "results": call.results}
+    defaults = all_functions()[call.function].defaults_among(call.arguments)
+    return {"function": call.function, "args": _plain(arguments), "defaults": defaults, "results": call.results}
 
 
 def _plain(value: Any) -> Any:

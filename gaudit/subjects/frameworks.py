@@ -1,4 +1,4 @@
-"""What the PyTorch and JAX subjects have in common: arguments in, and outputs and refused gradients out."""
+"""What the subjects on Python frameworks have in common: arguments in, and outputs and refused gradients out."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence

@@ -18,6 +18,7 @@ from gaudit.records.calls import Call, CallList, Ref
 from gaudit.records.dtypes import dtype_named
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.subjects.frameworks import names_in
+from gaudit.subjects.twins import Twin, as_named, in_order, is_in_the_librarys_words
 
 _CASE_DTYPE = "case"  # Stands for the floating-point type of a run, which is not known until then.
 _DTYPE_OF_KIND = {"f": _CASE_DTYPE, "i": "int64", "b": "bool"}
@@ -37,7 +38,7 @@ _FAMILIES_WITHOUT_INTEGER_KERNELS = ("Activations", "Convolution", "Pooling", "R
 
 class Framework(NamedTuple):
     name: str
-    module: ModuleType
+    module: ModuleType | None  # What the library's own twins get. None for a framework that a file describes.
     table: Mapping[str, Callable[..., Any]]
     namespaces: Sequence[ModuleType]  # Where to look by name for what is not in the table.
     dtype_named: Callable[[str], Any]
@@ -46,13 +47,20 @@ class Framework(NamedTuple):
     is_float: Callable[[Any], bool]
     promote_types: Callable[[Any, Any], Any]
 
-    def twin_of(self, function: Function) -> Callable[..., Any] | None:
-        """The same function on the framework's operators. It takes the library's arguments, in their order."""
+    def twin_of(self, function: Function) -> Twin | None:
+        """The same function on the framework's operators."""
+        entry = self.table.get(function.name)
+        if self.module is None:  # A user's slip in a name must be an error, not an argument in the wrong place.
+            return None if entry is None else as_named(function, entry)
         if (key := self.module.__name__) in function.twins:
             twin = function.twins[key]
-            return None if twin is None else partial(twin, self.module)
-        namesakes = (getattr(namespace, function.name, None) for namespace in self.namespaces)
-        return self.table.get(function.name) or next(filter(callable, namesakes), None)
+            entry = None if twin is None else partial(twin, self.module)
+        elif entry is None:
+            namesakes = (getattr(namespace, function.name, None) for namespace in self.namespaces)
+            return next((in_order(function, each) for each in namesakes if callable(each)), None)
+        if entry is None:
+            return None
+        return (as_named if is_in_the_librarys_words(function, entry) else in_order)(function, entry)
 
 
 def functions_of(*modules: ModuleType) -> dict[str, Callable[..., Any]]:
@@ -70,11 +78,15 @@ class _Literal(NamedTuple):
 
 class _Step(NamedTuple):
     call: Call
-    twin: Callable[..., Any]
+    twin: Twin
     arguments: dict[str, Any]
-    positional: list[str]
     operands: list[str]  # The arguments that are brought to one type.
     fallback_dtype: str | None  # That type, if none of them is floating-point. None leaves them as they are.
+
+    @property
+    def needs_the_runs_dtype(self) -> bool:
+        """Whether it makes a floating-point tensor from nothing, as `zeros(3)` does."""
+        return "dtype" in self.arguments and not self.operands and self.fallback_dtype == _CASE_DTYPE
 
 
 class GraphRunner:
@@ -114,10 +126,14 @@ class _Run:
         for name, value in step.arguments.items():
             wanted = common if name in step.operands else self._dtype_named(_SELECTORS.get(name))
             arguments[name] = self._resolved(value, wanted)
-        if "dtype" in arguments and not step.operands and step.fallback_dtype == _CASE_DTYPE:  # Such as `zeros(3)`.
+        if step.needs_the_runs_dtype:
             arguments["dtype"] = self.dtype
-        returned = step.twin(*[arguments.pop(name) for name in step.positional], **arguments)
+        returned = step.twin.call(arguments)
         results = returned if isinstance(returned, tuple | list) else [returned]
+        if len(results) != len(step.call.results) or not all(hasattr(each, "dtype") for each in results):
+            found = ", ".join(type(each).__name__ for each in results)
+            entry = f"the entry for '{step.call.function}' must return {len(step.call.results)} tensor(s)"
+            raise GauditError(f"in {self.framework.name}, {entry}, and returned ({found})")
         for name, kind, result in zip(step.call.results, step.call.kinds, results, strict=True):
             wanted = None if kind == "f" else self._dtype_named(_DTYPE_OF_KIND[kind])
             self.values[name] = self._cast(result, wanted)
@@ -174,8 +190,16 @@ def _prepare(call: Call, framework: Framework) -> _Step:
             arguments[name] = _as_tensor(value)
     if isinstance(arguments.get("dtype"), str):
         arguments["dtype"] = framework.dtype_named(dtype_named(arguments["dtype"]))
-    positional = [name for name, parameter in parameters.items() if parameter.kind is not Parameter.KEYWORD_ONLY]
-    return _Step(call, twin, arguments, positional, operands, _fallback_dtype(function, call, operands))
+    step = _Step(call, twin, arguments, operands, _fallback_dtype(function, call, operands))
+    _check_arguments_are_taken(step, function, framework)
+    return step
+
+
+def _check_arguments_are_taken(step: _Step, function: Function, framework: Framework) -> None:
+    idle = set(function.defaults_among(step.call.arguments)) - ({"dtype"} if step.needs_the_runs_dtype else set())
+    if lacking := [name for name in step.arguments if name not in idle and not step.twin.takes(name)]:
+        names = " or ".join(f"'{name}'" for name in lacking)
+        raise Unsupported(f"{function.name} in {framework.name} does not take {names}", step.call.location)
 
 
 def _fallback_dtype(function: Function, call: Call, operands: list[str]) -> str | None:

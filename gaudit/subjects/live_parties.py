@@ -9,8 +9,9 @@ from inspect import Parameter
 from types import ModuleType
 from typing import Any
 
-from gaudit.records.case import SubjectKind, SubjectSpec
+from gaudit.records.case import SubjectSpec
 from gaudit.records.findings import Finding, first_few
+from gaudit.records.kinds import SubjectKind
 from gaudit.subjects.live_call import Call
 from gaudit.subjects.live_tensors import (
     framework_behind,

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gaudit.records.case import Layout, SubjectKind
+from gaudit.records.case import Layout
 from gaudit.records.dtypes import Array, dtype_named, widen
 from gaudit.records.errors import GauditError
+from gaudit.records.kinds import SubjectKind
 
 
 def kind_of(value: Any) -> SubjectKind | None:

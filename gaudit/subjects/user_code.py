@@ -31,19 +31,31 @@ def load_target(spec: SubjectSpec) -> Any:
     if not place or not name:
         hint = "write FILE.py:NAME or package.module:NAME"
         raise GauditError(f"'{spec.target}' does not name a function", spec.location, hint)
-    try:
+    with _loading(place, spec):
         found: object = _load_file(spec.folder / place) if place.endswith(".py") else _import(place, spec.folder)
         for part in name.split("."):
             found = _attribute(found, part, place)
             place = part
+    if not callable(found):
+        raise GauditError(f"'{spec.target}' is of type {type(found).__name__}, which cannot be called", spec.location)
+    return found
+
+
+def load_module(spec: SubjectSpec) -> ModuleType:
+    """Return the module of the subject's `file`."""
+    with _loading(str(spec.file), spec):
+        return _load_file(spec.folder / str(spec.file))
+
+
+@contextmanager
+def _loading(place: str, spec: SubjectSpec) -> Iterator[None]:
+    try:
+        yield
     except SubjectError as error:  # Not a refusal of the inputs, so it must not satisfy `expect.error`.
         raise GauditError(f"cannot load '{place}': {error.message}", spec.location, error.hint) from error
     except GauditError as error:
         error.location = error.location or spec.location
         raise
-    if not callable(found):
-        raise GauditError(f"'{spec.target}' is of type {type(found).__name__}, which cannot be called", spec.location)
-    return found
 
 
 @contextmanager
@@ -55,9 +67,9 @@ def users_frames() -> Iterator[None]:
     except GauditError:
         raise
     except SystemExit as error:
-        raise SubjectError(f"the subject called exit({error.code!r})", hint=_traceback(error)) from error
+        raise SubjectError(f"the subject called exit({error.code!r})", hint=own_traceback(error)) from error
     except Exception as error:
-        raise SubjectError(f"the subject raised {_summary(error)}", hint=_traceback(error)) from error
+        raise SubjectError(f"the subject raised {_summary(error)}", hint=own_traceback(error)) from error
     finally:
         sys.dont_write_bytecode = before
 
@@ -76,7 +88,7 @@ def _summary(error: Exception) -> str:
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
-def _traceback(error: BaseException) -> str | None:
+def own_traceback(error: BaseException) -> str | None:
     return "".join(traceback.format_list(_own_frames(error)[-_MOST_FRAMES_SHOWN:])).rstrip() or None
 
 

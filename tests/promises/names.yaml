@@ -13,7 +13,7 @@ python: [GauditError, GradientWarning, assert_gradients, audit, check]
 gaudit.check: [allow_code, allow_inconclusive, atol, compute, device, dims, dtype, edges, fail_fast, inputs, jobs,
   keyword, known, max_memory, paths, repro, rtol, same_as, scheduler, seed, shard, strict, subject, timeout, wide, wrt]
 spec keys: [allow, args, atol, cases, command, compute, device, dims, dtype, edges, error, expect, file, fill, formula,
-  grad, graph, init, inputs, jax, key, layout, loss, modes, name, numpy, onnx, order, output, outputs, range, reference,
+  framework, grad, graph, init, inputs, jax, key, layout, loss, modes, name, numpy, onnx, order, output, outputs, range, reference,
   require, rtol, same_as, seed, shape, skip, step, structure, subject, sweep, threads, tolerance, torch, upstream,
   value, version, wide, wrt, xfail]
 report: [cases, complete, ok, passed_over, patterns, summary, version, warnings]

@@ -71,7 +71,15 @@ def test_a_key_is_the_list_of_what_stands_between_its_commas(index, key):
     calls = evaluate(Source(f"x[{index}]"), {"x": as_tensor(np.eye(2)), "ids": as_tensor([0])}).calls
     message = sent(ASKED, calls)
     (call,) = message["graph"]
-    assert call == {"function": "getitem", "args": {"x": {"ref": "x"}, "key": key}, "results": message["outputs"]}
+    arguments = {"x": {"ref": "x"}, "key": key}
+    assert call == {"function": "getitem", "args": arguments, "defaults": [], "results": message["outputs"]}
+
+
+def test_a_call_says_which_of_its_arguments_are_defaults():
+    calls = evaluate(Source("var(x, 0, ddof=0, keepdims=True)"), {"x": as_tensor(np.eye(2))}).calls
+    (call,) = sent(ASKED, calls)["graph"]
+    assert call["defaults"] == ["dtype", "out", "ddof", "where", "mean"]
+    assert call["args"]["ddof"] == 0  # Adapters that do not know the key still get every argument.
 
 
 def test_an_argument_that_json_cannot_hold_is_refused():

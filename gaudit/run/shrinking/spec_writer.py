@@ -135,13 +135,15 @@ class _Writer:
         return spec.dtype == (self.case.dtype or "float64")
 
     def _subject(self, spec: SubjectSpec) -> Any:
-        if spec.kind == "formula":
+        if spec.formulas:
             return {"formula": spec.formulas}
-        if spec.kind == "command":  # It starts in the spec's folder, so words that name files there must follow.
+        if spec.command:  # It starts in the spec's folder, so words that name files there must follow.
             return {"command": [self._command_word(word, spec.folder) for word in spec.command]}
+        if spec.file:
+            return {spec.kind: self._relative(spec.folder / spec.file)}
         if not isinstance(spec.target, str):
             return spec.kind
-        if spec.kind == "onnx":
+        if spec.can.names_a_model:
             return {"onnx": self._relative(spec.folder / spec.target)}
         file, _, name = spec.target.rpartition(":")
         return {spec.kind: f"{self._relative(spec.folder / file)}:{name}" if file.endswith(".py") else spec.target}

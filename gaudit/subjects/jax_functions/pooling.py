@@ -9,7 +9,6 @@ import numpy as np
 from jax import Array, lax
 
 from gaudit.functions.sliding import Slide, both_sides, slides_over
-from gaudit.records.errors import Unsupported
 
 
 def _slides(rank: int, x: Array, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> Any:
@@ -25,11 +24,7 @@ def _reduce_windows(x: Array, start: float, combine: Callable[..., Array], slide
     return pooled
 
 
-def _max_pool(
-    rank: int, x: Array, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool, return_indices: bool
-) -> Array:
-    if return_indices:
-        raise Unsupported("JAX's pooling gives no indices")
+def _max_pool(rank: int, x: Array, kernel: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: bool) -> Array:
     return _reduce_windows(x, -math.inf, lax.max, _slides(rank, x, kernel, stride, padding, dilation, ceil_mode))
 
 

@@ -12,6 +12,8 @@ class KnownEntry(NamedTuple):
     glob: str  # Of case names or ids.
     fields: Mapping[str, Any]  # Those of a `Case` that it sets.
     location: Location
+    dtypes: tuple[str, ...] = ()  # It holds only in these, if there are any...
+    edges: bool | None = None  # ...and only with or without edges, if this is set.
 
 
 class Known(NamedTuple):

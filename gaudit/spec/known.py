@@ -9,7 +9,7 @@ from gaudit.records.case import Case
 from gaudit.records.errors import Location
 from gaudit.records.options import Known, KnownEntry, Options
 from gaudit.records.results import CaseResult
-from gaudit.spec import keys
+from gaudit.spec import keys, values
 from gaudit.spec.case_keys import CASE_KEYS
 from gaudit.spec.composer import compose
 from gaudit.spec.files import read_text
@@ -28,7 +28,7 @@ def read_known(path: Path) -> Known:
 def with_known(case: Case, options: Options) -> Case:
     """An entry beats the spec and the entries above it, and an option beats them all. `allow` adds up."""
     for entry in options.known.entries if options.known else ():
-        if _matches(entry, case):
+        if _matches(entry, case) and _holds(entry, case):
             fields = {**entry.fields, "allow": case.allow | entry.fields.get("allow", frozenset())}
             if options.compute is not None:
                 fields.pop("compute", None)
@@ -55,11 +55,19 @@ def entry_for(case: CaseResult, keys: str) -> str:
 
 def _entry(glob: str, key: Node, node: Node) -> KnownEntry:
     wanted = f"a mapping with some of {', '.join(_KEYS)}"
-    given = keys.known_keys(node, _KEYS, wanted)
-    keys.check_not_blank(node, _KEYS)
+    given = dict(keys.known_keys(node, (*_KEYS, "when"), wanted))
+    keys.check_not_blank(node, (*_KEYS, "when"))
+    when = keys.known_keys(given.pop("when"), ("dtype", "edges")) if "when" in given else {}
     if not (fields := keys.read_keys(given, CASE_KEYS, ())):
         raise node.expected(wanted)
-    return KnownEntry(glob, fields, key.location or Location(""))
+    dtypes = values.several(values.floating_dtype)(when["dtype"]) if "dtype" in when else ()
+    edges = values.boolean(when["edges"]) if "edges" in when else None
+    return KnownEntry(glob, fields, key.location or Location(""), dtypes, edges)
+
+
+def _holds(entry: KnownEntry, case: Case) -> bool:
+    dtype = case.dtype or (None if case.onnx else "float64")
+    return (not entry.dtypes or dtype in entry.dtypes) and entry.edges in (None, bool(case.edges))
 
 
 def _matches(entry: KnownEntry, case: Case | CaseResult) -> bool:

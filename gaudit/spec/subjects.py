@@ -10,7 +10,7 @@ from gaudit.spec.keys import Key, any_of, list_of, mapping_of, object_of
 from gaudit.spec.nodes import Node, quote
 from gaudit.spec.sweeps import Variables, combine, fixed, swept
 
-_LIBRARIES = tuple(kind for kind, can in KINDS.items() if can.library)  # These may be named by a word alone.
+_LIBRARIES: list[str] = [kind for kind, can in KINDS.items() if can.library]  # These may be named by a word alone.
 
 
 def _read_target(node: Node) -> dict[str, Any]:
@@ -71,7 +71,7 @@ _SUBJECT_KEYS = {
 }
 _REFERENCE_KEYS = {kind: _SUBJECT_KEYS[kind] for kind in _LIBRARIES}
 _ONE_KEY = {"minProperties": 1, "maxProperties": 1}
-SUBJECT_SCHEMA = any_of({"enum": list(_LIBRARIES)}, {**object_of(_SUBJECT_KEYS), **_ONE_KEY})
+SUBJECT_SCHEMA = any_of({"enum": _LIBRARIES}, {**object_of(_SUBJECT_KEYS), **_ONE_KEY})
 REFERENCE_SCHEMA = {**object_of(_REFERENCE_KEYS), **_ONE_KEY}
 
 

@@ -30,6 +30,27 @@ def test_keys_are_laid_over_the_cases_that_match(gaudit, entries, verdict):
     assert ([case["verdict"] for case in report["cases"]], report["warnings"]) == (["pass", verdict], [])
 
 
+@pytest.mark.parametrize(
+    ("when", "words", "status"),
+    [
+        ("{edges: true}", [], 1),
+        ("{edges: true}", ["--edges"], 0),
+        ("{edges: false}", ["--edges"], 1),
+        ("{dtype: float64}", [], 0),
+        ("{dtype: [f16, f32]}", [], 1),
+        ("{dtype: [f16, f32]}", ["--dtype", "float32"], 0),
+        ("{dtype: float32, edges: true}", ["--dtype", "float32"], 1),
+        ("{dtype: float33}", [], 2),
+        ("{device: cpu}", [], 2),
+        ("yes", [], 2),
+    ],
+)
+def test_an_entry_may_hold_only_in_some_dtypes_or_with_edges(gaudit, when, words, status):
+    done = gaudit("check", "wrong.yaml", "--known", known(f"wrong: {{xfail: meant, when: {when}}}"), *words)
+    assert done.status == status
+    assert "matches no case" not in done.out + done.err
+
+
 def test_an_option_beats_an_entry(gaudit):
     done = gaudit("check", "wrong.yaml", "--known", known("wrong: {tolerance: {atol: 1000}}"), "--atol", "1e-9")
     assert done.status == 1

@@ -7,7 +7,9 @@ import operator
 from functools import partial
 
 import numpy as np
-from tinygrad import Tensor, dtypes, nn
+from tinygrad import Tensor, dtypes, helpers, nn
+
+helpers.PARALLEL.value = 0  # gaudit runs cases side by side, so a pool of compilers in each worker only costs time.
 
 DTYPES = {
     name: getattr(dtypes, name) for name in ("float64", "float32", "float16", "bfloat16", "int64", "int32", "bool")

@@ -1,6 +1,7 @@
 """NumPy subjects for `x * x` that misbehave. Tests copy this file beside their specs."""
 
 import ctypes
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -19,6 +20,15 @@ def note(pid):
 def right(x):
     note(os.getpid())
     return x * x, lambda upstream: [2 * x * upstream]
+
+
+def spawns(x):
+    if not (HERE / "spawned").exists():
+        child = multiprocessing.get_context("spawn").Process(target=(HERE / "spawned").touch)
+        child.start()
+        child.join()
+        assert child.exitcode == 0
+    return right(x)
 
 
 def wrong(x):

@@ -19,7 +19,7 @@ TROUBLE = {
     "flood": "flooded its output",
     "crash_beside_a_fork": "crashed with SIGABRT",
 }
-HARMLESS = ["right", "wanders", "chatty", "leaves_a_daemon"]
+HARMLESS = ["right", "wanders", "chatty", "spawns", "leaves_a_daemon"]
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """The functions that a worker process runs."""
 
 import importlib
+import multiprocessing
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -32,6 +33,8 @@ def settle_in(output: Any, lifeline: Any, safe_path: str | None) -> None:
     os.environ["PYTHONSAFEPATH"] = safe_path or ""
     # loky would take the memory of a framework for a leak, and replace the worker behind our back.
     loky.process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+    # loky makes itself the default, and a process that a subject spawns would die of not knowing that name.
+    multiprocessing.set_start_method(None, force=True)
 
 
 def load(modules: Iterable[str]) -> None:

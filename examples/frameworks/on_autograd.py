@@ -120,7 +120,7 @@ FUNCTIONS = {
     "masked_fill": lambda x, mask, value: np.where(mask, value, x),
     "gather_rows": operator.getitem,
     "embedding": lambda ids, table: table[ids],
-    "index_select": lambda x, axis, index: x[(slice(None),) * (axis % x.ndim) + (index,)],
+    "index_select": lambda x, axis, index: x[(slice(None),) * (axis % x.ndim) + (index.ravel(),)],
     # Linear algebra
     "trace": lambda x, offset: np.trace(x, offset),
     "einsum": lambda equation, operands: np.einsum(equation, *operands),

@@ -51,6 +51,26 @@ def reduction(function):
     return lambda x, axis, keepdims: function(x, axis, keepdims)
 
 
+def softmax(function, x, axis):
+    need(axis is not None and x.ndim and x.size, "softmax without an axis or an element")
+    return function(x, axis)
+
+
+def gather(x, axis, index):
+    need(x.ndim, "gather from a single number")
+    return mx.take_along_axis(x[covered(axis, index)], mx.stop_gradient(index), axis)
+
+
+def scatter(x, axis, index, src):
+    need(x.ndim and x[covered(axis, index)].shape == x.shape, "scatter into a part of the other axes")
+    return mx.put_along_axis(x, index, src[tuple(map(slice, index.shape))] if src.ndim else src, axis)
+
+
+def covered(axis, index):
+    """PyTorch's index may be shorter than the tensor along the other axes."""
+    return tuple(slice(None if each == axis % index.ndim else size) for each, size in enumerate(index.shape))
+
+
 def along(x, axis, index):
     return (slice(None),) * (axis % x.ndim) + (index,)
 
@@ -63,7 +83,7 @@ def places(axis, index):
 
 def as_key(key):
     items = key if isinstance(key, tuple) else (key,)
-    items = tuple(mx.array(item) if isinstance(item, list) else item for item in items)
+    items = tuple(mx.array(item or np.zeros(0, int)) if isinstance(item, list) else item for item in items)
     need(not any(isinstance(item, mx.array) and item.dtype == mx.bool_ for item in items), "indexing by a mask")
     return items if isinstance(key, tuple) else items[0]
 
@@ -109,12 +129,14 @@ def plus(y, bias):
 
 def conv(rank, x, weight, bias, stride, padding, dilation, groups):
     need(not isinstance(padding, str), f"'{padding}' padding")
+    need(x.dtype != mx.float64, "convolution in float64")
     need(groups == 1 or rank < 3, "conv3d with groups")
     function, settings = getattr(mx, f"conv{rank}d"), per_axis(rank, stride, padding, dilation)
     return channels_last(rank, lambda x: plus(function(x, mx.moveaxis(weight, 1, -1), *settings, groups), bias), x)
 
 
 def conv_transpose(rank, x, weight, bias, stride, padding, output_padding, dilation):
+    need(x.dtype != mx.float64, "convolution in float64")
     function = getattr(mx, f"conv_transpose{rank}d")
     settings = per_axis(rank, stride, padding, dilation, output_padding)
     return channels_last(rank, lambda x: plus(function(x, mx.moveaxis(weight, 0, -1), *settings), bias), x)
@@ -173,6 +195,7 @@ def attention(query, key, value, attn_mask, is_causal, scale, enable_gqa):
 
 
 def class_loss(function, x, target, reduction, **settings):
+    need(target.ndim == x.ndim or not (target < 0).any(), "ignored class")
     if x.ndim > 2:
         x, target = (mx.moveaxis(each, 1, -1) if each.ndim == x.ndim else each for each in (x, target))
     return function(x, target, reduction=reduction, **settings)
@@ -225,8 +248,8 @@ FUNCTIONS = {
     "softplus": nn.softplus,
     "hardtanh": lambda x, min_val, max_val: nn.hard_tanh(x, min_val, max_val),
     "hardswish": nn.hardswish,
-    "softmax": lambda x, axis: mx.softmax(x, axis),
-    "log_softmax": lambda x, axis: nn.log_softmax(x, axis),
+    "softmax": partial(softmax, mx.softmax),
+    "log_softmax": partial(softmax, nn.log_softmax),
     # Reductions and scans
     **{name: reduction(getattr(mx, name)) for name in ("sum", "mean", "prod", "max", "min", "logsumexp")},
     "argmax": reduction(mx.argmax),
@@ -266,10 +289,10 @@ FUNCTIONS = {
     "getitem": lambda x, key: x[as_key(key)],
     "setitem": setitem,
     "masked_fill": lambda x, mask, value: mx.where(mask, value, x),
-    "gather": lambda x, axis, index: mx.take_along_axis(x, mx.stop_gradient(index), axis),
-    "scatter": lambda x, axis, index, src: mx.put_along_axis(x, index, src, axis),
+    "gather": gather,
+    "scatter": scatter,
     "scatter_add": lambda x, axis, index, src: x.at[places(axis, index)].add(src),
-    "index_select": lambda x, axis, index: mx.take(x, index, axis),
+    "index_select": lambda x, axis, index: mx.take(x, index.flatten(), axis),
     "index_add": lambda x, axis, index, src: x.at[along(x, axis, index)].add(src),
     "gather_rows": operator.getitem,
     "index_add_rows": lambda dst, ids, src: dst.at[ids].add(src),

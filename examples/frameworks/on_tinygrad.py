@@ -37,8 +37,9 @@ def need(condition, what):
         raise NotImplementedError(f"tinygrad has no {what}")
 
 
-def every(x, axis):
-    return tuple(range(x.ndim)) if axis is None else axis
+def softmax(function, x, axis):
+    need(axis is not None, "softmax without an axis")
+    return function(x, axis)
 
 
 def reduction(function):
@@ -179,8 +180,8 @@ FUNCTIONS = {
     "gelu": Tensor.gelu,
     "softplus": Tensor.softplus,
     "hardtanh": Tensor.hardtanh,
-    "softmax": lambda x, axis: x.softmax(every(x, axis)),
-    "log_softmax": lambda x, axis: x.log_softmax(every(x, axis)),
+    "softmax": partial(softmax, Tensor.softmax),
+    "log_softmax": partial(softmax, Tensor.log_softmax),
     # Reductions and scans
     **{name: reduction(getattr(Tensor, name)) for name in ("sum", "mean", "prod", "max", "min", "logsumexp")},
     "argmax": reduction(Tensor.argmax),
@@ -212,7 +213,7 @@ FUNCTIONS = {
     "broadcast_to": lambda x, shape: x.expand(shape),
     "concat": lambda tensors, axis: Tensor.cat(*tensors, dim=axis),
     "stack": lambda tensors, axis: Tensor.stack(*tensors, dim=axis),
-    "flip": lambda x, axis: x.flip(every(x, axis)),
+    "flip": lambda x, axis: x.flip(tuple(range(x.ndim)) if axis is None else axis),
     "roll": lambda x, shift, axis: x.roll(shift, axis),
     "tile": lambda x, reps: x.repeat((1,) * (x.ndim - np.size(reps)) + per_axis(np.size(reps), reps)),
     "repeat": repeat,
@@ -225,7 +226,7 @@ FUNCTIONS = {
     "gather": Tensor.gather,
     "scatter": Tensor.scatter,
     "scatter_add": lambda x, axis, index, src: x.scatter_reduce(axis, index, src, "sum"),
-    "index_select": lambda x, axis, index: x[(slice(None),) * (axis % x.ndim) + (index,)],
+    "index_select": lambda x, axis, index: x[(slice(None),) * (axis % x.ndim) + (index.flatten(),)],
     "gather_rows": operator.getitem,
     "embedding": lambda ids, table: table[ids],
     # Linear algebra

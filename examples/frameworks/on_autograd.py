@@ -6,10 +6,11 @@ import autograd.numpy as np
 import numpy
 from autograd import make_vjp
 from autograd.builtins import tuple as traced_tuple
-from autograd.scipy import special
+from autograd.scipy import linalg, special
 from autograd.tracer import getval
 
 DTYPES = {name: numpy.dtype(name) for name in ("float64", "float32", "float16", "int64", "int32", "bool")}
+DTYPES |= {name: numpy.dtype(name) for name in ("complex128", "complex64")}
 SECOND_ORDER = True
 
 
@@ -21,11 +22,16 @@ def read(tensor):
     return tensor
 
 
+def conjugate(x):
+    return np.conj(x) if x.dtype.kind == "c" else x
+
+
 def vjp(function, inputs, upstreams):
+    """autograd's complex gradients are the conjugates of PyTorch's, which gaudit asks for."""
     pull_back, _ = make_vjp(lambda inputs: traced_tuple(function(*inputs)))(traced_tuple(inputs))
     with numpy.errstate(all="ignore"):
-        gradients = pull_back(tuple(upstreams))
-    return [gradients[at] for at in range(len(inputs))]
+        gradients = pull_back(tuple(map(conjugate, upstreams)))
+    return [conjugate(gradients[at]) for at in range(len(inputs))]
 
 
 def axes(axis):
@@ -36,17 +42,46 @@ def reduction(function):
     return lambda x, axis, keepdims: function(x, axis=axes(axis), keepdims=keepdims)
 
 
+def need(condition, what):
+    if not condition:
+        raise NotImplementedError(f"autograd has no {what}")
+
+
+def factoring(function):
+    def call(x, *more):
+        need(x.dtype != numpy.float16, "linear algebra in float16")
+        return function(x, *more)
+
+    return call
+
+
+def transform(function):
+    return lambda x, n, axis, norm: function(x, n, axis, norm)
+
+
+def transform2(function):
+    return lambda x, s, axes, norm: function(x, s, axes, norm)
+
+
+def svd(x, full_matrices, compute_uv):
+    factors = factoring(np.linalg.svd)(x, full_matrices, compute_uv)
+    return list(factors) if compute_uv else factors
+
+
+def solve_triangular(a, b, upper):
+    need(a.ndim == 2 and a.dtype != numpy.float16, "triangular solver for stacks or float16")
+    return linalg.solve_triangular(a, b, lower=not upper)
+
+
 def pad(x, pad_width, mode, constant_values):
-    if mode != "constant":
-        raise NotImplementedError("autograd differentiates only constant padding")
-    if getval(constant_values) is not constant_values:
-        raise NotImplementedError("autograd does not differentiate the value that it pads with")
+    need(mode == "constant", f"gradient for padding in mode '{mode}'")
+    need(getval(constant_values) is constant_values, "gradient for the value that it pads with")
     return np.pad(x, pad_width, mode, constant_values=0 if constant_values is None else constant_values)
 
 
 NAMESAKES = """
     abs ceil cos cosh exp expm1 floor hypot log log10 log1p log2 logaddexp matmul maximum minimum outer reciprocal
-    sign sin sinh sqrt square tan tanh where
+    angle conj imag real sign sin sinc sinh sqrt square tan tanh where
 """
 FUNCTIONS = {
     **{name: getattr(np, name) for name in NAMESAKES.split()},
@@ -78,6 +113,11 @@ FUNCTIONS = {
     "round": lambda x, decimals: np.round(x, decimals),
     "erf": special.erf,
     "erfc": special.erfc,
+    "erfinv": special.erfinv,
+    "lgamma": special.gammaln,
+    "digamma": special.digamma,
+    "i0": special.i0,
+    "logit": special.logit,
     "sigmoid": special.expit,
     "stop_gradient": getval,
     # Reductions and scans
@@ -124,8 +164,16 @@ FUNCTIONS = {
     # Linear algebra
     "trace": lambda x, offset: np.trace(x, offset),
     "einsum": lambda equation, operands: np.einsum(equation, *operands),
-    "inv": np.linalg.inv,
-    "solve": np.linalg.solve,
-    "det": np.linalg.det,
-    "cholesky": np.linalg.cholesky,
+    "cross": lambda a, b, axisa, axisb, axisc, axis: np.cross(a, b, axisa, axisb, axisc, axis),
+    **{name: factoring(getattr(np.linalg, name)) for name in ("inv", "solve", "det", "cholesky", "pinv")},
+    "slogdet": factoring(lambda x: list(np.linalg.slogdet(x))),
+    "eigh": factoring(lambda x: list(np.linalg.eigh(x))),
+    "eigvalsh": factoring(lambda x: np.linalg.eigh(x)[0]),
+    "svd": svd,
+    "svdvals": lambda x: svd(x, full_matrices=False, compute_uv=False),
+    "solve_triangular": solve_triangular,
+    # Complex numbers
+    "complex": lambda real, imag: real + 1j * imag,
+    **{name: transform(getattr(np.fft, name)) for name in ("fft", "ifft", "rfft", "irfft")},
+    **{name: transform2(getattr(np.fft, name)) for name in ("fft2", "ifft2", "rfft2", "irfft2")},
 }

@@ -11,7 +11,7 @@ mx.set_default_device(mx.cpu)  # Only the CPU has float64.
 mx.disable_compile()  # Else each activation of `mlx.nn` waits for a C++ compiler.
 
 DTYPES = {name: getattr(mx, name) for name in ("float64", "float32", "float16", "bfloat16", "int64", "int32", "uint32")}
-DTYPES["bool"] = mx.bool_
+DTYPES |= {"complex64": mx.complex64, "bool": mx.bool_}
 SECOND_ORDER = True
 
 
@@ -45,6 +45,28 @@ def factoring(function):
         return function(x, *more)
 
     return call
+
+
+def transform(function):
+    def call(x, size, axis, norm):
+        need(x.dtype in (mx.float32, mx.complex64), f"Fourier transform in {x.dtype}")
+        return function(x, size, axis, norm or "backward")
+
+    return call
+
+
+def transform1(function):
+    return lambda x, n, axis, norm: transform(function)(x, n, axis, norm)
+
+
+def transform2(function):
+    return lambda x, s, axes, norm: transform(function)(x, s, axes, norm)
+
+
+def scatter_reduce(x, axis, index, src, reduce):
+    methods = {"sum": "add", "prod": "multiply", "amax": "maximum", "amin": "minimum"}
+    need(reduce in methods, f"scatter that takes the {reduce}")
+    return getattr(x.at[places(axis, index)], methods[reduce])(src)
 
 
 def reduction(function):
@@ -209,7 +231,7 @@ def kl_div(x, target, reduction, log_target):
 NAMESAKES = """
     abs acos acosh asin asinh atan atan2 atanh broadcast_to ceil cos cosh erf exp expm1 floor floor_divide log log10
     log1p log2 logaddexp matmul maximum minimum ones_like outer reciprocal remainder reshape rsqrt sigmoid sign sin sinh
-    sqrt square stop_gradient tan tanh tile where zeros_like
+    conj erfinv imag logcumsumexp real sqrt square stop_gradient tan tanh tile where zeros_like
 """
 FUNCTIONS = {
     **{name: getattr(mx, name) for name in NAMESAKES.split()},
@@ -259,6 +281,7 @@ FUNCTIONS = {
     "norm": lambda x, ord, axis, keepdims: mx.linalg.norm(x, ord, axis, keepdims),
     "cumsum": lambda x, axis: mx.cumsum(x, axis),
     "cumprod": lambda x, axis: mx.cumprod(x, axis),
+    "median": lambda x, axis, keepdims: mx.median(x, axis, keepdims),
     "cummax": mx.cummax,
     "cummin": mx.cummin,
     "sort": lambda x, axis: mx.sort(x, axis),
@@ -292,6 +315,8 @@ FUNCTIONS = {
     "gather": gather,
     "scatter": scatter,
     "scatter_add": lambda x, axis, index, src: x.at[places(axis, index)].add(src),
+    "scatter_reduce": scatter_reduce,
+    "index_copy": lambda x, axis, index, src: setitem(x, along(x, axis, index), src),
     "index_select": lambda x, axis, index: mx.take(x, index.flatten(), axis),
     "index_add": lambda x, axis, index, src: x.at[along(x, axis, index)].add(src),
     "gather_rows": operator.getitem,
@@ -301,10 +326,14 @@ FUNCTIONS = {
     "linear": lambda x, weight, bias: x @ weight.T if bias is None else mx.addmm(bias, x, weight.T),
     "trace": lambda x, offset, axis1, axis2: mx.trace(x, offset, axis1, axis2),
     "einsum": lambda equation, operands: mx.einsum(equation, *operands),
-    **{name: factoring(getattr(mx.linalg, name)) for name in ("inv", "det", "cholesky")},
+    **{name: factoring(getattr(mx.linalg, name)) for name in ("inv", "det", "cholesky", "slogdet")},
+    "cross": lambda a, b, axis: mx.linalg.cross(a, b, -1 if axis is None else axis),
+    # Fourier transforms
+    **{name: transform1(getattr(mx.fft, name)) for name in ("fft", "ifft", "rfft", "irfft")},
+    **{name: transform2(getattr(mx.fft, name)) for name in ("fft2", "ifft2", "rfft2", "irfft2")},
     # Networks
     **{f"conv{rank}d": partial(conv, rank) for rank in (1, 2, 3)},
-    **{f"conv_transpose{rank}d": partial(conv_transpose, rank) for rank in (1, 2)},
+    **{f"conv_transpose{rank}d": partial(conv_transpose, rank) for rank in (1, 2, 3)},
     **{f"max_pool{rank}d": partial(pool, "Max", rank) for rank in (1, 2, 3)},
     **{f"avg_pool{rank}d": partial(pool, "Avg", rank) for rank in (1, 2, 3)},
     "interpolate": interpolate,

@@ -76,6 +76,11 @@ def getitem(x, key):
     return x[key]
 
 
+def qr(x):
+    q, r = x.qr()
+    return q[..., : min(x.shape[-2:])], r[..., : min(x.shape[-2:]), :]
+
+
 def batched(rank, layer, x):
     return layer(x) if x.ndim == rank + 2 else layer(x.unsqueeze(0)).squeeze(0)
 
@@ -144,7 +149,7 @@ def attention(query, key, value, attn_mask, is_causal, enable_gqa):
 NAMESAKES = """
     abs acos acosh asin asinh atan atanh ceil cos cosh erf exp floor hardsigmoid hardswish log log10 log2 logaddexp
     logsigmoid masked_fill matmul maximum minimum mish reciprocal relu round rsqrt selu sigmoid sign silu sin sinh sqrt
-    square tan tanh
+    logcumsumexp square tan tanh
 """
 FUNCTIONS = {
     **{name: getattr(Tensor, name) for name in NAMESAKES.split()},
@@ -221,11 +226,13 @@ FUNCTIONS = {
     "triu": lambda x, k: x.triu(k),
     "diagonal": lambda x, offset, axis1, axis2: x.diagonal(offset, axis1, axis2),
     "pad": pad,
+    "unfold": Tensor.unfold,
     # Indexing
     "getitem": getitem,
     "gather": Tensor.gather,
     "scatter": Tensor.scatter,
     "scatter_add": lambda x, axis, index, src: x.scatter_reduce(axis, index, src, "sum"),
+    "scatter_reduce": Tensor.scatter_reduce,
     "index_select": lambda x, axis, index: x[(slice(None),) * (axis % x.ndim) + (index.flatten(),)],
     "gather_rows": operator.getitem,
     "embedding": lambda ids, table: table[ids],
@@ -234,9 +241,10 @@ FUNCTIONS = {
     "linear": lambda x, weight, bias: x.linear(weight.T, bias),
     "trace": lambda x, offset, axis1, axis2: x.diagonal(offset, axis1, axis2).sum(-1),
     "einsum": lambda equation, operands: Tensor.einsum(equation, *operands),
+    "qr": qr,
     # Networks
     **{f"conv{rank}d": partial(conv, rank) for rank in (1, 2, 3)},
-    **{f"conv_transpose{rank}d": partial(conv_transpose, rank) for rank in (1, 2)},
+    **{f"conv_transpose{rank}d": partial(conv_transpose, rank) for rank in (1, 2, 3)},
     **{f"max_pool{rank}d": partial(max_pool, rank) for rank in (1, 2, 3)},
     **{f"avg_pool{rank}d": partial(avg_pool, rank) for rank in (1, 2, 3)},
     "interpolate": interpolate,

@@ -22,6 +22,7 @@ from gaudit.checks.progress import announce
 from gaudit.checks.stated.expectations import check_expectations
 from gaudit.checks.stated.same_as import SameAs
 from gaudit.checks.stated.thread_counts import check_threads
+from gaudit.checks.truth.ambiguity import Ambiguity, ambiguities
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.establish import establish
 from gaudit.checks.truth.graph_function import GraphFunction
@@ -31,11 +32,12 @@ from gaudit.checks.truth.widest import widest_black_box, widest_reference
 from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_layout, stated_upstream
 from gaudit.engine.memory import reserve_vectors
 from gaudit.records.case import Layout
-from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS, Array, Precision
+from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS, Array, Precision, real_dtype
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
+from gaudit.records.pairs import held_shape, natural
 from gaudit.records.results import Check
-from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongOutputs, default_names
+from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongKindOfGradient, WrongOutputs, default_names
 
 # How many arrays of inputs and outputs an audit holds at its peak, for each upstream.
 _COPIES, _COPIES_WITH_A_SUBJECT = 6, 10
@@ -72,8 +74,8 @@ class Examination:
         )
         self.source: Source = "graph" if recording else "reference" if parties.reference else "subject"
         self.outputs, constant = self._true_outputs()
-        audited = audited_outputs(self.case, {name: each.dtype.kind == "f" for name, each in self.outputs.items()})
-        codomain = Space({name: self.outputs[name].shape for name in audited})
+        audited = audited_outputs(self.case, {name: each.dtype.kind in "fc" for name, each in self.outputs.items()})
+        codomain = Space({name: held_shape(self.outputs[name]) for name in audited})
 
         def view(party: Subject) -> SubjectFunction:
             function = SubjectFunction(party, problem, list(self.outputs), codomain)
@@ -100,15 +102,15 @@ class Examination:
         self.is_detached = codomain.vector((np.array(has_any and name in constant) for name in audited), bool)
 
     def _true_outputs(self) -> tuple[Mapping[str, Array], list[str]]:
-        """Also return the names of those that are marked as having no gradient."""
+        """They are in their natural form. Also return the names of those that are marked as having no gradient."""
         if self.recording:
-            return {name: output.value for name, output in self.recording.outputs.items()}, []
+            return {name: natural(output.value, output.shape) for name, output in self.recording.outputs.items()}, []
         party = self.parties.reference or self.parties.subject
         assert party
         function = SubjectFunction(party, self.problem, [], Space({}))
         response = (function.with_setting(dtype="float64") if self.parties.reference else function).forward()
         names = default_names(len(response.outputs))
-        return dict(zip(names, response.outputs, strict=True)), [names[at] for at in response.constant]
+        return dict(zip(names, response.natural_outputs, strict=True)), [names[at] for at in response.constant]
 
     def run(self, ledger: Ledger) -> Truth:
         case = self.case
@@ -158,15 +160,21 @@ class Examination:
     ) -> tuple[Truth, Runs | None]:
         announce("the backward pass")
         policy, upstreams = self.policy, upstreams.only_at(np.isfinite(function.value))
+        open_ends: list[Ambiguity] = []
         if isinstance(function, SubjectFunction):
             own = _runs_of(function, upstreams) if self.source == "subject" else Runs(function, upstreams)
             gradients, context = own.gradients, Context(own, own.absent)
         else:
             assert isinstance(function, GraphFunction)
+            free_signs = bool(
+                subject and subject.subject.has_forward and self.case.subject and self.case.subject.target
+            )
+            for each in (open_ends := ambiguities(function, policy.precision, free_signs=free_signs)):
+                upstreams = each.upstreams_around(upstreams)
             function.differentiate(upstreams.rows[-1])
             own, gradients, context = None, function.gradients(upstreams.rows), Context(None, function.absent)
         truth, found = establish(
-            self.problem, self.source, function, upstreams, gradients, policy, own.computed if own else None
+            self.problem, self.source, function, upstreams, gradients, policy, own.computed if own else None, open_ends
         )
         truth = truth._replace(
             usual=self.usual, detached=int(self.is_detached.sum()) if function is self.function else 0
@@ -247,6 +255,10 @@ class Examination:
         if not np.isfinite(self.function.value).all():
             ledger.note(Finding("unchecked", "note", "second order is unchecked, as the output is not finite"))
             return
+        if degenerate := [each for each in first.ambiguities if each.bends is not None]:
+            second.add(Check("numeric", "inconclusive"), doubt=f"second order is unchecked, as {degenerate[0].why}")
+            ledger.merge(second, "order-2")
+            return
         try:
             function = self.function.derivative(upstream)
             subject = self.subject.derivative(upstream) if self.subject else None
@@ -273,7 +285,8 @@ def _runs_of(subject: SubjectFunction, upstreams: Upstreams) -> Runs:
     except (WrongOutputs, LossOutOfRange):
         raise
     except SubjectError as error:
-        if not subject.subject.has_forward or subject.codomain is not subject.audited:
+        is_a_fault = subject.subject.has_forward or isinstance(error, WrongKindOfGradient)
+        if not is_a_fault or subject.codomain is not subject.audited:
             raise
         subject.ask(subject.point, None)
         raise BackwardError(error.message, error.location, error.hint) from error
@@ -283,7 +296,9 @@ def precision_of(problem: Problem, recording: Recording | None, subject: Subject
     """The coarsest arithmetic that the case touches, within the narrowest range."""
     names = {problem.dtype, *(each.dtype for each in problem.inputs.values())}
     if recording and recording.calls:
-        names.update(str(call.arguments.get("dtype")) for call in recording.calls.calls if call.function == "cast")
+        names.update(
+            real_dtype(str(call.arguments.get("dtype"))) for call in recording.calls.calls if call.function == "cast"
+        )
     if subject and subject.subject.has_forward:
         with suppress(WrongOutputs):  # The comparison reports that.
             names.update(subject.forward().dtypes)

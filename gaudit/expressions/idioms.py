@@ -82,7 +82,7 @@ _IDIOMS: dict[str, Callable[..., Any]] = {
     "float": partial(_number, float),
     "int": partial(_number, int),
     **dict.fromkeys(("array", "asarray", "tensor"), _array),
-    **dict.fromkeys(("clone", "contiguous", "copy"), lambda x: x),
+    **dict.fromkeys(("clone", "contiguous", "copy", "resolve_conj"), lambda x: x),
     "t": lambda x: _instead("transpose", x),
     "view_as": lambda x, other: _instead("reshape", x, _shape(other)),
     "expand_as": lambda x, other: _instead("broadcast_to", x, _shape(other)),
@@ -126,6 +126,15 @@ def _norm(input: Any, p: Any = "fro", dim: Any = None, keepdim: bool = False, **
     return Instead("norm", [input], {"p": p, "axis": dim, "keepdims": keepdim} | more)
 
 
+def _cross(input: Any, other: Any, dim: int | None = None) -> Instead:
+    first_of_three = next((axis for axis, size in enumerate(_shape(input)) if size == 3), -1)
+    return _instead("cross", input, other, axis=first_of_three if dim is None else dim)
+
+
+def _another(name: str, hint: str, *args: Any, **keywords: Any) -> Instead:
+    raise Refusal(f"PyTorch's function of this name is not supported, and differs from the library's {name}", hint=hint)
+
+
 # Whoever types `torch.var` means PyTorch's function, although the bare name is NumPy's.
 _PYTORCH: dict[str, Callable[..., Any]] = {
     **{name: partial(_spread, name) for name in ("var", "std")},
@@ -133,8 +142,14 @@ _PYTORCH: dict[str, Callable[..., Any]] = {
     "pad": _pad,
     "split": _split,
     "norm": _norm,
+    "cross": _cross,
+    "median": partial(_instead, "median", lower=True),
+    "nonzero": partial(_instead, "nonzero", as_tuple=False),
+    "svd": partial(_another, "svd", "write torch.linalg.svd, which gives V transposed"),
+    "unfold": partial(_another, "unfold", "write x.unfold(dimension, size, step) for each axis"),
 }
 _CASTS = {"float": "float32", "int": "int32", **{name: name for name in ("double", "half", "bfloat16", "long", "bool")}}
+_CASTS |= {"cfloat": "complex64", "cdouble": "complex128"}
 _BY_OWNER: dict[str, dict[str, Callable[..., Any]]] = {
     METHOD: {method: partial(_convert, dtype) for method, dtype in _CASTS.items()},
     **dict.fromkeys(("torch", "F", "nn.functional", "torch.nn.functional"), _PYTORCH),

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gaudit.functions.registry import all_functions, find
-from gaudit.records.dtypes import DTYPES, Array, widen
+from gaudit.records.dtypes import DTYPES, INEXACT, Array, widen
 from gaudit.records.errors import GauditError, Location, Refusal, SubjectError, Unsupported, did_you_mean
 from gaudit.subjects.graph_runner import Framework
 from gaudit.subjects.twins import accepts, as_named
@@ -41,7 +41,7 @@ class FrameworkFile:
             dtype_named=self.dtype_named,
             tensor_of=lambda values, dtype: self.tensor(np.array(values), self.name_of(dtype)),
             cast=self._cast,
-            is_float=lambda tensor: "float" in self.name_of(tensor.dtype),
+            is_float=lambda tensor: self.name_of(tensor.dtype) in INEXACT,
             promote_types=lambda *dtypes: self.dtype_named(_promoted(*map(self.name_of, dtypes))),
         )
 

@@ -14,6 +14,7 @@ from gaudit.subjects import frameworks
 from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.framework_file import framework_in
 from gaudit.subjects.graph_runner import GraphRunner
+from gaudit.subjects.natural_form import in_natural_form
 from gaudit.subjects.protocol import Given, Request, Response, Subject
 from gaudit.subjects.user_code import load_module, own_traceback
 
@@ -26,6 +27,7 @@ class FrameworkSubject(Subject):
         self.file = framework_in(load_module(spec))
         self.graph = GraphRunner(frameworks.graph_to_run(spec, calls), self.file.framework)
 
+    @in_natural_form
     def run(self, request: Request) -> Response:
         if request.mode != "eager":
             raise Unsupported(f"a framework file has no '{request.mode}' mode")
@@ -52,7 +54,7 @@ class FrameworkSubject(Subject):
         fed = {
             at: given._replace(dtype=response.dtypes[at])
             for at in frameworks.audited_positions(request, [array.shape for array in arrays])
-            if arrays[at].dtype.kind in "fc" and (given := request.upstream[at])
+            if (given := request.upstream[at]) and arrays[at].dtype.kind == given.values.dtype.kind
         }
         if not (fed and request.wrt):
             return response._replace(gradients=dict.fromkeys(request.wrt))

@@ -63,6 +63,11 @@ def transform2(function):
     return lambda x, s, axes, norm: function(x, s, axes, norm)
 
 
+def sigmoid(x):
+    need(x.dtype.kind != "c", "complex sigmoid")
+    return special.expit(x)
+
+
 def svd(x, full_matrices, compute_uv):
     factors = factoring(np.linalg.svd)(x, full_matrices, compute_uv)
     return list(factors) if compute_uv else factors
@@ -118,7 +123,7 @@ FUNCTIONS = {
     "digamma": special.digamma,
     "i0": special.i0,
     "logit": special.logit,
-    "sigmoid": special.expit,
+    "sigmoid": sigmoid,
     "stop_gradient": getval,
     # Reductions and scans
     **{name: reduction(getattr(np, name)) for name in ("sum", "mean", "prod", "max", "min", "argmax", "argmin")},

@@ -38,11 +38,19 @@ def need(condition, what):
 
 
 def factoring(function):
-    """MLX factors matrices in float32 and wider types only."""
+    """MLX factors matrices in float32 and float64 only."""
 
     def call(x, *more):
-        need(x.dtype.size >= 4, f"linear algebra in {x.dtype}")
+        need(x.dtype in (mx.float32, mx.float64), f"linear algebra in {x.dtype}")
         return function(x, *more)
+
+    return call
+
+
+def of_real(function):
+    def call(x):
+        need(x.dtype != mx.complex64, f"complex {function.__name__}")
+        return function(x)
 
     return call
 
@@ -151,14 +159,14 @@ def plus(y, bias):
 
 def conv(rank, x, weight, bias, stride, padding, dilation, groups):
     need(not isinstance(padding, str), f"'{padding}' padding")
-    need(x.dtype != mx.float64, "convolution in float64")
+    need(x.dtype not in (mx.float64, mx.complex64), f"convolution in {x.dtype}")
     need(groups == 1 or rank < 3, "conv3d with groups")
     function, settings = getattr(mx, f"conv{rank}d"), per_axis(rank, stride, padding, dilation)
     return channels_last(rank, lambda x: plus(function(x, mx.moveaxis(weight, 1, -1), *settings, groups), bias), x)
 
 
 def conv_transpose(rank, x, weight, bias, stride, padding, output_padding, dilation):
-    need(x.dtype != mx.float64, "convolution in float64")
+    need(x.dtype not in (mx.float64, mx.complex64), f"convolution in {x.dtype}")
     function = getattr(mx, f"conv_transpose{rank}d")
     settings = per_axis(rank, stride, padding, dilation, output_padding)
     return channels_last(rank, lambda x: plus(function(x, mx.moveaxis(weight, 0, -1), *settings), bias), x)
@@ -229,8 +237,8 @@ def kl_div(x, target, reduction, log_target):
 
 
 NAMESAKES = """
-    abs acos acosh asin asinh atan atan2 atanh broadcast_to ceil cos cosh erf exp expm1 floor floor_divide log log10
-    log1p log2 logaddexp matmul maximum minimum ones_like outer reciprocal remainder reshape rsqrt sigmoid sign sin sinh
+    abs acos acosh asin asinh atan atan2 atanh broadcast_to ceil cos cosh erf exp floor floor_divide log log10
+    log1p log2 logaddexp matmul maximum minimum ones_like outer reciprocal remainder reshape rsqrt sign sin sinh
     conj erfinv imag logcumsumexp real sqrt square stop_gradient tan tanh tile where zeros_like
 """
 FUNCTIONS = {
@@ -258,7 +266,9 @@ FUNCTIONS = {
     "cast": lambda x, dtype: x.astype(dtype),
     "clip": lambda x, min, max: mx.clip(x, min, max),
     "round": lambda x, decimals: mx.round(x, decimals),
+    "expm1": of_real(mx.expm1),
     # Activations
+    "sigmoid": of_real(mx.sigmoid),
     "relu": nn.relu,
     "leaky_relu": lambda x, negative_slope: nn.leaky_relu(x, negative_slope),
     "elu": lambda x, alpha: nn.elu(x, alpha),

@@ -1,0 +1,46 @@
+"""Faults of MLX 0.32.5 on the CPU, shown without gaudit."""
+
+import math
+
+import mlx.core as mx
+import numpy as np
+from mlx import nn
+from showing import show
+
+mx.set_default_device(mx.cpu)
+mx.disable_compile()
+
+
+def slope(function):
+    return mx.grad(lambda x: mx.real(function(x)).sum())
+
+
+def pull(function, x, dtype=mx.float32):
+    return lambda: slope(function)(mx.array(np.array(x), dtype))
+
+
+def assign(row):
+    x = mx.zeros((3, 3))
+    x[mx.array([2, 0]), 1:] = row
+    return x
+
+
+show("full", pull(lambda x: mx.full((2, 3), x), [1, 2, 3]), [2, 2, 2])
+show("astype", pull(lambda x: x * x.astype(mx.int32), [2.5]), [2])
+show("power", pull(lambda x: x**0 + x, [0]), [1])
+show("assignment", pull(assign, [1, 1]), [2, 2])
+
+# These are real functions of a real t, so no convention for complex gradients comes into them.
+show("complex cumprod", pull(lambda t: mx.cumprod(mx.stack([t * 1j, mx.array(1j)]))[1], 2), -1)
+show("complex sign", pull(lambda t: mx.sign(t + 1j), 0), 1)
+show("complex abs, twice", pull(slope(lambda t: mx.abs(t + 1j)), 0), 1)
+show("complex prod, twice", pull(slope(lambda t: mx.prod(mx.stack([t * 1j, t * 1j, mx.array(1 + 1j)]))), 2), -2)
+show("complex norm", lambda: mx.linalg.norm(mx.array([3 + 4j]), 1).dtype == mx.float32, True)
+
+# The last few digits.
+show("huber_loss", pull(lambda x: nn.losses.huber_loss(x, mx.zeros(1)), [1e-8]), [1e-8])
+show("sum", lambda: mx.full(2**18, 1.1).sum(), 1.1 * 2**18)
+show("log2", pull(mx.log2, 1, mx.float64), 1 / math.log(2), rtol=1e-12)
+wide = mx.array(np.array([1, 2]), mx.float64)
+show("rms_norm", lambda: mx.fast.rms_norm(wide, None, 0), np.array([1, 2]) / math.sqrt(2.5), rtol=1e-12)
+show("selu", lambda: nn.selu(wide[0]), 1.0507009873554805, rtol=1e-12)

@@ -63,6 +63,11 @@ def transform2(function):
     return lambda x, s, axes, norm: function(x, s, axes, norm)
 
 
+def clip(x, min, max):
+    need(getval(min) is min and getval(max) is max, "gradient for the bounds of clip")
+    return np.clip(x, min, max)
+
+
 def sigmoid(x):
     need(x.dtype.kind != "c", "complex sigmoid")
     return special.expit(x)
@@ -114,7 +119,7 @@ FUNCTIONS = {
     "add_scaled": lambda a, b, factor: a + b * factor,
     "affine": lambda x, mul, add: x * mul + add,
     "cast": lambda x, dtype: x.astype(dtype),
-    "clip": lambda x, min, max: np.clip(x, min, max),
+    "clip": clip,
     "round": lambda x, decimals: np.round(x, decimals),
     "erf": special.erf,
     "erfc": special.erfc,

@@ -26,10 +26,9 @@ show("einsum", pull(lambda x: np.einsum("ii->i", x), ones), np.eye(2))
 show("roll", pull(lambda x: np.roll(x, (1, 1), (0, 1)), ones), ones)
 show("repeat by counts", pull(lambda x: np.repeat(x, [1, 2], 0), [1, 1]), [1, 2])
 show("broadcast_to", pull(lambda x: np.broadcast_to(x, (3, 2)), [1, 1]), [3, 3])
-show("clip", pull(lambda high: np.clip(np.array([5.0]), 0, high), [1]), [1])
 
 # These are real functions of a real t, so no convention for complex gradients comes into them.
-show("complex arccosh", pull(lambda t: np.arccosh(t + 1j), -1), -0.568864)
+show("complex arccosh", pull(lambda t: np.arccosh(t + 1j), -1), -0.351578)
 show("complex sign", pull(lambda t: np.sign(t + 1j), 0), 1)
 show("complex slogdet", pull(lambda t: np.linalg.slogdet((t + 1j) * np.eye(1))[0], 0), 1)
 spin = np.array([[0, -1j], [1j, 0]])

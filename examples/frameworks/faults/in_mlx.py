@@ -34,7 +34,7 @@ show("assignment", pull(assign, [1, 1]), [2, 2])
 show("complex cumprod", pull(lambda t: mx.cumprod(mx.stack([t * 1j, mx.array(1j)]))[1], 2), -1)
 show("complex sign", pull(lambda t: mx.sign(t + 1j), 0), 1)
 show("complex abs, twice", pull(slope(lambda t: mx.abs(t + 1j)), 0), 1)
-show("complex prod, twice", pull(slope(lambda t: mx.prod(mx.stack([t * 1j, t * 1j, mx.array(1 + 1j)]))), 2), -2)
+show("complex prod, twice", pull(slope(lambda t: mx.prod(mx.stack([t * 1j, t + 0j, mx.array(1j)]))), 1), -2)
 show("complex norm", lambda: mx.linalg.norm(mx.array([3 + 4j]), 1).dtype == mx.float32, True)
 
 # The last few digits.

@@ -1,5 +1,7 @@
 """Faults of PyTorch 2.13.0 on the CPU, shown without gaudit."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from showing import show
@@ -11,7 +13,14 @@ def pull(function, values, dtype=torch.float64):
 
 
 show("det", pull(torch.linalg.det, [[0, 0], [3, 4]]), [[4, -3], [0, 0]])
+one, first = torch.ones(1, dtype=torch.float64), torch.tensor([0])
+show("scatter_reduce", pull(lambda src: one.scatter_reduce(0, first, src, "amax", include_self=False), [1]), [1])
+show("quantile", pull(lambda q: torch.quantile(torch.arange(3).double(), q), 0.5), 2)
+show("cdist", lambda: pull(lambda a: torch.cdist(a, torch.zeros(1, 3).double(), math.inf), [[1, 1, 1]])().sum(), 1)
+show("pinv", lambda: pull(lambda a: torch.linalg.pinv(a, rtol=0.3)[0, 1], [[2, 0], [0, 0.5]])()[1, 0], 4 / 15)
+show("ctc_loss", pull(lambda x: F.ctc_loss(x, torch.tensor([1]), [1], [1]), [[0, 0]]), [[0, -1]])
 
 # The last few digits.
 show("cumprod", pull(lambda x: x.cumprod(0)[1], [1e-25, 1e-25], torch.float32), [1e-25, 1e-25])
+show("digamma", pull(torch.digamma, 1), math.pi**2 / 6, rtol=1e-12)
 show("hardsigmoid", pull(F.hardsigmoid, 0), 1 / 6, rtol=1e-12)

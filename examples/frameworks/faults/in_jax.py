@@ -1,0 +1,17 @@
+"""Faults of JAX 0.10.2 on the CPU, shown without gaudit."""
+
+import jax
+import jax.numpy as jnp
+from jax.scipy import special
+from showing import show
+
+jax.config.update("jax_enable_x64", True)
+
+
+def pull(function, x, dtype=jnp.float64):
+    return lambda: jax.grad(lambda x: function(x).real.sum())(jnp.array(x, dtype)).astype(jnp.float64)
+
+
+show("digamma", pull(special.digamma, -20.5), 9.82199)
+show("sinc", pull(jnp.sinc, [3e-6, 1e-5], jnp.float32), [-9.8696e-6, -3.28987e-5])
+show("i0, twice", pull(jax.grad(jnp.i0), 0), 0.5)

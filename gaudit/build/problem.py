@@ -1,8 +1,10 @@
 """A case made concrete: its input values, and which of them are differentiated."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from gaudit.build.space import Space
 from gaudit.records.case import Case, Layout, Structure
@@ -23,12 +25,20 @@ class Input(NamedTuple):
     structure: Structure | None = None
     is_weight: bool = False  # A model's initializer or a module's parameter.
     is_literal: bool = False  # A model's mask, exponent or setting, whose gradient is audited apart from the others.
+    same_as: str | None = None  # An earlier input, which is passed in this one's place too.
     is_complex: bool = False  # Then the values are pairs, and `dtype` is that of the parts.
 
     @classmethod
     def of(cls, values: Array, dtype: str, *more: Any) -> "Input":
         """Take values in their natural form."""
-        return cls(as_pairs(values), real_dtype(dtype), *more)._replace(is_complex=values.dtype.kind == "c")
+        return cls(values, real_dtype(dtype), *more).in_pairs()
+
+    def in_natural_form(self) -> "Input":
+        """With complex values, if it has pairs. A problem takes no such input."""
+        return self._replace(values=self.natural, is_complex=False)
+
+    def in_pairs(self) -> "Input":
+        return self._replace(values=as_pairs(self.values), is_complex=True) if self.values.dtype.kind == "c" else self
 
     @property
     def shape(self) -> Shape:
@@ -45,6 +55,12 @@ class Input(NamedTuple):
     @property
     def is_float(self) -> bool:
         return self.dtype in PRECISIONS
+
+    def allows(self, *values: complex | Array) -> bool:
+        """Whether these are within its range, which holds for each part of a complex number."""
+        low, high = self.range or (-np.inf, np.inf)
+        parts = (as_pairs(np.asarray(each)) for each in values)
+        return self.range is None or all(((low <= each) & (each <= high)).all() for each in parts)
 
 
 class Problem:
@@ -71,20 +87,26 @@ class Problem:
             for name, each in given.items()
         }
 
-    def changed(self, changes: Mapping[str, Input]) -> "Problem":
+    def changed(self, changes: Mapping[str, Input], **keys: Any) -> "Problem":
         inputs = {name: changes.get(name, self.inputs.get(name)) for name in self.order}
-        return Problem(self.case, self.dtype, inputs, self.model)
+        return Problem(self.case._replace(**keys), self.dtype, inputs, self.model)
 
 
 def _differentiated(case: Case, inputs: Mapping[str, Input]) -> tuple[str, ...]:
     candidates = [name for name, each in inputs.items() if each.is_float and each.grad]
-    if case.wrt is None:
-        return tuple(candidates)
+    return tuple(candidates) if case.wrt is None else named_by(case, case.wrt, candidates, "wrt", inputs)
+
+
+def named_by(
+    case: Case, patterns: Sequence[str], candidates: Sequence[str], key: str, constants: Collection[str] | None = None
+) -> tuple[str, ...]:
+    """The candidates that the globs of a key match. Each glob must match one."""
     matched = set()
-    for pattern in case.wrt:
+    for pattern in patterns:
         if not (names := [name for name in candidates if _matches(pattern, name, case.labels.get(name, name))]):
-            why = "is a constant or not floating-point" if pattern in inputs else "matches no floating-point input"
-            raise GauditError(f"wrt: '{pattern}' {why}", case.places.get("wrt"), did_you_mean(pattern, candidates))
+            why = "matches no input" if constants is None else "matches no floating-point input"
+            why = "is a constant or not floating-point" if pattern in (constants or ()) else why
+            raise GauditError(f"{key}: '{pattern}' {why}", case.places.get(key), did_you_mean(pattern, candidates))
         matched.update(names)
     return tuple(name for name in candidates if name in matched)
 

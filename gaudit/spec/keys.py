@@ -92,4 +92,5 @@ SCALAR: Schema = {"type": ["string", "number", "boolean"]}
 NUMBER = any_of(
     {"type": "number"}, {"type": "string", "pattern": r"^[-+]?(\.?[0-9][0-9_.eE+-]*|\.?([iI]nf(inity)?|[nN]a[nN]))$"}
 )
+COMPLEX: Schema = {"type": "string", "pattern": r"^\(?[-+ 0-9.eEinfa]+j\)?$"}
 SIZE = any_of({"type": "integer"}, STRING)

@@ -21,7 +21,7 @@ def spec_schema() -> dict[str, Any]:
         "$defs": {
             "case": case,
             "tensor": any_of(defined("numbers"), object_of(TENSOR_KEYS)),
-            "numbers": any_of(keys.NUMBER, keys.BOOLEAN, list_of(defined("numbers"))),
+            "numbers": any_of(keys.NUMBER, keys.COMPLEX, keys.BOOLEAN, list_of(defined("numbers"))),
         },
     }
     return copy.deepcopy(schema)

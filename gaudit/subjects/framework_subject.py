@@ -21,6 +21,7 @@ from gaudit.subjects.user_code import load_module, own_traceback
 
 class FrameworkSubject(Subject):
     sets_threads = False
+    ways = ("frozen", "aliases")  # One vjp runs both passes, so no other call can come between them.
 
     def __init__(self, spec: SubjectSpec, case: Case, calls: CallList | None) -> None:
         self.case = case
@@ -46,7 +47,11 @@ class FrameworkSubject(Subject):
 
     def _run(self, request: Request) -> Response:
         dtype = self.file.dtype_named(frameworks.working_dtype(request, self.case))
-        outputs = self.graph.run(self._tensors(request.inputs), dtype)
+
+        def evaluate(tensors: dict[str, Any]) -> list[Any]:
+            return self.graph.run(tensors | {name: tensors[first] for name, first in request.aliases.items()}, dtype)
+
+        outputs = evaluate(self._tensors(request.inputs))
         arrays = [self.file.read(output) for output in outputs]
         response = Response(arrays, dtypes=[self.file.name_of(output.dtype) for output in outputs])
         if request.upstream is None:
@@ -61,7 +66,7 @@ class FrameworkSubject(Subject):
         inputs = self._tensors(request.inputs)  # Afresh, as a framework may keep its record of a run in the tensors.
 
         def function(*varied: Any) -> list[Any]:
-            outputs = self.graph.run(inputs | dict(zip(request.wrt, varied, strict=True)), dtype)
+            outputs = evaluate(inputs | dict(zip(request.wrt, varied, strict=True)))
             return [outputs[at] for at in fed]
 
         gradients = self.file.vjp(function, [inputs[name] for name in request.wrt], [*map(self._tensor, fed.values())])

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gaudit.records.case import Case
+from gaudit.records.dtypes import real_dtype
 from gaudit.records.errors import Location
 from gaudit.records.options import Known, KnownEntry, Options
 from gaudit.records.results import CaseResult
@@ -66,8 +67,8 @@ def _entry(glob: str, key: Node, node: Node) -> KnownEntry:
 
 
 def _holds(entry: KnownEntry, case: Case) -> bool:
-    dtype = case.dtype or (None if case.onnx else "float64")
-    return (not entry.dtypes or dtype in entry.dtypes) and entry.edges in (None, bool(case.edges))
+    dtype = None if case.onnx and not case.dtype else case.real_dtype
+    return (not entry.dtypes or dtype in map(real_dtype, entry.dtypes)) and entry.edges in (None, bool(case.edges))
 
 
 def _matches(entry: KnownEntry, case: Case | CaseResult) -> bool:

@@ -39,6 +39,9 @@ show("complex norm", lambda: mx.linalg.norm(mx.array([3 + 4j]), 1).dtype == mx.f
 
 # The last few digits.
 show("huber_loss", pull(lambda x: nn.losses.huber_loss(x, mx.zeros(1)), [1e-8]), [1e-8])
+show("elu", lambda: nn.elu(mx.array(-1e-9)), -1e-9)
+show("erf", lambda: mx.erf(mx.array(1e-9)), 2e-9 / math.sqrt(math.pi))
+show("cumprod", pull(lambda x: mx.cumprod(x)[1], [1e-25, 1e-25]), [1e-25, 1e-25])
 show("sum", lambda: mx.full(2**18, 1.1).sum(), 1.1 * 2**18)
 show("log2", pull(mx.log2, 1, mx.float64), 1 / math.log(2), rtol=1e-12)
 wide = mx.array(np.array([1, 2]), mx.float64)

@@ -1,0 +1,37 @@
+# For --known. docs/faults-found.md describes each of these, in autograd 1.9.1.
+
+# Wrong gradients
+"*::tile by one number": {xfail: tile counts axes from the front}
+"*::repeat along a negative axis": {xfail: repeat mishandles a negative axis}
+"*::permute with a negative axis": {xfail: transpose mishandles a negative axis}
+"*::a row that fills a matrix": {xfail: full sums the gradient over every axis}
+"*::a cast to integers and back": {xfail: a gradient passes through integers}
+"*/arithmetic.yaml::where": {xfail: the gradient of a broadcast operand is not summed}
+"*/linalg.yaml::solve": {xfail: the gradient of a broadcast operand is not summed}
+"*/linalg.yaml::cross": {xfail: the gradient of a broadcast operand is not summed}
+"*/reductions.yaml::prod with zeros": {xfail: it divides by each factor}
+"*/reductions.yaml::prod": {xfail: it divides by each factor, when: {edges: true}}
+"*::largest magnitude": {xfail: the formula for a finite order is used for inf}
+"*::complex_elementwise[f=acosh]": {xfail: the sign is wrong left of the imaginary axis}
+"*::complex_parts[f=sign]": {xfail: a complex sign has no gradient}
+"*::complex_matrices[f=slogdet]": {xfail: a complex sign has no gradient}
+"*::complex_cholesky": {xfail: it transposes without conjugating}
+
+# The backward pass raises
+"*::det of a singular matrix": {xfail: it inverts the matrix}
+"*/linalg.yaml::det": {xfail: it inverts the matrix, when: {edges: true}}
+"*::einsum of a diagonal": {xfail: a repeated subscript}
+"*/shapes.yaml::broadcast_to": {xfail: new leading axes}
+"*/shapes.yaml::roll": {xfail: several shifts}
+"*/shapes.yaml::repeat": {xfail: a count for each element}
+
+# Conventions
+"*::norm at zero": {xfail: the slope of the root at 0}
+"*::std of equal values": {xfail: the slope of the root at 0}
+"*/reductions.yaml::sample std": &at_zeros {xfail: the slope of the root at 0, when: {edges: true}}
+"*/reductions.yaml::norm": *at_zeros
+"*/reductions.yaml::norm of order 3": *at_zeros
+"*/reductions.yaml::Frobenius norm": *at_zeros
+
+# The last few digits
+"*::sinc next to zero": {skip: rounding hides the slope}

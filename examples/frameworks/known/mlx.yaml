@@ -1,0 +1,42 @@
+# For --known. docs/faults-found.md describes each of these, in MLX 0.32.5 on the CPU.
+
+# Wrong gradients
+"*::a row that fills a matrix": {xfail: full multiplies the gradient by the value}
+"*::a cast to integers and back": {xfail: a gradient passes through integers}
+"*::the power of zero": {xfail: 0 times 1 / 0}
+"*::complex_reductions[f=cumprod]": {xfail: a conjugate is missing}
+"*::complex_reductions[f=prod]": {xfail: a conjugate is missing at second order}
+"*::complex_parts[f=sign]": {xfail: a complex sign has no gradient}
+"*::complex_parts[f=abs]": {xfail: "a complex sign has no gradient, which abs needs at second order"}
+"*::complex_norms[p=2]": {xfail: "a complex sign has no gradient, which abs needs at second order"}
+"*::complex_norms[p=[13]]": {xfail: the norm has a complex dtype}
+
+# The backward pass raises
+"*::assignment of one row to several": {xfail: a broadcast value}
+
+# Conventions
+"*::a boolean mask with an empty row": {xfail: such a row attends to every key}
+"*::norm at zero": {xfail: the slope of the root at 0}
+"*::std of equal values": {xfail: the slope of the root at 0}
+"*/reductions.yaml::sample std": &at_zeros {xfail: the slope of the root at 0, when: {edges: true}}
+"*/reductions.yaml::norm": *at_zeros
+"*/reductions.yaml::norm of order 3": *at_zeros
+"*/reductions.yaml::Frobenius norm": *at_zeros
+
+# The last few digits
+"*::cumprod whose product underflows": {xfail: it divides the product by each factor}
+"*::sum at two thread counts": {xfail: a long sum has one float32 accumulator, when: {edges: true}}
+"*::huber_loss on both sides of delta": {xfail: a tiny error cancels against delta, when: {edges: true}}
+"*/activations.yaml::elu*": {xfail: exp(x) - 1 cancels at tiny inputs, when: {edges: true}}
+"*/elementwise.yaml::erf": {xfail: it is 0 at tiny inputs, when: {edges: true, dtype: float32}}
+"*/activations.yaml::selu": {xfail: its constants have five or six digits, when: {dtype: float64}}
+"*/elementwise.yaml::log2": &narrow {xfail: a part of it is in float32, when: {dtype: float64}}
+"*/elementwise.yaml::log10": *narrow
+"*/special.yaml::erfinv": *narrow
+"*/normalization.yaml::layer_norm*": *narrow
+"*/normalization.yaml::rms_norm*": *narrow
+"*/normalization.yaml::group_norm": *narrow
+"*::a learned bias and a scale": *narrow
+"*::interpolate, linear with aligned corners": *narrow
+---
+"*/activations.yaml::selu": {xfail: exp(x) - 1 cancels at tiny inputs, when: {edges: true}}

@@ -61,7 +61,7 @@ def prepared(case: Case) -> Iterator[tuple[Problem, Recording | None, Parties]]:
         if _opens_last(case):
             calls = recording and _calls_to_run(problem, recording)
             subject = opened(case.subject, calls, partial(_forward_pass, problem, reference))
-        if subject and recording and _has_own_signs(case, subject, recording):
+        if subject and recording and _has_own_signs(case, recording):
             from gaudit.subjects.aligned import Aligned
 
             subject = Aligned(subject, problem)
@@ -125,7 +125,7 @@ def _check_combination(case: Case) -> None:
     subject = case.subject
     if case.onnx and case.dtype in COMPLEX:
         raise Unsupported(f"an ONNX model cannot run in {case.dtype}")
-    if case.onnx and subject and subject.kind in ("torch", "jax") and not subject.target:
+    if case.onnx and subject and subject.needs_graph:
         raise Unsupported(f"the {subject.kind} subject runs a graph, and this case is an ONNX model")
 
 
@@ -148,21 +148,19 @@ def _opens_last(case: Case) -> bool:
     subject = case.subject
     if subject is None:
         return False
-    if case.graph or case.onnx:
-        return subject.kind == "command" or not subject.runs_users_code
-    return subject.kind in ("formula", "onnx")
+    return not subject.can.has_forward or (subject.runs_graph and bool(case.graph or case.onnx))
 
 
-def _has_own_signs(case: Case, subject: Subject, recording: Recording) -> bool:
+def _has_own_signs(case: Case, recording: Recording) -> bool:
     """Whether the graph has a decomposition, whose signs a kernel need not share. A program may be a single kernel."""
-    is_kernel = case.subject and subject.has_forward and (case.subject.target or case.subject.command)
+    is_kernel = case.subject and case.subject.stands_alone
     return bool(is_kernel and left_open(recording.graph, "signs"))
 
 
 def _calls_to_run(problem: Problem, recording: Recording) -> CallList | None:
     """A framework runs the loss as well. A program does not, since it may have no more than one kernel."""
     case = problem.case
-    if not (case.loss and case.graph and case.subject and case.subject.kind == "command"):
+    if not (case.loss and case.graph and case.subject and case.subject.runs_graph and case.subject.stands_alone):
         return recording.calls
     inputs = {name: problem.inputs.get(name) for name in problem.order}
     return record(Problem(case._replace(loss=None), problem.dtype, inputs)).calls
@@ -198,7 +196,7 @@ def _followed_by_loss(
     problem: Problem, outputs: Mapping[str, Tensor], spec: SubjectSpec | None, party: Subject | None
 ) -> Subject | None:
     """Put the loss after the user's code. Other subjects have it in the graph that they run or differentiate."""
-    if not (problem.case.loss and party and spec and spec.runs_users_code):
+    if not (problem.case.loss and party and spec and spec.stands_alone):
         return party
     from gaudit.subjects.with_loss import WithLoss
 

@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.measure import Comparison, threads, warm_seconds
-from gaudit.build.gradient_ports import gradient_ports
 from gaudit.checks.preparation import build, working_on
 from gaudit.onnx_export import lower, save
+from gaudit.problems.gradient_ports import gradient_ports
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array
 

@@ -19,7 +19,7 @@ from gaudit.report import render
 from gaudit.run import run
 from gaudit.spec.case_keys import CASE_KEYS
 from gaudit.subjects.generators import generators_put_back
-from gaudit.subjects.live import cases_of_call
+from gaudit.subjects.live.cases import cases_of_call
 
 __all__ = ["GauditError", "GradientWarning", "assert_gradients", "audit", "check"]
 

@@ -10,7 +10,7 @@ from gaudit.records import dtypes
 from gaudit.records.options import Options
 from gaudit.run.workers import relay
 from gaudit.spec import case_keys, composer, files, nodes, sweeps
-from gaudit.subjects import command_process
+from gaudit.subjects.command import process as command_process
 from gaudit.watch import limits as kept
 
 PAGE = Path(__file__).parent.parent / "docs" / "limits.md"

@@ -5,25 +5,29 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from gaudit.build.problem import Problem
-from gaudit.build.recording import Recording
+from gaudit.checks.edges.hunt import hunt
+from gaudit.checks.edges.site import Site
 from gaudit.checks.examination import BackwardError, Examination, precision_of
+from gaudit.checks.explain.layers import with_the_layer_named
+from gaudit.checks.flow import profile_of
 from gaudit.checks.judge.flaws import fail_for_raising
 from gaudit.checks.ledger import Ledger
+from gaudit.checks.literals import check_literals
 from gaudit.checks.own_reference import examined_by_own_forward
 from gaudit.checks.preparation import build, prepared, working_on
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.expressions.unused import unused_findings
+from gaudit.problems.problem import Problem
+from gaudit.problems.recording import Recording
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError, NotInstalled, Refusal, SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult, Check, Depth
 
-Inspector = Callable[
-    [Examination, Truth | None, dict[str, Array]], None
-]  # Last come the gradients of a model's literals.
+# Its last argument holds the gradients of a model's literals.
+Inspector = Callable[[Examination, Truth | None, dict[str, Array]], None]
 _DOUBTS_SHOWN = 3
 
 
@@ -47,12 +51,12 @@ def audit(case: Case, inspect: Inspector | None = None, *, names_layers: bool = 
 def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = False) -> CaseResult:
     ledger, profile, of_literals = Ledger(case.allow), tuple[Depth, ...](), dict[str, Array]()
     ledger.note(*unused_findings(case))
-    with prepared(case) as (problem, recording, parties):
+    with prepared(case) as (problem, recording, code):
         if case.test_data and recording:
             _check_test_data(ledger, problem, recording)
         ledger.note(*problem.case.remarks)
-        by_own_forward = None if recording else examined_by_own_forward(ledger, problem, parties)
-        examination = by_own_forward[0] if by_own_forward else Examination(problem, recording, parties)
+        by_own_forward = None if recording else examined_by_own_forward(ledger, problem, code)
+        examination = by_own_forward[0] if by_own_forward else Examination(problem, recording, code)
         try:
             truth = by_own_forward[1] if by_own_forward else examination.run(ledger)
         except BackwardError as error:
@@ -71,20 +75,14 @@ def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = Fa
             if inspect:
                 inspect(examination, truth, of_literals)
             if case.edges and ledger.verdict != "fail":
-                from gaudit.checks.edges.hunt import hunt
-                from gaudit.checks.edges.site import Site
-
                 hunt(ledger, Site(examination, truth))
         _warn_of_an_idle_device(ledger, case)
         if case.strict:
             ledger.forbid_warnings()
         findings: Sequence[Finding] = ledger.most_telling_first()
-        if names_layers and ledger.verdict == "fail" and parties.subject and case.subject and case.subject.target:
-            from gaudit.checks.explain.layers import with_the_layer_named
-
-            findings = with_the_layer_named(
-                findings, problem, parties.subject, parties.reference, partial(audit, names_layers=False)
-            )
+        if names_layers and ledger.verdict == "fail" and code.subject and case.subject and case.subject.target:
+            audit_layer = partial(audit, names_layers=False)
+            findings = with_the_layer_named(findings, problem, code.subject, code.reference, audit_layer)
     dotted = _dotting(problem.case.labels)
     return CaseResult.of(
         case,
@@ -119,8 +117,6 @@ def _check_model(ledger: Ledger, truth: Truth) -> tuple[tuple[Depth, ...], dict[
     """Ask what only a model raises. Return the size of the gradient along its depth, and its literals' gradients."""
     from gaudit.checks.explain.branches import note_tied_conditions
     from gaudit.checks.explain.shared_weights import shared_weights
-    from gaudit.checks.flow import profile_of
-    from gaudit.checks.literals import check_literals
 
     problem, function = truth.problem, truth.function
     assert isinstance(function, GraphFunction)

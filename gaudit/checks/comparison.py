@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.build.space import Space
 from gaudit.checks.policy import SAFETY, SAFETY_IN_FLOAT64
+from gaudit.problems.space import Space
 from gaudit.records.case import Tolerance
 from gaudit.records.dtypes import FLOAT64, Array, Precision, Shape
 from gaudit.records.findings import Component

@@ -1,4 +1,4 @@
-"""The audit of one problem at one point: establish the truth, and hold each party against it."""
+"""The audit of one problem at one point: establish the truth, and hold each implementation against it."""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -6,9 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gaudit.build.problem import Problem
-from gaudit.build.recording import Recording, audited_outputs, record
-from gaudit.build.space import Space
 from gaudit.checks.explain import origins
 from gaudit.checks.explain.failures import Context
 from gaudit.checks.explain.precision import warn_of_precision_loss
@@ -32,6 +29,9 @@ from gaudit.checks.truth.truth import Source, Truth
 from gaudit.checks.truth.widest import widest_black_box, widest_reference
 from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_layout, stated_upstream
 from gaudit.engine.memory import reserve_vectors
+from gaudit.problems.problem import Problem
+from gaudit.problems.recording import Recording, audited_outputs, record
+from gaudit.problems.space import Space
 from gaudit.records.case import Layout
 from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS, Array, Precision, real_dtype
 from gaudit.records.errors import SubjectError, Unsupported
@@ -41,11 +41,11 @@ from gaudit.records.results import Check
 from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongKindOfGradient, WrongOutputs, default_names
 
 # How many arrays of inputs and outputs an audit holds at its peak, for each upstream.
-_COPIES, _COPIES_WITH_A_SUBJECT = 6, 6
+_COPIES = 6
 
 
-class Parties(NamedTuple):
-    """Who takes part in a case, beside its graph."""
+class Implementations(NamedTuple):
+    """The code that a case runs, beside its graph."""
 
     subject: Subject | None = None
     reference: Subject | None = None
@@ -62,34 +62,29 @@ class Examination:
         self,
         problem: Problem,
         recording: Recording | None,
-        parties: Parties,
+        implementations: Implementations,
         usual: Truth | None = None,
         upstream_layout: Layout | None = None,
     ) -> None:
-        self.problem, self.case, self.recording, self.parties, self.usual = (
-            problem,
-            problem.case,
-            recording,
-            parties,
-            usual,
-        )
-        self.source: Source = "graph" if recording else "reference" if parties.reference else "subject"
+        self.problem, self.case, self.recording, self.usual = problem, problem.case, recording, usual
+        self.implementations = implementations
+        self.source: Source = "graph" if recording else "reference" if implementations.reference else "subject"
         self.outputs, constant = self._true_outputs()
         audited = audited_outputs(self.case, {name: each.dtype.kind in "fc" for name, each in self.outputs.items()})
         codomain = Space({name: held_shape(self.outputs[name]) for name in audited})
 
-        def view(party: Subject) -> SubjectFunction:
-            function = SubjectFunction(party, problem, list(self.outputs), codomain)
+        def view(implementation: Subject) -> SubjectFunction:
+            function = SubjectFunction(implementation, problem, list(self.outputs), codomain)
             return function.with_setting(upstream_layout=upstream_layout or stated_layout(self.case))
 
-        self.subject = view(parties.subject) if parties.subject else None
+        self.subject = view(implementations.subject) if implementations.subject else None
         self.policy = Policy.of(self.case, precision_of(problem, recording, self.subject), at_edge=bool(usual))
         self.runs: Runs | None = None  # The subject's answers, once it has been run.
         self.function: Differentiable
         if recording:
             self.function = GraphFunction.of(problem, recording)
-        elif parties.reference:
-            self.function = widest_reference(view(parties.reference))
+        elif implementations.reference:
+            self.function = widest_reference(view(implementations.reference))
         else:
             assert self.subject
             like = usual and usual.function
@@ -97,8 +92,7 @@ class Examination:
         stated = None if usual else stated_upstream(problem, codomain, self.function.value, list(self.outputs))
         size, exact = problem.space.size, bool(self.case.tolerance)
         self.upstreams = draw_upstreams(codomain, size, problem.dtype, self.case.seed, stated, exact=exact)
-        copies = _COPIES_WITH_A_SUBJECT if self.subject else _COPIES
-        reserve_vectors(copies * len(self.upstreams.rows), size + codomain.size)
+        reserve_vectors(_COPIES * len(self.upstreams.rows), size + codomain.size)
         # If no output has a gradient, it is the gradient that is missing.
         has_any = Rule.DETACHED_OUTPUT in self.policy.rules and any(name not in constant for name in audited)
         self.is_detached = codomain.vector((np.array(has_any and name in constant) for name in audited), bool)
@@ -107,10 +101,10 @@ class Examination:
         """They are in their natural form. Also return the names of those that are marked as having no gradient."""
         if self.recording:
             return {name: natural(output.value, output.shape) for name, output in self.recording.outputs.items()}, []
-        party = self.parties.reference or self.parties.subject
-        assert party
-        function = SubjectFunction(party, self.problem, [], Space({}))
-        response = (function.with_setting(dtype="float64") if self.parties.reference else function).forward()
+        implementation = self.implementations.reference or self.implementations.subject
+        assert implementation
+        function = SubjectFunction(implementation, self.problem, [], Space({}))
+        response = (function.with_setting(dtype="float64") if self.implementations.reference else function).forward()
         names = default_names(len(response.outputs))
         return dict(zip(names, response.natural_outputs, strict=True)), [names[at] for at in response.constant]
 
@@ -167,7 +161,7 @@ class Examination:
         if not changes:
             return self.function.value
         problem = self.problem.changed(changes)
-        return Examination(problem, self.recording and record(problem), self.parties).function.value
+        return Examination(problem, self.recording and record(problem), self.implementations).function.value
 
     def verify(self, ledger: Ledger) -> Truth:
         """Check the first-order gradient alone."""
@@ -217,7 +211,7 @@ class Examination:
 
     def _nodes_of_a_kernel(self) -> list[int]:
         """The graph's results, before any loss, if the subject computes them by code of its own."""
-        subject, stated = self.parties.subject, self.case.subject
+        subject, stated = self.implementations.subject, self.case.subject
         if not (self.recording and subject and subject.has_forward and stated and stated.target):
             return []
         return [each.index for each in self.recording.before_loss.values() if each.graph]

@@ -8,12 +8,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gaudit.build.space import Space
 from gaudit.checks.comparison import length
 from gaudit.checks.examination import precision_of
 from gaudit.checks.explain import origins
 from gaudit.checks.explain.failures import Context
 from gaudit.checks.explain.harm import Cause
+from gaudit.checks.explain.layers import in_order_of_ending, is_first_not_finite
 from gaudit.checks.explain.precision import warn_of_precision_loss
 from gaudit.checks.judge.flaws import check_flaws
 from gaudit.checks.ledger import Ledger
@@ -23,6 +23,7 @@ from gaudit.checks.truth.establish import establish
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.upstreams import draw_upstreams, stated_upstream
 from gaudit.engine import Origin
+from gaudit.problems.space import Space
 from gaudit.records.case import Case
 from gaudit.records.dtypes import FLOAT64, Array
 from gaudit.records.errors import GauditError
@@ -62,18 +63,16 @@ def flow(case: Case) -> Flow:
 
 def _flow_by_layer(case: Case) -> Flow:
     """A row for each call of a submodule, in the order in which the calls end."""
-    from gaudit.checks.explain.layers import in_order_of_ending, is_first_not_finite
-
-    with working_on(case), prepared(case._replace(reference=None)) as (problem, _, parties):
+    with working_on(case), prepared(case._replace(reference=None)) as (problem, _, implementations):
         nodes, has_broken = list[FlowNode](), False
-        if parties.subject:
+        if implementations.subject:
             request = Request.for_outputs(problem)
-            outputs = (response := parties.subject.run(request)).outputs
+            outputs = (response := implementations.subject.run(request)).outputs
             codomain = Space(dict(zip(default_names(len(outputs)), response.shapes, strict=True)))
             stated = stated_upstream(problem, codomain, codomain.vector(outputs), list(codomain.shapes))
             upstreams = draw_upstreams(codomain, problem.space.size, problem.dtype, case.seed, stated)
             upstream = codomain.unpack(upstreams.stated if case.upstream or codomain.size == 1 else upstreams.rows[-1])
-            with parties.subject.layers(
+            with implementations.subject.layers(
                 request._replace(
                     upstream=[
                         Given(each, problem.dtype, is_complex=at in response.complex)

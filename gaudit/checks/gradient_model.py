@@ -6,12 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gaudit.build.fills import keep_inside
-from gaudit.build.gradient_ports import gradient_ports
-from gaudit.build.problem import Problem
-from gaudit.build.recording import Recording
-from gaudit.build.space import by_size
-from gaudit.build.spec_inputs import is_left_to_chance
 from gaudit.checks.audit import audit
 from gaudit.checks.examination import Examination
 from gaudit.checks.ledger import Ledger
@@ -23,6 +17,12 @@ from gaudit.engine import Graph, as_tensor
 from gaudit.functions.complex_tensor import marked
 from gaudit.onnx_export import lower, save
 from gaudit.onnx_import import load_model, record_model
+from gaudit.problems.fills import keep_inside
+from gaudit.problems.gradient_ports import gradient_ports
+from gaudit.problems.problem import Problem
+from gaudit.problems.recording import Recording
+from gaudit.problems.space import by_size
+from gaudit.problems.spec_inputs import is_left_to_chance
 from gaudit.records.case import Case, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import Array, round_to
 from gaudit.records.errors import GauditError, Location

@@ -5,12 +5,12 @@ A model need not be smooth in them. They are audited apart, so that they can nei
 
 from collections.abc import Iterator
 
-from gaudit.build.problem import Problem
-from gaudit.build.recording import record
-from gaudit.checks.examination import Examination, Parties
+from gaudit.checks.examination import Examination, Implementations
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.policy import Rule
 from gaudit.checks.truth.truth import Truth
+from gaudit.problems.problem import Problem
+from gaudit.problems.recording import record
 from gaudit.records.dtypes import Array
 from gaudit.records.findings import Finding, first_few
 from gaudit.records.results import Check
@@ -21,7 +21,7 @@ _NAMED = 4
 def check_literals(ledger: Ledger, truth: Truth) -> dict[str, Array]:
     """Return the gradients that finite differences bear out, and note the other literals as unchecked."""
     problem, own = _of_literals(truth.problem), Ledger()
-    examination = Examination(problem, record(problem), Parties())
+    examination = Examination(problem, record(problem), Implementations())
     second = examination.verify(own)
     if Rule.CONSTANT not in examination.policy.rules:
         ledger.merge(own)

@@ -4,25 +4,28 @@ from contextlib import suppress
 
 import numpy as np
 
-from gaudit.build.problem import Problem
-from gaudit.checks.examination import Examination, Parties
+from gaudit.checks.examination import Examination, Implementations
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.policy import BLUNT, QUICK_STEP, Rule
 from gaudit.checks.truth.subject_function import SubjectFunction
 from gaudit.checks.truth.truth import Truth
+from gaudit.problems.problem import Problem
 from gaudit.records.errors import GauditError
 
 
-def examined_by_own_forward(ledger: Ledger, problem: Problem, parties: Parties) -> tuple[Examination, Truth] | None:
+def examined_by_own_forward(
+    ledger: Ledger, problem: Problem, implementations: Implementations
+) -> tuple[Examination, Truth] | None:
     """It counts only if it gives the subject's output, and differences bear out all of its gradient.
 
     Else nothing is written down, and the subject is a black box, as a Triton or NumPy kernel always is.
     """
-    if parties.reference or not parties.subject or not (own := parties.subject.by_autograd(problem)):
+    subject, reference = implementations
+    if reference or not subject or not (own := subject.by_autograd(problem)):
         return None
     trial = ledger.fresh()
     with suppress(GauditError):
-        examination = Examination(problem, None, Parties(parties.subject, own))
+        examination = Examination(problem, None, Implementations(subject, own))
         if not _has_its_own_slope(examination):
             return None
         truth = examination.run(trial)

@@ -85,7 +85,7 @@ MOST_POINTS, FEWEST_POINTS, ELEMENTS_FOR_POINTS = 8, 4, 2e6
 # Bounds from a model of rounding: for finite differences, `expect` and test data.
 SAFETY = 8  # Standard deviations.
 SAFETY_IN_FLOAT64 = 512  # There the truth rounds as coarsely as what it judges.
-DUST = 2.0**-46  # What an exact cancellation may leave of the largest gradient.
+RESIDUE = 2.0**-46  # What an exact cancellation may leave of the largest gradient.
 NEGLIGIBLE = 1e-6  # A claim of zero needs differences that are at least this close to zero.
 
 # Finite differences.

@@ -6,23 +6,26 @@ from functools import partial
 
 import numpy as np
 
-from gaudit.build.problem import Problem
-from gaudit.build.recording import Recording, record
-from gaudit.build.spec_inputs import problem_with_graph, problem_without_graph
-from gaudit.checks.examination import Parties
+from gaudit.checks.examination import Implementations
 from gaudit.checks.progress import announce
 from gaudit.engine import Graph, Tensor
 from gaudit.engine.decompositions import left_open
 from gaudit.engine.memory import memory_limit
 from gaudit.expressions import names_read
 from gaudit.functions.complex_tensor import held_constant, marked
+from gaudit.problems.problem import Problem
+from gaudit.problems.recording import Recording, record
+from gaudit.problems.spec_inputs import problem_with_graph, problem_without_graph
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import COMPLEX, PRECISIONS, Array, widen
 from gaudit.records.errors import Unsupported
 from gaudit.records.findings import Finding, first_few
 from gaudit.subjects import Forward, open_subject
+from gaudit.subjects.aligned import Aligned
+from gaudit.subjects.exported import Exported, Twin, twins
 from gaudit.subjects.protocol import Request, Subject, default_names
+from gaudit.subjects.with_loss import WithLoss
 
 
 @contextmanager
@@ -32,7 +35,7 @@ def working_on(case: Case) -> Iterator[None]:
 
 
 @contextmanager
-def prepared(case: Case) -> Iterator[tuple[Problem, Recording | None, Parties]]:
+def prepared(case: Case) -> Iterator[tuple[Problem, Recording | None, Implementations]]:
     """Make the inputs, record the graph, and open the subject and the reference."""
     _check_combination(case)
     with ExitStack() as stack:
@@ -62,16 +65,14 @@ def prepared(case: Case) -> Iterator[tuple[Problem, Recording | None, Parties]]:
             calls = recording and _calls_to_run(problem, recording)
             subject = opened(case.subject, calls, partial(_forward_pass, problem, reference))
         if subject and recording and _has_own_signs(case, recording):
-            from gaudit.subjects.aligned import Aligned
-
             subject = Aligned(subject, problem)
-        yield problem, recording, Parties(followed(case.subject, subject), reference)
+        yield problem, recording, Implementations(followed(case.subject, subject), reference)
 
 
 def build(case: Case, parameters: Mapping[str, Array]) -> tuple[Problem, Recording | None]:
     if case.onnx:
         announce("reading the model")
-        from gaudit.build.model_inputs import problem_with_model
+        from gaudit.problems.model_inputs import problem_with_model
 
         return problem_with_model(case)
     return problem_with_graph(case, parameters) if case.graph else (problem_without_graph(case, parameters), None)
@@ -86,7 +87,6 @@ def _remarking_on_weights(case: Case, other: str, names: Sequence[str]) -> Case:
 def _against_its_export(case: Case, module: Subject, parameters: Mapping[str, Array]) -> tuple[Case, Subject]:
     """The model's inputs take the call's in order, unless the names agree. Its initializers get the module's values."""
     from gaudit.onnx_import import load_model
-    from gaudit.subjects.exported import Exported, Twin, twins
 
     assert case.onnx
     model = load_model(case.onnx)
@@ -185,23 +185,19 @@ def _problem_with_loss_alone(
     case: Case, parameters: Mapping[str, Array], code: Subject | None
 ) -> tuple[Problem, Mapping[str, Tensor]]:
     """With no graph it is the loss that shows which inputs are labels. Also return the outputs of the code."""
-    from gaudit.subjects.with_loss import WithLoss
-
     assert code
     problem, of_loss = problem_with_graph(case, parameters, WithLoss(code, case).record)
     return problem, of_loss.before_loss
 
 
 def _followed_by_loss(
-    problem: Problem, outputs: Mapping[str, Tensor], spec: SubjectSpec | None, party: Subject | None
+    problem: Problem, outputs: Mapping[str, Tensor], spec: SubjectSpec | None, implementation: Subject | None
 ) -> Subject | None:
     """Put the loss after the user's code. Other subjects have it in the graph that they run or differentiate."""
-    if not (problem.case.loss and party and spec and spec.stands_alone):
-        return party
-    from gaudit.subjects.with_loss import WithLoss
-
+    if not (problem.case.loss and implementation and spec and spec.stands_alone):
+        return implementation
     shapes = {name: output.shape for name, output in outputs.items()}
-    return WithLoss(party, problem.case, shapes, _inputs_read(problem))
+    return WithLoss(implementation, problem.case, shapes, _inputs_read(problem))
 
 
 def _inputs_read(problem: Problem) -> Collection[str] | None:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.build.problem import Problem
-from gaudit.build.space import Space
-from gaudit.build.stated import by_output, place_of, stated_values
 from gaudit.checks.policy import COMPONENTS_FOR_TWO_UPSTREAMS
+from gaudit.problems.problem import Problem
+from gaudit.problems.space import Space
+from gaudit.problems.stated import by_output, place_of, stated_values
 from gaudit.records.case import Case, Layout, TensorSpec
 from gaudit.records.dtypes import Array, round_to
 from gaudit.records.errors import GauditError

@@ -1,6 +1,5 @@
 """What `check`, `grad` and `flow` do alike around a run."""
 
-import gc
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,22 +13,12 @@ from gaudit.report import render
 from gaudit.run.session import run_job
 from gaudit.run.task import Job, Outcome
 
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # The default, 700, would search the imports that are still to come many times.
-
 
 def run_with_progress(
     job: Job, paths: Sequence[Path], options: Options, verbosity: int
 ) -> tuple[Report, list[Outcome]]:
-    resume_collecting()
     with progress_for(verbosity) as progress:
         return run_job(job, paths, options, progress=progress)
-
-
-def resume_collecting() -> None:
-    if not gc.isenabled():  # `program` has switched it off for start-up.
-        gc.freeze()
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        gc.enable()
 
 
 def tell_report(report: Report, verbosity: int) -> None:

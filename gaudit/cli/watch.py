@@ -47,7 +47,6 @@ def watch(words: tuple[str, ...], is_module: bool, format: str | None, files: tu
     have it alone.
     """
     from gaudit.cli.progress import progress_for
-    from gaudit.cli.running import resume_collecting
     from gaudit.report import render
     from gaudit.run.files import require_writable_folder
     from gaudit.watch.session import audit_journal, run_program
@@ -60,7 +59,6 @@ def watch(words: tuple[str, ...], is_module: bool, format: str | None, files: tu
         require_writable_folder(options.save)
 
     program = ("-m", *words) if is_module else words
-    resume_collecting()
     journal, failure = run_program(program, options)
     with progress_for(verbosity) as progress:
         report = audit_journal(journal, failure, program, options, progress)

@@ -50,5 +50,5 @@ def kind_in_words(shape: Shape) -> str:
 
 
 def in_both_parts(marked: Array) -> Array:
-    """Mark both parts of each number in flat pairs of which one is marked. Beside an infinite part the other is void."""
+    """In flat pairs, mark both parts of a number if one is marked. Beside an infinite part the other is void."""
     return np.repeat(marked[..., ::2] | marked[..., 1::2], 2, -1)

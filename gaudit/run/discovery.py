@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gaudit.records.errors import GauditError, Location, did_you_mean
 from gaudit.records.other_models import refuse_other_models
+from gaudit.spec.recognition import is_model_in_json, is_plainly_not_a_spec, is_spec_in_json, models_named_by
 
 SUFFIXES = (".yaml", ".yml", ".onnx")
 # Other tools use some of these suffixes too, so a model in one of ONNX's text formats is read only when it is named.
@@ -27,8 +28,6 @@ class Found(NamedTuple):
 
 def is_model(path: Path) -> bool:
     if _is_json(path):
-        from gaudit.spec.recognition import is_model_in_json
-
         return os.path.isfile(path) and is_model_in_json(path)
     return path.suffix.lower() in (".onnx", *_TEXT_MODELS)
 
@@ -66,8 +65,6 @@ def discover(paths: Sequence[Path]) -> Found:
 
 def _sift(files: Mapping[str, Path], named: set[str], in_json: Sequence[Path]) -> Found:
     """Leave out other tools' YAML, and the models of specs. A file that the user names is always audited."""
-    from gaudit.spec.recognition import is_plainly_not_a_spec, is_spec_in_json, models_named_by
-
     models = {real for real, file in files.items() if is_model(file)}
     not_specs = {real for real in files.keys() - models - named if is_plainly_not_a_spec(files[real])}
     left_out = set(not_specs)

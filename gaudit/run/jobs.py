@@ -1,15 +1,16 @@
-"""What the commands do to one case. Each job imports its check where it runs, which may be another process."""
+"""What the commands do to one case. A job may run in another process."""
 
 from pathlib import Path
 
+from gaudit.checks.audit import audit
+from gaudit.checks.flow import flow
+from gaudit.checks.reference_values import reference_values
 from gaudit.records.case import Case
 from gaudit.records.results import CaseResult
 from gaudit.run.task import Outcome
 
 
 def audit_case(case: Case) -> Outcome:
-    from gaudit.checks.audit import audit
-
     return Outcome(audit(case))
 
 
@@ -20,8 +21,6 @@ def shrink_case(failure: CaseResult, folder: Path, case: Case) -> Outcome:
 
 
 def compute_reference(case: Case) -> Outcome:
-    from gaudit.checks.reference_values import reference_values
-
     return Outcome(*reference_values(case))
 
 
@@ -33,6 +32,4 @@ def write_gradient(path: Path, case: Case) -> Outcome:
 
 
 def trace_flow(case: Case) -> Outcome:
-    from gaudit.checks.flow import flow
-
     return Outcome(CaseResult.of(case, "pass"), flow(case))

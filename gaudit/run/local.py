@@ -2,15 +2,13 @@
 
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
 
 from gaudit.records.blas import ONE_BLAS_THREAD
 from gaudit.records.case import Case
-from gaudit.run.task import SECONDS_PER_CHUNK, Outcome, Runner, Task, attempt, foreign_kinds, timed_out
-from gaudit.run.watchdog import TimedOut, Watchdog
+from gaudit.run.task import Outcome, Runner, Task, foreign_kinds
+from gaudit.run.watchdog import Watchdog, run_watched
 
 
 def to_standard_error(text: str) -> None:
@@ -43,22 +41,6 @@ class LocalRunner:
         self._watchdog.close()
         if self._worker is not None:
             self._worker.close()
-
-
-def run_watched(task: Task, cases: Sequence[Case], watchdog: Watchdog) -> list[Outcome]:
-    """Run cases in this thread, up to the first that has foreign code or until the chunk's time is up."""
-    outcomes: list[Outcome] = []
-    end = time.monotonic() + SECONDS_PER_CHUNK
-    for case in cases:
-        if outcomes and (foreign_kinds(case) or time.monotonic() > end):
-            break
-        try:
-            outcome = watchdog.call(partial(attempt, task, case), task.timeout)
-        except TimedOut:
-            watchdog.stand_down()
-            outcome = timed_out(case, task.timeout)
-        outcomes.append(outcome)
-    return outcomes
 
 
 @contextmanager

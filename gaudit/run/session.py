@@ -11,10 +11,11 @@ from gaudit.records.options import Options
 from gaudit.records.results import CaseResult, Report, SweepPattern
 from gaudit.run import jobs
 from gaudit.run.backlog import Backlog
-from gaudit.run.crew import Crew, Keep, Work
 from gaudit.run.discovery import discover
+from gaudit.run.dispatch import Dispatcher, Keep, Work
 from gaudit.run.files import require_writable_folder
 from gaudit.run.local import LocalRunner, one_blas_thread, to_standard_error
+from gaudit.run.patterns.rules import sweep_patterns
 from gaudit.run.selection import idle_known_entries, select_cases
 from gaudit.run.staffing import AsManyAsPay, as_asked
 from gaudit.run.task import Job, Outcome, Runner, Task
@@ -114,20 +115,18 @@ def _not_shrunk(failure: CaseResult, trouble: CaseResult) -> Outcome:
 def _patterns(results: Sequence[CaseResult]) -> tuple[SweepPattern, ...]:
     if not any(result.params and result.verdict == "fail" for result in results):
         return ()
-    from gaudit.run.patterns.rules import sweep_patterns
-
     return sweep_patterns(results)
 
 
 def work_here(backlog: Backlog, work: Work, options: Options, echo: Callable[[str], None]) -> None:
-    def hire() -> Runner:
+    def new_runner() -> Runner:
         from gaudit.run.workers.worker import Worker
 
         return Worker(echo)
 
     wanted = AsManyAsPay(backlog) if options.jobs is None else partial(as_asked, backlog, options.jobs)
     with one_blas_thread():
-        Crew(backlog, work, hire).run(LocalRunner(echo), None if options.jobs == 1 else wanted)
+        Dispatcher(backlog, work, new_runner).run(LocalRunner(echo), None if options.jobs == 1 else wanted)
 
 
 def _work_on_cluster(backlog: Backlog, work: Work, options: Options, echo: Callable[[str], None]) -> None:
@@ -139,4 +138,4 @@ def _work_on_cluster(backlog: Backlog, work: Work, options: Options, echo: Calla
         def wanted(size: int) -> int:
             return as_asked(backlog, options.jobs or cluster.threads(), size)
 
-        Crew(backlog, work, lambda: cluster).run(cluster, wanted, in_chunks=True)
+        Dispatcher(backlog, work, lambda: cluster).run(cluster, wanted, in_chunks=True)

@@ -42,18 +42,18 @@ def _sources(paths: Sequence[Path], options: Options) -> dict[Path, str | None]:
 def _named_by(case: Case) -> Iterator[Path]:
     for tensors in (case.inputs, case.upstream, case.expect.output, case.expect.grad):
         yield from (each.file for each in tensors.values() if isinstance(each, TensorSpec) and each.file)
-    for party in filter(None, (case.subject, case.reference)):
-        yield from _code_of(party)
+    for implementation in filter(None, (case.subject, case.reference)):
+        yield from _code_of(implementation)
     if case.test_data:
         yield from case.test_data.glob("*.pb")
 
 
-def _code_of(party: SubjectSpec) -> Iterator[Path]:
-    yield from (party.folder / word for word in party.command)
-    if party.file:
-        yield party.folder / party.file
-    if isinstance(party.target, str):
-        yield party.folder / party.target.rpartition(":")[0]
+def _code_of(implementation: SubjectSpec) -> Iterator[Path]:
+    yield from (implementation.folder / word for word in implementation.command)
+    if implementation.file:
+        yield implementation.folder / implementation.file
+    if isinstance(implementation.target, str):
+        yield implementation.folder / implementation.target.rpartition(":")[0]
 
 
 def _models_of(case: Case) -> Iterator[Path]:

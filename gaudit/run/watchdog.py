@@ -5,8 +5,12 @@ import math
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
+
+from gaudit.records.case import Case
+from gaudit.run.task import SECONDS_PER_CHUNK, Outcome, Task, attempt, foreign_kinds, timed_out
 
 T = TypeVar("T")
 _TICK = 0.05
@@ -50,6 +54,22 @@ class Watchdog:
                 if time.monotonic() > self._deadline and not _is_importing(self._caller):
                     self._deadline = time.monotonic() + _SECONDS_TO_UNWIND  # A `__del__` would swallow it.
                     ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self._caller), ctypes.py_object(TimedOut))
+
+
+def run_watched(task: Task, cases: Sequence[Case], watchdog: Watchdog) -> list[Outcome]:
+    """Run cases in this thread, up to the first that has foreign code or until the chunk's time is up."""
+    outcomes: list[Outcome] = []
+    end = time.monotonic() + SECONDS_PER_CHUNK
+    for case in cases:
+        if outcomes and (foreign_kinds(case) or time.monotonic() > end):
+            break
+        try:
+            outcome = watchdog.call(partial(attempt, task, case), task.timeout)
+        except TimedOut:
+            watchdog.stand_down()
+            outcome = timed_out(case, task.timeout)
+        outcomes.append(outcome)
+    return outcomes
 
 
 def _is_importing(thread: int) -> bool:

@@ -68,7 +68,8 @@ def _entry(glob: str, key: Node, node: Node) -> KnownEntry:
 
 def _holds(entry: KnownEntry, case: Case) -> bool:
     dtype = None if case.onnx and not case.dtype else case.real_dtype
-    return (not entry.dtypes or dtype in map(real_dtype, entry.dtypes)) and entry.edges in (None, bool(case.edges))
+    dtypes = {real_dtype(each) for each in entry.dtypes}
+    return (not dtypes or dtype in dtypes) and entry.edges in (None, bool(case.edges))
 
 
 def _matches(entry: KnownEntry, case: Case | CaseResult) -> bool:

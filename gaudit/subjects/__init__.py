@@ -1,10 +1,10 @@
-"""The implementations under audit, one file a kind, behind one small protocol."""
+"""The implementations under audit, a file or a folder for each kind, behind one small protocol."""
 
 from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from typing import TypeAlias
 
-from gaudit.build.recording import Recording
+from gaudit.problems.recording import Recording
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.dtypes import Array
@@ -20,15 +20,15 @@ def open_subject(spec: SubjectSpec, case: Case, calls: CallList | None, forward:
     _check_may_run(spec, case)
     match spec.kind:
         case "torch":
-            from gaudit.subjects.torch_subject import TorchSubject
+            from gaudit.subjects.on_torch.subject import TorchSubject
 
             return TorchSubject(spec, case, calls)
         case "jax":
-            from gaudit.subjects.jax_subject import JaxSubject
+            from gaudit.subjects.on_jax.subject import JaxSubject
 
             return JaxSubject(spec, case, calls)
         case "framework":
-            from gaudit.subjects.framework_subject import FrameworkSubject
+            from gaudit.subjects.framework.subject import FrameworkSubject
 
             return FrameworkSubject(spec, case, calls)
         case "numpy":
@@ -44,7 +44,7 @@ def open_subject(spec: SubjectSpec, case: Case, calls: CallList | None, forward:
 
             return GradientGraphSubject(spec, case, forward)
         case "command":
-            from gaudit.subjects.command import CommandSubject
+            from gaudit.subjects.command.subject import CommandSubject
 
             return CommandSubject(spec, case, calls)
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gaudit.build.problem import Problem
-from gaudit.build.recording import record
 from gaudit.engine.signs import sign_labels
+from gaudit.problems.problem import Problem
+from gaudit.problems.recording import record
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import Refusal
 from gaudit.subjects.protocol import Request, Response, Subject

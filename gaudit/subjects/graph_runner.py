@@ -17,7 +17,7 @@ from gaudit.functions.registry import Function, find
 from gaudit.records.calls import Call, CallList, Ref
 from gaudit.records.dtypes import dtype_named
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
-from gaudit.subjects.frameworks import names_in
+from gaudit.subjects.python_calls import names_in
 from gaudit.subjects.twins import Twin, as_named, in_order, is_in_the_librarys_words
 
 _CASE_DTYPE = "case"  # Stands for the floating-point type of a run, which is not known until then.

@@ -5,11 +5,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from gaudit.build.recording import Recording, names_for_loss, with_identifiers
 from gaudit.engine import Graph, Tensor
 from gaudit.engine.backward import gradients
 from gaudit.expressions import evaluate
 from gaudit.functions.complex_tensor import marked
+from gaudit.problems.recording import Recording, names_for_loss, with_identifiers
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array
 from gaudit.records.pairs import as_pairs, held_shape

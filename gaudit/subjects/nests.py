@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from gaudit.records.errors import GauditError
-from gaudit.subjects.live_tensors import is_inexact, kind_of
+from gaudit.subjects.live.tensors import is_inexact, kind_of
 
 
 def map_with_paths(convert: Callable[[str, Any], Any], value: Any, path: str = "") -> Any:

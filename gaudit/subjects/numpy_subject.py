@@ -7,17 +7,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from gaudit.build.tensors import lay_out
+from gaudit.problems.tensors import lay_out
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.dtypes import Array, numpy_dtype, widen
 from gaudit.records.errors import GauditError, Unsupported
 from gaudit.subjects.call_orders import Upstream, pull_back_in_order
 from gaudit.subjects.device_faults import device_faults
-from gaudit.subjects.frameworks import map_leaves
 from gaudit.subjects.generators import has_drawn_since, reseed
 from gaudit.subjects.natural_form import in_natural_form
 from gaudit.subjects.nests import Nest, leaves_of
 from gaudit.subjects.protocol import Given, Request, Response, Subject
+from gaudit.subjects.python_calls import map_leaves
 from gaudit.subjects.signatures import Signature
 from gaudit.subjects.user_code import load_target, users_frames
 
@@ -42,21 +42,21 @@ class NumpySubject(Subject):
             raise Unsupported(f"a numpy subject has no '{request.mode}' mode")
         if request.second_upstream is not None:
             raise Unsupported("the backward pass of a numpy subject cannot be differentiated")
-        lender = _Lender()
+        copies = _InputCopies()
         # Overflow is a finding of the audit, so NumPy's warnings about it would be noise.
         with _on_threads(request.threads), np.errstate(all="ignore"):
             reseed(self.seed)
-            output, vjp = self._forward(request, lender)
+            output, vjp = self._forward(request, copies)
             outputs = [self._copy(part, "an output") for part in _parts(output)]  # At once, as the vjp may reuse them.
-            gradients = {} if request.upstream is None else self._backward(request, lender, output, vjp)
+            gradients = {} if request.upstream is None else self._backward(request, copies, output, vjp)
         dtypes = [np.asarray(part).dtype.name for part in _parts(output)]
-        return Response(outputs, gradients, mutated=lender.mutated(), dtypes=dtypes)
+        return Response(outputs, gradients, mutated=copies.mutated(), dtypes=dtypes)
 
     def drew_random_numbers(self) -> bool:
         return has_drawn_since(self.seed)
 
-    def _forward(self, request: Request, lender: "_Lender") -> tuple[Any, Callable[[Any], Any]]:
-        inputs = {name: given and lender.lend(name, given) for name, given in request.inputs.items()}
+    def _forward(self, request: Request, copies: "_InputCopies") -> tuple[Any, Callable[[Any], Any]]:
+        inputs = {name: given and copies.make(name, given) for name, given in request.inputs.items()}
         inputs |= {name: inputs[first] for name, first in request.aliases.items()}
         positional, keywords = self.signature.arrange(inputs, map_leaves(_as_numpy, self.args))
         with users_frames():
@@ -66,23 +66,23 @@ class NumpySubject(Subject):
         return returned[0], returned[1]
 
     def _backward(
-        self, request: Request, lender: "_Lender", output: Any, vjp: Callable[[Any], Any]
+        self, request: Request, copies: "_InputCopies", output: Any, vjp: Callable[[Any], Any]
     ) -> dict[str, Array | None]:
         def forward_again(other: Request) -> Callable[[Upstream], Any]:
-            return partial(self._pull_back, lender, *self._forward(other, lender))
+            return partial(self._pull_back, copies, *self._forward(other, copies))
 
-        returned = pull_back_in_order(request, partial(self._pull_back, lender, output, vjp), forward_again)
+        returned = pull_back_in_order(request, partial(self._pull_back, copies, output, vjp), forward_again)
         gradients = self._by_input(returned, request.inputs)
         return {
             name: None if gradients[name] is None else self._copy(gradients[name], f"the gradient of {name}")
             for name in request.wrt
         }
 
-    def _pull_back(self, lender: "_Lender", output: Any, vjp: Callable[[Any], Any], stated: Upstream) -> Any:
+    def _pull_back(self, copies: "_InputCopies", output: Any, vjp: Callable[[Any], Any], stated: Upstream) -> Any:
         if len(stated) != len(parts := _parts(output)):
             raise self._wrong_form(f"the function gave {len(parts)} outputs, not {len(stated)}")
         upstreams = tuple(
-            lender.lend("upstream", given) if given else np.zeros_like(part)
+            copies.make("upstream", given) if given else np.zeros_like(part)
             for given, part in zip(stated, parts, strict=True)
         )
         with users_frames():
@@ -106,20 +106,20 @@ class NumpySubject(Subject):
         return GauditError(message, self.location, _FORM)
 
 
-class _Lender:
+class _InputCopies:
     """Hands out fresh arrays, and remembers their bits to see whether the subject wrote to them."""
 
     def __init__(self) -> None:
-        self.lent: list[tuple[str, Array, bytes]] = []
+        self.made: list[tuple[str, Array, bytes]] = []
 
-    def lend(self, name: str, given: Given) -> Array:
+    def make(self, name: str, given: Given) -> Array:
         array = lay_out(given.values, given.dtype, given.layout)
         array.flags.writeable = True  # A write to a broadcast array is a finding, not a crash.
-        self.lent.append((name, array.view(), array.tobytes()))
+        self.made.append((name, array.view(), array.tobytes()))
         return array
 
     def mutated(self) -> list[str]:
-        return list(dict.fromkeys(name for name, array, bits in self.lent if array.tobytes() != bits))
+        return list(dict.fromkeys(name for name, array, bits in self.made if array.tobytes() != bits))
 
 
 def _parts(value: Any) -> Sequence[Any]:

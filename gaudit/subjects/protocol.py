@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
-from gaudit.build.problem import Problem
+from gaudit.problems.problem import Problem
 from gaudit.records.case import Layout, Mode
 from gaudit.records.dtypes import PRECISIONS, Array, Shape, real_dtype
 from gaudit.records.errors import Location, SubjectError

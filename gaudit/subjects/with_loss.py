@@ -5,10 +5,10 @@ from contextlib import AbstractContextManager
 
 import numpy as np
 
-from gaudit.build.problem import Problem
-from gaudit.build.recording import Recording
 from gaudit.engine import Tensor, as_tensor
 from gaudit.expressions import names_read
+from gaudit.problems.problem import Problem
+from gaudit.problems.recording import Recording
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array, Shape, round_to
 from gaudit.records.pairs import is_complex

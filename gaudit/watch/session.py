@@ -23,6 +23,7 @@ from gaudit.spec.known import entry_for, idle_entries
 from gaudit.watch.calls import Journal, read_journal
 from gaudit.watch.cases import Watched, cases_of, shown
 from gaudit.watch.replay import audit_call
+from gaudit.watch.saving import save
 
 _SECONDS_TO_END = 2.0
 _WORST_FIRST = ("fail", "error", "inconclusive", "xfail", "skip", "pass")
@@ -89,8 +90,6 @@ def _selected(everything: Sequence[Watched], keyword: str | None) -> list[Watche
 
 def _save(selected: Sequence[Watched], folder: Path) -> list[str | GauditError]:
     """A full disk must not cost the audit."""
-    from gaudit.watch.saving import save
-
     try:
         return list(filter(None, (save(each, folder) for each in selected)))
     except GauditError as error:

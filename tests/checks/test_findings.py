@@ -122,7 +122,7 @@ REMARKS = {
 
 
 def test_every_code_is_tested():
-    of_models = {"shared-weight", "other-weights"}  # In tests/models and tests/api.
+    of_models = {"shared-weight", "other-weights"}  # In tests/checks/models and tests/api.
     assert FAULTS.keys() | REMARKS.keys() | of_models == GRADIENT_CODES.keys()
 
 

@@ -30,7 +30,7 @@ def test_an_interrupt_while_shrinking_keeps_the_failure(gaudit, monkeypatch):
 
 def test_an_interrupt_in_the_search_for_a_pattern_keeps_the_results(gaudit, monkeypatch):
     Path("a.yaml").write_text(WRONG + "sweep: {n: 1..3}")
-    monkeypatch.setattr("gaudit.run.patterns.rules.sweep_patterns", interrupt)
+    monkeypatch.setattr("gaudit.run.session.sweep_patterns", interrupt)
     assert json.loads(gaudit("check", "a.yaml", "--format", "json").out)["summary"]["fail"] == 3
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gaudit.build.tensors import make_tensor
 from gaudit.engine import Graph, as_tensor
 from gaudit.engine.backward import gradients
 from gaudit.engine.replay import Replay
 from gaudit.expressions import evaluate
 from gaudit.functions.registry import all_functions
+from gaudit.problems.tensors import make_tensor
 from gaudit.records.case import Source
 from gaudit.records.options import Options
 from gaudit.spec import case_from_mapping

@@ -1,4 +1,4 @@
-"""Every sample of every registered function, against NumPy and finite differences. tests/frameworks has the rest."""
+"""Every sample of every registered function, against NumPy and finite differences."""
 
 import numpy as np
 import pytest

@@ -4,9 +4,9 @@ import numpy as np
 import onnx
 import onnxruntime
 
-from gaudit.build.gradient_ports import gradient_ports
 from gaudit.checks.preparation import build, working_on
 from gaudit.onnx_export import lower, save
+from gaudit.problems.gradient_ports import gradient_ports
 
 
 def written(case, path):

@@ -5,9 +5,9 @@ import onnx
 import pytest
 import torch
 
-from gaudit.build import space
 from gaudit.onnx_export import files
 from gaudit.onnx_export.lowerings import LOWERINGS
+from gaudit.problems import space
 from tests.onnx_export.support import assert_close, run
 from tests.onnx_import.support import save_text
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from gaudit.build.gradient_ports import gradient_ports
 from gaudit.checks.preparation import working_on
 from gaudit.onnx_export.writer import Unwritable
+from gaudit.problems.gradient_ports import gradient_ports
 from gaudit.records.dtypes import PRECISIONS, round_to
 from tests.checks.support import case_of
 from tests.onnx_export.support import assert_close, run, written
@@ -26,7 +26,7 @@ def moved(problem):
 
 
 def assert_onnxruntime_agrees(problem, path):
-    """With the engine, which tests/models holds against the standard's values and against finite differences."""
+    """With the engine, which tests/checks/models holds against the standard's values and against finite differences."""
     with working_on(problem.case):
         _, inputs, _, outputs = gradient_ports(moved(problem))
     dtypes = {port.dtype for port in (*inputs, *outputs)}

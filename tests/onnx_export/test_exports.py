@@ -11,8 +11,8 @@ from torch.nn import functional as F
 
 from gaudit.checks.gradient_model import write_gradient_model
 from gaudit.onnx_export.writer import Unwritable
+from tests.checks.models import zoo
 from tests.checks.support import case_of
-from tests.models import zoo
 from tests.onnx_export.support import assert_close, run, upstreams_for, written
 from tests.onnx_import import test_exports as exports
 from tests.onnx_import.support import minilm

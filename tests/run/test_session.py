@@ -12,7 +12,7 @@ from gaudit.records.options import Options
 from gaudit.records.results import CaseResult
 from gaudit.run import Interrupted, jobs, run, staffing
 from gaudit.run.backlog import Backlog
-from gaudit.run.crew import Crew
+from gaudit.run.dispatch import Dispatcher
 from gaudit.run.session import run_job
 from gaudit.run.task import Outcome
 from tests.run.support import SQUARE, WRONG, write
@@ -106,7 +106,7 @@ class Idle:
 
 
 def work_off(backlog, work, size):
-    Crew(backlog, work, Idle).run(Idle(), lambda _: size)
+    Dispatcher(backlog, work, Idle).run(Idle(), lambda _: size)
     return [int(outcome.result.name) for outcome in backlog.close()]
 
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from numpy.testing import assert_array_equal
 
-from gaudit.build.tensors import make_tensor
 from gaudit.engine.memory import memory_limit
+from gaudit.problems.tensors import make_tensor
 from gaudit.records.case import Case, DtypeArgument
 from gaudit.records.errors import GauditError
 from gaudit.records.options import Options

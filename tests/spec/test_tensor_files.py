@@ -9,9 +9,9 @@ import pytest
 import safetensors.numpy
 from numpy.testing import assert_array_equal
 
-from gaudit.build.tensor_files import read_tensor_file
-from gaudit.build.tensors import make_tensor
 from gaudit.engine.memory import memory_limit
+from gaudit.problems.tensor_files import read_tensor_file
+from gaudit.problems.tensors import make_tensor
 from gaudit.records.case import TensorSpec
 from gaudit.records.errors import GauditError, LimitExceeded
 

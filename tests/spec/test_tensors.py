@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gaudit.build.tensors import lay_out, make_tensor
 from gaudit.engine.memory import memory_limit
+from gaudit.problems.tensors import lay_out, make_tensor
 from gaudit.records.errors import GauditError, LimitExceeded, Refusal
 from gaudit.records.options import Options
 from gaudit.spec import case_from_mapping

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gaudit.build.recording import Recording
 from gaudit.engine import Graph
+from gaudit.problems.recording import Recording
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.subjects import open_subject
 from gaudit.subjects.protocol import Given, Request

@@ -12,7 +12,7 @@ import pytest
 
 from gaudit.records.case import SubjectSpec
 from gaudit.records.errors import DeviceFault, GauditError, Refusal, SubjectError, Unsupported
-from gaudit.subjects import command_process
+from gaudit.subjects.command import process as command_process
 from tests.subjects.support import given, opened, request
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses signals and process groups")

@@ -12,8 +12,8 @@ from gaudit.engine import as_tensor
 from gaudit.expressions import evaluate
 from gaudit.records.case import Case, DtypeArgument, Source
 from gaudit.records.errors import GauditError
-from gaudit.subjects.command_replies import ProtocolError, read_reply
-from gaudit.subjects.command_requests import case_fields, write_request
+from gaudit.subjects.command.replies import ProtocolError, read_reply
+from gaudit.subjects.command.requests import case_fields, write_request
 from tests.fuzzing.support import fuzz
 from tests.subjects.support import given, request
 

@@ -39,12 +39,15 @@ def test_every_known_entry_names_a_case():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "shard", "least"), [("autograd", "1/2", 80), ("mlx", "1/3", 55), ("tinygrad", "1/30", 4)])
+@pytest.mark.parametrize(
+    ("name", "shard", "least"), [("autograd", "1/2", 80), ("mlx", "1/3", 55), ("tinygrad", "1/30", 4)]
+)
 def test_a_part_of_the_specs_raises_no_alarm_but_the_known_ones(name, shard, least):
     require(name)
     subject = ["--allow-code", "--subject", f"framework:{FOLDER / f'on_{name}.py'}"]
     known = ["--known", FOLDER / "known" / f"{name}.yaml"]
-    words = ["-m", "gaudit", "check", "specs/functions", *subject, *known, "--shard", shard, "-j", "1", "--format", "json"]
+    run = ["--shard", shard, "-j", "1", "--format", "json"]
+    words = ["-m", "gaudit", "check", "specs/functions", *subject, *known, *run]
     cases = json.loads(subprocess.run([sys.executable, *words], stdout=subprocess.PIPE, cwd=ROOT).stdout)["cases"]
     alarms = {case["id"]: case["findings"] for case in cases if case["verdict"] not in ("pass", "skip", "xfail")}
     if not is_the_version_on_the_page(name):  # A fault may have been mended.
@@ -60,7 +63,9 @@ def test_each_fault_on_the_page_is_shown_by_its_script(name):
     script = FOLDER / "faults" / f"in_{name}.py"
     shown = subprocess.run([sys.executable, "-B", script], stdout=subprocess.PIPE, text=True, check=True).stdout
     states = {line.split(" | ")[1]: line.split(" | ")[0] for line in shown.splitlines()}
-    section = next(part for part in PAGE.split("\n## ") if f"faults/{script.name}" in part.partition("|")[0] and "\n|" in part)
+    section = next(
+        part for part in PAGE.split("\n## ") if f"faults/{script.name}" in part.partition("|")[0] and "\n|" in part
+    )
     assert sorted(states) == sorted(re.findall(r"^\| `(.+?)` \|", section, re.MULTILINE))
     if is_the_version_on_the_page(name):
         assert set(states.values()) == {"WRONG"}

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from gaudit.build.tensors import lay_out
+from gaudit.problems.tensors import lay_out
 from gaudit.records.case import Strides
 from gaudit.records.errors import Location
 from gaudit.records.options import Options

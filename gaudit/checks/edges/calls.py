@@ -5,11 +5,11 @@ from itertools import combinations, islice
 
 import numpy as np
 
-from gaudit.build.fills import keep_inside
-from gaudit.build.problem import Input
 from gaudit.checks.edges.edge import Edge, listed
 from gaudit.checks.edges.site import Site
 from gaudit.checks.policy import INPUTS_FROZEN_ALONE, INPUTS_TRIED_ALONE, OUTPUTS_TRIED_ALONE
+from gaudit.problems.fills import keep_inside
+from gaudit.problems.problem import Input
 from gaudit.records.dtypes import Array, round_to
 from gaudit.records.pairs import as_pairs
 

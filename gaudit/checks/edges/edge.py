@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from gaudit.build.problem import Input
 from gaudit.checks.ledger import Ledger
+from gaudit.problems.problem import Input
 from gaudit.records.case import Layout
 
 Outcome: TypeAlias = Literal["passed", "failed", "refused", "had no verdict", "too large"]

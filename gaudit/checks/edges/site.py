@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from gaudit.build.problem import Input, Problem, named_by
-from gaudit.build.recording import record
 from gaudit.checks.edges.edge import Attempt, Edge, Outcome, listed
 from gaudit.checks.examination import BackwardError, Examination
 from gaudit.checks.judge import flaws
@@ -14,6 +12,8 @@ from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Graph
 from gaudit.engine.decompositions import exponential
+from gaudit.problems.problem import Input, Problem, named_by
+from gaudit.problems.recording import record
 from gaudit.records.case import Edges
 from gaudit.records.dtypes import Precision
 from gaudit.records.errors import DeviceFault, LimitExceeded, Refusal, SubjectError, Unsupported
@@ -35,7 +35,7 @@ class Site:
     def __init__(self, usual: Examination, truth: Truth) -> None:
         self.usual, self.truth, self.problem, self.case = usual, truth, usual.problem, usual.case
         self.graph = usual.function if isinstance(usual.function, GraphFunction) else None
-        self.subject = usual.parties.subject
+        self.subject = usual.implementations.subject
         self.has_code = bool(self.subject and self.subject.has_forward)
         kept = named_by(self.case, (self.case.edges or Edges()).keep, list(self.problem.inputs), "edges")
         self.data = {
@@ -65,7 +65,7 @@ class Site:
             raise Refusal("a matrix is singular to within rounding")
         if recording and _overflows_in_a_matrix(recording.graph, self.usual.policy.precision):
             raise Refusal("the exponential of a matrix overflows")
-        return Examination(problem, recording, self.usual.parties, self.truth, edge.upstream_layout)
+        return Examination(problem, recording, self.usual.implementations, self.truth, edge.upstream_layout)
 
     def attempt(self, edge: Edge) -> Attempt:
         """Audit the case at an edge, once."""

@@ -7,13 +7,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gaudit.build.problem import Input
-from gaudit.build.spec_inputs import make_input
-from gaudit.build.structures import check_structure, impose_structure
 from gaudit.checks.comparison import finite
 from gaudit.checks.edges.edge import Edge, listed
 from gaudit.checks.edges.site import Site
 from gaudit.checks.policy import ELEMENTS_FOR_A_SIZE, GROUPS_OF_AXES, GROWTH_OF_A_LARGE_CASE, GUESSES_AT_A_GROUP
+from gaudit.problems.problem import Input
+from gaudit.problems.spec_inputs import make_input
+from gaudit.problems.structures import check_structure, impose_structure
 from gaudit.records.case import Source, TensorSpec
 from gaudit.records.dtypes import Array, Shape, round_to
 from gaudit.records.errors import GauditError

@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from gaudit.build.fills import keep_inside
-from gaudit.build.indices import index_limits
-from gaudit.build.problem import Input
-from gaudit.build.structures import hermitian
 from gaudit.checks.edges.edge import Edge, listed
 from gaudit.checks.edges.landmarks import landmarks
 from gaudit.checks.edges.site import Site
 from gaudit.checks.policy import INPUTS_TRIED_ALONE
 from gaudit.engine.graph import Role
+from gaudit.problems.fills import keep_inside
+from gaudit.problems.indices import index_limits
+from gaudit.problems.problem import Input
+from gaudit.problems.structures import hermitian
 from gaudit.records.dtypes import Array, round_to
 
 _COMMON_LANDMARKS = (1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, -3.0, 6.0)

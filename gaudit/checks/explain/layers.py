@@ -7,13 +7,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gaudit.build.problem import Problem
 from gaudit.checks.comparison import finite, length
+from gaudit.problems.problem import Problem
 from gaudit.records.case import Case
 from gaudit.records.errors import GauditError
 from gaudit.records.findings import Finding, first_few
 from gaudit.records.results import CaseResult
-from gaudit.subjects.live import cases_of_call
+from gaudit.subjects.live.cases import cases_of_call
 from gaudit.subjects.protocol import Layer, Request, Subject
 
 Audit: TypeAlias = Callable[[Case], CaseResult]

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.build.recording import Recording, record
-from gaudit.build.second_model import Pairing, record_second
 from gaudit.checks.comparison import finite, length
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Origin, Tensor, as_tensor
@@ -15,6 +13,8 @@ from gaudit.engine.backward import backward, differentiable
 from gaudit.onnx_import import Model
 from gaudit.onnx_import.program import Node
 from gaudit.onnx_import.recorder import Watch
+from gaudit.problems.recording import Recording, record
+from gaudit.problems.second_model import Pairing, record_second
 from gaudit.records.dtypes import Array, Precision
 
 _ROUNDINGS = 8  # Two values count as the same if they are no further apart than this, in the norm.

@@ -22,7 +22,7 @@ from gaudit.records.dtypes import FLOAT64, PRECISIONS, Precision
 from gaudit.records.findings import Finding
 
 _ELEMENTS_FOR_TWO_RUNS = 1e7
-_DUST = 1e-12
+_RESIDUE = 1e-12
 
 
 class _Effect(NamedTuple):
@@ -61,7 +61,7 @@ def warn_of_precision_loss(
 ) -> list[Cause]:
     """A zero has no digits to lose. `names` are inputs whose gradient is known not to be zero, however small."""
     announce(f"a run in {precision.name}")
-    names = {*names, *_above_dust(truth)}
+    names = {*names, *_more_than_residue(truth)}
     # The case's own upstream may cancel to zero, so under it only an overflow counts.
     rows = {-1: names, 0: set()} if function.affords(1, _ELEMENTS_FOR_TWO_RUNS) else {-1: names}
     for row, with_digits in rows.items():
@@ -79,11 +79,11 @@ def warn_of_precision_loss(
     return []
 
 
-def _above_dust(truth: Truth) -> list[str]:
+def _more_than_residue(truth: Truth) -> list[str]:
     """The inputs whose gradient is more than what an exact cancellation leaves."""
     sizes = {name: length(truth.gradients[-1, part]) for name, part in truth.function.domain.slices.items()}
     largest = max(filter(math.isfinite, [length(truth.upstreams.rows[-1]), *sizes.values()]))
-    return [name for name, size in sizes.items() if size > _DUST * largest]
+    return [name for name, size in sizes.items() if size > _RESIDUE * largest]
 
 
 def _spoilt(

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from gaudit.build.problem import Problem
 from gaudit.onnx_import.sharing import split_weights
+from gaudit.problems.problem import Problem
 from gaudit.records.findings import Finding, first_few
 
 _NAMED = 3

@@ -53,7 +53,8 @@ class Tensor(NamedTuple):
     def among_picked(self, mask: Array) -> Array:
         """Cut a mask of all of its components down to those that the trial holds."""
         columns = self.picked.columns
-        return mask if isinstance(columns, slice) or not mask.ndim else mask[..., columns - self.part.start]
+        cut: Array = mask if isinstance(columns, slice) or not mask.ndim else mask[..., columns - self.part.start]
+        return cut
 
     def pick(self, judged: Array) -> Picked:
         """Choose the components that are to stand for it. The others are within the bounds of `beside_larger`."""

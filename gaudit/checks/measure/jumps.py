@@ -4,20 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.build.space import Space, chunks
 from gaudit.checks.comparison import finite, length, typical_sizes
 from gaudit.checks.policy import (
-    DUST,
     ELEMENTS_FOR_EVIDENCE,
     FARTHER,
     JITTER,
     NEARBY,
     POLES_TRIED,
+    RESIDUE,
     SMOOTH_GAIN,
     WELL_AWAY,
 )
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.problems.space import Space, chunks
 from gaudit.records.dtypes import Array, Precision
 
 
@@ -58,7 +58,7 @@ def is_plainly_smooth(function: Differentiable, upstream: Array, gradient: Array
     def is_close(near: Array, own: Array, space: Space) -> bool:
         largest = max((np.abs(own[each]).max() for each in chunks(slice(0, space.size))), default=0.0)
         for part in space.slices.values():
-            floor = length(own[part]) / max(part.stop - part.start, 1) ** 0.5 + DUST / NEARBY * largest
+            floor = length(own[part]) / max(part.stop - part.start, 1) ** 0.5 + RESIDUE / NEARBY * largest
             for each in chunks(part):
                 if not (np.abs(near[each] - own[each]) <= SMOOTH_GAIN * NEARBY * (np.abs(own[each]) + floor)).all():
                     return False
@@ -85,7 +85,7 @@ def sits_on_a_kink(function: Differentiable, upstream: Array, gradient: Array, j
     sides = _either_side(function, np.sign(finite(gradient)))
     near, far = (function.gradients_at(points, upstream) - gradient for points in sides)
     # What is left of a gradient that cancels changes at any step, and is no kink.
-    sizes = typical_sizes(function.domain, gradient) + DUST / NEARBY * np.abs(finite(gradient)).max(initial=0.0)
+    sizes = typical_sizes(function.domain, gradient) + RESIDUE / NEARBY * np.abs(finite(gradient)).max(initial=0.0)
     return bool((judged & _fails_to_shrink(near, far, sizes)).any())
 
 

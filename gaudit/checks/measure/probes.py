@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.build.space import CHUNK, chunks
 from gaudit.checks.policy import (
     ELEMENTS_FOR_BANDS,
     FEWEST_BANDS,
@@ -16,6 +15,7 @@ from gaudit.checks.policy import (
     Policy,
 )
 from gaudit.checks.truth.differentiable import Differentiable
+from gaudit.problems.space import CHUNK, chunks
 from gaudit.records.dtypes import FLOAT64, Array
 
 _OCTAVES = 2049  # The exponents of float64, and a last place for "none".

@@ -6,8 +6,6 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gaudit.build.fills import keep_inside
-from gaudit.build.space import chunks
 from gaudit.checks.comparison import finite, length, rms, rounding_bound, typical_sizes
 from gaudit.checks.measure.sample import Sample
 from gaudit.checks.measure.validity import Claim, validity
@@ -26,6 +24,8 @@ from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine.memory import reserve_vectors
+from gaudit.problems.fills import keep_inside
+from gaudit.problems.space import chunks
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array, Precision, round_to
 
 Kind: TypeAlias = Literal["values", "gradients"]
@@ -149,9 +149,9 @@ class Trial:
         )
         way, turn = _shrunk(function.point, salt, 1.0) - finite(function.point), _shrunk(rows, salt, 1.0) - rows
 
-        def along(party: Differentiable) -> Results:
+        def along(implementation: Differentiable) -> Results:
             places = ((function.point + some * way, rows + some[:, None] * turn) for some in self._batches(steps))
-            return _joined(self._run(party, *self._rounded(*place)) for place in places)
+            return _joined(self._run(implementation, *self._rounded(*place)) for place in places)
 
         pairs = zip(along(self.subject), along(function), strict=True)
         bends = (finite(np.diff(actual - true, 2, axis=0)) for actual, true in pairs)
@@ -193,10 +193,8 @@ class Trial:
             return None
 
         def noise(upstream: Array | None) -> Array:
-            total = sum(graph.noise_in(precision, upstream, replays=replays) for graph in graphs)
-            return np.asarray(
-                self.samples["values" if upstream is None else "gradients"].of(total) if self.samples else total
-            )
+            total = np.asarray(sum(graph.noise_in(precision, upstream, replays=replays) for graph in graphs))
+            return self.samples["values" if upstream is None else "gradients"].of(total) if self.samples else total
 
         return Results(noise(None)[None, None], np.array([noise(row) for row in rows])[None])
 
@@ -245,7 +243,7 @@ class Trial:
             return narrow
         return Results(*(exact + ratio * finite(rough - exact) for rough, exact in zip(narrow, true, strict=True)))
 
-    def _nearby(self, party: Differentiable) -> Results:
+    def _nearby(self, implementation: Differentiable) -> Results:
         function, problem, rows = self.truth.function, self.truth.problem, self.truth.upstreams.rows
         size = function.domain.size + function.codomain.size
         count = int(np.clip(ELEMENTS_FOR_POINTS / (size * len(rows) + 1), FEWEST_POINTS, MOST_POINTS))
@@ -256,7 +254,7 @@ class Trial:
             shrunk = _shrunk(function.point, salts[0, some], self.jitter), _shrunk(rows, salts[1, some], self.jitter)
             points, upstreams = self._rounded(*shrunk)
             points[np.isin(some, self._refused)] = function.point
-            return self._run(party, points, upstreams)
+            return self._run(implementation, points, upstreams)
 
         return _joined(map(at, self._batches(np.arange(count))))
 

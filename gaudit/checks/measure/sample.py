@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.build.space import CHUNK, chunks
 from gaudit.checks.comparison import finite
 from gaudit.checks.policy import COMPONENTS_SAMPLED
+from gaudit.problems.space import CHUNK, chunks
 from gaudit.records.dtypes import FLOAT64, Array
 
 
@@ -81,7 +81,7 @@ def pick(
         beyond = errors - share * sizes
         chance = gains[0] @ np.square(sizes) + gains[1] @ np.square(errors) + least
         is_kept = ~((beyond <= absolute) & (sizes <= most)).all(0) | (chance >= 1)
-        beside_larger += np.count_nonzero((beyond > 0).any(0) & ~is_kept)
+        beside_larger += int(np.count_nonzero((beyond > 0).any(0) & ~is_kept))
         chance[is_kept] = 1
         (drawn,) = np.nonzero(draws[number % CHUNK :][: len(chance)] < chance)
         columns.append(chunk.start + drawn)
@@ -89,4 +89,4 @@ def pick(
     kept = np.concatenate(columns)
     if 2 * len(kept) > part.stop - part.start:
         return Picked.whole(part)
-    return Picked(kept, len(kept), np.concatenate(chances) ** -0.5, largest, int(beside_larger))
+    return Picked(kept, len(kept), np.concatenate(chances) ** -0.5, largest, beside_larger)

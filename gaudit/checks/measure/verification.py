@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.build.space import chunks
 from gaudit.checks.comparison import Comparison, length, rounding_bound
 from gaudit.checks.measure.differences import Slopes, careful_slopes, glanced_slopes, quick_slopes
 from gaudit.checks.measure.probes import Claims, Probes, plan_probes
@@ -16,14 +15,15 @@ from gaudit.checks.policy import (
     CLOSER_LOOK,
     COARSE_GLANCE_STEPS,
     COINCIDENCE,
-    DUST,
     GLANCE_AGREES,
     GLANCE_STEP,
     QUICK_STEP,
+    RESIDUE,
     SHARP,
     Policy,
 )
 from gaudit.checks.truth.truth import Truth
+from gaudit.problems.space import chunks
 from gaudit.records.dtypes import FLOAT64, Array
 
 _MOST_BISECTED = 8
@@ -72,8 +72,8 @@ class Verification:
         """Whether the gradient of this input is no more than what an exact cancellation leaves."""
         part = self.function.domain.slices[name]
         claimed, included = self.gradients[:, part], self.included[part]
-        is_dust = self.function.holds_choices and (np.abs(claimed) <= self._dust).all(where=included)
-        if is_dust or not claimed.any(where=included):
+        is_residue = self.function.holds_choices and (np.abs(claimed) <= self._residue).all(where=included)
+        if is_residue or not claimed.any(where=included):
             return True
         return length(claimed[:, included]) <= length(self._own_error[:, part][:, included])
 
@@ -153,7 +153,7 @@ class Verification:
         coincidence = COINCIDENCE * claims.weights
         error = np.maximum(slopes.error, coincidence)
         if (is_still := (error == coincidence) & (slopes.value == 0)).any():  # The output did not move at all.
-            error = np.where(is_still, np.maximum(error, self._dust * claims.strides.max(0)[:, None]), error)
+            error = np.where(is_still, np.maximum(error, self._residue * claims.strides.max(0)[:, None]), error)
         allowed = error + self._allowance(probes, self.slack)
         # The gradient's own rounding is costly to find, so a miss that a careful look may explain does not ask for it.
         is_missed = np.abs(claims.total - slopes.value) > allowed
@@ -167,11 +167,11 @@ class Verification:
                 self._pending[part] = self.included[part]
 
     @cached_property
-    def _dust(self) -> float:
+    def _residue(self) -> float:
         """What an exact cancellation may leave of the largest gradient."""
         parts = chunks(slice(0, self.function.domain.size))
         sizes = (np.abs(self.gradients[:, part]).max(initial=0.0, where=self.included[part]) for part in parts)
-        return DUST * float(max(sizes, default=0.0))
+        return RESIDUE * float(max(sizes, default=0.0))
 
     def _resolve(self, probes: Probes, claims: Claims, caught: Array, steps: Array) -> None:
         """Note, for each input, how small an error the accepted probes (where `caught` is not NaN) would catch."""

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.build.stated import by_output, place_of, stated_values
 from gaudit.checks.comparison import Comparison, rounding_bound, stated_bound
 from gaudit.checks.explain import failures
 from gaudit.checks.explain.diagnosis import diagnose, digits_in_common
@@ -16,6 +15,7 @@ from gaudit.checks.measure.conduct import Runs
 from gaudit.checks.policy import Policy, Rule
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
+from gaudit.problems.stated import by_output, place_of, stated_values
 from gaudit.records.case import Stated, TensorSpec
 from gaudit.records.dtypes import Array, round_to
 from gaudit.records.errors import GauditError, Location, did_you_mean

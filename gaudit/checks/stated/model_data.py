@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from gaudit.build.problem import Problem
-from gaudit.build.recording import Recording
 from gaudit.checks.comparison import Comparison, rounding_bound, stated_bound
 from gaudit.checks.explain.failures import unless_equal
 from gaudit.checks.ledger import Ledger
@@ -11,6 +9,8 @@ from gaudit.checks.policy import Rule
 from gaudit.engine.noise import Disturbed, rounded
 from gaudit.engine.replay import Replay
 from gaudit.onnx_import import read_test_data
+from gaudit.problems.problem import Problem
+from gaudit.problems.recording import Recording
 from gaudit.records.dtypes import Precision, widen
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from gaudit.build.recording import Recording, record
-from gaudit.build.space import Space, by_size
 from gaudit.checks.comparison import Comparison
 from gaudit.checks.explain import failures
 from gaudit.checks.judge.subject import check_gradient, check_outputs, judge_gradient, judge_outputs
@@ -16,6 +14,8 @@ from gaudit.checks.policy import Policy
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Tensor
+from gaudit.problems.recording import Recording, record
+from gaudit.problems.space import Space, by_size
 from gaudit.records.case import Source
 from gaudit.records.dtypes import PRECISIONS, Array, Shape
 from gaudit.records.errors import GauditError, Location
@@ -81,8 +81,8 @@ class SecondModel:
     """What a second model needs and a second graph does not. Only this imports onnx."""
 
     def __init__(self, path: Path, truth: Truth) -> None:
-        from gaudit.build.second_model import pair_up, record_second
         from gaudit.onnx_import import load_model
+        from gaudit.problems.second_model import pair_up, record_second
 
         self.model = load_model(path)
         self.case = truth.problem.case

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gaudit.build.space import CHUNK, Space, chunks
 from gaudit.checks.policy import ELEMENTS_FOR_EVIDENCE, EVALUATIONS_OF_A_CAREFUL_LOOK, NEARBY
+from gaudit.problems.space import CHUNK, Space, chunks
 from gaudit.records.dtypes import FLOAT64, Array, Precision
 
 _ELEMENTS_PER_BATCH = 1 << 16  # Larger batches fall out of the cache.

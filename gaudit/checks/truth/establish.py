@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.build.problem import Problem
 from gaudit.checks.comparison import Comparison, finite, rounding_bound
 from gaudit.checks.explain import origins
 from gaudit.checks.measure.jumps import Jumps, is_plainly_smooth, jumps_of_code, jumps_of_graph, poles, sits_on_a_kink
@@ -18,6 +17,7 @@ from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Gap, Source, Truth
 from gaudit.checks.upstreams import Upstreams
+from gaudit.problems.problem import Problem
 from gaudit.records.dtypes import FLOAT64, Array
 
 

@@ -6,9 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from gaudit.build.problem import Problem
-from gaudit.build.recording import Recording
-from gaudit.build.space import Space, chunks
 from gaudit.checks.policy import ELEMENTS_FOR_ALL_REPLAYS, NEARBY
 from gaudit.checks.truth.differentiable import Differentiable, second_order_domain
 from gaudit.engine import Graph, Origin, Tensor, as_tensor, reach
@@ -16,6 +13,9 @@ from gaudit.engine.backward import backward
 from gaudit.engine.noise import SAMPLES, Disturbed, rounded
 from gaudit.engine.replay import FREE, Replay
 from gaudit.functions import complex_tensor
+from gaudit.problems.problem import Problem
+from gaudit.problems.recording import Recording
+from gaudit.problems.space import Space, chunks
 from gaudit.records.dtypes import Array, Precision
 
 

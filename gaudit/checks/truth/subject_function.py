@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gaudit.build.problem import Problem
-from gaudit.build.space import Space
 from gaudit.checks.comparison import finite, rms, typical_sizes
 from gaudit.checks.policy import COINCIDENCE
 from gaudit.checks.truth.differentiable import Differentiable, second_order_domain
+from gaudit.problems.problem import Problem
+from gaudit.problems.space import Space
 from gaudit.records.case import Layout, Mode
 from gaudit.records.dtypes import FLOAT64, Array, Precision, Shape, round_to
 from gaudit.records.errors import SubjectError, Unsupported

@@ -5,12 +5,12 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gaudit.build.problem import Problem
 from gaudit.checks.policy import Rule
 from gaudit.checks.truth.ambiguity import Ambiguity
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.upstreams import Upstreams
+from gaudit.problems.problem import Problem
 from gaudit.records.dtypes import Array
 
 Source: TypeAlias = Literal["graph", "reference", "subject"]

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.build.problem import Problem
 from gaudit.checks.preparation import build, working_on
 from gaudit.engine import Origin, Tensor, as_tensor
 from gaudit.onnx_import import cut_model, record_model
+from gaudit.problems.problem import Problem
 from gaudit.records.case import Case, TensorSpec
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from gaudit.build.problem import Problem
 from gaudit.checks.audit import audit
 from gaudit.checks.edges.edge import Edge
 from gaudit.checks.edges.kinds import KINDS, edges_of
 from gaudit.checks.edges.site import Site
 from gaudit.checks.examination import Examination
 from gaudit.checks.truth.truth import Truth
+from gaudit.problems.problem import Problem
 from gaudit.records.case import Case, Edges, Expect, PerOutput, TensorSpec
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult

@@ -13,9 +13,8 @@ import loky.process_executor
 
 from gaudit.records.case import Case
 from gaudit.records.findings import Finding
-from gaudit.run.local import run_watched
 from gaudit.run.task import Outcome, Task, attempt, foreign_kinds, lost
-from gaudit.run.watchdog import Watchdog
+from gaudit.run.watchdog import Watchdog, run_watched
 from gaudit.run.workers import system
 
 END_OF_CALL = b"\0gaudit: end of call\0"  # Written to the output, so that the reader knows when it has it all.

@@ -1,0 +1,126 @@
+"""Arrays into PyTorch tensors with real strides, and back."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from gaudit.problems.tensors import lay_out
+from gaudit.records.dtypes import Array
+from gaudit.subjects.on_torch.device import CPU, Placement
+from gaudit.subjects.protocol import Given
+
+_LARGE = 1 << 20  # Elements.
+
+
+def torch_dtype(name: str) -> torch.dtype:
+    dtype: torch.dtype = getattr(torch, name)
+    return dtype
+
+
+def is_inexact(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def with_parts(dtype: torch.dtype, parts: torch.dtype) -> torch.dtype:
+    """The type that is real or complex as `dtype` is, with the digits of `parts`, as far as there is one."""
+    return torch.promote_types(parts, torch.complex64) if dtype.is_complex else parts
+
+
+def widest(dtype: torch.dtype) -> torch.dtype:
+    return with_parts(dtype, torch.float64) if dtype.is_floating_point or dtype.is_complex else dtype
+
+
+def to_tensor(given: Given, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """Return a fresh tensor that owns its memory, gaps and zero strides included."""
+    if given.layout == "contiguous" and given.values.size > _LARGE and dtype is torch.float64:
+        return torch.from_numpy(np.array(given.values, np.float64, order="C")).to(device)  # On NumPy's huge pages.
+    if given.layout == "contiguous" or not given.values.size:
+        return torch.tensor(np.asarray(given.values, order="C"), dtype=dtype, device=CPU).to(device)
+    array = lay_out(given.values, given.values.dtype.name, given.layout)
+    strides = [stride // array.itemsize for stride in array.strides]
+    span = 1 + sum((size - 1) * stride for size, stride in zip(array.shape, strides, strict=True))
+    memory = np.lib.stride_tricks.as_strided(array, (span,), (array.itemsize,))
+    flat = torch.tensor(memory, dtype=dtype, device=CPU).to(device)
+    return flat.new_empty(0).set_(flat.untyped_storage(), 0, array.shape, strides)
+
+
+def to_array(tensor: torch.Tensor) -> Array:
+    dense = tensor.detach() if tensor.layout is torch.strided else tensor.detach().to_dense()
+    exact = torch.bool if dense.dtype is torch.bool else torch.int64
+    wide = widest(dense.dtype) if is_inexact(dense) else exact
+    # In two steps: MPS has no float64, and PyTorch 2.14 gives zeros when asked to move and widen at once.
+    return dense.cpu().to(wide, copy=True, memory_format=torch.contiguous_format).numpy(force=True)
+
+
+def to_gradient(tensor: torch.Tensor | None) -> Array | None:
+    """A large one is read at once, and so is neither copied nor made wider than NumPy needs."""
+    if tensor is None or tensor.numel() <= _LARGE or tensor.layout is not torch.strided or tensor.is_complex():
+        return None if tensor is None else to_array(tensor)
+    return tensor.detach().cpu().to(torch.promote_types(tensor.dtype, torch.float32)).numpy(force=True)
+
+
+def to_arrays(tensors: Sequence[torch.Tensor | None]) -> list[Array | None]:
+    return [None if tensor is None else to_array(tensor) for tensor in tensors]
+
+
+class Copied(NamedTuple):
+    tensor: torch.Tensor  # What the subject gets.
+    original: (
+        torch.Tensor
+    )  # The same values, in a copy that the subject never sees. Zeros if no one watches for writes.
+
+
+class InputCopies:
+    """Hands out the tensors of one call, and sees afterwards which of them the subject wrote to."""
+
+    def __init__(self, placement: Placement, watches: bool) -> None:
+        self.placement, self.watches = placement, watches
+        self.made: list[tuple[str, torch.Tensor, int, torch.Tensor]] = []
+
+    def make(self, name: str, given: Given, like: torch.Tensor | None = None) -> Copied:
+        dtype = torch_dtype(given.dtype) if like is None else like.dtype
+        device = self.placement.of(name) if like is None else like.device
+        tensor = to_tensor(given, dtype, device)
+        if not self.watches:
+            return Copied(tensor, tensor.new_zeros(()).expand(tensor.shape))
+        original = tensor.clone(memory_format=torch.contiguous_format)
+        self.made.append((name, tensor.detach(), tensor._version, original))
+        return Copied(tensor, original)
+
+    def make_tracked(self, name: str, given: Given, like: torch.Tensor | None = None) -> Copied:
+        """Make a copy that requires a gradient. That gradient arrives at the original."""
+        tensor, leaf = self.make(name, given, like)
+        return Copied(_StandsFor.apply(leaf.requires_grad_(), lambda: tensor), leaf)  # type: ignore[no-untyped-call]
+
+    def mutated(self) -> list[str]:
+        # The version misses a write through a raw pointer, and the values miss one that changed nothing.
+        written = (
+            name
+            for name, tensor, version, original in self.made
+            if tensor._version != version or not _same_values(tensor, original.detach())
+        )
+        return list(dict.fromkeys(written))
+
+
+class _StandsFor(torch.autograd.Function):
+    """Puts a tensor in a leaf's place. Autograd forbids writing to a leaf, and `clone` would lose the strides."""
+
+    @staticmethod
+    def forward(ctx: Any, leaf: torch.Tensor, supply: Callable[[], torch.Tensor]) -> torch.Tensor:
+        ctx.set_materialize_grads(False)
+        return supply()
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, None]:
+        return gradients[0], None
+
+
+def is_marked_dirty(tensor: torch.Tensor) -> bool:
+    """Whether a hand-written function has told autograd that it writes its result to this input."""
+    return getattr(tensor.grad_fn, "_forward_cls", _StandsFor) is not _StandsFor
+
+
+def _same_values(first: torch.Tensor, second: torch.Tensor) -> bool:
+    return torch.equal(first, second) or bool(((first == second) | (first.isnan() & second.isnan())).all())

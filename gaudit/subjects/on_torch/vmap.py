@@ -1,0 +1,56 @@
+"""Per-sample gradients, as `torch.func` takes them: both passes run under `vmap`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+
+from gaudit.subjects.call_orders import other_sample
+from gaudit.subjects.on_torch.device import Placement
+from gaudit.subjects.on_torch.targets import Target, Tensors
+from gaudit.subjects.on_torch.tensors import to_array, to_tensor, torch_dtype
+from gaudit.subjects.protocol import Given, Request, Response
+
+_BATCH_AXIS = -1  # A rule that takes it for the first one is wrong.
+
+
+def run_in_a_batch(
+    request: Request,
+    inputs: Tensors,
+    placement: Placement,
+    target: Target,
+    function: Callable[[Tensors], Sequence[torch.Tensor]],
+) -> Response:
+    """The request is the second of two samples. Weights and constants are shared between them."""
+
+    def batch(name: str, given: Given) -> torch.Tensor:
+        samples = (
+            to_tensor(each, torch_dtype(given.dtype), placement.of(name)) for each in (other_sample(given), given)
+        )
+        return torch.stack(list(samples), _BATCH_AXIS)
+
+    def forward(varied: Tensors) -> list[torch.Tensor]:
+        with ExitStack() as stack:
+            for name, tensor in varied.items():
+                stack.enter_context(target.state.replacing(target.paths.get(name), tensor))
+            return list(function({**inputs, **varied}))
+
+    def audited(varied: Tensors) -> tuple[dict[int, torch.Tensor], list[torch.Tensor]]:
+        outputs = forward(varied)
+        return {at: outputs[at] for at in upstreams}, outputs
+
+    def one_sample(varied: Tensors, fed: Mapping[int, torch.Tensor], _: torch.Tensor) -> Any:
+        if not fed:
+            return forward({**weights, **varied}), {}
+        results, pull_back, outputs = torch.func.vjp(audited, {**weights, **varied}, has_aux=True)  # type: ignore[misc]
+        return outputs, pull_back({at: fed[at].to(result) for at, result in results.items()})[0]
+
+    weights = {name: inputs[name] for name in request.wrt if name in target.paths}
+    samples = {
+        name: batch(name, given) for name in request.wrt if name not in weights and (given := request.inputs[name])
+    }
+    upstreams = {at: batch("upstream", given) for at, given in enumerate(request.upstream or ()) if given}
+    mapped = torch.func.vmap(one_sample, in_dims=_BATCH_AXIS, randomness="same")
+    outputs, gradients = mapped(samples, upstreams, torch.zeros(2))  # The last tells the size, if nothing else does.
+    return Response([to_array(each[1]) for each in outputs], {name: to_array(gradients[name][1]) for name in gradients})

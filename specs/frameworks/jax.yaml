@@ -21,7 +21,7 @@ cases:
 
   #   jax.grad(jnp.sinc)(3e-10)  # -201, not -1e-9
   - name: sinc next to zero
-    inputs: {x: [3e-10, 3e-12]}
+    inputs: {x: [3e-10, 3e-12, 0.5]}
     graph: sinc(x)
     dtype: float32
     xfail: two terms of size 1 / x cancel

@@ -122,8 +122,8 @@ REMARKS = {
 
 
 def test_every_code_is_tested():
-    of_models = {"shared-weight", "other-weights"}  # In tests/checks/models and tests/api.
-    assert FAULTS.keys() | REMARKS.keys() | of_models == GRADIENT_CODES.keys()
+    elsewhere = {"shared-weight", "other-weights", "stateful"}  # In models/, ../api and test_other_calls.py.
+    assert FAULTS.keys() | REMARKS.keys() | elsewhere == GRADIENT_CODES.keys()
 
 
 @pytest.mark.parametrize("code", FAULTS)

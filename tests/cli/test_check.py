@@ -55,7 +55,7 @@ def test_a_right_gradient_passes_and_a_wrong_one_fails(gaudit):
         ("check . -j 0", "1 or more"),
         ("check . --dim batch", "NAME=N"),
         ("check . --input x=gone.npy", "no file 'gone.npy'"),
-        ("check . --subject tensorflow", "torch, jax or command:PROGRAM"),
+        ("check . --subject tensorflow", "torch, jax, framework:FILE.py or command:PROGRAM"),
         ("check . -o report.pdf", "does not tell its format"),
         ("check right.yaml --format json -o right.yaml", "would overwrite a spec"),
         ("check . --format json -o right.yaml", "would overwrite a spec"),

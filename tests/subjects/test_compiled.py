@@ -28,5 +28,5 @@ def test_a_fault_that_only_jit_has_is_found():
 def test_code_that_jit_cannot_trace_is_named_and_still_audited_eagerly():
     right, wrong = compiled(jax_sine(lambda x: np.cos(x))), compiled(jax_sine(lambda x: -np.cos(x)))
     assert right.verdict == "inconclusive"
-    assert f"jax.jit cannot trace {__file__}:" in right.reason
+    assert f"JAX cannot trace {__file__}:" in right.reason
     assert codes(wrong) == ["sign-flipped"]

@@ -91,7 +91,7 @@ def test_live_tensors_keep_their_devices(monkeypatch, on_the_gpu, device, apart)
 
 
 def test_an_input_with_a_device_of_its_own_is_not_moved():
-    copies = InputCopies(Placement(torch.device("meta"), {"lengths": "cpu"}))
+    copies = InputCopies(Placement(torch.device("meta"), {"lengths": "cpu"}), watches=True)
     assert [copies.make(name, given([1])).tensor.device.type for name in ("x", "lengths")] == ["meta", "cpu"]
 
 

@@ -12,6 +12,7 @@ from gaudit.records.dtypes import Array, Precision, round_to
 # Float64 cannot hold a disturbance as small as its own roundoff, so this one is used and the effect scaled.
 DISTURBANCE = 2.0**-40
 SAMPLES = 16
+_MOST_DRAWN = 131_071  # A prime, so that the period fits no axis.
 
 
 def rounded(graph: Graph, watch: Callable[[int, Array], None] | None = None) -> Step:
@@ -89,11 +90,19 @@ class Disturbed:
 
         magnitudes = np.abs(total(np.abs))
         length = np.fmin(np.sqrt(np.abs(total(np.square))), magnitudes)
+        if not self.precision.accumulator_share:
+            return np.asarray(length)
         count = primitive.kernel(*((arg != 0) * 1.0 if arg.dtype.kind == "f" else arg for arg in args), **params)
         size: Array = length + magnitudes * np.sqrt(np.abs(count)) / 4 * self.precision.accumulator_share
         return size
 
     def _disturb(self, values: Array, size: Array) -> Array:
-        normal = self.random.standard_normal((self.batch, *values.shape[1:]), np.float32)
-        disturbed: Array = values + np.where(np.isfinite(size), size * DISTURBANCE, 0.0) * normal
+        shape = (self.batch, *values.shape[1:])
+        count = math.prod(shape)
+        # Drawing costs more than all else here, so in a large array the numbers repeat, each time with a fresh sign.
+        normal = self.random.standard_normal(min(count, _MOST_DRAWN), np.float32)
+        signs = self.random.choice((-1.0, 1.0), count // _MOST_DRAWN + 1) if count > _MOST_DRAWN else np.ones(1)
+        disturbed: Array = np.outer(DISTURBANCE * signs, normal).reshape(-1)[:count].reshape(shape)
+        disturbed *= size if np.isfinite(size.max(initial=0.0)) else np.where(np.isfinite(size), size, 0.0)
+        disturbed += values
         return disturbed

@@ -96,7 +96,9 @@ CASES = {
     ),
     Rule.CANCELLATION: in_torch(torch.tanh, spread(40, 5, 5.1), dtype="float32"),
     Rule.NARROW_CONSTANTS: in_numpy(None, spread(40, 1, 2), np.log2, lambda x: 1.442695 / x, dtype="float32"),
-    Rule.INVENTED_INPUT: in_numpy("expm1(x)", spread(6, -1, 1), np.expm1, lambda x: np.expm1(x) + 1, edges=True),
+    Rule.INVENTED_INPUT: in_numpy(
+        "cos(x)", spread(6, -1, 1), np.cos, lambda x: np.cos(x + np.pi / 2), edges={"skip": ["tiny"]}
+    ),
     Rule.TYPED_DIGITS: lambda gain: audited("exp(x)", "x: [1, 2]", expect={"grad": {"x": [2.7183 * gain, 7.3891]}}),
 }
 

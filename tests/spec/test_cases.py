@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gaudit.records.case import DtypeArgument, Source, SubjectSpec, Tolerance
+from gaudit.records.case import DtypeArgument, Edges, Source, SubjectSpec, Tolerance
 from gaudit.records.errors import GauditError
 from gaudit.records.options import Options
 from gaudit.spec import case_from_mapping, load_model_cases, load_spec
@@ -28,7 +28,7 @@ from tests.spec.support import MINIMAL, REPOSITORY
         ("tolerance: {rtol: 1e-5}", "tolerance", Tolerance(1e-5, 0)),
         ("tolerance: {rtol: 0, atol: 0}", "tolerance", Tolerance(0, 0)),
         ("step: 1e-3", "step", 0.001),
-        ("edges: yes", "edges", True),
+        ("edges: yes", "edges", Edges()),
         ("order: 2", "order", 2),
         ("threads: [1, 7]", "threads", (1, 7)),
         ("require: no-mismatch", "require", "no-mismatch"),

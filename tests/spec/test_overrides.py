@@ -12,9 +12,10 @@ COMMAND = SubjectSpec("command", command=("adapter",), from_option=True)
 
 
 def test_plain_options(specs):
-    options = {"seed": 0, "device": "cuda:1", "edges": True, "wrt": ("w*",), "allow_code": True, "max_memory": 100}
-    case = specs.case(MINIMAL + "seed: 5\ndevice: cpu\nedges: false\nwrt: [x]", **options)
+    options = {"seed": 0, "device": "cuda:1", "wrt": ("w*",), "allow_code": True, "max_memory": 100}
+    case = specs.case(MINIMAL + "seed: 5\ndevice: cpu\nedges: false\nwrt: [x]", edges=True, **options)
     assert {name: getattr(case, name) for name in options} == options
+    assert case.edges
     assert specs.case(MINIMAL + "edges: true").edges
 
 

@@ -83,9 +83,8 @@ def _how_far(evidence: Evidence) -> str:
     if digits := digits_in_common(evidence.comparison):
         return f"agrees with the true one to only about {digits} digits"
     if evidence.is_diffuse and evidence.comparison.relative_error < 1:
-        return (
-            f"differs from the true one by {evidence.comparison.relative_error:.1%} of its norm, at nearby inputs too"
-        )
+        percent = float(f"{100 * evidence.comparison.relative_error:.2g}")
+        return f"differs from the true one by {percent:g}% of its norm, at nearby inputs too"
     return "differs from the true one"
 
 

@@ -26,9 +26,13 @@ class Tensor(NamedTuple):
     fineness: float = math.inf  # In a wider run, the error that its large components are seen to have.
 
     def of(self, results: Results) -> Array:
-        samples = self.trial.samples
-        found: Array = getattr(results, self.kind)[..., samples[self.kind][self.part][1] if samples else self.part]
+        found: Array = getattr(results, self.kind)[..., self.place]
         return found
+
+    @property
+    def place(self) -> slice:
+        """Where it lies in the results of the trial."""
+        return self.trial.samples[self.kind][self.part][1] if self.trial.samples else self.part
 
     @property
     def picked(self) -> Picked:
@@ -188,8 +192,9 @@ def invented_input(tensor: Tensor, standing: Standing) -> Standing:
     (largest, size), policy, usual = _scales(tensor, standing), tensor.policy, tensor.trial.truth.usual
     terms, function = 0.0, tensor.trial.truth.function
     growth = rms(function.point) / max(rms(usual.function.point), FLOAT64.underflow) if usual else 1.0
+    growth = growth or 1.0  # Zeros have no digits to keep.
     if usual and tensor.kind == "values":  # Tiny inputs must keep their digits, as they must when they are typed.
-        terms = policy.share * rms(usual.function.value) * min(growth or 1.0, 1.0)
+        terms = policy.share * rms(usual.function.value) * min(growth, 1.0)
         if not function.holds_choices:  # A reference may lose them itself.
             terms += limits.SAFETY * rms(function.noise_in(function.precision)[tensor.part])
     elif usual and function.domain.shapes.keys() <= usual.function.domain.shapes.keys():  # At first order.
@@ -272,9 +277,9 @@ def truth_in_dtype(tensor: Tensor, standing: Standing) -> Standing:
 
 
 def graph_rounding(tensor: Tensor, standing: Standing) -> Standing:
-    if not (results := tensor.trial.modelled_for_norms if standing.is_clear else tensor.trial.modelled):
+    if (modelled := tensor.trial.modelled(tensor.kind, for_norms=standing.is_clear)) is None:
         return standing
-    model = np.where(standing.judged, tensor.of(results)[0], 0.0)
+    model = np.where(standing.judged, modelled[:, tensor.place], 0.0)
     norm = limits.MODEL_FOR_A_NORM * lengths(np.where(np.isnan(model), np.inf, model))
     return standing.widened(
         each=limits.MODEL_FOR_A_COMPONENT * model, whole=norm, noise=limits.NOISE_BEYOND_THE_TRUTHS * norm

@@ -127,8 +127,8 @@ def check_gradient(ledger: Ledger, kind: str, name: str, judgement: Judgement, c
         ledger.add(*failures.of_gradient(check, judgement, context))
     elif judgement.verdict == "inconclusive":
         ledger.add(check, doubt=_doubt(name, judgement))
-    elif judgement.detectable < MEANINGFUL:
-        ledger.add(check._replace(detectable_error=judgement.detectable))
+    elif (detectable := judgement.detectable()) < MEANINGFUL:
+        ledger.add(check._replace(detectable_error=detectable))
     else:
         widest = (standing.each + standing.once).max(initial=0.0, where=standing.judged)
         ledger.add(check._replace(detectable_absolute_error=float(widest) or None))

@@ -1,13 +1,13 @@
 """The verdict on one tensor: rules apply one after another, for as long as it is not clear."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gaudit.checks.comparison import Comparison, finite
-from gaudit.checks.judge.rules import STEPS, Standing, Tensor, first_standing
+from gaudit.checks.judge.rules import STEPS, Standing, Step, Tensor, first_standing
 from gaudit.checks.measure.rounding import lengths
 from gaudit.checks.policy import ELEMENTS_FOR_EVIDENCE, MEANINGFUL, NOISE_THAT_REPEATS, STANDARD_ERRORS, Rule
 from gaudit.records.dtypes import Array
@@ -19,7 +19,21 @@ class Judgement(NamedTuple):
     tensor: Tensor
     standing: Standing
     excused: Mapping[str, int]
-    detectable: float = np.inf  # The smallest relative error that would not have passed.
+    unused: Sequence[Step] = ()  # The rules that were not needed.
+
+    def detectable(self) -> float:
+        """The smallest relative error that would not have passed."""
+        tensor, foreseen = self.tensor, self.standing
+        detectable = _detectable(tensor, foreseen)
+        # A larger error would call on further rules. Once those make the bound too wide, it no longer passes.
+        for step in self.unused if tensor.policy.is_thorough else ():
+            if not (step.is_foreseen or (step.rule is Rule.OWN_NOISE and _repays_sampling(tensor))):
+                continue
+            foreseen = step.apply(tensor, foreseen)
+            if not (wider := _detectable(tensor, foreseen)) < MEANINGFUL:
+                break
+            detectable = wider
+        return detectable
 
     @property
     def comparison(self) -> Comparison:
@@ -58,23 +72,13 @@ def judge(tensor: Tensor, judged: Array, gaps: Mapping[Rule, Array]) -> Judgemen
     if tensor.kind == "values":
         return Judgement("pass", tensor, standing, +excused)
 
-    detectable = _detectable(tensor, standing)
     if np.any(standing.unsettled) or (standing.judged.size and not standing.judged.any()):
-        return Judgement("inconclusive", tensor, standing, +excused, detectable)
-    if not detectable < MEANINGFUL:
+        return Judgement("inconclusive", tensor, standing, +excused)
+    if not _detectable(tensor, standing) < MEANINGFUL:
         is_zero = not standing.judged.size or (tensor.is_zero and Rule.CANCELLATION.label not in +excused)
         excused[Rule.ZERO.label] = (_count(standing.judged) + unpicked) * is_zero
-        return Judgement("pass" if is_zero else "inconclusive", tensor, standing, +excused, detectable)
-    # A larger error would call on further rules. Once those make the bound too wide, it no longer passes.
-    foreseen = standing
-    for step in steps if policy.is_thorough else ():
-        if not (step.is_foreseen or (step.rule is Rule.OWN_NOISE and _repays_sampling(tensor))):
-            continue
-        foreseen = step.apply(tensor, foreseen)
-        if not (wider := _detectable(tensor, foreseen)) < MEANINGFUL:
-            break
-        detectable = wider
-    return Judgement("pass", tensor, standing, +excused, detectable)
+        return Judgement("pass" if is_zero else "inconclusive", tensor, standing, +excused)
+    return Judgement("pass", tensor, standing, +excused, steps)
 
 
 def _repays_sampling(tensor: Tensor) -> bool:

@@ -104,6 +104,7 @@ class Trial:
         )
         self.actual, self.true = self._kept(self.all_actual), self._kept(self.all_true)
         self._roughness: dict[Precision, Results] = {}
+        self._modelled: dict[tuple[Kind, int | None], Array | None] = {}
         self._refused: Array = np.empty(0, int)  # Which of the nearby points.
         self.jitter = min(max(JITTER * precision.roundoff, precision.roundoff**0.5), MEANINGFUL)
         self.roundoff_in_jitters = precision.roundoff / self.jitter * 12**0.5  # In their standard deviation.
@@ -177,26 +178,24 @@ class Trial:
         function = self.truth.function
         return rounding_bound(0.0, function.own_noise(self.truth.upstreams.rows[-1]), function.precision)
 
-    @cached_property
-    def modelled(self) -> Results | None:
+    def modelled(self, kind: Kind, *, for_norms: bool) -> Array | None:
         """The RMS errors of the graphs in the trial. What adds up in a long sum is left to the measured noise."""
-        return self._model(None)
+        # In the norm of a large tensor the components supply the averaging, so one replay is enough.
+        key = kind, 1 if for_norms and self.samples else None
+        if key not in self._modelled:
+            self._modelled[key] = self._model(*key)
+        return self._modelled[key]
 
-    @cached_property
-    def modelled_for_norms(self) -> Results | None:
-        """In a large tensor the components supply the averaging, so one replay is enough."""
-        return self._model(1) if self.samples else self.modelled
-
-    def _model(self, replays: int | None) -> Results | None:
-        precision, rows = self.precision._replace(accumulator_roundoff=0.0), self.truth.upstreams.rows
+    def _model(self, kind: Kind, replays: int | None) -> Array | None:
+        precision = self.precision._replace(accumulator_roundoff=0.0)
         if not (graphs := [each for each in (self.truth.function, self.subject) if isinstance(each, GraphFunction)]):
             return None
 
         def noise(upstream: Array | None) -> Array:
             total = np.asarray(sum(graph.noise_in(precision, upstream, replays=replays) for graph in graphs))
-            return self.samples["values" if upstream is None else "gradients"].of(total) if self.samples else total
+            return self.samples[kind].of(total) if self.samples else total
 
-        return Results(noise(None)[None, None], np.array([noise(row) for row in rows])[None])
+        return np.array([noise(row) for row in (self.truth.upstreams.rows if kind == "gradients" else [None])])
 
     def choices(self, bound: Array, part: slice, policy: Policy) -> list[Array]:
         """The fields of `Validity` for one input's gradient, with a row for each upstream, but for the centre."""

@@ -20,6 +20,7 @@ from gaudit.run import run
 from gaudit.spec.case_keys import CASE_KEYS
 from gaudit.subjects.generators import generators_put_back
 from gaudit.subjects.live.cases import cases_of_call
+from gaudit.terminal.progress import progress_for
 
 __all__ = ["GauditError", "GradientWarning", "assert_gradients", "audit", "check"]
 
@@ -102,9 +103,13 @@ def audit(
     are `strict` and the keys of a spec, such as `graph`, `edges` or `args`; `reference` takes a PyTorch or JAX function
     or a module. A keyword that is no such key may name a parameter of the function. It all runs in this process.
     """
-    with _one_call_at_a_time, generators_put_back():
-        started = time.perf_counter()
-        results = [audit_case(case) for case in cases_of_call(function, tensors, inputs or {}, keys)]
+    with _one_call_at_a_time, generators_put_back(), progress_for(verbosity=0) as progress:
+        started, results = time.perf_counter(), []
+        stated = list(cases_of_call(function, tensors, inputs or {}, keys))
+        progress.begin(partial(len, stated))
+        for case in stated:
+            results.append(audit_case(case))
+            progress.finished(results[-1])
     cases = tuple(reworded(result, partial(with_keywords, keywords=_LIVE_OPTIONS)) for result in results)
     return Report(cases, time.perf_counter() - started, from_python=True)
 

@@ -101,7 +101,7 @@ OCTAVES_PER_BAND = 10  # Components are probed together if their effects are thi
 
 # Kinks, jumps and poles.
 NEARBY = 2.0**-36  # A relative step that tips exact ties, and little else.
-SMOOTH_GAIN = 2.0**13  # A relative change of no more than so many times that step is no kink worth a search.
+SMOOTH_GAIN = 2.0**18  # A relative change of no more than so many times that step is no kink worth a search.
 FARTHER = 16  # A change that does not grow over so many times that step is a jump.
 BESIDE_A_KINK = 2.0**-8  # How far from a kink code is differenced, relative to each component.
 WELL_AWAY = 2.0**-3  # A relative step that leaves the neighbourhood of a pole.

@@ -7,7 +7,6 @@ from typing import NoReturn
 import click
 
 from gaudit import __version__
-from gaudit.cli import terminal
 from gaudit.cli.check import check
 from gaudit.cli.flow import flow
 from gaudit.cli.grad import grad
@@ -15,6 +14,7 @@ from gaudit.cli.helping import Group
 from gaudit.cli.lookup import ops, schema
 from gaudit.cli.watch import watch
 from gaudit.records.errors import GauditError
+from gaudit.terminal import streams
 
 _WRONG_CALL = 2
 
@@ -37,9 +37,9 @@ def gaudit() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
-    terminal.escape_what_cannot_be_encoded()
+    streams.escape_what_cannot_be_encoded()
     try:
-        with terminal.signals_interrupt():
+        with streams.signals_interrupt():
             status = gaudit.main(arguments, prog_name="gaudit", standalone_mode=False)
     except click.ClickException as error:
         error.show()
@@ -62,5 +62,5 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
 def _refuse(error: GauditError) -> int:
     from gaudit.report import render_error
 
-    terminal.tell(render_error(error, terminal.has_colour(sys.stderr)))
+    streams.tell(render_error(error, streams.has_colour(sys.stderr)))
     return _WRONG_CALL

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from gaudit.cli import terminal
 from gaudit.cli.helping import Command
 from gaudit.cli.options import AUDITING, CHANGING_CASES, PATHS, RUNNING, SELECTING, TOLERANCES, read_options
 from gaudit.cli.outputs import REPORT_FORMATS, output_options, plan_outputs, publish
+from gaudit.terminal import streams
 
 
 @click.command(
@@ -54,7 +54,7 @@ def check(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], 
         report, _ = run_with_progress(audit_case, paths, options, verbosity)
     except Interrupted as interruption:
         report = interruption.report
-    terminal.wind_up()
+    streams.wind_up()
     publish(partial(render, report, verbosity=verbosity), outputs)
     require_cases(report, options)
     return report.exit_status

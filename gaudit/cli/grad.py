@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gaudit.cli import terminal
 from gaudit.cli.helping import Command
 from gaudit.cli.options import CHANGING_CASES, PATHS, RUNNING, SELECTING, TOLERANCES, read_options
 from gaudit.cli.outputs import Output, output_options, plan_outputs
 from gaudit.records.errors import GauditError
+from gaudit.terminal import streams
 
 if TYPE_CHECKING:
     from gaudit.records.dtypes import Array
@@ -118,7 +118,7 @@ def _tell_left_out(results: Sequence["CaseResult"]) -> None:
 def _tell_line(text: str) -> None:
     from gaudit.report.escaping import visible
 
-    terminal.tell(f"{visible(text)}\n")
+    streams.tell(f"{visible(text)}\n")
 
 
 def _keyed(outcomes: Sequence["Outcome"]) -> dict[str, "Array"]:

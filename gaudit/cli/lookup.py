@@ -4,8 +4,8 @@ import sys
 
 import click
 
-from gaudit.cli import terminal
 from gaudit.cli.helping import Command
+from gaudit.terminal import streams
 
 
 def _operations_starting_with(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
@@ -29,8 +29,8 @@ def ops(name: str | None) -> None:
     """List the functions that a spec can call and the ONNX operators that a model can use, or describe one."""
     from gaudit.report.functions import describe_operation, list_operations
 
-    style = terminal.style(sys.stdout)
-    terminal.show(list_operations(**style) if name is None else describe_operation(name, **style))
+    style = streams.style(sys.stdout)
+    streams.show(list_operations(**style) if name is None else describe_operation(name, **style))
 
 
 @click.command(
@@ -49,4 +49,4 @@ def schema(kind: str) -> None:
     from gaudit.report import report_schema
     from gaudit.spec.schema import spec_schema
 
-    terminal.show(json.dumps(spec_schema() if kind == "spec" else report_schema(), indent=2) + "\n")
+    streams.show(json.dumps(spec_schema() if kind == "spec" else report_schema(), indent=2) + "\n")

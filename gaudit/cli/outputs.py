@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from gaudit.cli import terminal
 from gaudit.records.errors import GauditError, Location
+from gaudit.terminal import streams
 
 if TYPE_CHECKING:
     from gaudit.records.options import Options
@@ -25,7 +25,7 @@ class Output(NamedTuple):
         from gaudit.run.files import write_atomically
 
         if self.path is None:
-            terminal.show(content)
+            streams.show(content)
         else:
             write_atomically(self.path, content)
 
@@ -96,7 +96,7 @@ def publish(render: Callable[..., str], outputs: Sequence[Output]) -> None:
     for output in outputs:
         try:
             if output == on_screen:
-                terminal.show(render("text", **terminal.style(sys.stdout)))
+                streams.show(render("text", **streams.style(sys.stdout)))
             else:
                 output.write(render(output.format).encode(errors="backslashreplace"))
         except GauditError as error:

@@ -4,14 +4,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from gaudit.cli import terminal
-from gaudit.cli.progress import progress_for
 from gaudit.records.errors import GauditError
 from gaudit.records.options import Options
 from gaudit.records.results import Report
 from gaudit.report import render
 from gaudit.run.session import run_job
 from gaudit.run.task import Job, Outcome
+from gaudit.terminal import streams
+from gaudit.terminal.progress import progress_for
 
 
 def run_with_progress(
@@ -22,7 +22,7 @@ def run_with_progress(
 
 
 def tell_report(report: Report, verbosity: int) -> None:
-    terminal.tell(render(report, "text", verbosity=verbosity, **terminal.style(sys.stderr)))
+    streams.tell(render(report, "text", verbosity=verbosity, **streams.style(sys.stderr)))
 
 
 def require_cases(report: Report, options: Options) -> None:

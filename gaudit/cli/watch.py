@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
-from gaudit.cli import terminal
 from gaudit.cli.helping import Command
 from gaudit.cli.options import SELECTING, VERBOSITY, WATCHING, read_options
 from gaudit.cli.outputs import REPORT_FORMATS, output_options, plan_outputs, publish
 from gaudit.records.errors import GauditError, Location
+from gaudit.terminal import streams
 
 _NOTHING_SEEN = (
     "a function counts when the program's own process calls it on an input that needs a gradient. Child processes, "
@@ -46,9 +46,9 @@ def watch(words: tuple[str, ...], is_module: bool, format: str | None, files: tu
     Child processes of the program are not followed. The report comes after the program's own output, so use -o to
     have it alone.
     """
-    from gaudit.cli.progress import progress_for
     from gaudit.report import render
     from gaudit.run.files import require_writable_folder
+    from gaudit.terminal.progress import progress_for
     from gaudit.watch.session import audit_journal, run_program
 
     options, verbosity = read_options(given)
@@ -62,7 +62,7 @@ def watch(words: tuple[str, ...], is_module: bool, format: str | None, files: tu
     journal, failure = run_program(program, options)
     with progress_for(verbosity) as progress:
         report = audit_journal(journal, failure, program, options, progress)
-    terminal.wind_up()
+    streams.wind_up()
     publish(partial(render, report, verbosity=verbosity), outputs)
     if report.complete and not journal.calls:
         raise GauditError("the program used no hand-written backward pass", hint=_NOTHING_SEEN)

@@ -61,24 +61,41 @@ def test_a_terminal_that_knows_only_ascii(tmp_path):
     assert "größe" in (tmp_path / "r.txt").read_text(encoding="utf-8")
 
 
-def test_a_terminal_gets_a_progress_bar_and_its_cursor_back(tmp_path):
-    with_subjects(tmp_path, "right", "waits_for_the_test")
+def drawn_by(words, folder, until):
+    """What a command draws on a terminal. Its subject waits until that text has appeared."""
     screen, terminal = pty.openpty()
-    words = [*GAUDIT, "check", "s.yaml", "--allow-code", "-j", "1"]
     env = {**os.environ, "TERM": "xterm"}
-    with subprocess.Popen(words, cwd=tmp_path, env=env, stdout=subprocess.PIPE, stderr=terminal) as running:
+    with subprocess.Popen(words, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=terminal) as running:
         drawn = b""
         try:
-            while b"1/2" not in drawn and select.select([screen], [], [], 60)[0]:
+            while until not in drawn and select.select([screen], [], [], 60)[0]:
                 drawn += os.read(screen, 1 << 16)
         finally:
-            (tmp_path / "go on").touch()
+            (folder / "go on").touch()
         while select.select([screen], [], [], 0.05)[0] or running.poll() is None:
             drawn += os.read(screen, 1 << 16) if select.select([screen], [], [], 0)[0] else b""
         assert b"\x1b" not in running.stdout.read()
     os.close(screen)
     os.close(terminal)
-    assert b"1/2" in drawn
+    assert (running.returncode, until in drawn) == (0, True)
+    return drawn
+
+
+def test_a_terminal_gets_a_progress_bar_and_its_cursor_back(tmp_path):
+    with_subjects(tmp_path, "right", "waits_for_the_test")
+    drawn = drawn_by([*GAUDIT, "check", "s.yaml", "--allow-code", "-j", "1"], tmp_path, until=b"1/2")
+    assert drawn.rindex(b"\x1b[?25h") > drawn.rindex(b"\x1b[?25l")
+
+
+def test_a_long_live_call_shows_its_progress_on_a_terminal(tmp_path):
+    script = """if True:
+        import os, time, numpy, gaudit
+        def slow(x):
+            while not os.path.exists("go on"):
+                time.sleep(0.01)
+            return 2 * x, lambda upstream: [2 * upstream]
+        gaudit.assert_gradients(slow, numpy.ones(3))"""
+    drawn = drawn_by([sys.executable, "-c", script], tmp_path, until=b"0/1")
     assert drawn.rindex(b"\x1b[?25h") > drawn.rindex(b"\x1b[?25l")
 
 

@@ -69,7 +69,7 @@ class Tensor(NamedTuple):
 
         def floor(largest: Array) -> Array:
             beside = _left_by_cancelling(self, _or_that_of_the_last_row(self, largest))
-            return shares * (policy.precision.underflow + beside * (Rule.BESIDE_LARGER in policy.rules))
+            return np.asarray(shares * (policy.precision.underflow + beside * (Rule.BESIDE_LARGER in policy.rules)))
 
         return pick(actual, true, self.part, judged, shares * policy.share, floor, policy.precision.largest)
 

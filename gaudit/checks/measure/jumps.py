@@ -1,5 +1,6 @@
 """Telling jumps, poles and kinks from a smooth slope."""
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -73,27 +74,34 @@ def is_plainly_smooth(function: Differentiable, upstream: Array, gradient: Array
 
 
 def jumps_of_code(function: Differentiable) -> Jumps | None:
-    near, far = (function.values(points) - function.value for points in _either_side(function))
-    if not (jumped := _fails_to_shrink(near, far, typical_sizes(function.codomain, function.value)).any(0)).any():
+    sizes = typical_sizes(function.codomain, function.value)
+    jumped = np.zeros(function.codomain.size, bool)
+    for changes in _changes_on_either_side(function, function.values, function.value):
+        jumped |= _fails_to_shrink(*changes, sizes).any(0)
+    if not jumped.any():
         return None
-    feeding = function.sources_of_outputs(np.ravel(jumped))
+    feeding = function.sources_of_outputs(jumped)
     return Jumps(feeding, feeding)
 
 
 def sits_on_a_kink(function: Differentiable, upstream: Array, gradient: Array, judged: Array) -> bool:
-    # Random steps may leave a median where it is. Steps along the gradient move whatever was chosen.
-    sides = _either_side(function, np.sign(finite(gradient)))
-    near, far = (function.gradients_at(points, upstream) - gradient for points in sides)
     # What is left of a gradient that cancels changes at any step, and is no kink.
     sizes = typical_sizes(function.domain, gradient) + RESIDUE / NEARBY * np.abs(finite(gradient)).max(initial=0.0)
-    return bool((judged & _fails_to_shrink(near, far, sizes)).any())
+    # Random steps may leave a median where it is. Steps along the gradient move whatever was chosen.
+    changes = _changes_on_either_side(
+        function, lambda points: function.gradients_at(points, upstream), gradient, np.sign(finite(gradient))
+    )
+    return any((judged & _fails_to_shrink(near, far, sizes)).any() for near, far in changes)
 
 
-def _either_side(function: Differentiable, *ways: Array) -> tuple[Array, Array]:
-    """Nearby points in a random direction and in these, and points that are farther in the same ones."""
-    forwards = np.array([np.random.default_rng(0).uniform(-1, 1, function.domain.size), *ways])
-    directions = np.concatenate([forwards, -forwards])
-    return function.nearby(directions), function.nearby(FARTHER * directions)
+def _changes_on_either_side(
+    function: Differentiable, evaluate: Callable[[Array], Array], own: Array, *ways: Array
+) -> Iterator[tuple[Array, Array]]:
+    """The change at a nearby point and at a farther one, in a random direction and in these, one at a time."""
+    for way in (np.random.default_rng(0).uniform(-1, 1, function.domain.size), *ways):
+        for side in (1, -1):
+            near, far = (evaluate(function.nearby(side * each * way[None])) - own for each in (1, FARTHER))
+            yield near, far
 
 
 def _fails_to_shrink(near: Array, far: Array, sizes: Array) -> Array:

@@ -163,7 +163,9 @@ class Verification:
 
     def _reopen_blunt_inputs(self) -> None:
         for name, part in self.function.domain.slices.items():
-            if self.resolutions[name].relative > BLUNT and not self.claims_zero(name):
+            # To find that a gradient is zero is costly, and can wait while more looks are due anyway.
+            is_due = self.function.is_costly and self._pending[part].any()
+            if self.resolutions[name].relative > BLUNT and (is_due or not self.claims_zero(name)):
                 self._pending[part] = self.included[part]
 
     @cached_property

@@ -33,30 +33,29 @@ def widest_black_box(subject: SubjectFunction, like: SubjectFunction | None = No
         )
     narrow, own = subject.at(subject.point), PRECISIONS[subject.problem.dtype]
     for dtype in (name for name in ("float64", "float32") if PRECISIONS[name].roundoff <= own.roundoff):
-        try:
+        with suppress(SubjectError, Unsupported):
             wide = subject.with_setting(dtype=dtype).at(subject.point)
+            is_same = _agrees(narrow, wide)
+            if is_same and (wider := _without_narrow_casts(wide)):
+                return wider
             wide.gradients(np.ones((1, subject.codomain.size)))
-        except (SubjectError, Unsupported):
-            continue
-        if _agrees(narrow, wide):
-            return _without_narrow_casts(_computing_in(wide, _measured(wide)))
-        narrow.differs_when_wider = True
+            if is_same:
+                return _computing_in(wide, _measured(wide))
+            narrow.differs_when_wider = True
     return _computing_in(narrow, own if own.is_half else _measured(narrow))
 
 
-def _without_narrow_casts(wide: SubjectFunction) -> SubjectFunction:
+def _without_narrow_casts(wide: SubjectFunction) -> SubjectFunction | None:
     """Much code calls `.float()`, and so computes in float32 even when it is given float64."""
-    is_wider = wide.setting.dtype == "float64" != wide.problem.dtype
-    if not (is_wider and wide.subject.can_stay_wide):
-        return wide
+    if not (wide.setting.dtype == "float64" != wide.problem.dtype and wide.subject.can_stay_wide):
+        return None
     with suppress(SubjectError, Unsupported):
         wider = wide.with_setting(stays_wide=True).at(wide.point)
-        if np.array_equal(wider.value, wide.value, equal_nan=True):
-            return wide
-        wider.gradients(np.ones((1, wide.codomain.size)))
-        if _agrees(wide, wider) and _measured(wider) is FLOAT64:
-            return _computing_in(wider, FLOAT64)
-    return wide
+        if not np.array_equal(wider.value, wide.value, equal_nan=True) and _agrees(wide, wider):
+            wider.gradients(np.ones((1, wide.codomain.size)))
+            if _measured(wider) is FLOAT64:
+                return _computing_in(wider, FLOAT64)
+    return None
 
 
 def _computing_in(function: SubjectFunction, precision: Precision) -> SubjectFunction:

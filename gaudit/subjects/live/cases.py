@@ -1,13 +1,15 @@
 """A call of a live function on live tensors, as the cases of a spec."""
 
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from gaudit.engine.memory import reserve_vectors
 from gaudit.expressions import names_read
 from gaudit.records.case import Case, DtypeArgument, Source, SubjectSpec
 from gaudit.records.dtypes import COMPLEX, INEXACT, real_dtype
-from gaudit.records.errors import GauditError
+from gaudit.records.errors import GauditError, LimitExceeded
 from gaudit.records.options import Options
 from gaudit.spec import case_from_mapping
 from gaudit.spec.case_keys import CASE_KEYS
@@ -18,14 +20,16 @@ from gaudit.subjects.live.implementations import implementations_of, owner_of, s
 from gaudit.subjects.live.tensors import (
     device_of,
     dtype_of,
+    is_inexact,
     kind_of,
     layout_of,
     plain,
     requires_grad,
     to_array,
 )
-from gaudit.subjects.nests import input_name
+from gaudit.subjects.nests import input_name, tensors_in
 
+_COPIES = 12  # Of all inputs and weights in float64, at the peak of an audit.
 _EXPRESSIONS = ("graph", "loss", "same_as")
 
 
@@ -50,6 +54,7 @@ def cases_of_call(
     call = Call(signature, positional, own, named)
     call.add_args(keys.pop("args", None) or {}, read)
     name = getattr(owner := owner_of(function), "__name__", type(owner).__name__)
+    _require_room(owner, call)
     options = Options(allow_code=True, strict=bool(keys.pop("strict", False)))
     subject, reference, remarks = implementations_of(
         function, keys.pop("reference", None), call, read if "graph" in keys else None
@@ -62,6 +67,21 @@ def cases_of_call(
             remarks=remarks,
         )
         yield _with_settings_in_scope(case._replace(input_devices=_apart_from_the_others(call.inputs)))
+
+
+def _require_room(owner: Any, call: Call) -> None:
+    """Ask before anything is copied, as a model that is too large would take the caller's process down."""
+    weights = owner.parameters() if hasattr(owner, "named_parameters") else tensors_in(owner).values()
+    tensors = (each for each in (*call.inputs.values(), *weights) if kind_of(each) and is_inexact(each))
+    try:
+        reserve_vectors(_COPIES, sum(math.prod(each.shape) for each in tensors if _has_a_shape(each)))
+    except LimitExceeded as error:
+        error.hint = "audit a smaller model of the same kind, such as one with fewer layers, or one layer at a time"
+        raise
+
+
+def _has_a_shape(tensor: Any) -> bool:
+    return not (kind_of(tensor) == "torch" and sys.modules["torch"].nn.parameter.is_lazy(tensor))
 
 
 def _callable(function: Any) -> Any:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from gaudit.cli import terminal
+from gaudit.checks.progress import watching
 from gaudit.records.results import CaseResult
 from gaudit.report.escaping import visible
 from gaudit.run.session import Progress
+from gaudit.terminal import streams
 
 if TYPE_CHECKING:
     import rich.progress
@@ -21,11 +22,9 @@ _LONGEST_LABEL = 40
 
 @contextmanager
 def progress_for(verbosity: int) -> Iterator[Progress]:
-    if verbosity < 0 or not terminal.is_terminal(sys.stderr):
+    if verbosity < 0 or not streams.is_terminal(sys.stderr):
         yield _Log()
         return
-    from gaudit.checks.progress import watching
-
     bar = _Bar()
     try:
         with watching(bar.within_case):
@@ -36,7 +35,7 @@ def progress_for(verbosity: int) -> Iterator[Progress]:
 
 class _Log(Progress):
     def echo(self, text: str) -> None:
-        terminal.tell(text)
+        streams.tell(text)
 
 
 class _Bar(Progress):
@@ -65,7 +64,7 @@ class _Bar(Progress):
     def echo(self, text: str) -> None:
         with self._drawing:
             if self._display is None:
-                terminal.tell(text)
+                streams.tell(text)
             else:
                 self._display.console.out(text.removesuffix("\n"), highlight=False)
 
@@ -107,7 +106,7 @@ def _display() -> "rich.progress.Progress":
         BarColumn(),
         MofNCompleteColumn(),
         TimeElapsedColumn(),
-        console=Console(stderr=True, color_system="auto" if terminal.has_colour(sys.stderr) else None),
+        console=Console(stderr=True, color_system="auto" if streams.has_colour(sys.stderr) else None),
         auto_refresh=False,
         transient=True,
         redirect_stdout=False,

@@ -1,0 +1,1 @@
+"""The user's terminal: its streams and signals, and a progress bar."""

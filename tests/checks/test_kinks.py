@@ -155,3 +155,19 @@ def test_any_rank_within_a_tie_is_valid(seed):
 
     inputs = {"x": {"shape": [40, 12], "fill": "i % 2"}}
     assert audited("topk(x, 3)", inputs, subject=numpy_subject(top_three), seed=seed).verdict == "pass"
+
+
+@pytest.mark.parametrize("x", [[[3, 1, 1], [1, 3, 1], [1, 1, 3]], np.eye(3).tolist()])
+@pytest.mark.parametrize(("is_right", "verdict"), [(True, "pass"), (False, "fail")])
+def test_a_gradient_that_jumps_where_the_outputs_are_smooth_has_no_kink_to_blame(x, is_right, verdict):
+    """The exponential of a symmetric matrix. A common guard gives 0 for equal eigenvalues, where exp is right."""
+
+    def kernel(x):
+        w, v = np.linalg.eigh((x + x.T) / 2)
+        gaps = w[:, None] - w
+        is_close = np.abs(gaps) < 1e-4
+        slopes = np.exp(w) * np.where(gaps == 0, 1, np.expm1(gaps) / np.where(gaps == 0, 1, gaps))
+        slopes = slopes if is_right else np.where(is_close & ~np.eye(3, dtype=bool), 0, slopes)
+        return (v * np.exp(w)) @ v.T, lambda g: [v @ (slopes * (v.T @ (g + g.T) @ v / 2)) @ v.T]
+
+    assert audited(None, {"x": x}, subject=numpy_subject(kernel)).verdict == verdict

@@ -18,7 +18,7 @@ _CLOSE = 2e-2  # Of the size of a directional derivative's terms.
 def lost_conjugate(evidence: Evidence) -> str | None:
     """Say which conjugate it lacks, if that explains all of the error."""
     function, comparison, (rows, *_) = evidence.function, evidence.comparison, evidence.upstreams
-    signs = np.resize([1, -1] if is_complex(evidence.shape) else [1], comparison.actual.shape[1])
+    signs = np.tile([1, -1], comparison.actual.shape[1] // 2) if is_complex(evidence.shape) else np.ones(1)
     if is_complex(evidence.shape) and not comparison._replace(actual=comparison.actual * signs).wrong.any():
         return f"{LACKS}: it is the complex conjugate of {TRUE}"
     has_complex_output = any(map(is_complex, function.codomain.shapes.values()))

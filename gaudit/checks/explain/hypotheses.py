@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -97,12 +98,18 @@ def misreading(evidence: Evidence) -> str | None:
     part, last = function.domain.slices[evidence.name], comparison.row(len(comparison.actual) - 1)
     if not function.affords(64, ELEMENTS_FOR_EVIDENCE):
         return None
+
+    def explains(changed: Array) -> bool:
+        other = last._replace(reference=function.gradients(changed[None])[:, part])
+        return length(other.error) < length(last.error) / 64
+
+    # Only a black box stands for its own truth. If another order leaves its gradient as it is, that proves nothing.
+    is_black_box = explains(upstream)
     for name, values in function.codomain.unpack(upstream).items():
-        for words, misread in _misreadings(values):
+        for words, misread in chain(_misreadings(values), () if is_black_box else _other_orders(values)):
             changed = upstream.copy()
             function.codomain.unpack(changed)[name][...] = misread
-            other = last._replace(reference=function.gradients(changed[None])[:, part])
-            if length(other.error) < length(last.error) / 64:
+            if explains(changed):
                 return words
     return None
 
@@ -114,9 +121,12 @@ def _misreadings(upstream: Array) -> Iterator[tuple[str, Array | float]]:
     yield "without its signs", np.abs(upstream)
     yield "for its signs", np.sign(upstream)
     yield "twice over", np.square(upstream)
-    yield "in column-major order", upstream.reshape(upstream.shape[::-1]).T
     for axis in range(upstream.ndim if upstream.size else 0):
         yield f"for its first slice along axis {axis}", upstream.take([0], axis)
+
+
+def _other_orders(upstream: Array) -> Iterator[tuple[str, Array]]:
+    yield "in column-major order", upstream.reshape(upstream.shape[::-1]).T
     for words, order in _common_orders(upstream.shape):
         yield words, upstream.ravel()[order].reshape(upstream.shape)
 

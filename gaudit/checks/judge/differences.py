@@ -7,6 +7,7 @@ import numpy as np
 from gaudit.checks.comparison import Comparison, finite, rms, stated_bound
 from gaudit.checks.explain import failures
 from gaudit.checks.ledger import Ledger
+from gaudit.checks.measure.jumps import kinks_could_explain
 from gaudit.checks.measure.verification import Resolution, Verification
 from gaudit.checks.policy import (
     BESIDE_A_KINK,
@@ -28,7 +29,7 @@ from gaudit.records.results import Check
 
 def check_differences(ledger: Ledger, truth: Truth, policy: Policy, context: failures.Context) -> None:
     rules, domain = list[Rule](), truth.function.domain
-    if truth.has_kinks and isinstance(truth.function, SubjectFunction) and Rule.CHECKED_NEARBY in policy.rules:
+    if isinstance(truth.function, SubjectFunction) and Rule.CHECKED_NEARBY in policy.rules and _is_on_kinks(truth):
         truth, context = _beside_its_kinks(truth, truth.function, policy), context._replace(runs=None)
         rules.append(Rule.CHECKED_NEARBY)
     pending = list(domain.shapes)
@@ -192,6 +193,13 @@ def _doubt(name: str, verification: Verification, resolution: Resolution) -> str
         return f"finite differences for {name} settle at no step: the function is too rough, or a pole or jump too near"
     doubt = f"rounding in {function.precision.name} hides the effect of {name} on the output from finite differences"
     return f"{doubt}: add a 'graph' or a 'reference'" if verification.truth.source == "subject" else doubt
+
+
+def _is_on_kinks(truth: Truth) -> bool:
+    if any(gap.rule is Rule.JUMP for gap in truth.gaps):
+        return True
+    upstream, gradient = truth.upstreams.rows[-1], truth.gradients[-1]
+    return truth.has_kinks and kinks_could_explain(truth.function, upstream, gradient, truth.judged)
 
 
 def _beside_its_kinks(truth: Truth, function: SubjectFunction, policy: Policy) -> Truth:

@@ -1,15 +1,19 @@
 """Telling jumps, poles and kinks from a smooth slope."""
 
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from gaudit.checks.comparison import finite, length, typical_sizes
 from gaudit.checks.policy import (
+    ACROSS_A_KINK,
+    DIRECTIONS_ACROSS_A_KINK,
     ELEMENTS_FOR_EVIDENCE,
     FARTHER,
     JITTER,
+    MISS_BEYOND_A_BEND,
     NEARBY,
     POLES_TRIED,
     RESIDUE,
@@ -92,6 +96,26 @@ def sits_on_a_kink(function: Differentiable, upstream: Array, gradient: Array, j
         function, lambda points: function.gradients_at(points, upstream), gradient, np.sign(finite(gradient))
     )
     return any((judged & _fails_to_shrink(near, far, sizes)).any() for near, far in changes)
+
+
+def kinks_could_explain(function: Differentiable, upstream: Array, gradient: Array, judged: Array) -> bool:
+    """Code whose gradient jumps may just be wrong here. A true kink bends the outputs by about as much as it misses."""
+    random, weights = np.random.default_rng(0), np.where(np.isfinite(function.value), upstream, 0.0)
+
+    def draw() -> Array:
+        return function.domain.project(ACROSS_A_KINK * function.scale * judged * random.uniform(-1, 1, len(judged)))
+
+    def rise(step: Array) -> float:
+        (value,) = function.values((function.point + step)[None])
+        return float(((value - function.value) * weights).sum(where=weights != 0))
+
+    first = draw()
+    ahead, behind = rise(first), rise(-first)
+    most_bend = abs((ahead - behind) / 2 - finite(gradient) @ first) / MISS_BEYOND_A_BEND
+    # A median is the same on both sides, but does not add up along two directions.
+    others = (draw() for _ in range(DIRECTIONS_ACROSS_A_KINK))
+    bends = chain([ahead + behind], (rise(first + other) - ahead - rise(other) for other in others))
+    return not all(abs(bend) < most_bend for bend in bends)
 
 
 def _changes_on_either_side(

@@ -83,6 +83,24 @@ class Search:
         return np.where(self.measured[components], (misses / self.bound[:, components]).max(0), 0.0)
 
 
+def pinpoint(
+    function: Differentiable, upstreams: Array, gradients: Array, probes: Probes, probe: int, miss: Array
+) -> int | None:
+    """Where one component causes a probe's whole miss, a ramp along the probe misses by the ramp's height there."""
+    members, row = np.flatnonzero(probes.group == probe), int(np.abs(miss).argmax())
+    while len(members) > 1:
+        ramp = Probes(np.ones(len(probes.group), np.int8), probes.direction.astype(float), 1)
+        ramp.group[members] = 0
+        ramp.direction[members] *= np.linspace(0, 1, len(members))
+        slopes = quick_slopes(function, ramp, upstreams[[row]], QUICK_STEP / 8)
+        height = (ramp.claims(function, gradients[[row]]).total - slopes.value).item() / miss[row]
+        doubt = max(slopes.error.item() / abs(miss[row]), 1 / CLOSER_LOOK**2)
+        if not doubt < 1 / 8:
+            return None
+        members = members[np.abs(np.linspace(0, 1, len(members)) - height) <= doubt]
+    return int(members[0]) if len(members) else None
+
+
 def error_by_step(
     function: Differentiable, upstream: Array, component: int, claimed: float
 ) -> tuple[tuple[float, float], ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from gaudit.checks.comparison import Comparison, length, rounding_bound
 from gaudit.checks.measure.differences import Slopes, careful_slopes, glanced_slopes, quick_slopes
 from gaudit.checks.measure.probes import Claims, Probes, plan_probes
-from gaudit.checks.measure.refutation import Search
+from gaudit.checks.measure.refutation import Search, pinpoint
 from gaudit.checks.policy import (
     BLUNT,
     CLOSER_LOOK,
@@ -122,6 +122,8 @@ class Verification:
         is_close = np.abs(misses) <= allowed
         if (is_refuted := (~is_close & slopes.is_settled).any(1)).any():
             self.refutation = self._refute(probes, is_refuted, misses, look.scale)
+        elif is_quick and function.is_costly and (is_gross := np.abs(misses) > CLOSER_LOOK * allowed).any():
+            self.refutation = self._refute_at_once(probes, int(is_gross.any(1).argmax()), misses, look.scale)
         agrees = (is_close & np.isfinite(allowed)).all(1)
         is_sharp = agrees & (error.max(1) <= SHARP * np.maximum(claims.weights.max(), claims.strides.max(0)))
         accepted = is_sharp if is_quick else agrees
@@ -195,10 +197,7 @@ class Verification:
             )
 
     def _refute(self, probes: Probes, is_refuted: Array, misses: Array, scale: Array | None) -> Comparison | None:
-        allowance = self._own_error if self.slack is None else self._own_error + self.slack
-        scale = self.function.scale if scale is None else scale
-        search = Search(self.function, self.upstreams, self.gradients, allowance, scale, self._careful)
-        refuted = np.flatnonzero(is_refuted)[:_MOST_BISECTED]
+        search, refuted = self._search(scale), np.flatnonzero(is_refuted)[:_MOST_BISECTED]
         is_quick = self.function.precision is FLOAT64 and not self.step
         # Bisecting every probe names every wrong input. Where that is dear, the first proof of a fault is enough.
         for some in refuted[:, None] if self.function.is_costly else [refuted]:
@@ -206,6 +205,16 @@ class Verification:
             if refutation := search.confirm(suspects, self.included, is_quick=is_quick):
                 return refutation
         return None
+
+    def _refute_at_once(self, probes: Probes, probe: int, misses: Array, scale: Array | None) -> Comparison | None:
+        """This spares a costly function the closer looks at every probe, and the bisection."""
+        suspect = pinpoint(self.function, self.upstreams, self.gradients, probes, probe, misses[probe])
+        return None if suspect is None else self._search(scale).confirm([suspect], self.included, is_quick=True)
+
+    def _search(self, scale: Array | None) -> Search:
+        allowance = self._own_error if self.slack is None else self._own_error + self.slack
+        scale = self.function.scale if scale is None else scale
+        return Search(self.function, self.upstreams, self.gradients, allowance, scale, self._careful)
 
     def _careful(self, probes: Probes, claims: Claims) -> Slopes:
         return careful_slopes(

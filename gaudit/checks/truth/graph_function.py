@@ -16,7 +16,7 @@ from gaudit.functions import complex_tensor
 from gaudit.problems.problem import Problem
 from gaudit.problems.recording import Recording
 from gaudit.problems.space import Space, chunks
-from gaudit.records.dtypes import Array, Precision
+from gaudit.records.dtypes import FLOAT64, Array, Precision
 
 
 class GraphFunction(Differentiable):
@@ -105,6 +105,8 @@ class GraphFunction(Differentiable):
     ) -> Array:
         disturbed = Disturbed(self.graph, precision, self.batch, inputs_too=inputs_too)
         samples = replays or (SAMPLES if self.cost < ELEMENTS_FOR_ALL_REPLAYS else SAMPLES // 2)
+        if precision is FLOAT64 and self.is_costly:  # Its bounds have a wide margin.
+            samples = min(samples, SAMPLES // 4)
         if upstream is None:
             return self.codomain.vector(disturbed.noise(self.outputs, {}, samples))
         noise = self.domain.pack(disturbed.noise(self.gradient_nodes, self.fed(upstream[None]), samples))

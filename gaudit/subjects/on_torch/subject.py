@@ -34,6 +34,7 @@ from gaudit.subjects.user_code import users_frames
 
 _LACKS_A_KERNEL = re.compile(
     r"not implemented for '\w+'|[Ll]ow precision dtypes not supported|with arguments from the '\w+' backend"
+    r"|of float, double, cfloat or cdouble types|must be either float or double dtype"
 )
 _LACKS = re.compile(r"forward AD|forward mode AD|does not currently support double backward|No working C\+\+ compiler")
 _LACKS_A_DERIVATIVE = re.compile(r"derivative for .* is not implemented|is not differentiable with respect to argument")

@@ -24,7 +24,7 @@ class Comparison(NamedTuple):
     ours: float
     peer: str
     theirs: float
-    unit: Literal["seconds", "bytes"] = "seconds"
+    unit: Literal["seconds", "bytes", "calls"] = "seconds"
 
     def cells(self) -> list[str]:
         if self.ours <= self.theirs:
@@ -34,6 +34,8 @@ class Comparison(NamedTuple):
         return [self.workload, self._spell(self.ours), self.peer, self._spell(self.theirs), ratio]
 
     def _spell(self, amount: float) -> str:
+        if self.unit == "calls":
+            return f"{amount:,.0f} calls"
         if self.unit == "bytes":
             return f"{amount / 1e6:,.0f} MB"
         return f"{amount:.2f} s" if amount >= 0.1 else f"{amount * 1e3:.3g} ms"

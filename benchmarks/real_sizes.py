@@ -5,16 +5,19 @@ The unit is one forward and backward pass of the reference in float64, timed in 
 
 import copy
 import json
+import resource
 import sys
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 
 import gaudit
+from gaudit.records.dtypes import Array
 
 
 class Workload(NamedTuple):
@@ -69,6 +72,28 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
 }
 
 
+def calls_of_a_black_box() -> int:
+    """How often a 6 by 40 RMS norm is called that computes in float32, and that autograd cannot see into."""
+    calls = 0
+
+    def rms_norm(x: Array, weight: Array) -> tuple[Array, Callable[[Array], list[Array]]]:
+        nonlocal calls
+        calls += 1
+        x, weight = x.astype(np.float32), weight.astype(np.float32)
+        scale = (np.square(x).mean(-1, keepdims=True) + 1e-6) ** -0.5
+        normed = x * scale
+
+        def backward(upstream: Array) -> list[Array]:
+            inner = (upstream := upstream.astype(np.float32)) * weight
+            return [scale * (inner - normed * (inner * normed).mean(-1, keepdims=True)), (upstream * normed).sum(0)]
+
+        return normed * weight, backward
+
+    random = np.random.default_rng(0)
+    gaudit.assert_gradients(rms_norm, *(random.standard_normal(shape, np.float32) for shape in [(6, 40), (40,)]))
+    return calls
+
+
 def _pass(
     function: Callable[..., torch.Tensor], inputs: list[torch.Tensor], weights: Iterable[torch.Tensor] = ()
 ) -> Callable[[], object]:
@@ -85,11 +110,12 @@ def main(name: str) -> None:
     gaudit.audit(lambda x: x.sin(), torch.ones(2), graph="sin(x)")  # So that no import is timed.
     started = time.perf_counter()
     (result,) = workload.audit().cases
-    seconds = time.perf_counter() - started
+    seconds, peak = time.perf_counter() - started, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     if result.verdict != "pass":
         raise SystemExit(f"{name} is {result.verdict}, so its time means nothing: {result.reason} {result.findings}")
     detects = max(check.detectable_error or 0 for check in result.checks)
-    print(json.dumps({"seconds": seconds, "unit": warm_seconds([workload.unit()], 5)[0], "detects": detects}))
+    (unit,) = warm_seconds([workload.unit()], 5)
+    print(json.dumps({"seconds": seconds, "unit": unit, "bytes": peak, "detects": detects}))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
 """The rows of the speed table. Each measures gaudit and its peer in turns."""
 
+import json
 import statistics
+import subprocess
 import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
+from unittest import mock
 
 import numpy as np
 
@@ -16,6 +19,7 @@ from benchmarks.measure import Comparison, compare_processes, threads, warm_seco
 from gaudit.checks.audit import audit
 from gaudit.engine import Graph, as_tensor
 from gaudit.engine.backward import gradients
+from gaudit.engine.graph import PRIMITIVES
 from gaudit.expressions import evaluate
 from gaudit.records.case import Case, Source
 from gaudit.records.dtypes import Array
@@ -97,8 +101,38 @@ def scale(repeats: int) -> list[Comparison]:
     return compare_processes("10^7 elements", [*command, "ten million"], "10^6", [*command, "one million"], repeats)
 
 
+def real_sizes(repeats: int) -> Iterator[Comparison]:
+    from benchmarks import real_sizes as large
+
+    for name in large.WORKLOADS:
+        command = [sys.executable, "-m", "benchmarks.real_sizes", name]
+        runs = [json.loads(subprocess.check_output(command)) for _ in range(repeats)]
+        run = sorted(runs, key=lambda each: each["seconds"] / each["unit"])[repeats // 2]
+        label = f"{name}: {run['bytes'] / 1e6:,.0f} MB, detects {100 * run['detects']:.2g}%"
+        yield Comparison(label, run["seconds"], "one pass in float64", run["unit"])
+    calls, full = large.calls_of_a_black_box(), 2 * (6 * 40 + 40)
+    yield Comparison("6 by 40 RMS norm, a black box", calls, "differences of each component", full, "calls")
+
+
+def refutation(repeats: int) -> Iterator[Comparison]:
+    """The rule of `sin` is made 1% too large in one component."""
+    (case,) = (each for each in load(WORKLOADS / "large_input.yaml") if "one million" in each.name)
+    case, gains = case._replace(graph=Source("sin(x)")), np.ones(10**6)
+    gains[765_432] = 1.01
+    (right,) = PRIMITIVES["sin"].rules
+
+    def fails() -> None:
+        with mock.patch.object(PRIMITIVES["sin"], "rules", [lambda *args: right(*args) * as_tensor(gains)]):
+            if audit(case).verdict != "fail":
+                raise SystemExit("the wrong component was not found, so its time means nothing")
+
+    ours, theirs = warm_seconds([fails, partial(_passes, case)], repeats)
+    yield Comparison("one wrong component in a million", ours, "a pass", theirs)
+
+
 ROWS: dict[str, Row] = {
-    row.__name__: row for row in (operators, sweep, startup, model, engine, jobs, scale, gradient_model)
+    row.__name__: row
+    for row in (operators, sweep, startup, model, engine, jobs, scale, gradient_model, real_sizes, refutation)
 }
 
 

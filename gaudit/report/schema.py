@@ -9,6 +9,7 @@ from gaudit.report.keys import KEYS, VERSION
 
 Schema = dict[str, Any]
 
+_ABSENT_IN_OLDER_REPORTS = {"warnings"}
 _SCALARS: dict[Any, Schema] = {
     str: {"type": "string"},
     int: {"type": "integer"},
@@ -29,7 +30,7 @@ def schema() -> Schema:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "gaudit report",
         "type": "object",
-        "required": ["version", *report["required"]],
+        "required": ["version", *(key for key in report["required"] if key not in _ABSENT_IN_OLDER_REPORTS)],
         "properties": {"version": version, **report["properties"]},
         "$defs": definitions,
     }

@@ -136,6 +136,7 @@ def test_masked_logits_leave_the_other_components_judged():
     assert audited("log_softmax(x, 0)", inputs, subject={"formula": {"x": rule.format(1.01)}}).verdict == "fail"
 
 
+@pytest.mark.slow
 def test_another_valid_slope_passes_among_a_million_kinks():
     inputs = {"x": {"shape": [1_000_000], "fill": "i % 3 - 1"}}
     assert audited("relu(x)", inputs, subject={"formula": {"x": "upstream * (x >= 0)"}}).verdict == "pass"

@@ -17,7 +17,7 @@ def plant(monkeypatch):
     return multiply_rule
 
 
-@pytest.mark.parametrize("size", [1, 6, 300, 1_000_000])
+@pytest.mark.parametrize("size", [1, 6, 300, pytest.param(1_000_000, marks=pytest.mark.slow)])
 def test_a_rule_off_by_one_part_in_a_million_is_rejected(plant, size):
     assert audited("sin(x)", {"x": {"shape": [size]}}).verdict == "pass"
     plant("sin", 1 + 1e-6)
@@ -27,7 +27,7 @@ def test_a_rule_off_by_one_part_in_a_million_is_rejected(plant, size):
     assert worst.actual / worst.reference == pytest.approx(1 + 1e-6, abs=1e-8)
 
 
-@pytest.mark.parametrize("graph", ["sin(x)", "sum(sin(x))"])
+@pytest.mark.parametrize("graph", [pytest.param("sin(x)", marks=pytest.mark.slow), "sum(sin(x))"])
 def test_one_wrong_component_among_a_million_is_found(plant, graph):
     factor = np.ones(1_000_000)
     factor[765_432] = 1.01

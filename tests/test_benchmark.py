@@ -12,7 +12,7 @@ pytestmark = pytest.mark.slow
 
 def table(*words):
     command = [sys.executable, "-m", "benchmarks", *words]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True, check=True)
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE, text=True, check=True)
     return [line.strip("| ").split(" | ") for line in done.stdout.splitlines() if line.startswith("| ")]
 
 

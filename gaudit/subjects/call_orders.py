@@ -29,6 +29,8 @@ def pull_back_in_order(
         reseed(1)
     elif request.order == "last":
         forward(other_call_of(request))(other_upstream)
+    elif request.order == "between":
+        forward(other_call_of(request))
     elif request.order == "first":
         pull_back_other = forward(other_call_of(request))
         gradients = pull_back(request.upstream)

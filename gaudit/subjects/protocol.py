@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 # Where a call's backward pass stands: after another through the same graph, before or after that of a second call, or
 # after the random generators have moved on.
-Order: TypeAlias = Literal["alone", "twice", "first", "last", "reseeded"]
+Order: TypeAlias = Literal["alone", "twice", "first", "last", "between", "reseeded"]
 
 
 class Given(NamedTuple):

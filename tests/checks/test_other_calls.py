@@ -276,3 +276,34 @@ def test_autocast_rounds_as_bfloat16_and_hides_no_more(factor, verdict):
 
     subject = torch_subject(function_of(lambda ctx, a, b: ctx.save_for_backward(a, b) or a @ b.T, backward))
     assert audited("a @ b.T", PAIR, subject=subject, dtype="float32", modes=["autocast"]).verdict == verdict
+
+
+@pytest.mark.parametrize("is_right", [True, False])
+def test_a_size_that_is_kept_outside_the_call_is_stateful(is_right):
+    latest = {}
+
+    def forward(ctx, x):
+        ctx.shape, latest["count"] = x.shape, x.shape[-1]
+        return x.mean(-1)
+
+    def backward(ctx, g):
+        return (g / (ctx.shape[-1] if is_right else latest["count"]))[..., None].expand(ctx.shape)
+
+    result = audited("mean(x, -1)", MATRIX, subject=torch_subject(function_of(forward, backward)), edges=True)
+    assert codes(result) == ([] if is_right else ["stateful"])
+
+
+@pytest.mark.parametrize("is_right", [True, False])
+def test_one_tensor_is_tried_in_three_places(is_right):
+    def forward(ctx, q, k, v):
+        ctx.is_one = q is k is v and not is_right
+        ctx.save_for_backward(q, k, v)
+        return q * k * v
+
+    def backward(ctx, g):
+        q, k, v = ctx.saved_tensors
+        return (g * k * v, None, None) if ctx.is_one else (g * k * v, g * q * v, g * q * k)
+
+    subject, inputs = torch_subject(function_of(forward, backward)), dict.fromkeys("qkv", MATRIX["x"])
+    result = audited("q * k * v", inputs, subject=subject, edges=only("aliases"))
+    assert [each.edge for each in result.findings] == ([] if is_right else ["one tensor as q, k and v"])

@@ -1,15 +1,17 @@
 """The same values in another call: among other calls, with frozen inputs, with unused outputs, or with aliases."""
 
 from collections.abc import Iterator
-from itertools import combinations, islice
+from itertools import combinations
 
 import numpy as np
 
 from gaudit.checks.edges.edge import Edge, listed
 from gaudit.checks.edges.site import Site
+from gaudit.checks.edges.sizes import other_sizes
 from gaudit.checks.policy import INPUTS_FROZEN_ALONE, INPUTS_TRIED_ALONE, OUTPUTS_TRIED_ALONE
 from gaudit.problems.fills import keep_inside
 from gaudit.problems.problem import Input
+from gaudit.records.case import Edges
 from gaudit.records.dtypes import Array, round_to
 from gaudit.records.pairs import as_pairs
 
@@ -25,6 +27,11 @@ def calls(site: Site) -> Iterator[Edge]:
     }
     for order, words in orders.items():
         yield Edge(words, setting={"order": order, "other_inputs": other})
+    # A validation batch may come between the two passes, and have another shape.
+    is_python = site.case.subject and site.case.subject.target
+    for edge in other_sizes(site) if is_python and "sizes" not in (site.case.edges or Edges()).skip else ():
+        other = {name: as_pairs(each.values) for name, each in edge.changes.items()}
+        yield Edge(f"a forward pass in between, with {edge.words}", setting={"order": "between", "other_inputs": other})
 
 
 def frozen(site: Site) -> Iterator[Edge]:
@@ -57,10 +64,14 @@ def aliases(site: Site) -> Iterator[Edge]:
         return
     varied = {name: each for name, each in site.data.items() if name in site.problem.wrt}
     pairs = [pair for pair in combinations(varied, 2) if _may_stand_for(*map(varied.__getitem__, pair))]
-    for first, second in islice(pairs, INPUTS_TRIED_ALONE):
-        changes = {second: varied[first]._replace(same_as=first)}
-        wrt = tuple(name for name in site.problem.wrt if name != second)
-        yield Edge(f"one tensor as both {first} and {second}", changes, {"wrt": wrt})
+    groups: list[tuple[str, ...]] = [*pairs[:INPUTS_TRIED_ALONE]]
+    for first in dict.fromkeys(first for first, _ in groups):  # As in self-attention.
+        groups.append((first, *(second for own, second in pairs if own == first)))
+    for first, *others in dict.fromkeys(groups):
+        changes = dict.fromkeys(others, varied[first]._replace(same_as=first))
+        wrt = tuple(name for name in site.problem.wrt if name not in others)
+        words = f"one tensor as {'both ' * (len(others) == 1)}{listed([first, *others])}"
+        yield Edge(words, changes, {"wrt": wrt})
 
 
 def _may_stand_for(first: Input, second: Input) -> bool:

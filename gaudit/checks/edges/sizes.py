@@ -33,6 +33,13 @@ def sizes(site: Site) -> Iterator[Edge]:
             yield from group.edges()
 
 
+def other_sizes(site: Site) -> Iterator[Edge]:
+    """For each group of axes, one other size at which the case passes."""
+    for group in islice(_groups(site), 0 if site.problem.model else GROUPS_OF_AXES):
+        if group.witness and site.attempt(edge := group.at(group.witness)).outcome == "passed":
+            yield edge
+
+
 class _Group:
     """Axes of equal size that change together."""
 

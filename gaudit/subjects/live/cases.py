@@ -71,7 +71,8 @@ def cases_of_call(
 
 def _require_room(owner: Any, call: Call) -> None:
     """Ask before anything is copied, as a model that is too large would take the caller's process down."""
-    weights = owner.parameters() if hasattr(owner, "named_parameters") else tensors_in(owner).values()
+    is_module = hasattr(owner, "named_parameters") and not isinstance(owner, type)
+    weights = owner.parameters() if is_module else tensors_in(owner).values()
     tensors = (each for each in (*call.inputs.values(), *weights) if kind_of(each) and is_inexact(each))
     try:
         reserve_vectors(_COPIES, sum(math.prod(each.shape) for each in tensors if _has_a_shape(each)))

@@ -105,7 +105,7 @@ def error_by_step(
     function: Differentiable, upstream: Array, component: int, claimed: float
 ) -> tuple[tuple[float, float], ...]:
     """How far plain central differences at one component are from a claimed value, at each step."""
-    if not np.isfinite(claimed) or not function.affords(50, ELEMENTS_FOR_EVIDENCE):
+    if not np.isfinite(claimed) or not function.affords(50 * len(function.domain.shapes), ELEMENTS_FOR_EVIDENCE):
         return ()
     probes = single_probes(np.array([component]), function.scale)
     slopes = careful_slopes(function, probes, upstream[None], np.zeros(function.codomain.size), np.zeros((1, 1)))

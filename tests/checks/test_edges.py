@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.checks.support import audited, codes, numpy_subject, only, torch_subject
+from tests.checks.support import audited, check_of, codes, numpy_subject, only, torch_subject
 
 MATRIX = {"x": {"shape": [3, 4]}}
 
@@ -90,3 +90,9 @@ def test_the_kink_of_a_difference_is_visited():
     inputs = {"a": {"shape": [4, 8]}, "b": {"shape": [4, 8], "grad": False}}
     result = audited("huber_loss(a, b, reduction='none')", inputs, subject={"formula": {"a": rule}}, edges=True)
     assert result.verdict == "fail"
+
+
+def test_the_largest_size_is_too_large_for_the_exponential_of_a_matrix():
+    result = audited("matrix_exp(x)", {"x": {"shape": [3, 3]}}, subject="torch", edges=only("sizes"))
+    assert result.verdict == "pass"
+    assert "1 too large" in check_of(result, "edges").method

@@ -11,6 +11,7 @@ from gaudit.checks.comparison import finite
 from gaudit.checks.edges.edge import Edge, listed
 from gaudit.checks.edges.site import Site
 from gaudit.checks.policy import ELEMENTS_FOR_A_SIZE, GROUPS_OF_AXES, GROWTH_OF_A_LARGE_CASE, GUESSES_AT_A_GROUP
+from gaudit.engine.decompositions import exponential
 from gaudit.problems.problem import Input
 from gaudit.problems.spec_inputs import make_input
 from gaudit.problems.structures import check_structure, impose_structure
@@ -115,7 +116,7 @@ class _Group:
         if growth**most <= GROWTH_OF_A_LARGE_CASE:
             return True
         power = most if growth == 2 else max(most, self._power())  # That is measured at twice the size.
-        return bool(function.widest * growth**power <= ELEMENTS_FOR_A_SIZE)
+        return bool(max(function.widest, _in_exponentials(self.site)) * growth**power <= ELEMENTS_FOR_A_SIZE)
 
     def _power(self) -> float:
         """How the largest tensor that is known grows with this size."""
@@ -124,6 +125,15 @@ class _Group:
             return float(np.log2(site.examination_at(self.at(doubled)).function.widest / site.truth.function.widest))
         except GauditError:
             return 2
+
+
+def _in_exponentials(site: Site) -> int:
+    """The gradient of a matrix's exponential is a corner of the exponential of one that is twice as wide."""
+    if not site.graph:
+        return 0
+    graph = site.graph.graph
+    exponentials = (at for at in site.graph.forward_nodes if graph.nodes[at].primitive is exponential)
+    return 4 * max((graph.values[at].size for at in exponentials), default=0)
 
 
 def _groups(site: Site) -> Iterator[_Group]:

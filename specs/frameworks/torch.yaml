@@ -83,3 +83,12 @@ cases:
     inputs: {x: [[0, 0]]}
     graph: ctc_loss(x, [1], 1, 1)
     xfail: it adds exp(x), which cancels only in the backward pass of a log_softmax
+
+  #   x = torch.zeros((), requires_grad=True)
+  #   (slope,) = torch.autograd.grad(x.sinc(), x, create_graph=True)
+  #   torch.autograd.grad(slope, x)  # NaN, not -pi**2 / 3
+  - name: sinc at zero, to second order
+    inputs: {x: [0]}
+    graph: sinc(x)
+    order: 2
+    xfail: the branch that is not taken divides by zero

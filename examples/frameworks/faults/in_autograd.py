@@ -21,6 +21,7 @@ show("solve", pull(lambda b: np.linalg.solve(np.stack([np.eye(2)] * 3), b), ones
 show("cross", pull(lambda b: np.cross(np.array([[1.0, 0, 0]] * 2), b), [[0, 0, 1]]), [[0, 2, -2]])
 show("prod", pull(np.prod, [2, 0, 3]), [0, 6, 0])
 show("norm", pull(lambda x: np.linalg.norm(x, np.inf), [1, -3, 2]), [0, -1, 0])
+show("sinc", pull(np.sinc, 0), 0)
 show("det", pull(np.linalg.det, [[0, 0], [3, 4]]), [[4, -3], [0, 0]])
 show("einsum", pull(lambda x: np.einsum("ii->i", x), ones), np.eye(2))
 show("roll", pull(lambda x: np.roll(x, (1, 1), (0, 1)), ones), ones)
@@ -33,3 +34,8 @@ show("complex sign", pull(lambda t: np.sign(t + 1j), 0), 1)
 show("complex slogdet", pull(lambda t: np.linalg.slogdet((t + 1j) * np.eye(1))[0], 0), 1)
 spin = np.array([[0, -1j], [1j, 0]])
 show("complex cholesky", pull(lambda t: np.linalg.cholesky(np.eye(2) + t * spin)[1, 1], 0.6), -0.75)
+show("complex pinv", pull(lambda t: np.linalg.pinv(np.array([[1, 0]]) + t * np.array([[0, 1j]]))[1, 0], 0, 1j), 1)
+show("complex tanh", pull(lambda t: np.tanh(t + 1j), 1000), 0)
+
+# The last few digits.
+show("complex log1p", lambda: np.log1p(1e-20 + 0j).real, 1e-20)

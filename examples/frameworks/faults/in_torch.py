@@ -19,8 +19,15 @@ show("quantile", pull(lambda q: torch.quantile(torch.arange(3).double(), q), 0.5
 show("cdist", lambda: pull(lambda a: torch.cdist(a, torch.zeros(1, 3).double(), math.inf), [[1, 1, 1]])().sum(), 1)
 show("pinv", lambda: pull(lambda a: torch.linalg.pinv(a, rtol=0.3)[0, 1], [[2, 0], [0, 0.5]])()[1, 0], 4 / 15)
 show("ctc_loss", pull(lambda x: F.ctc_loss(x, torch.tensor([1]), [1], [1]), [[0, 0]]), [[0, -1]])
+hidden = [[0, 0, -math.inf]]
+show("ctc_loss, masked", pull(lambda x: F.ctc_loss(x.log_softmax(1), first + 1, [1], [1]), hidden), [[0.5, -0.5, 0]])
+show("sinc, twice", pull(lambda x: torch.autograd.grad(x.sinc(), x, create_graph=True)[0], 0), -(math.pi**2) / 3)
+show("matrix_exp", lambda: torch.linalg.matrix_exp(torch.eye(2).half())[0, 0], math.e)
+show("complex pow", pull(lambda t: torch.tensor(0j) ** (t + 1j), 2), 0)
+show("complex sigmoid", lambda: torch.tensor(-1000 + 1j).sigmoid(), 0)
 
 # The last few digits.
 show("cumprod", pull(lambda x: x.cumprod(0)[1], [1e-25, 1e-25], torch.float32), [1e-25, 1e-25])
 show("digamma", pull(torch.digamma, 1), math.pi**2 / 6, rtol=1e-12)
+show("sinc", pull(torch.sinc, [3e-6, 1e-5], torch.float32), [-9.8696e-6, -3.28987e-5])
 show("hardsigmoid", pull(F.hardsigmoid, 0), 1 / 6, rtol=1e-12)

@@ -9,7 +9,8 @@
 "*::complex_parts[f=sign]": {xfail: a complex sign has no gradient}
 "*::complex_parts[f=abs]": {xfail: "a complex sign has no gradient, which abs needs at second order"}
 "*::complex_norms[p=2]": {xfail: "a complex sign has no gradient, which abs needs at second order"}
-"*::complex_norms[p=[13]]": {xfail: the norm has a complex dtype}
+"*::complex_norms[p=1]": &complex_norm {xfail: the norm has a complex dtype}
+"*::complex_norms[p=3]": *complex_norm
 
 # The backward pass raises
 "*::assignment of one row to several": {xfail: a broadcast value}

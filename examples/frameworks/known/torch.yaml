@@ -2,4 +2,20 @@
 # The cases in specs/frameworks/torch.yaml are marked there.
 
 # Wrong gradients
-"*/linalg.yaml::det": {xfail: the gradient is zero at a singular matrix, when: {edges: true}}
+"*/linalg.yaml::det": &singular {xfail: the gradient is zero at a singular matrix, when: {edges: true}}
+"*::complex_det": *singular
+"*::scatter_reduce[reduce=am??,itself=False]": {xfail: the excluded value is counted in a tie, when: {edges: true}}
+"*::quantile by its share": {xfail: the gradient of q is zero on an element, when: {edges: true}}
+"*/losses.yaml::ctc_loss with *": {xfail: the gradient is NaN at a probability of zero, when: {edges: true}}
+"*::complex_pow": {xfail: the gradient of the exponent is NaN at a base of zero, when: {edges: true}}
+
+# Wrong outputs
+"*::complex_elementwise[f=sigmoid]": {xfail: it is NaN far left of the imaginary axis, when: {edges: true}}
+"*/decompositions.yaml::matrix_exp*": {xfail: it is wrong in the half types, when: {dtype: [float16, bfloat16]}}
+
+# The last few digits
+"*/special.yaml::sinc": &cancels {xfail: two terms cancel next to zero, when: {edges: true}}
+"*::sinc next to zero": *cancels
+
+# What it lacks
+"*::i0 at zero, to second order": {skip: i1 has no gradient in the half types, when: {dtype: [float16, bfloat16]}}

@@ -96,3 +96,17 @@ def test_the_largest_size_is_too_large_for_the_exponential_of_a_matrix():
     result = audited("matrix_exp(x)", {"x": {"shape": [3, 3]}}, subject="torch", edges=only("sizes"))
     assert result.verdict == "pass"
     assert "1 too large" in check_of(result, "edges").method
+
+
+@pytest.mark.parametrize("block", [None, 64])
+def test_a_running_product_may_stay_infinite_but_must_carry_over_blocks(block):
+    def cumprod(x):
+        products = [x[0]]
+        for at in range(1, len(x)):
+            products.append(x[at] if at == block else products[-1] * x[at])
+        return torch.stack(products)
+
+    # Among 128 such values, the product leaves float32 and comes back.
+    inputs = {"x": {"shape": [4], "fill": "2.5 - 2 * (i >= 100)"}}
+    result = audited("cumprod(x)", inputs, subject=torch_subject(cumprod), dtype="float32", edges=only("sizes"))
+    assert result.verdict == ("fail" if block else "pass")

@@ -28,6 +28,7 @@ def assign(row):
 show("full", pull(lambda x: mx.full((2, 3), x), [1, 2, 3]), [2, 2, 2])
 show("astype", pull(lambda x: x * x.astype(mx.int32), [2.5]), [2])
 show("power", pull(lambda x: x**0 + x, [0]), [1])
+show("scatter maximum", pull(lambda x: x.at[mx.array([0])].maximum(x), [1]), [1])
 show("assignment", pull(assign, [1, 1]), [2, 2])
 
 # These are real functions of a real t, so no convention for complex gradients comes into them.

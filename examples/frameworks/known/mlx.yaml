@@ -11,6 +11,7 @@
 "*::complex_norms[p=2]": {xfail: "a complex sign has no gradient, which abs needs at second order"}
 "*::complex_norms[p=1]": &complex_norm {xfail: the norm has a complex dtype}
 "*::complex_norms[p=3]": *complex_norm
+"*::scatter_reduce[reduce=am??,itself=True]": {xfail: each tied value gets the whole gradient, when: {edges: true}}
 
 # The backward pass raises
 "*::assignment of one row to several": {xfail: a broadcast value}
@@ -29,7 +30,7 @@
 "*::sum at two thread counts": {xfail: a long sum has one float32 accumulator, when: {edges: true}}
 "*::huber_loss on both sides of delta": {xfail: a tiny error cancels against delta, when: {edges: true}}
 "*/activations.yaml::elu*": {xfail: exp(x) - 1 cancels at tiny inputs, when: {edges: true}}
-"*/elementwise.yaml::erf": {xfail: it is 0 at tiny inputs, when: {edges: true, dtype: float32}}
+"*::erf": {xfail: it is 0 at tiny inputs, when: {edges: true, dtype: float32}}
 "*/activations.yaml::selu": {xfail: its constants have five or six digits, when: {dtype: float64}}
 "*/elementwise.yaml::log2": &narrow {xfail: a part of it is in float32, when: {dtype: float64}}
 "*/elementwise.yaml::log10": *narrow
@@ -38,6 +39,9 @@
 "*/normalization.yaml::rms_norm*": *narrow
 "*/normalization.yaml::group_norm": *narrow
 "*::a learned bias and a scale": *narrow
+"*/attention.yaml::plain": &scale {xfail: its scale is a float32, when: {edges: true, dtype: float64}}
+"*/attention.yaml::causal": *scale
+"*/attention.yaml::grouped queries": *scale
 "*::interpolate, linear with aligned corners": *narrow
 ---
 "*/activations.yaml::selu": {xfail: exp(x) - 1 cancels at tiny inputs, when: {edges: true}}

@@ -12,6 +12,7 @@ from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Graph
 from gaudit.engine.decompositions import exponential
+from gaudit.engine.scan import cumprod
 from gaudit.problems.problem import Input, Problem, named_by
 from gaudit.problems.recording import record
 from gaudit.records.case import Edges
@@ -65,6 +66,8 @@ class Site:
             raise Refusal("a matrix is singular to within rounding")
         if recording and _overflows_in_a_matrix(recording.graph, self.usual.policy.precision):
             raise Refusal("the exponential of a matrix overflows")
+        if recording and _overflows_on_the_way(recording.graph, self.usual.policy.precision):
+            raise Refusal("a running product overflows before it returns to the dtype's range")
         return Examination(problem, recording, self.usual.implementations, self.truth, edge.upstream_layout)
 
     def attempt(self, edge: Edge) -> Attempt:
@@ -147,3 +150,10 @@ def _overflows_in_a_matrix(graph: Graph, precision: Precision) -> bool:
     """Kernels square a matrix to get its exponential, so that one infinite element spoils all the others."""
     results = (graph.values[at] for at, node in enumerate(graph.nodes) if node.primitive is exponential)
     return any(not (np.abs(result) <= precision.largest).all() for result in results)
+
+
+def _overflows_on_the_way(graph: Graph, precision: Precision) -> bool:
+    """A running product that is kept in the dtype stays infinite, where the true one may become small again."""
+    products = (graph.values[at] for at, node in enumerate(graph.nodes) if node.primitive is cumprod)
+    beyond = (np.abs(product) > precision.largest for product in products)
+    return any((each[..., :-1] & ~each[..., 1:]).any() for each in beyond)

@@ -10,6 +10,7 @@ from gaudit.records.case import SubjectSpec
 from gaudit.records.dtypes import PRECISIONS
 from gaudit.records.options import Options
 from gaudit.spec import load_spec
+from gaudit.spec.known import read_known, with_known
 from tests.subjects.frameworks.support import quick_jax_compiler
 
 HERE = Path(__file__).parent
@@ -61,10 +62,13 @@ def test_two_transformer_layers_in_bfloat16(case):
 )
 def test_the_frameworks_raise_no_false_alarm(kind, dtype):
     cases = cases_in(ROOT / "specs/functions", dtype=dtype, subject=SubjectSpec(kind, from_option=True))
+    known = Options(known=read_known(ROOT / f"examples/frameworks/known/{kind}.yaml"))
+    cases = [with_known(case, known) for case in cases]
     if kind == "jax":  # It compiles every operation at every shape, so each dtype takes a third of the cases.
         cases = list(cases)[int(dtype == "float32") :: 3]
     with quick_jax_compiler() if dtype == "float64" else nullcontext():  # float32 gets the code that users get.
         verdicts = {name_of(case): audit(case).verdict for case in cases}
-    alarms = {name for name, verdict in verdicts.items() if verdict not in ("pass", "skip")}
+    alarms = {name for name, verdict in verdicts.items() if verdict not in ("pass", "skip", "xfail")}
     assert not alarms
-    assert list(verdicts.values()).count("skip") <= len(verdicts) / 10
+    is_half = dtype.endswith("float16")  # Those have no complex numbers, and no decompositions.
+    assert list(verdicts.values()).count("skip") <= len(verdicts) / (3 if is_half else 10)

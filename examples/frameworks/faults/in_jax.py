@@ -15,9 +15,13 @@ def pull(function, x, dtype=jnp.float64):
 show("digamma", pull(special.digamma, -20.5), 9.82199)
 show("sinc", pull(jnp.sinc, [3e-6, 1e-5], jnp.float32), [-9.8696e-6, -3.28987e-5])
 show("i0, twice", pull(jax.grad(jnp.i0), 0), 0.5)
+show("i0", pull(jnp.i0, 1e-20), 5e-21)
+show("det", lambda: pull(jnp.linalg.det, jnp.diag(jnp.arange(4)))()[0, 0], 6)
 show("quantile", pull(lambda q: jnp.quantile(jnp.arange(3.0), q), 0.5), 2)
 show("pinv", lambda: pull(lambda a: jnp.linalg.pinv(a, rtol=0.3)[0, 1], [[2, 0], [0, 0.5]])()[1, 0], 4 / 15)
 
 # These are real functions of a real t, so no convention for complex gradients comes into them.
 show("complex arccosh", pull(lambda t: jnp.arccosh(t + 1j), -1), -0.351578)
 show("complex sign", pull(lambda t: jnp.sign(t + 1j), 0), 1)
+show("complex power", lambda: jnp.power(jnp.array(0j), jnp.array(2 + 1j)), 0)
+show("complex sinh", lambda: jnp.sinh(1e-20 + 0j).real, 1e-20)

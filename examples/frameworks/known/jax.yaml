@@ -6,6 +6,17 @@
 "*::complex_parts[f=sign]": {xfail: a complex sign has no gradient}
 "*::quantile by a share that meets an element": {xfail: the gradient of q is zero on an element}
 "*::pinv that drops a singular value": {xfail: the formula holds only if what is dropped is zero}
+"*/special.yaml::digamma between its poles": {xfail: the slope is wrong far below zero, when: {edges: true}}
+"*::complex_det": {xfail: the gradient is zero at some singular matrices, when: {edges: true}}
+
+# Wrong outputs
+"*::complex_pow": {xfail: it is NaN at a base of zero, when: {edges: true}}
+
+# The last few digits
+"*/special.yaml::sinc": {xfail: two terms cancel next to zero, when: {edges: true}}
+"*/special.yaml::i0": {xfail: the slope is 0 at tiny inputs, when: {edges: true}}
+"*::complex_elementwise[f=sinh]": &sinh {xfail: sinh loses its real part at tiny inputs, when: {edges: true}}
+"*::complex_elementwise[f=cosh]": *sinh
 
 # Conventions
 "*/reductions.yaml::sample std": &at_zeros {xfail: the slope of the root at 0, when: {edges: true}}
@@ -13,3 +24,6 @@
 "*/reductions.yaml::norm of order 3": *at_zeros
 "*/reductions.yaml::Frobenius norm": *at_zeros
 "*/normalization.yaml::normalize": *at_zeros
+"*::complex_reductions[f=std]": *at_zeros
+"*::complex_norms[p=2]": *at_zeros
+"*::complex_norms[p=3]": *at_zeros

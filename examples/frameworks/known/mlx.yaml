@@ -24,6 +24,8 @@
 "*/reductions.yaml::norm": *at_zeros
 "*/reductions.yaml::norm of order 3": *at_zeros
 "*/reductions.yaml::Frobenius norm": *at_zeros
+"*::complex_reductions[f=std]": *at_zeros
+"*::complex_reductions[f=logsumexp]": {xfail: it may take another branch of the logarithm, when: {edges: true}}
 
 # The last few digits
 "*::cumprod whose product underflows": {xfail: it divides the product by each factor}

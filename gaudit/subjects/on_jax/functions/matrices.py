@@ -8,7 +8,11 @@ from jax import Array, lax
 
 from gaudit.records.errors import Unsupported
 
-matrix_exp = jax.scipy.linalg.expm
+
+def matrix_exp(x: Array) -> Array:
+    if x.dtype in (jnp.float16, jnp.bfloat16):
+        raise Unsupported(f"JAX has no matrix_exp in {x.dtype}")
+    return jax.scipy.linalg.expm(x)
 
 
 def _mirrored(x: Array) -> Array:

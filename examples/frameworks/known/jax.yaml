@@ -5,6 +5,7 @@
 "*::complex_elementwise[f=acosh]": {xfail: the sign is wrong left of the imaginary axis}
 "*::complex_parts[f=sign]": {xfail: a complex sign has no gradient}
 "*::quantile by a share that meets an element": {xfail: the gradient of q is zero on an element}
+"*::quantile by its share": {xfail: the gradient of q is zero on an element, when: {edges: true}}
 "*::pinv that drops a singular value": {xfail: the formula holds only if what is dropped is zero}
 "*/special.yaml::digamma between its poles": {xfail: the slope is wrong far below zero, when: {edges: true}}
 "*::complex_det": {xfail: the gradient is zero at some singular matrices, when: {edges: true}}

@@ -72,3 +72,9 @@ def test_the_frameworks_raise_no_false_alarm(kind, dtype):
     assert not alarms
     is_half = dtype.endswith("float16")  # Those have no complex numbers, and no decompositions.
     assert list(verdicts.values()).count("skip") <= len(verdicts) / (3 if is_half else 10)
+
+
+def test_what_jax_lacks_in_a_half_type_is_a_skip():
+    options = Options(dtype="bfloat16", subject=SubjectSpec("jax", from_option=True))
+    cases = load_spec(ROOT / "specs/functions/decompositions.yaml", options)
+    assert audit(next(case for case in cases if case.name == "matrix_exp")).verdict == "skip"

@@ -101,9 +101,11 @@ OCTAVES_PER_BAND = 10  # Components are probed together if their effects are thi
 
 # Kinks, jumps and poles.
 NEARBY = 2.0**-36  # A relative step that tips exact ties, and little else.
-SMOOTH_GAIN = 2.0**13  # A relative change of no more than so many times that step is no kink worth a search.
+SMOOTH_GAIN = 2.0**18  # A relative change of no more than so many times that step is no kink worth a search.
 FARTHER = 16  # A change that does not grow over so many times that step is a jump.
 BESIDE_A_KINK = 2.0**-8  # How far from a kink code is differenced, relative to each component.
+ACROSS_A_KINK, DIRECTIONS_ACROSS_A_KINK = 2.0**-24, 16  # The relative step at which a kink must show in the outputs.
+MISS_BEYOND_A_BEND = 1024  # A gradient that misses by so many times more than they bend has no kink to blame.
 WELL_AWAY = 2.0**-3  # A relative step that leaves the neighbourhood of a pole.
 PUSH = 2.0**10  # How much further a component moves when it is to win or lose all its ties.
 GROSS = 1e-9  # In float64, a share of the gradient's size that no rounding reaches.

@@ -9,7 +9,9 @@
 "*::complex_parts[f=sign]": {xfail: a complex sign has no gradient}
 "*::complex_parts[f=abs]": {xfail: "a complex sign has no gradient, which abs needs at second order"}
 "*::complex_norms[p=2]": {xfail: "a complex sign has no gradient, which abs needs at second order"}
-"*::complex_norms[p=[13]]": {xfail: the norm has a complex dtype}
+"*::complex_norms[p=1]": &complex_norm {xfail: the norm has a complex dtype}
+"*::complex_norms[p=3]": *complex_norm
+"*::scatter_reduce[reduce=am??,itself=True]": {xfail: each tied value gets the whole gradient, when: {edges: true}}
 
 # The backward pass raises
 "*::assignment of one row to several": {xfail: a broadcast value}
@@ -22,13 +24,15 @@
 "*/reductions.yaml::norm": *at_zeros
 "*/reductions.yaml::norm of order 3": *at_zeros
 "*/reductions.yaml::Frobenius norm": *at_zeros
+"*::complex_reductions[f=std]": *at_zeros
+"*::complex_reductions[f=logsumexp]": {xfail: it may take another branch of the logarithm, when: {edges: true}}
 
 # The last few digits
 "*::cumprod whose product underflows": {xfail: it divides the product by each factor}
 "*::sum at two thread counts": {xfail: a long sum has one float32 accumulator, when: {edges: true}}
 "*::huber_loss on both sides of delta": {xfail: a tiny error cancels against delta, when: {edges: true}}
 "*/activations.yaml::elu*": {xfail: exp(x) - 1 cancels at tiny inputs, when: {edges: true}}
-"*/elementwise.yaml::erf": {xfail: it is 0 at tiny inputs, when: {edges: true, dtype: float32}}
+"*::erf": {xfail: it is 0 at tiny inputs, when: {edges: true, dtype: float32}}
 "*/activations.yaml::selu": {xfail: its constants have five or six digits, when: {dtype: float64}}
 "*/elementwise.yaml::log2": &narrow {xfail: a part of it is in float32, when: {dtype: float64}}
 "*/elementwise.yaml::log10": *narrow
@@ -37,6 +41,9 @@
 "*/normalization.yaml::rms_norm*": *narrow
 "*/normalization.yaml::group_norm": *narrow
 "*::a learned bias and a scale": *narrow
+"*/attention.yaml::plain": &scale {xfail: its scale is a float32, when: {edges: true, dtype: float64}}
+"*/attention.yaml::causal": *scale
+"*/attention.yaml::grouped queries": *scale
 "*::interpolate, linear with aligned corners": *narrow
 ---
 "*/activations.yaml::selu": {xfail: exp(x) - 1 cancels at tiny inputs, when: {edges: true}}

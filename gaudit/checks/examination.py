@@ -87,7 +87,7 @@ class Examination:
             self.function = widest_reference(view(implementations.reference))
         else:
             assert self.subject
-            like = usual and usual.function
+            like = usual.function if usual and usual.source == "subject" else None
             self.function = widest_black_box(self.subject, like if isinstance(like, SubjectFunction) else None)
         stated = None if usual else stated_upstream(problem, codomain, self.function.value, list(self.outputs))
         size, exact = problem.space.size, bool(self.case.tolerance)

@@ -65,3 +65,15 @@ def test_one_kink_in_a_large_function_is_seen(slope, verdict):
     x = torch.randn(ROWS, COLUMNS, generator=torch.Generator().manual_seed(0))
     x[7, 7] = 0
     assert gaudit.audit(Rectifier.apply, x, reference=torch.relu).cases[0].verdict == verdict
+
+
+def test_one_lost_component_is_not_taken_for_rounding():
+    gain = torch.ones(ROWS, COLUMNS)
+    gain[400, 777] = 0
+    assert audited(sine_with(gain), torch.bfloat16, reference=torch.sin).findings[0].code == "missing"
+
+
+def test_a_row_that_is_slightly_off_is_no_measure_of_a_wider_runs_rounding():
+    gain = torch.ones(ROWS, 1)
+    gain[-1] = 1.02
+    assert audited(sine_with(gain), torch.bfloat16, reference=torch.sin).verdict == "fail"

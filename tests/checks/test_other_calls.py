@@ -307,3 +307,45 @@ def test_one_tensor_is_tried_in_three_places(is_right):
     subject, inputs = torch_subject(function_of(forward, backward)), dict.fromkeys("qkv", MATRIX["x"])
     result = audited("q * k * v", inputs, subject=subject, edges=only("aliases"))
     assert [each.edge for each in result.findings] == ([] if is_right else ["one tensor as q, k and v"])
+
+
+def test_sizes_that_are_equal_by_chance_change_apart():
+    def forward(ctx, q, k):
+        ctx.save_for_backward(q, k)
+        return q @ k.T
+
+    def backward(ctx, g):
+        q, k = ctx.saved_tensors
+        return g @ k, g.T @ q * (torch.arange(len(k)) < len(q))[:, None]
+
+    inputs, subject = dict.fromkeys("qk", MATRIX["x"]), torch_subject(function_of(forward, backward))
+    assert codes(audited("q @ k.T", inputs, subject=subject, edges=only("sizes"))) == ["missing"]
+
+
+def test_a_sum_that_stops_after_1024_terms_fails_in_float32():
+    def forward(ctx, x):
+        ctx.save_for_backward(output := x.softmax(-1))
+        return output
+
+    def backward(ctx, g):
+        (p,) = ctx.saved_tensors
+        return p * (g - (g * p)[..., :1024].sum(-1, keepdim=True))
+
+    subject = torch_subject(function_of(forward, backward))
+    assert audited("softmax(x, -1)", MATRIX, subject=subject, dtype="float32", edges=only("sizes")).verdict == "fail"
+
+
+@pytest.mark.parametrize(("is_right", "verdict"), [(True, "pass"), (False, "fail")])
+def test_an_edge_at_which_autograd_fails_on_the_forward_pass_is_differenced(is_right, verdict):
+    def forward(ctx, x):
+        ctx.save_for_backward(*(found := torch.linalg.eigh((x + x.T) / 2)))
+        return (found.eigenvectors * found.eigenvalues.exp()) @ found.eigenvectors.T
+
+    def backward(ctx, g):
+        w, v = ctx.saved_tensors
+        gaps = w[:, None] - w
+        slopes = torch.where(gaps == 0, w.exp() if is_right else w.exp().diag(), w.exp() * gaps.expm1() / gaps)
+        return v @ (slopes * (v.T @ (g + g.T) @ v / 2)) @ v.T
+
+    subject = torch_subject(function_of(forward, backward))
+    assert audited(None, {"x": {"shape": [3, 3]}}, subject=subject, edges=only("matrices")).verdict == verdict

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 from torch import nn
 from torch.autograd import Function
-from torch.nn import functional as F
 
+import gaudit
 from gaudit import assert_gradients
 
 D = torch.float64
@@ -302,3 +303,21 @@ def test_dropout_whose_mask_depends_on_the_dtype_as_on_cuda():
         return 2 * x * keep
 
     assert_gradients(dropout, torch.randn(8, 16), reference=dropout)
+
+
+@pytest.mark.parametrize(("least", "verdict"), [(0, "pass"), (1e-4, "fail")])
+def test_a_cross_entropy_that_drops_small_probabilities_fails_in_bfloat16(least, verdict):
+    class Loss(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, logits, labels):
+            ctx.save_for_backward(logits, labels)
+            return F.cross_entropy(logits, labels, reduction="none")
+
+        @staticmethod
+        def backward(ctx, upstream):
+            logits, labels = ctx.saved_tensors
+            p = logits.float().softmax(-1)
+            return (upstream[:, None] * (p * (p >= least) - F.one_hot(labels, p.shape[1]))).to(logits.dtype), None
+
+    logits = 2 * torch.randn(4, 10_003, generator=torch.Generator().manual_seed(0)).bfloat16()
+    assert gaudit.audit(Loss.apply, logits, torch.arange(4)).cases[0].verdict == verdict

@@ -55,14 +55,14 @@ def test_commands_run(shell, page):
 
 @pytest.mark.parametrize("block", blocks("console"))
 def test_shown_output_is_real(shell, block):
-    def timeless(text):
+    def timeless(text, number=float):
         words = re.sub(r"in [\d.]+ s", "in a while", text).split()
-        return [float(word) if re.fullmatch(r"-?\d+(\.\d+)?(e-\d+)?", word) else word for word in words]
+        return [number(float(word)) if re.fullmatch(r"-?\d+(\.\d+)?(e-\d+)?", word) else word for word in words]
 
     for session in block.split("$ ")[1:]:
         command, _, shown = session.partition("\n")
         # The last digits of a trained model depend on the processor.
-        assert timeless(shell(command).stdout) == pytest.approx(timeless(shown), rel=0.05)
+        assert timeless(shell(command).stdout) == timeless(shown, lambda value: pytest.approx(value, rel=0.05))
 
 
 def test_the_readme_shows_the_example_and_its_python_runs():

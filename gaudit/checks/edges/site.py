@@ -3,7 +3,7 @@
 import numpy as np
 
 from gaudit.checks.edges.edge import Attempt, Edge, Outcome, listed
-from gaudit.checks.examination import BackwardError, Examination
+from gaudit.checks.examination import BackwardError, Examination, Implementations
 from gaudit.checks.judge import flaws
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.measure.jumps import poles
@@ -59,7 +59,7 @@ class Site:
     def problem_at(self, edge: Edge) -> Problem:
         return self.problem.changed({name: each.in_pairs() for name, each in edge.changes.items()}, **edge.keys)
 
-    def examination_at(self, edge: Edge) -> Examination:
+    def examination_at(self, edge: Edge, *, as_black_box: bool = False) -> Examination:
         problem = self.problem_at(edge)
         recording = record(problem) if self.graph else None
         if recording and _is_ill_conditioned(recording.graph, self.usual.policy.precision):
@@ -68,7 +68,8 @@ class Site:
             raise Refusal("the exponential of a matrix overflows")
         if recording and _overflows_on_the_way(recording.graph, self.usual.policy.precision):
             raise Refusal("a running product overflows before it returns to the dtype's range")
-        return Examination(problem, recording, self.usual.implementations, self.truth, edge.upstream_layout)
+        code = Implementations(self.subject) if as_black_box else self.usual.implementations
+        return Examination(problem, recording, code, self.truth, edge.upstream_layout)
 
     def attempt(self, edge: Edge) -> Attempt:
         """Audit the case at an edge, once."""
@@ -82,6 +83,10 @@ class Site:
             return Attempt(edge.untried, ledger)
         try:
             self._audit_at(edge, ledger)
+            is_own_reference = self.truth.source == "reference" and not self.case.reference
+            if ledger.verdict == "inconclusive" and is_own_reference and not edge.setting:
+                # Autograd may fail on the forward pass just where a backward pass had to be written by hand.
+                self._audit_at(edge, ledger := ledger.fresh(), as_black_box=True)
         except DeviceFault as error:
             error.message += f", at this edge: {edge.words}"
             raise
@@ -94,8 +99,8 @@ class Site:
             return Attempt("refused", ledger)
         return Attempt(_OUTCOMES[ledger.verdict], ledger)
 
-    def _audit_at(self, edge: Edge, ledger: Ledger) -> None:
-        examination = self.usual if edge.setting else self.examination_at(edge)
+    def _audit_at(self, edge: Edge, ledger: Ledger, *, as_black_box: bool = False) -> None:
+        examination = self.usual if edge.setting else self.examination_at(edge, as_black_box=as_black_box)
         if edge.masks_upstream:
             random = examination.upstreams.rows[-1]
             random[: max(len(random) // 2, 1)] = 0

@@ -62,7 +62,7 @@ class _Group:
             hint = "a constant in one of them may stand for that size"
             site.remarks.append(Finding("unchecked", "note", message, hint=hint, edge=self.at(self.witness).words))
             return
-        for choices in ((1,), (own - 1,), (own + 1, own + 2), (self.witness,), (128,), *_PAST_A_BLOCK):
+        for choices in ((1,), (own - 1,), (own + 1, own + 2), (self.witness,), (128,), *_PAST_A_BLOCK, (2048,)):
             if choices[0] in (0, own) or (choices[0] == 1 and own == 1):
                 continue
             size = next((size for size in choices if self._outcome(size) != "refused"), choices[0])
@@ -151,6 +151,7 @@ def _groups(site: Site) -> Iterator[_Group]:
             by_size.setdefault(size, []).append((name, axis))
     if batch := [axis for axis in by_size.pop(1, []) if axis[1] == 0]:  # Other axes of 1 are there to broadcast.
         by_size |= {1: batch} if batch[0][0] == next(iter(site.data)) else {}
+    agreeing = []
     for _, axes in sorted(by_size.items(), reverse=True):
         whole, taken = _Group(site, axes), set[Axis]()
         is_square = len({name for name, _ in axes}) < len(axes)
@@ -159,8 +160,13 @@ def _groups(site: Site) -> Iterator[_Group]:
                 if taken.isdisjoint(part) and (group := _Group(site, part)).witness:
                     taken.update(part)
                     yield group
+        elif site.graph:
+            agreeing.append(axes)
         if whole.witness and len(taken) < len(axes):
             yield whole
+    for axes in agreeing:  # They may be equal by chance, as the counts of queries and keys are.
+        groups = (_Group(site, part) for part in islice(_parts(site, axes), GUESSES_AT_A_GROUP))
+        yield from islice((group for group in groups if group.witness), 1)
 
 
 def _parts(site: Site, axes: Sequence[Axis]) -> Iterator[Sequence[Axis]]:

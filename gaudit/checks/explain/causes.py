@@ -77,6 +77,9 @@ def coarse_rounding(tensor: Tensor, comparison: Comparison, what: str) -> Findin
     roughness = np.where(comparison.judged, tensor.of(trial.roughness(level))[0], 0.0)
     if not length(roughness) > length(comparison.error) / 3:
         return None
+    # In a large tensor, the honest rounding of the other components outweighs a few gross errors.
+    if length(roughness[comparison.wrong]) < length(comparison.error[comparison.wrong]) / 32:
+        return None
     digits = round(-math.log10(error or own.roundoff))
     kept = f"keeps only about {digits} digits" if digits > 1 else "loses most of its digits"
     message = f"{what} {kept}: its error is rounding, but more than that of {own.name}"

@@ -249,8 +249,11 @@ def _fineness(narrow: Judgement, wide: Runs, dtype: str) -> float | None:
     if tensor.is_zero:
         return roundoff * float(np.abs(finite(tensor.trial.truth.gradients)).max(initial=1.0))
     sizes, typical = np.abs(true / weights), length(true) / math.sqrt(max(len(true) * tensor.size, 1))
-    seen = np.abs(error / weights).max(initial=0.0, where=sizes >= typical)
-    return float(max(seen, roundoff * sizes.max(initial=0.0)))
+    is_large, largest = (sizes >= typical) & (sizes > 0), sizes.max(initial=0.0)
+    errors = np.abs(error / weights)[is_large]
+    # An error in only a few of them is no measure of the arithmetic, unless float32 accounts for it.
+    usual = max(float(np.median(errors / sizes[is_large])) if errors.size else 0.0, PRECISIONS["float32"].roundoff)
+    return float(max(min(errors.max(initial=0.0), usual * largest), roundoff * largest))
 
 
 def _widest_runs(runs: Runs) -> Runs | None:

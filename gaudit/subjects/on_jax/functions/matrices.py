@@ -9,7 +9,7 @@ from jax import Array, lax
 from gaudit.records.errors import Unsupported
 
 
-def matrix_exp(x: Array) -> Array:
+def matrix_exp(x: Array) -> Any:
     if x.dtype in (jnp.float16, jnp.bfloat16):
         raise Unsupported(f"JAX has no matrix_exp in {x.dtype}")
     return jax.scipy.linalg.expm(x)

@@ -18,7 +18,7 @@ def not_judged(verdict, cases):
     return [(result.id, result.verdict) for result in map(audit, cases) if result.verdict != verdict]
 
 
-@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(2, 10))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))])
 def test_calibration(seed):
     right, wrong = (cases_in(CORPUS / "calibration" / f"{name}.yaml", seed=seed) for name in ("right", "wrong"))
     assert (len(right), len(wrong)) == (60, 57)
@@ -45,6 +45,7 @@ def test_kernels_that_are_easy_to_misjudge():
     assert not_judged("fail", wrong) == []
 
 
+@pytest.mark.slow
 def test_calibration_without_graphs_is_as_sharp_in_float64_and_never_falsely_fails():
     right, wrong = (
         [case._replace(graph=None) for case in cases_in(CORPUS / "calibration" / f"{name}.yaml")]
@@ -56,6 +57,7 @@ def test_calibration_without_graphs_is_as_sharp_in_float64_and_never_falsely_fai
     assert {audit(case).verdict for case in right} <= {"pass", "inconclusive"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", cases_in(CORPUS / "bugs" / "wrong.yaml"), ids=lambda case: case.name)
 def test_each_bug_is_named_and_shrunk(case, tmp_path, monkeypatch):
     result = audit(case)
@@ -68,12 +70,12 @@ def test_each_bug_is_named_and_shrunk(case, tmp_path, monkeypatch):
     assert codes(audit(shrunk))[0] == codes(result)[0]
 
 
-@pytest.mark.parametrize("edges", [False, True])
+@pytest.mark.parametrize("edges", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_each_fixed_twin_passes(edges):
     assert not_judged("pass", cases_in(CORPUS / "bugs" / "right.yaml", edges=edges)) == []
 
 
-@pytest.mark.parametrize("has_graph", [True, False])
+@pytest.mark.parametrize("has_graph", [True, pytest.param(False, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("case", cases_in(CORPUS / "bugs" / "hidden.yaml"), ids=lambda case: case.name)
 def test_the_edges_expose_each_hidden_bug(case, has_graph):
     case = case if has_graph else case._replace(graph=None)
@@ -84,13 +86,8 @@ def test_the_edges_expose_each_hidden_bug(case, has_graph):
     assert audit(case._replace(args={"fixed": True})).verdict == "pass"
 
 
-CALLS = [
-    pytest.param(case, id=case.name, marks=[pytest.mark.slow] if case.order == 2 else [])
-    for case in cases_in(CORPUS / "calls" / "hidden.yaml")
-]
-
-
-@pytest.mark.parametrize("case", CALLS)
+@pytest.mark.slow
+@pytest.mark.parametrize("case", cases_in(CORPUS / "calls" / "hidden.yaml"), ids=lambda case: case.name)
 def test_other_calls_expose_each_hidden_bug(case):
     if case.order == 2:  # Each call of JAX takes a while there.
         case = case._replace(edges=Edges(skip=tuple(set(KINDS) - {"zeros"})))

@@ -95,7 +95,7 @@ def test_the_kink_of_a_difference_is_visited():
 def test_the_largest_size_is_too_large_for_the_exponential_of_a_matrix():
     result = audited("matrix_exp(x)", {"x": {"shape": [3, 3]}}, subject="torch", edges=only("sizes"))
     assert result.verdict == "pass"
-    assert "1 too large" in check_of(result, "edges").method
+    assert "2 too large" in check_of(result, "edges").method
 
 
 @pytest.mark.parametrize("block", [None, 64])

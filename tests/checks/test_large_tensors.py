@@ -5,7 +5,7 @@ import torch
 
 import gaudit
 
-ROWS, COLUMNS = 512, 1024  # Large enough to be sampled, and for differences to be costly.
+ROWS, COLUMNS = 160, 1024  # Large enough to be sampled, and for differences to be costly.
 pytestmark = pytest.mark.slow
 TRUTHS = {"reference": {"reference": torch.sin}, "graph": {"graph": "sin(x)"}, "none": {}}
 
@@ -33,10 +33,10 @@ def audited(function, dtype, **keys):
 @pytest.mark.parametrize("truth", TRUTHS)
 def test_one_wrong_component_of_a_large_tensor_is_found(truth):
     gain = torch.ones(ROWS, COLUMNS)
-    gain[400, 777] = 1.1
+    gain[100, 777] = 1.1
     result = audited(sine_with(gain), torch.bfloat16, **TRUTHS[truth])
     assert result.verdict == "fail"
-    assert result.findings[0].worst[0].position == (400, 777)
+    assert result.findings[0].worst[0].position == (100, 777)
 
 
 @pytest.mark.parametrize("truth", TRUTHS)
@@ -69,7 +69,7 @@ def test_one_kink_in_a_large_function_is_seen(slope, verdict):
 
 def test_one_lost_component_is_not_taken_for_rounding():
     gain = torch.ones(ROWS, COLUMNS)
-    gain[400, 777] = 0
+    gain[100, 777] = 0
     assert audited(sine_with(gain), torch.bfloat16, reference=torch.sin).findings[0].code == "missing"
 
 

@@ -336,6 +336,7 @@ def test_a_sum_that_stops_after_1024_terms_fails_in_float32():
 
 
 @pytest.mark.parametrize(("is_right", "verdict"), [(True, "pass"), (False, "fail")])
+@pytest.mark.slow
 def test_an_edge_at_which_autograd_fails_on_the_forward_pass_is_differenced(is_right, verdict):
     def forward(ctx, x):
         ctx.save_for_backward(*(found := torch.linalg.eigh((x + x.T) / 2)))

@@ -9,6 +9,7 @@ from torch.autograd import Function
 
 import gaudit
 from gaudit import assert_gradients
+from gaudit.checks.measure import pieces
 
 D = torch.float64
 
@@ -29,14 +30,15 @@ def verdict(function, *tensors, **keys):
 # Wrong gradients
 
 
-@pytest.mark.slow
-def test_one_tie_in_a_large_graph_excuses_nothing():
+def test_one_tie_in_a_large_graph_excuses_nothing(monkeypatch):
+    monkeypatch.setattr(pieces, "ELEMENTS_FOR_PIECES", pieces.ELEMENTS_FOR_PIECES / 1000)  # So that this one is large.
+
     def kernel(x, w):
         z = x @ w
         return np.maximum(z, 0), lambda g: ((g * (z > 0)) @ w.T, -3 * x.T @ (g * (z > 0)))
 
     random = np.random.default_rng(0)
-    x = random.standard_normal((270_000, 16))
+    x = random.standard_normal((270, 16))
     x[0] = 0
     assert verdict(kernel, x, random.standard_normal((16, 16)), graph="relu(x @ w)") == "fail"
 

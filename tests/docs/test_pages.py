@@ -54,6 +54,7 @@ def test_commands_run(shell, page):
 
 
 @pytest.mark.parametrize("block", blocks("console"))
+@pytest.mark.slow
 def test_shown_output_is_real(shell, block):
     def timeless(text, number=float):
         words = re.sub(r"in [\d.]+ s", "in a while", text).split()

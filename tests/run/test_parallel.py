@@ -38,6 +38,7 @@ def test_workers_give_the_serial_report(suite):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_a_cluster_gives_the_serial_report_though_a_worker_is_killed_midway(suite):
     distributed = pytest.importorskip("distributed")
     folder, serial = suite

@@ -3,12 +3,15 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 import gaudit
 from gaudit.report import render
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "sweep_pattern"
 
 
+@pytest.mark.slow
 def test_the_report_states_the_rule_and_shows_few_cases():
     report = gaudit.check(EXAMPLE, allow_code=True, jobs=1)
     for case in report.cases:

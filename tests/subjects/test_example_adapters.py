@@ -55,7 +55,7 @@ def test_each_known_bug_of_tfjs_is_real_and_gaudit_finds_it():
     specs, adapter = TFJS / "known_bugs.yaml", ("node", TFJS / "adapter.js")
     assert list(verdicts(specs, "float32").values()) == ["pass"] * len(shown)
     assert set(verdicts(specs, "float32", *adapter).values()) == {"skip"}
-    assert set(verdicts(specs, "float32", *adapter, "--known-bugs").values()) == {"fail", "error"}
+    assert set(verdicts(specs, "float32", *adapter, "--known-bugs").values()) == {"fail"}
 
 
 @pytest.fixture(scope="module")

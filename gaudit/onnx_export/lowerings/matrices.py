@@ -34,10 +34,11 @@ def _cofactors(a: Wire) -> Wire:
 
 
 def _fourier(x: Wire, inverse: bool) -> Wire:
-    """ONNX divides the inverse by the length, and wants an axis before the signal's."""
-    shape, length = x.shape, x.shape[-2]
-    result = x.reshape((-1, length, 2)).op("DFT", inverse=int(inverse)).reshape(shape)
-    return result * float(length) if inverse else result
+    """ONNX wants an axis before the signal's. Its own inverse is divided by the length, in onnxruntime in float32."""
+    if inverse:
+        conjugate = np.array([1.0, -1.0])
+        return _fourier(x * conjugate, inverse=False) * conjugate
+    return x.reshape((-1, x.shape[-2], 2)).op("DFT").reshape(x.shape)
 
 
 LOWERINGS: dict[str, Callable[..., Wire]] = {

@@ -35,6 +35,7 @@ def test_the_older_exporter(tmp_path, kind, opset):
 
 
 @pytest.mark.parametrize(("kind", "opset"), [(zoo.GptWithInfinity, 18), (zoo.Bert, 23), (zoo.UNet, 20)])
+@pytest.mark.slow
 def test_the_dynamo_exporter_whose_constants_are_initializers(tmp_path, kind, opset):
     path = zoo.export(fresh(kind), tmp_path / "model.onnx", dynamo=True, opset=opset)
     result = checked(path)

@@ -3,11 +3,11 @@
 import json
 from statistics import median
 
+import numpy as np
 import pytest
 
 from gaudit.checks.audit import audit
-from gaudit.checks.edges.kinds import KINDS
-from gaudit.records.case import Edges
+from gaudit.records.case import TensorSpec
 from gaudit.run.shrinking.shrinker import write_repro
 from tests.checks.support import CORPUS, cases_in, codes
 
@@ -89,8 +89,8 @@ def test_the_edges_expose_each_hidden_bug(case, has_graph):
 @pytest.mark.slow
 @pytest.mark.parametrize("case", cases_in(CORPUS / "calls" / "hidden.yaml"), ids=lambda case: case.name)
 def test_other_calls_expose_each_hidden_bug(case):
-    if case.order == 2:  # Each call of JAX takes a while there.
-        case = case._replace(edges=Edges(skip=tuple(set(KINDS) - {"zeros"})))
+    if case.order == 2:  # Each call of JAX takes a while there, so it gets the one edge that shows its fault.
+        case = case._replace(edges=None, inputs={"x": TensorSpec(np.zeros(1))})
     assert audit(case).verdict == "fail"
     assert audit(case._replace(args={"fixed": True})).verdict == "pass"
 

@@ -37,7 +37,7 @@ def _fourier(x: Wire, inverse: bool) -> Wire:
     """ONNX wants an axis before the signal's. Its own inverse is divided by the length, in onnxruntime in float32."""
     if inverse:
         conjugate = np.array([1.0, -1.0])
-        return _fourier(x * conjugate, inverse=False) * conjugate
+        return _fourier((x * conjugate).shaped(x.shape), inverse=False) * conjugate
     return x.reshape((-1, x.shape[-2], 2)).op("DFT").reshape(x.shape)
 
 

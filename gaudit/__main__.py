@@ -1,5 +1,7 @@
 """The `gaudit` process, also as `python -m gaudit`."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -8,6 +10,9 @@ from gaudit.records.blas import ONE_BLAS_THREAD
 
 def program() -> None:
     os.environ.update(ONE_BLAS_THREAD)  # Before NumPy is loaded.
+    # Collecting garbage while modules load, and again at the exit, would be an eighth of a small run.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     from gaudit.cli import main
 
     main()

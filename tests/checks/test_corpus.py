@@ -25,7 +25,8 @@ def test_calibration(seed):
     assert not_judged("pass", right) + not_judged("fail", wrong) == []
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 5))])
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.slow
 def test_right_kernels_pass_and_are_sharp_in_bfloat16(seed):
     results = [(case, audit(case)) for case in cases_in(CORPUS / "kernels" / "right.yaml", seed=seed)]
     assert [result.id for _, result in results if result.verdict != "pass"] == []

@@ -6,6 +6,8 @@ import torch.nn.functional as F
 
 from tests.checks.support import audited, torch_subject
 
+pytestmark = pytest.mark.slow
+
 WIDTH, LENGTH, HEADS = 32, 8, 4
 LAYER = """
 h = layer_norm(x, [32], g{n})

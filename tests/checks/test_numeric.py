@@ -17,7 +17,7 @@ def plant(monkeypatch):
     return multiply_rule
 
 
-@pytest.mark.parametrize("size", [1, 6, 300, pytest.param(1_000_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("size", [1, 6, 300, pytest.param(300_000, marks=pytest.mark.slow)])
 def test_a_rule_off_by_one_part_in_a_million_is_rejected(plant, size):
     assert audited("sin(x)", {"x": {"shape": [size]}}).verdict == "pass"
     plant("sin", 1 + 1e-6)

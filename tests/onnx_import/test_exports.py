@@ -12,6 +12,8 @@ from torch.nn import functional as F
 from gaudit.onnx_import import load_model
 from tests.onnx_import.support import Run
 
+pytestmark = pytest.mark.slow
+
 
 class Convolutional(nn.Module):
     def __init__(self):

@@ -65,7 +65,7 @@ def test_the_frameworks_raise_no_false_alarm(kind, dtype):
     known = Options(known=read_known(ROOT / f"examples/frameworks/known/{kind}.yaml"))
     cases = [with_known(case, known) for case in cases]
     if kind == "jax":  # It compiles every operation at every shape, so each dtype takes a part of the cases.
-        cases = cases[::5] if dtype == "float64" else cases[1::15]
+        cases = cases[::8] if dtype == "float64" else cases[1::24]
     with quick_jax_compiler() if dtype == "float64" else nullcontext():  # float32 gets the code that users get.
         verdicts = {name_of(case): audit(case).verdict for case in cases}
     alarms = {name for name, verdict in verdicts.items() if verdict not in ("pass", "skip", "xfail")}

@@ -119,3 +119,11 @@ def test_a_right_gradient_needs_the_rule_and_the_report_says_so(rule, monkeypatc
 @pytest.mark.parametrize("rule", CASES, ids=lambda rule: rule.label)
 def test_a_wrong_gradient_fails_despite_the_rule(rule):
     assert CASES[rule](-3).verdict == "fail"
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_a_gradient_that_is_wrong_only_at_all_zeros_fails_despite_invented_input(dtype):
+    case = in_numpy(
+        "cos(x)", spread(6, -1, 1), np.cos, lambda x: 0.01 * (not x.any()) - np.sin(x), dtype=dtype, edges=True
+    )
+    assert [each.code for each in case(1).findings] == ["spurious"]

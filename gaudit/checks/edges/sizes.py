@@ -29,16 +29,20 @@ _AROUND_BLOCKS = sorted({2**power + more for power in range(1, 11) for more in (
 
 
 def sizes(site: Site) -> Iterator[Edge]:
-    if site.subject and not site.problem.model:
-        for group in islice(_groups(site), GROUPS_OF_AXES):
-            yield from group.edges()
+    for group in _groups_to_try(site):
+        yield from group.edges()
 
 
 def other_sizes(site: Site) -> Iterator[Edge]:
     """For each group of axes, one other size at which the case passes."""
-    for group in islice(_groups(site), 0 if site.problem.model else GROUPS_OF_AXES):
+    for group in _groups_to_try(site):
         if group.witness and site.attempt(edge := group.at(group.witness)).outcome == "passed":
             yield edge
+
+
+def _groups_to_try(site: Site) -> Iterator["_Group"]:
+    if site.subject and not site.problem.model:
+        yield from islice(_groups(site), GROUPS_OF_AXES)
 
 
 class _Group:

@@ -272,6 +272,8 @@ class Examination:
                 policy = Policy.of(self.case, precision, at_edge=bool(self.usual))
             try:
                 self._compare(other, truth, subject.with_setting(mode=mode), policy)
+                if mode == "vmap" and other.verdict == "pass":
+                    self._outside_vmap(other, truth, subject, policy)
             except BackwardError as error:
                 if self.usual:
                     raise
@@ -279,6 +281,15 @@ class Examination:
             except Unsupported as error:
                 flaws.check_unsupported(other, truth, "subject", error.message)
             ledger.merge(other, mode)
+
+    def _outside_vmap(self, ledger: Ledger, truth: Truth, subject: SubjectFunction, policy: Policy) -> None:
+        """Here a rule for `vmap` is itself differentiated."""
+        outside = ledger.fresh()
+        self._compare(outside, truth, subject.with_setting(mode="vmap", order="outside"), policy)
+        if outside.verdict != "pass":
+            ledger.merge(
+                outside, reword=lambda each: each._replace(message=f"differentiated from outside, {each.message}")
+            )
 
     def _second_order(self, ledger: Ledger, first: Truth, same_as: SameAs | None) -> None:
         """Audit the backward pass as a function of its own, of the inputs and the upstream."""

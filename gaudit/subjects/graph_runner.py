@@ -112,7 +112,7 @@ class GraphRunner:
                 error.location = step.call.location
                 raise
             except Exception as error:
-                message = f"{self.framework.name} refused {step.call.function}: {error}"
+                message = f"{self.framework.name} refused {step.call.function}: {str(error) or type(error).__name__}"
                 raise SubjectError(message, step.call.location) from error
         return [run.values[name] for name in self.outputs]
 

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from gaudit.subjects.signatures import Signature
 
 
-# Where a call's backward pass stands: after another through the same graph, before or after that of a second call, or
-# after the random generators have moved on.
-Order: TypeAlias = Literal["alone", "twice", "first", "last", "between", "reseeded"]
+# Where a call's backward pass stands: after another through the same graph, before or after that of a second call,
+# after the random generators have moved on, or outside the `vmap` that its forward pass ran under.
+Order: TypeAlias = Literal["alone", "twice", "first", "last", "between", "reseeded", "outside"]
 
 
 class Given(NamedTuple):

@@ -267,6 +267,20 @@ def test_vmap():
     gaudit.assert_gradients(torch.nn.Linear(4, 3), torch.randn(2, 4), modes=["vmap", "autocast"])
 
 
+def test_a_rule_for_vmap_is_differentiated_too():
+    class Detaching(Sine):
+        @staticmethod
+        def vmap(info, in_dims, x, is_right):
+            return (x if is_right else x.detach() + 0 * x).sin(), in_dims[0]
+
+    def result(is_right):
+        keys = {"subject": torch_subject(Detaching.apply), "modes": ["vmap"], "args": {"is_right": is_right}}
+        return audited("sin(x)", {"x": {"shape": [2, 3]}}, **keys)
+
+    assert (result(True).verdict, codes(result(False))) == ("pass", ["missing"])
+    assert "from outside" in result(False).findings[0].message
+
+
 @pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.1, "fail")])
 def test_autocast_rounds_as_bfloat16_and_hides_no_more(factor, verdict):
     def backward(ctx, g):

@@ -118,7 +118,7 @@ class JaxSubject(Subject):
         return outputs, pullback
 
     def _in_a_batch(self, request: Request) -> Response:
-        """Per-sample gradients. The request is the second of two samples, along the last axis."""
+        """The request is the second of two samples, along the last axis."""
         function, _ = self._close_over(request, request.wrt)
 
         def batch(given: Given) -> jax.Array:
@@ -133,7 +133,13 @@ class JaxSubject(Subject):
         primals = [batch(given) for name in request.wrt if (given := request.inputs[name])]
         fed = {at: batch(given) for at, given in enumerate(request.upstream or ()) if given}
         with self._guard(request):
-            found = jax.vmap(one_sample, in_axes=-1, axis_size=2)(primals, fed)
+            if request.order == "outside":
+                results, pullback = jax.vjp(jax.vmap(function, in_axes=-1, out_axes=-1, axis_size=2), primals)
+                found = jax.tree.map(
+                    lambda each: jnp.moveaxis(each, -1, 0), (results, _pull(pullback, results, fed)[0])
+                )
+            else:
+                found = jax.vmap(one_sample, in_axes=-1, axis_size=2)(primals, fed)
             outputs, gradients = (_to_arrays([each[1] for each in group]) for group in found)
         return Response(outputs, dict(zip(request.wrt, gradients, strict=False)))
 
@@ -230,7 +236,9 @@ def _find_device(case: Case) -> Any:
 
 
 def _to_jax(given: Given) -> jax.Array:
-    return jnp.asarray(given.values.astype(numpy_dtype(given.dtype)))
+    """`jnp.asarray` would compile a copy for each new shape."""
+    array: jax.Array = jax.device_put(given.values.astype(numpy_dtype(given.dtype)))
+    return array
 
 
 def _to_arrays(values: Sequence[jax.Array]) -> list[Array]:
@@ -254,7 +262,7 @@ def _is_same_call(first: Request, second: Request) -> bool:
 
 def _fed(request: Request, outputs: Sequence[jax.Array], upstream: Upstream) -> dict[int, jax.Array]:
     return {
-        at: jnp.asarray(given.values.astype(outputs[at].dtype))
+        at: jax.device_put(given.values.astype(outputs[at].dtype))
         for at in python_calls.audited_positions(request, [output.shape for output in outputs])
         if jnp.issubdtype(outputs[at].dtype, jnp.inexact) and (given := upstream[at])
         if jnp.iscomplexobj(outputs[at]) == np.iscomplexobj(given.values)  # Else the outputs are at fault.

@@ -1,7 +1,8 @@
-"""Per-sample gradients, as `torch.func` takes them: both passes run under `vmap`."""
+"""A forward pass under `vmap`, with the backward pass under it too, as for per-sample gradients, or outside it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
@@ -51,6 +52,19 @@ def run_in_a_batch(
         name: batch(name, given) for name in request.wrt if name not in weights and (given := request.inputs[name])
     }
     upstreams = {at: batch("upstream", given) for at, given in enumerate(request.upstream or ()) if given}
-    mapped = torch.func.vmap(one_sample, in_dims=_BATCH_AXIS, randomness="same")
-    outputs, gradients = mapped(samples, upstreams, torch.zeros(2))  # The last tells the size, if nothing else does.
-    return Response([to_array(each[1]) for each in outputs], {name: to_array(gradients[name][1]) for name in gradients})
+    mapped = partial(torch.func.vmap, in_dims=_BATCH_AXIS, randomness="same")
+    size = torch.zeros(2)  # It tells the size of the batch, if nothing else does.
+    if request.order == "outside":
+
+        def whole_batch(shared: Tensors, own: Tensors) -> Any:
+            return mapped(lambda sample, _: audited({**shared, **sample}))(own, size)
+
+        results, pull_back, outputs = torch.func.vjp(whole_batch, weights, samples, has_aux=True)  # type: ignore[misc]
+        # The other sample gets no upstream, as it would add to the gradients of the weights.
+        fed = {at: torch.stack([0 * each[..., 1], each[..., 1]]).to(results[at]) for at, each in upstreams.items()}
+        of_weights, of_samples = pull_back(fed)
+        gradients = of_weights | {name: each[..., 1] for name, each in of_samples.items()}
+    else:
+        outputs, gradients = mapped(one_sample)(samples, upstreams, size)
+        gradients = {name: each[1] for name, each in gradients.items()}
+    return Response([to_array(each[1]) for each in outputs], {name: to_array(gradients[name]) for name in gradients})

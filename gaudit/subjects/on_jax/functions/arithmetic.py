@@ -112,7 +112,8 @@ def quantile(
 ) -> Array:
     if method not in ("linear", "lower", "higher", "midpoint", "nearest"):
         raise Unsupported(f"JAX's quantile has no method '{method}'")
-    found = jnp.quantile(x, q.ravel(), axes_of(axis, x.ndim) if x.ndim else None, method=method, keepdims=keepdims)
+    shares = q.ravel().astype(jnp.promote_types(q.dtype, jnp.float32))  # JAX finds the positions in this type.
+    found = jnp.quantile(x, shares, axes_of(axis, x.ndim) if x.ndim else None, method=method, keepdims=keepdims)
     return found.reshape(q.shape + found.shape[1:])
 
 

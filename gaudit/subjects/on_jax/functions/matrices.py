@@ -75,4 +75,5 @@ def cdist(a: Array, b: Array, p: float, compute_mode: str) -> Array:
     def power(x: Array, exponent: float) -> Array:
         return jnp.where(x == 0, 0, jnp.where(x == 0, 1, x) ** exponent)
 
-    return power(power(jnp.abs(differences), p).sum(-1), 1 / p)
+    sizes = jnp.abs(differences).astype(jnp.promote_types(differences.dtype, jnp.float32))  # A half type spoils 1 / p.
+    return power(power(sizes, p).sum(-1), 1 / p).astype(differences.dtype)

@@ -112,15 +112,18 @@ def scatter_add(x: Array, axis: int, index: Array, src: Array) -> Array:
     return jnp.atleast_1d(x).at[_places(axis, index)].add(_covering(index, src)).reshape(x.shape)
 
 
+def _multiply_at(x: Array, step: tuple[tuple[Array, ...], Array]) -> tuple[Array, None]:
+    key, factors = step
+    return x.at[key].multiply(factors, unique_indices=True), None
+
+
 def scatter_reduce(x: Array, axis: int, index: Array, src: Array, reduce: str, *, include_self: bool) -> Array:
     start, places, values = jnp.atleast_1d(x), _places(axis, index), _covering(index, src)
     if not include_self:
         start = start.at[places].set({"prod": 1, "amax": -np.inf, "amin": np.inf}.get(reduce, 0))
     if reduce == "prod":  # JAX differentiates a product only where no index repeats, so take one slice at a time.
         *key, values = (jnp.moveaxis(each, axis, 0) for each in jnp.broadcast_arrays(*places, values))
-        for *at, factors in zip(*key, values, strict=True):
-            start = start.at[tuple(at)].multiply(factors, unique_indices=True)
-        return start.reshape(x.shape)
+        return lax.scan(_multiply_at, start, (tuple(key), values))[0].reshape(x.shape)
     result: Array = getattr(start.at[places], {"amax": "max", "amin": "min"}.get(reduce, "add"))(values)
     if reduce == "mean":
         result /= jnp.maximum(jnp.full_like(start, include_self).at[places].add(1), 1)

@@ -70,8 +70,10 @@ class Comparison(NamedTuple):
     @property
     def error(self) -> Array:
         """The distance between the two: 0 where they are the same infinity or both NaN, and infinite at a lone NaN."""
+        distance: Array = np.subtract(self.actual, self.reference, dtype=float)
+        if np.abs(distance, out=distance).max(initial=0.0) < np.inf:
+            return distance if self.judged.all() else np.multiply(distance, self.judged, out=distance)
         is_same = (self.actual == self.reference) | (np.isnan(self.actual) & np.isnan(self.reference))
-        distance = np.abs(np.subtract(self.actual, self.reference, dtype=float))
         return np.where(is_same | ~self.judged, 0.0, np.where(np.isnan(distance), np.inf, distance))
 
     @property

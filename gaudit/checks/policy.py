@@ -90,7 +90,8 @@ NEGLIGIBLE = 1e-6  # A claim of zero needs differences that are at least this cl
 
 # Finite differences.
 QUICK_STEP = 2.0**-10
-GLANCE_STEP, GLANCE_AGREES = 2.0**-17, 1e-8  # One difference may bear out a costly truth for a narrower dtype.
+# One difference may bear out a costly truth for a narrower dtype, whose outputs may be off by a few roundings.
+GLANCE_STEPS, GLANCE_AGREES, DEEP_ROUNDING = (2.0**-17, 2.0**-20), 1e-8, 8
 COARSE_GLANCE_STEPS = (2.0**-2, 2.0**-5)  # In float32: for a function that is linear, and for one that is not.
 COINCIDENCE = 2.0**-36  # Two numbers do not come this close by chance, whatever their estimated errors.
 SHARP = 1e-7  # A quick agreement to within this share of the largest slope needs no closer look.

@@ -42,14 +42,15 @@ class Disturbed:
 
     def noise(self, wanted: Sequence[int], changes: Mapping[int, Array], samples: int = SAMPLES) -> list[Array]:
         """Return the RMS rounding error of each wanted node."""
-        totals = [np.zeros(self.graph.values[index].shape) for index in wanted]
+        # The modulus of a complex number is several times quicker than `hypot`, and as safe from overflow.
+        totals = [np.zeros(self.graph.values[index].shape, complex) for index in wanted]
         count = 0
         for errors in self._errors(wanted, changes, samples):
             count += self.batch
             for total, error in zip(totals, errors, strict=True):
-                size = np.abs(error[:1]) if len(error) == 1 else np.hypot.reduce(error, 0)
-                total[...] = size if count == self.batch else np.hypot(total, size)
-        return [total / math.sqrt(count) for total in totals]
+                total.imag = error if len(error) == 1 else np.hypot.reduce(error, 0)
+                total.real = np.abs(total)
+        return [total.real / math.sqrt(count) for total in totals]
 
     def _errors(self, wanted: Sequence[int], changes: Mapping[int, Array], samples: int) -> Iterator[list[Array]]:
         graph = self.graph

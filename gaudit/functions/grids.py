@@ -11,6 +11,7 @@ from gaudit.engine.elementwise import where
 from gaudit.engine.movement import concat, pad, sum_over
 from gaudit.engine.rows import take_rows
 from gaudit.functions.axes import move_axis
+from gaudit.functions.rounding import stored
 from gaudit.functions.taps import BICUBIC_A, cubic_far, cubic_near
 from gaudit.records.errors import Refusal
 
@@ -60,7 +61,8 @@ def _check_shapes(x: Tensor, grid: Tensor) -> None:
 
 
 def _unnormalize(coordinate: Tensor, size: int, align_corners: bool) -> Tensor:
-    return (coordinate + 1.0) * ((size - 1) / 2) if align_corners else (coordinate + 1.0) * (size / 2) - 0.5
+    shifted = stored(coordinate + 1.0)
+    return stored(shifted * ((size - 1) / 2) if align_corners else stored(shifted * (size / 2)) - 0.5)
 
 
 def _read_axis(

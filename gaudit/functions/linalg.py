@@ -14,6 +14,7 @@ from gaudit.functions.norms import vector_norm
 from gaudit.functions.piecewise import as_float, as_number
 from gaudit.functions.reductions import sum_
 from gaudit.functions.registry import function, sample
+from gaudit.functions.rounding import stored
 from gaudit.functions.shapes import diagonal
 from gaudit.functions.spellings import OPERANDS
 from gaudit.records.errors import Refusal
@@ -115,7 +116,7 @@ def cdist(
     if not p >= 0:
         raise Refusal(f"'p' must not be negative, and is {p}")
     differences = as_float(a)[..., :, None, :] - b[..., None, :, :]
-    return vector_norm(differences, p, (differences.ndim - 1,))[..., 0]
+    return vector_norm(stored(differences) if p == np.inf else differences, p, (differences.ndim - 1,))[..., 0]
 
 
 @function(

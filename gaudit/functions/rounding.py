@@ -28,6 +28,13 @@ def wide_rounding() -> float:
     return PRECISIONS.get(working_dtype.get(), FLOAT64).accumulator_share
 
 
+def stored(tensor: Tensor) -> Tensor:
+    """Mark a value that kernels hold in the dtype, and whose rounding may tip a choice that follows."""
+    if tensor.graph and (dtype := working_dtype.get()) != "float64":
+        tensor.graph.store(tensor, dtype)
+    return tensor
+
+
 def inexact(factor: Operand, size: Operand, of: Tensor) -> Tensor:
     """Return a factor `of` a tensor, known only to within a rounding of `size`.
 

@@ -14,6 +14,7 @@ Shape: TypeAlias = tuple[int, ...]
 
 MAX_RANK = 31  # NumPy broadcasts up to 32 axes, and the engine adds one.
 _FITS_THE_CACHE = 1 << 15  # Elements.
+_EXPONENT_BITS = 0x7FF << 52
 
 
 class Precision(NamedTuple):
@@ -137,11 +138,17 @@ def round_to(values: Array, dtype: str) -> Array:
             return values.astype(complex_dtype(dtype), copy=False).astype(np.complex128, copy=False)
         if dtype != "bfloat16":
             return values.astype(dtype, copy=False).astype(np.float64, copy=False)
-        if values.size > _FITS_THE_CACHE:
-            pieces = np.array_split(values.reshape(-1), values.size // _FITS_THE_CACHE + 1)
-            return np.concatenate([round_to(piece, dtype) for piece in pieces]).reshape(values.shape)
-        # By hand, because ml_dtypes goes through float32 and so rounds twice.
-        spacing = np.maximum(np.frexp(values)[1], -125) - 8
-        rounded = np.ldexp(np.rint(np.ldexp(values, -spacing)), spacing)
-        overflows = np.abs(rounded) > PRECISIONS[dtype].largest
-        return np.asarray(np.where(overflows, np.copysign(np.inf, rounded), rounded))
+        rounded = np.array(values, np.float64, order="C")
+        for start in range(0, rounded.size, _FITS_THE_CACHE):
+            _round_to_bfloat16(rounded.reshape(-1)[start : start + _FITS_THE_CACHE])
+        return rounded
+
+
+def _round_to_bfloat16(values: Array) -> None:
+    """By hand, because ml_dtypes goes through float32 and so rounds twice."""
+    power_of_two = (values.view(np.int64) & _EXPONENT_BITS).view(np.float64)
+    # A sum with this keeps just the 8 leading bits of a value, and fewer of a subnormal one.
+    large = np.clip(power_of_two, 2.0**-126, 2.0**128) * (1.5 * 2.0**45)
+    sizes = np.abs(values) + large - large
+    sizes[sizes > PRECISIONS["bfloat16"].largest] = np.inf
+    np.copysign(sizes, values, out=values)

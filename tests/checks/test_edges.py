@@ -110,3 +110,23 @@ def test_a_running_product_may_stay_infinite_but_must_carry_over_blocks(block):
     inputs = {"x": {"shape": [4], "fill": "2.5 - 2 * (i >= 100)"}}
     result = audited("cumprod(x)", inputs, subject=torch_subject(cumprod), dtype="float32", edges=only("sizes"))
     assert result.verdict == ("fail" if block else "pass")
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.01, "fail")])
+def test_a_tiny_sampling_position_may_round_onto_the_border_of_its_cell(factor, verdict):
+    def sample(x, grid):
+        return torch.grid_sampler(x, grid.detach() + factor * (grid - grid.detach()), 0, 0, False)
+
+    inputs = {"x": {"shape": [1, 2, 3, 5]}, "grid": [[[[-1e-10, 0.3], [0.5, -1e-10]]]]}
+    graph = "grid_sample(x, grid, align_corners=False)"
+    assert audited(graph, inputs, subject=torch_subject(sample), dtype="float32").verdict == verdict
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.2, "fail")])
+def test_differences_may_round_to_a_tie_in_the_maximum_norm(factor, verdict):
+    def distance(a, b):
+        return (a.detach() + factor * (a - a.detach()) - b).abs().amax(-1, keepdim=True)
+
+    inputs = {"a": [[-100, -100], [3, 1]], "b": [[0.125, 0.0625]]}
+    result = audited("cdist(a, b, p=inf)", inputs, subject=torch_subject(distance), dtype="bfloat16")
+    assert result.verdict == verdict

@@ -77,3 +77,61 @@ def test_a_row_that_is_slightly_off_is_no_measure_of_a_wider_runs_rounding():
     gain = torch.ones(ROWS, 1)
     gain[-1] = 1.02
     assert audited(sine_with(gain), torch.bfloat16, reference=torch.sin).verdict == "fail"
+
+
+@pytest.mark.parametrize("truth", TRUTHS)
+def test_a_factor_on_all_components_is_named_from_the_sample(truth):
+    (finding,) = audited(sine_with(1.5), torch.float32, **TRUTHS[truth]).findings
+    assert (finding.code, "1.5 times" in finding.message) == ("scaled", True)
+
+
+def test_the_place_of_a_fault_that_is_too_wide_for_the_sample_is_found_in_the_whole():
+    gain = torch.ones(ROWS, COLUMNS)
+    gain[:, 256:] = 0
+    (finding,) = audited(sine_with(gain), torch.float32, reference=torch.sin).findings
+    assert (finding.code, f"{ROWS * 768:,} of {ROWS * COLUMNS:,}" in finding.message) == ("missing", True)
+
+
+def test_allowing_a_wide_fault_does_not_hide_one_other_component():
+    gain = torch.ones(ROWS, COLUMNS)
+    gain[:, 256:] = 0
+    keys = {"reference": torch.sin, "allow": ["missing"]}
+    assert audited(sine_with(gain), torch.float32, **keys).verdict == "pass"
+    gain[100, 77] = 1.1
+    assert audited(sine_with(gain), torch.float32, **keys).verdict == "fail"
+
+
+@pytest.mark.parametrize(("share", "verdict"), [(0.5, "pass"), (1.0, "fail")])
+def test_ties_between_neighbours_in_a_large_tensor_may_share_their_gradient(share, verdict):
+    def larger(x):
+        first, second = x.unbind(-1)
+        moves = share * (x - x.detach()).sum(-1)
+        return torch.where(first == second, first.detach() + moves, x.amax(-1))
+
+    x = torch.randn(60_000, 2, generator=torch.Generator().manual_seed(0)).bfloat16()
+    x[::100, 1] = x[::100, 0]
+    assert gaudit.audit(larger, x, graph="max_pool1d(x[None], 2)[0, :, 0]").cases[0].verdict == verdict
+
+
+@pytest.mark.parametrize("truth", [{}, {"graph": "max_pool2d(x, 2)"}], ids=["none", "graph"])
+@pytest.mark.parametrize("shares", [True, False])
+def test_a_few_ties_in_a_large_tensor_may_not_each_get_the_whole_gradient(truth, shares):
+    def spread(y):
+        return y.repeat_interleave(2, -1).repeat_interleave(2, -2)
+
+    class Pool(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            assert x.dtype is torch.bfloat16 or not truth  # Beside a graph, no wider run helps.
+            y = torch.max_pool2d(x, 2)
+            ctx.wins = (x == spread(y)).to(x.dtype)
+            return y
+
+        @staticmethod
+        def backward(ctx, upstream):
+            counts = 4 * torch.nn.functional.avg_pool2d(ctx.wins, 2)
+            return ctx.wins * spread(upstream / counts if shares else upstream)
+
+    x = torch.randn(1, 4, 200, 200, generator=torch.Generator().manual_seed(0)).bfloat16()
+    x = x if truth else x.float()
+    assert gaudit.audit(Pool.apply, x, **truth).cases[0].verdict == ("pass" if shares else "fail")

@@ -74,7 +74,9 @@ def coarse_rounding(tensor: Tensor, comparison: Comparison, what: str) -> Findin
     level = own if level and level.roundoff <= own.roundoff else level
     if level is None:
         return None
-    roughness = np.where(comparison.judged, tensor.of(trial.roughness(level))[0], 0.0)
+    row = None if tensor.is_whole else comparison.worst_row()  # Each costs ten runs.
+    comparison = comparison if row is None else comparison.row(row)
+    roughness = np.where(comparison.judged, tensor.of(trial.roughness(level, row))[0], 0.0)
     if not length(roughness) > length(comparison.error) / 3:
         return None
     # In a large tensor, the honest rounding of the other components outweighs a few gross errors.

@@ -12,7 +12,6 @@ from gaudit.checks.explain.hypotheses import (
     EXPECTED,
     TRUE,
     Evidence,
-    constant_factor,
     misreading,
     rearrangement,
     the_one_contribution,
@@ -121,10 +120,10 @@ def _statements(evidence: Evidence) -> Iterator[Statement]:
         kind = "NaN" if np.isnan(comparison.actual[is_broken]).any() else "infinite"
         yield "non-finite", f"is {kind} where the output is finite"
         return
-    if evidence.at_kink is not None and wrong.any() and not (wrong & ~evidence.at_kink).any():
+    if evidence.is_wrong_only_at_kinks:
         yield "bad-subgradient", "is none of the valid choices at a kink or tie"
         return
-    if factor := constant_factor(comparison):
+    if factor := evidence.factor:
         yield ("sign-flipped", "is the negative of the true one") if factor == -1 else ("scaled", _times(factor))
     elif lacking := lost_conjugate(evidence):
         yield "mismatch", lacking
@@ -143,9 +142,10 @@ def _statements(evidence: Evidence) -> Iterator[Statement]:
     yield from _ignored_upstream(evidence)
 
 
-def is_all_but_zero(true: Array, actual: Array) -> Array:
+def is_all_but_zero(true: Array, actual: Array, where: Array | slice = slice(None)) -> Array:
     """Whether true values are nothing beside the actual ones, nor beside the largest true one unless that is too."""
     largest = np.abs(finite(true)).max(initial=0.0)
+    true, actual = true[where], actual[where]
     is_zero: Array = np.abs(true) <= np.maximum(1e-6 * np.minimum(largest, np.abs(actual)), 1e-14 * np.abs(actual))
     return is_zero
 
@@ -153,9 +153,8 @@ def is_all_but_zero(true: Array, actual: Array) -> Array:
 def _misplaced_zeros(evidence: Evidence) -> Iterator[Statement]:
     actual, reference, _, _ = evidence.comparison
     wrong = evidence.comparison.wrong
-    is_missing = wrong & (actual == 0)
-    is_spurious = wrong & is_all_but_zero(reference, actual)
-    if (wrong & ~is_missing & ~is_spurious).any():
+    is_missing, is_spurious = actual[wrong] == 0, is_all_but_zero(reference, actual, wrong)
+    if not (is_missing | is_spurious).all():
         return
     if is_missing.any():
         yield "missing", "is absent" if evidence.is_absent else "is zero where the true one is not"

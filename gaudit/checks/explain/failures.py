@@ -61,8 +61,9 @@ def unless_equal(check: Check, comparison: Comparison, shape: Shape, message: st
 
 def of_output(check: Check, judgement: Judgement, label: str, versus: str) -> Failure:
     assert check.output
-    comparison, shape = _shown(judgement), judgement.tensor.trial.truth.function.codomain.shapes[check.output]
-    if rounding := coarse_rounding(judgement.tensor, comparison, label):
+    shape = judgement.tensor.trial.truth.function.codomain.shapes[check.output]
+    comparison = judgement.in_whole(as_shown=True)
+    if rounding := coarse_rounding(judgement.tensor, judgement.shown, label):
         return failed(check, comparison, shape), rounding._replace(worst=comparison.worst(shape))
     if digits := digits_in_common(comparison):
         hint = "the difference repeats, so it is no rounding: compare constants such as eps, and approximations"
@@ -74,11 +75,14 @@ def of_output(check: Check, judgement: Judgement, label: str, versus: str) -> Fa
 def of_gradient(check: Check, judgement: Judgement, context: Context) -> Failure:
     name = check.input
     assert name
-    comparison, shown, truth = judgement.comparison, _shown(judgement), judgement.tensor.trial.truth
+    comparison, truth = judgement.in_whole(as_shown=False), judgement.tensor.trial.truth
+    shown = comparison if judgement.standing.wrong.any() else judgement.in_whole(as_shown=True)
     at_kink = np.broadcast_to(judgement.standing.at_kink, comparison.actual.shape[1])
-    evidence = evidence_of(truth, name, comparison, context)._replace(at_kink=at_kink, is_diffuse=judgement.is_diffuse)
-    if not (context.is_other_function or constant_factor(comparison)) and (
-        rounding := coarse_rounding(judgement.tensor, shown, f"the gradient of {name}")
+    evidence = evidence_of(truth, name, comparison, context, judgement.comparison)
+    evidence = evidence._replace(at_kink=at_kink, is_diffuse=judgement.is_diffuse(comparison))
+    # To cross a kink is as rough as rounding is.
+    if not (context.is_other_function or evidence.factor or evidence.is_wrong_only_at_kinks) and (
+        rounding := coarse_rounding(judgement.tensor, judgement.shown, f"the gradient of {name}")
     ):
         findings = [rounding._replace(input=name)]
     else:
@@ -130,11 +134,12 @@ def of_non_finite(check: Check, truth: Truth, broken: Array, context: Context) -
     return check, origins.finding_at(birth.origin, "non-finite", "error", message, name, hint)
 
 
-def evidence_of(truth: Truth, name: str, comparison: Comparison, context: Context) -> Evidence:
+def evidence_of(
+    truth: Truth, name: str, comparison: Comparison, context: Context, sample: Comparison | None = None
+) -> Evidence:
     inputs = {other: each.natural for other, each in truth.problem.inputs.items()}
-    return Evidence(
-        name, comparison, truth.function, truth.upstreams, inputs, None, name in context.absent, context.versus
-    )
+    factor, is_absent = constant_factor(sample or comparison), name in context.absent
+    return Evidence(name, comparison, truth.function, truth.upstreams, inputs, factor, None, is_absent, context.versus)
 
 
 def _causes(name: str, comparison: Comparison, context: Context) -> Sequence[Finding]:
@@ -143,17 +148,6 @@ def _causes(name: str, comparison: Comparison, context: Context) -> Sequence[Fin
         *(kinder_conditions(context.runs, name, comparison) if context.runs else ()),
         *[belongs] * context.is_other_function,
     ]
-
-
-def _shown(judgement: Judgement) -> Comparison:
-    """Where only the norm convicts, the components that carry most of the error are shown as the wrong ones."""
-    comparison, standing = judgement.comparison, judgement.standing
-    if comparison.wrong.any():
-        return comparison
-    share = np.minimum(standing.whole, standing.noise) / np.sqrt(standing.error.shape[1])
-    return comparison._replace(
-        bound=np.broadcast_to(share, standing.error.shape), judged=standing.judged & (standing.error != 0)
-    )
 
 
 def _with_evidence(check: Check, truth: Truth, comparison: Comparison, findings: Sequence[Finding]) -> Failure:

@@ -29,10 +29,16 @@ class Evidence(NamedTuple):
     function: Differentiable  # The true one.
     upstreams: Upstreams
     inputs: Mapping[str, Array]
+    factor: float | None  # By which the true gradient was multiplied, if one fits.
     at_kink: Array | None = None
     is_absent: bool = False
     versus: str = TRUE  # What the gradient was compared with.
     is_diffuse: bool = False  # Whether the fault is spread over components that are each within their bound.
+
+    @property
+    def is_wrong_only_at_kinks(self) -> bool:
+        wrong = self.comparison.wrong
+        return bool(self.at_kink is not None and wrong.any() and not (wrong & ~self.at_kink).any())
 
     @property
     def shape(self) -> Shape:

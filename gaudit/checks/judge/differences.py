@@ -124,7 +124,7 @@ def _verified(
 
 
 def _check(truth: Truth, name: str, rules: list[Rule]) -> Check:
-    judged = truth.judged[truth.function.domain.slices[name]]
+    judged = truth.judged_in(truth.function.domain.slices[name])
     count = int(np.count_nonzero(judged))
     excused = truth.excused(name) | {rule.label: count for rule in rules if count}
     return Check(

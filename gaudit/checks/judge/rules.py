@@ -64,14 +64,18 @@ class Tensor(NamedTuple):
         """Choose the components that are to stand for it. The others are within the bounds of `beside_larger`."""
         if self.is_complex:  # The two parts of a number must stay side by side.
             return Picked.whole(self.part)
-        actual, true = (getattr(each, self.kind)[0] for each in (self.trial.all_actual, self.trial.all_true))
         shares, policy = limits.SHARES_FOR_A_COMPONENT, self.policy
 
         def floor(largest: Array) -> Array:
             beside = _left_by_cancelling(self, _or_that_of_the_last_row(self, largest))
             return np.asarray(shares * (policy.precision.underflow + beside * (Rule.BESIDE_LARGER in policy.rules)))
 
-        return pick(actual, true, self.part, judged, shares * policy.share, floor, policy.precision.largest)
+        return pick(*self.unsampled, self.part, judged, shares * policy.share, floor, policy.precision.largest)
+
+    @property
+    def unsampled(self) -> tuple[Array, Array]:
+        """The actual and the true values of all tensors of its kind."""
+        return getattr(self.trial.all_actual, self.kind)[0], getattr(self.trial.all_true, self.kind)[0]
 
     @property
     def actual(self) -> Array:
@@ -147,7 +151,7 @@ def first_standing(tensor: Tensor, judged: Array) -> Standing:
     else:
         underflow = policy.precision.underflow
         each = limits.SHARES_FOR_A_COMPONENT * (policy.share * np.abs(true) + underflow)
-        each = np.where(tensor.picked.weights > 1, np.fmax(each, np.abs(error)), each)  # Those are known to be within.
+        each = np.where(tensor.picked.weights > 1, np.fmax(each, np.abs(error)), each)  # Those count in norms alone.
         whole = policy.share * size + underflow * math.sqrt(tensor.size)
     return Standing(
         np.where(np.isnan(error), np.inf, error), judged, size, each, whole, noise=limits.SHARES_OF_NOISE * whole

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -29,6 +30,14 @@ from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 
+# These codes describe only some components. Allowing one must not hide a fault in the others.
+_DESCRIBED: dict[str, Callable[[Judgement], Array | bool]] = {
+    "non-finite": lambda each: ~np.isfinite(each.tensor.actual),
+    "missing": lambda each: each.tensor.actual == 0,
+    "spurious": lambda each: is_all_but_zero(each.tensor.true, each.tensor.actual),
+    "bad-subgradient": lambda each: each.standing.at_kink,
+}
+
 
 def sampled(trial: Trial, policy: Policy, computed: Array, fineness: Mapping[str, float] = {}) -> Trial:
     """The same trial, in which samples stand for the large tensors."""
@@ -52,8 +61,11 @@ def _of_picks(trial: Trial, outputs: Sequence[Picked], gradients: Sequence[Picke
 
 
 def _settled(tensor: Tensor, judge_one: Callable[[Tensor], Judgement]) -> Judgement:
-    """A sample can only clear a tensor. Anything else is said of the whole."""
-    if (judgement := judge_one(tensor)).verdict == "pass" or tensor.is_whole:
+    """What a sample leaves open is asked of the whole tensor. Only there can the slopes at kinks be tried."""
+    judgement = judge_one(tensor)
+    is_cleared = judgement.verdict == "pass" and not tensor.picked.unproven
+    is_convicted = judgement.verdict == "fail" and not tensor.trial.truth.has_kinks
+    if is_cleared or is_convicted or tensor.is_whole:
         return judgement
     samples = tensor.trial.samples or {}
     outputs, gradients = (
@@ -150,7 +162,8 @@ def _doubt(name: str, judgement: Judgement) -> str:
 
 def check_subject(ledger: Ledger, truth: Truth, runs: Runs, policy: Policy) -> None:
     subject = runs.function
-    trial = sampled(Trial(truth, subject, runs.results, policy.precision), policy, runs.computed)
+    trial = Trial(truth, subject, runs.results, policy.precision)
+    trial = sampled(trial, policy, runs.computed) if _DESCRIBED.keys().isdisjoint(ledger.allow) else trial
     outputs: dict[str, Judgement] = {}
     if subject.subject.has_forward and subject.codomain is subject.audited and truth.source != "subject":
         outputs = judge_outputs(trial, policy)
@@ -193,16 +206,8 @@ def _check_unstated(ledger: Ledger, name: str, runs: Runs) -> None:
 
 
 def _allowed_components(judgement: Judgement, allow: Collection[str]) -> Array:
-    """Some codes describe only some components. Allowing those must not hide a fault in the others."""
-    tensor = judgement.tensor
-    described = {
-        "non-finite": ~np.isfinite(tensor.actual),
-        "missing": tensor.actual == 0,
-        "spurious": is_all_but_zero(tensor.true, tensor.actual),
-        "bad-subgradient": np.broadcast_to(judgement.standing.at_kink, tensor.actual.shape),
-    }
-    masks = [np.zeros(tensor.actual.shape, bool), *(mask for code, mask in described.items() if code in allow)]
-    return np.asarray(np.logical_or.reduce(masks))
+    described = (describe(judgement) for code, describe in _DESCRIBED.items() if code in allow)
+    return reduce(np.logical_or, described, np.zeros(judgement.tensor.actual.shape, bool))
 
 
 def _in_a_wider_run(

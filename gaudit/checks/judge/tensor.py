@@ -9,7 +9,14 @@ import numpy as np
 from gaudit.checks.comparison import Comparison, finite
 from gaudit.checks.judge.rules import STEPS, Standing, Step, Tensor, first_standing
 from gaudit.checks.measure.rounding import lengths
-from gaudit.checks.policy import ELEMENTS_FOR_EVIDENCE, MEANINGFUL, NOISE_THAT_REPEATS, STANDARD_ERRORS, Rule
+from gaudit.checks.policy import (
+    ELEMENTS_FOR_EVIDENCE,
+    MEANINGFUL,
+    NOISE_THAT_REPEATS,
+    SHARES_FOR_A_COMPONENT,
+    STANDARD_ERRORS,
+    Rule,
+)
 from gaudit.records.dtypes import Array
 from gaudit.records.results import CheckVerdict
 
@@ -44,10 +51,38 @@ class Judgement(NamedTuple):
         return Comparison.of(tensor.actual, true, bound, standing.judged)
 
     @property
-    def is_diffuse(self) -> bool:
+    def shown(self) -> Comparison:
+        """Where only the norm convicts, the components that carry most of the error are shown as the wrong ones."""
+        comparison, standing = self.comparison, self.standing
+        if standing.wrong.any():
+            return comparison
+        share = np.minimum(standing.whole, standing.noise) / np.sqrt(self.tensor.size) * self.tensor.picked.weights
+        return comparison._replace(
+            bound=np.broadcast_to(share, standing.error.shape), judged=standing.judged & (standing.error != 0)
+        )
+
+    def in_whole(self, *, as_shown: bool) -> Comparison:
+        """Either comparison for every component. Those that were not judged alone get the bound of most that were."""
+        tensor, standing, own = self.tensor, self.standing, self.shown if as_shown else self.comparison
+        if tensor.is_whole:
+            return own
+        actual, true = (each[:, tensor.part] for each in tensor.unsampled)
+        is_alone, share = np.equal(tensor.picked.weights, 1), SHARES_FOR_A_COMPONENT * tensor.policy.share
+        if as_shown and not standing.wrong.any():
+            bound = own.bound.min(1, keepdims=True).repeat(tensor.size, 1)
+        else:
+            widened = (standing.each - share * np.abs(finite(tensor.true)))[:, is_alone if is_alone.any() else ...]
+            bound = share * np.abs(true) + np.quantile(widened, 0.9, axis=1, keepdims=True, method="lower")
+            if not (tensor.picked.unproven and standing.wrong.any()):
+                np.fmax(bound, np.abs(actual - true), out=bound)
+        judged, columns = np.ones(bound.shape, bool), np.asarray(tensor.picked.columns)[is_alone] - tensor.part.start
+        bound[:, columns], judged[:, columns] = own.bound[:, is_alone], own.judged[:, is_alone]
+        return Comparison(actual, true, bound, judged)
+
+    def is_diffuse(self, whole: Comparison) -> bool:
         """Whether the fault is spread over components that are each within their own bound."""
-        standing = self.standing
-        return standing.is_off_as_a_whole(np.where(standing.wrong, 0.0, standing.error)) or not standing.wrong.any()
+        standing, wrong = self.standing, self.tensor.among_picked(whole.wrong)
+        return standing.is_off_as_a_whole(np.where(wrong, 0.0, standing.error)) or not standing.wrong.any()
 
 
 def judge(tensor: Tensor, judged: Array, gaps: Mapping[Rule, Array]) -> Judgement:

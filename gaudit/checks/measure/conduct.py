@@ -1,5 +1,7 @@
 """A subject's answers at the case's own inputs, and under other conditions."""
 
+from functools import reduce
+
 import numpy as np
 
 from gaudit.checks.measure.rounding import Results
@@ -18,7 +20,8 @@ class Runs:
         for row, upstream in zip(self.gradients, upstreams.rows, strict=True):
             answers.append(watched.ask(function.point, upstream, out=row))
         self.value, self.absent = answers[0].value, answers[-1].absent
-        self.computed = np.logical_and.reduce([answer.computed for answer in answers])
+        computed = reduce(np.logical_and, (answer.computed for answer in answers))
+        self.computed = np.broadcast_to(True, computed.shape) if computed.all() else computed
         self.misshapen = {name: shape for answer in answers for name, shape in answer.misshapen.items()}
         self.mutated = list(dict.fromkeys(name for answer in answers for name in answer.mutated))
         self._reruns: dict[str, Array] = {}

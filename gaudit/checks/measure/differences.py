@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.checks.measure.probes import Probes
-from gaudit.checks.policy import QUICK_STEP, RUNGS_THAT_MUST_AGREE, SAFETY
+from gaudit.checks.comparison import finite, length, rms
+from gaudit.checks.measure.probes import Claims, Probes
+from gaudit.checks.policy import DEEP_ROUNDING, GLANCE_AGREES, GLANCE_STEPS, QUICK_STEP, RUNGS_THAT_MUST_AGREE, SAFETY
 from gaudit.checks.progress import announce
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.records.dtypes import FLOAT64, Array
@@ -39,17 +40,36 @@ def quick_slopes(function: Differentiable, probes: Probes, upstreams: Array, ste
     return Slopes(value, error, np.full_like(value, step), np.zeros(value.shape, bool))
 
 
-def glanced_slopes(
+def glanced_slopes(function: Differentiable, probes: Probes, upstreams: Array, claims: Claims) -> Slopes:
+    """One central difference in float64, and another at a smaller step where that misses the claim.
+
+    Its error is what a probe may miss by. Outputs that bend by a few of their roundings show how noisy they are.
+    """
+    value, error, steps = np.empty((3, probes.total, len(upstreams)))
+    rounding = _finite_outputs(function, function.precision.roundoff * np.abs(function.value))
+    most_noise, scratch = DEEP_ROUNDING * (rounding + rms(rounding)), function.point.copy()
+    for probe, (claimed, weights) in enumerate(zip(claims.total, claims.weights, strict=True)):
+        announce("finite differences", probe, probes.total)
+        for step in GLANCE_STEPS:
+            ahead, behind = _either_side(function, probes, slice(probe, probe + 1), np.array([step]), scratch)[:, 0, 0]
+            rise = _finite_outputs(function, ahead - behind)
+            bend = _finite_outputs(function, np.clip(ahead + behind - 2 * function.value, -most_noise, most_noise))
+            noise = (rounding * (rise != 0) if rise.any() else rounding) + np.abs(bend)
+            spread = np.array([length(row * noise) + abs(row @ bend) for row in upstreams])
+            value[probe], steps[probe] = upstreams @ rise / (2 * step), step
+            error[probe] = SAFETY * (spread + FLOAT64.roundoff * weights) / (2 * step) + GLANCE_AGREES * weights
+            if (np.abs(value[probe] - claimed) <= error[probe]).all():
+                break
+    return Slopes(value, error, steps, np.zeros(value.shape, bool))
+
+
+def coarsely_glanced_slopes(
     function: Differentiable, probes: Probes, upstreams: Array, noise: Array, weights: Array, step: float
 ) -> Slopes:
-    """One central difference. Below float64, its error is that which the best rung of a ladder would have."""
-    (central,), (bends,), spread = _climb(function, probes, upstreams, np.array([step]), noise, wary=True, traces=False)
-    rounding = SAFETY * (spread + function.precision.roundoff * weights)
-    if function.precision is FLOAT64:
-        error = rounding / step
-    else:
-        rungs = _ladder(function, 2.0)[:-3, None, None]
-        error = (rounding / rungs + bends / (2 * step**2) * rungs).min(0)
+    """One central difference below float64. Its error is that which the best rung of a ladder would have."""
+    (central,), (bends,), spread = _climb(function, probes, upstreams, np.array([step]), noise, wary=True)
+    rounding, rungs = SAFETY * (spread + function.precision.roundoff * weights), _ladder(function, 2.0)[:-3, None, None]
+    error = (rounding / rungs + bends / (2 * step**2) * rungs).min(0)
     return Slopes(central, error, np.full_like(central, step), np.zeros(central.shape, bool))
 
 
@@ -104,29 +124,34 @@ def _climb(
     noise: Array,
     *,
     wary: bool,
-    traces: bool = True,
 ) -> tuple[Array, Array, Array]:
     """Return the central and the second differences at each step, and the rounding of what each probe reaches."""
     central, bends = np.zeros((2, len(steps), probes.total, len(upstreams)))
     spread = np.empty((probes.total, len(upstreams)))
     rounding = _finite_outputs(function, noise + function.precision.roundoff * np.abs(function.value))
-    sizes, scratch = np.abs(upstreams * rounding).T, function.point.copy()
+    sizes, scratch, is_finite = np.abs(upstreams * rounding).T, function.point.copy(), np.isfinite(function.value)
     for which in function.batches(probes.total, each=2 * len(steps)):
         announce("finite differences at more steps", which.start, probes.total)
         moved = np.zeros((which.stop - which.start, function.codomain.size), bool)
         for rungs in function.batches(len(steps), each=2 * len(moved)):
-            ahead, behind = _either_side(function, probes, which, steps[rungs], scratch) - function.value
+            values = _either_side(function, probes, which, steps[rungs], scratch)
+            moved |= (changed := (values != function.value).any((0, 1)))
+            some = _few(changed.any(0) & is_finite) if function.is_costly else slice(None)
+            ahead, behind = np.where(is_finite[some], values[..., some] - function.value[some], 0.0)
             if not wary:  # At the end of the function's domain, the side that exists stands for both.
                 ahead, behind = np.where(np.isnan(ahead), -behind, ahead), np.where(np.isnan(behind), -ahead, behind)
-            span = 2 * steps[rungs, None, None]
-            central[rungs, which] = _finite_outputs(function, ahead - behind) @ upstreams.T / span
-            bends[rungs, which] = np.abs(_finite_outputs(function, ahead + behind)) @ np.abs(upstreams.T)
-            moved |= ((ahead != 0) | (behind != 0)).any(0)
-        if (reached := function.reached(probes.members(which)) if traces and function.holds_choices else None) is None:
+            central[rungs, which] = (ahead - behind) @ upstreams[:, some].T / (2 * steps[rungs, None, None])
+            bends[rungs, which] = np.abs(ahead + behind) @ np.abs(upstreams[:, some].T)
+        if (reached := function.reached(probes.members(which)) if function.holds_choices else None) is None:
             reached = moved | ~moved.any(1, keepdims=True)
         # Errors that share a cause add up in full under an upstream of one sign.
         spread[which] = np.where((upstreams >= 0).all(1), reached @ sizes, _length(reached, sizes))
     return central, bends, spread
+
+
+def _few(marked: Array) -> Array | slice:
+    """One component moves few of a large function's outputs, and the others need no arithmetic."""
+    return np.flatnonzero(marked) if 8 * np.count_nonzero(marked) < len(marked) else slice(None)
 
 
 def _is_on_a_spike(function: Differentiable, upstreams: Array, bends: Array, rung: Array) -> Array:
@@ -183,7 +208,8 @@ def _finite_outputs(function: Differentiable, changes: Array) -> Array:
 
 def _length(masks: Array, sizes: Array) -> Array:
     """The Euclidean length of each column of `sizes` over the rows that each mask picks."""
-    sizes = np.where(np.isfinite(sizes), sizes, 0.0)
+    some = _few(np.ravel(masks.any(0)))
+    masks, sizes = masks[:, some], finite(sizes[some])
     largest = sizes.max(initial=0.0) or 1.0
     squares = masks @ np.square(sizes / largest)
     length: Array = np.where(squares > 1e-290, largest * np.sqrt(squares), masks @ sizes)

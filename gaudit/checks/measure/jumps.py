@@ -58,7 +58,7 @@ def _jumping_outputs(function: GraphFunction, step: Array) -> Array:
 
 def is_plainly_smooth(function: Differentiable, upstream: Array, gradient: Array) -> bool:
     """Two runs that spare a costly function the search for kinks and jumps: on either side, all but nothing changes."""
-    uniform = function.uniform(-1, 1)
+    uniform = function.uniform(-0.5, 0.5)
 
     def is_close(near: Array, own: Array, space: Space) -> bool:
         largest = max((np.abs(own[each]).max() for each in chunks(slice(0, space.size))), default=0.0)
@@ -69,12 +69,12 @@ def is_plainly_smooth(function: Differentiable, upstream: Array, gradient: Array
                     return False
         return True
 
-    def holds_towards(side: float) -> bool:
-        point = function.moved(lambda chunk: side * NEARBY * (np.sign(gradient[chunk]) + uniform(chunk) / 2))
+    def holds_at(point: Array) -> bool:
         (value,), (near,) = function.run_at(point[None], upstream[None])
         return is_close(value, function.value, function.codomain) and is_close(near, gradient, function.domain)
 
-    return holds_towards(1) and holds_towards(-1)
+    points = function.moved(lambda chunk: np.sign(gradient[chunk]) + uniform(chunk), (NEARBY, -NEARBY))
+    return all(map(holds_at, points))
 
 
 def jumps_of_code(function: Differentiable) -> Jumps | None:

@@ -7,9 +7,10 @@ import numpy as np
 from gaudit.checks.policy import ELEMENTS_FOR_PIECES, NEARBY, PUSH, RARE
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.engine.memory import reserve, room_for
-from gaudit.records.dtypes import Array
+from gaudit.records.dtypes import FLOAT64, Array
 
 _FEWEST_SAMPLES = 24
+_FINEST_RISE = 8 * FLOAT64.roundoff / NEARBY  # From one component's step to the next, so that float64 holds it.
 
 
 class Effort(NamedTuple):
@@ -88,7 +89,13 @@ class Pieces:
         self.room -= len(directions)
         near, far = self._gradients(directions), self._gradients(4 * directions)
         near = np.where(np.isfinite(near), near, np.nan)
-        self.drift = np.fmax(self.drift, 4 * np.fmax.reduce(np.abs(far - near).sum(0)))
+        drift = np.abs(far - near).sum(0)
+        if (is_large := drift > np.abs(near).sum(0) / PUSH).any():
+            # A curve goes on changing. A tie that the shorter step was too small to tip changes only once.
+            beyond = PUSH * np.abs(self._gradients(16 * directions) - far).sum(0)
+            is_late = is_large & (beyond < drift)
+            near, drift = np.where(is_late & np.isfinite(far), far, near), np.where(is_late, beyond, drift)
+        self.drift = np.fmax(self.drift, 4 * np.fmax.reduce(drift))
         self.samples = np.concatenate([self.samples, near], 1)
 
     def add_random(self, count: int) -> None:
@@ -110,7 +117,7 @@ class Pieces:
     def _add_conventions(self) -> None:
         """The pieces that kernels commonly pick: the first or last of a tie, one side of all kinks, or one operand."""
         domain = self.function.domain
-        rising = np.linspace(1, 2, domain.size)
+        rising = np.linspace(1, max(2, _FINEST_RISE * domain.size), domain.size)
         ways = [rising, rising[::-1]]
         for part in list(domain.slices.values())[: self.effort.operands]:
             ways.append(rising.copy())

@@ -103,7 +103,7 @@ class Trial:
             truth.function.value[None, None], (truth.gradients if truth.valid is None else truth.valid)[None]
         )
         self.actual, self.true = self._kept(self.all_actual), self._kept(self.all_true)
-        self._roughness: dict[Precision, Results] = {}
+        self._roughness: dict[tuple[Precision, int | None], Results] = {}
         self._modelled: dict[tuple[Kind, int | None], Array | None] = {}
         self._refused: Array = np.empty(0, int)  # Which of the nearby points.
         self.jitter = min(max(JITTER * precision.roundoff, precision.roundoff**0.5), MEANINGFUL)
@@ -136,14 +136,15 @@ class Trial:
         largest = (np.abs(finite(function.point[each])).max() for each in chunks(slice(0, function.domain.size)))
         return terms, max([1.0, *largest]), rms(self.all_actual.values - function.value), rms(function.value)
 
-    def roughness(self, precision: Precision) -> Results:
+    def roughness(self, precision: Precision, row: int | None = None) -> Results:
         """The part of the error that is rounding in that precision. A bug changes smoothly along a line."""
-        if precision not in self._roughness:
-            self._roughness[precision] = self._measure_roughness(precision)
-        return self._roughness[precision]
+        if (key := (precision, row)) not in self._roughness:
+            rows = self.truth.upstreams.rows
+            self._roughness[key] = self._measure_roughness(precision, rows if row is None else rows[[row]])
+        return self._roughness[key]
 
-    def _measure_roughness(self, precision: Precision) -> Results:
-        function, rows = self.truth.function, self.truth.upstreams.rows
+    def _measure_roughness(self, precision: Precision, rows: Array) -> Results:
+        function = self.truth.function
         salt, steps = (
             np.ones(1, np.uint64),
             np.linspace(0.2, 1, 5)[:, None] * min(JITTER * precision.roundoff, MEANINGFUL),
@@ -296,7 +297,7 @@ def _shrunk(values: Array, salts: Array, jitter: float) -> Array:
         bits = np.abs(flat[chunk]).view(np.uint64) ^ salts[:, None]
         for _ in range(2):
             bits = (bits ^ (bits >> np.uint64(32))) * _MIXER
-        shrunk[:, chunk] = flat[chunk] * (1 - jitter * 2.0**-64 * bits)
+        shrunk[:, chunk] = flat[chunk] * (1 - jitter * 2.0**-63 * (bits >> np.uint64(1)).view(np.int64))
     return shrunk.reshape(len(salts), *values.shape)
 
 

@@ -2,6 +2,7 @@
 
 Every component is held against its plain bound, and each that is not within it is kept. The others matter only for
 norms. They are sampled, the larger values and errors more often, and weighted so that each norm comes out the same.
+Where too many are beyond their bounds, only some of those are kept, and the sample can convict but not clear.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,15 +15,18 @@ from gaudit.checks.policy import COMPONENTS_SAMPLED
 from gaudit.problems.space import CHUNK, chunks
 from gaudit.records.dtypes import FLOAT64, Array
 
+_WORST_OF_A_CHUNK = 256  # These are kept even when there is no more room.
+
 
 class Picked(NamedTuple):
     """The components that stand for one tensor."""
 
     columns: slice | Array
     size: int
-    weights: Array | float = 1.0  # Above 1 where a component stands for others too, which are all within their bounds.
+    weights: Array | float = 1.0  # Above 1 where a component stands for others too, and is not judged alone.
     largest: Array | None = None  # Of each row of true values. None if the tensor is whole.
     beside_larger: int = 0  # How many are within their bounds only by the share of that largest value.
+    unproven: int = 0  # How many are beyond their bounds, and yet not kept.
 
     @classmethod
     def whole(cls, part: slice) -> "Picked":
@@ -75,18 +79,24 @@ def pick(
 
     gains, absolute = finite(COMPONENTS_SAMPLED / (2 * len(true)) / squares)[..., 0], floor(largest)
     draws, least = np.random.default_rng(0).random(2 * CHUNK), COMPONENTS_SAMPLED / 8 / (part.stop - part.start)
-    columns, chances, beside_larger = [], [], 0
+    columns, chances, beside_larger, unproven = [], [], 0, 0
+    room = max(2 * COMPONENTS_SAMPLED, (part.stop - part.start) // 16)  # For those beyond their bounds.
     for number, chunk in enumerate(chunks(part)):
         sizes, errors = sizes_and_errors(chunk)
         beyond = errors - share * sizes
         chance = gains[0] @ np.square(sizes) + gains[1] @ np.square(errors) + least
-        is_kept = ~((beyond <= absolute) & (sizes <= most)).all(0) | (chance >= 1)
-        beside_larger += int(np.count_nonzero((beyond > 0).any(0) & ~is_kept))
-        chance[is_kept] = 1
+        is_suspect = (beyond > absolute).any(0)
+        is_kept = ~((sizes <= most).all(0) & (chance < 1))
+        beside_larger += int(np.count_nonzero((beyond > 0).any(0) & ~(is_kept | is_suspect)))
+        if (suspects := np.flatnonzero(is_suspect & ~is_kept)).size > room:
+            worst = beyond[:, suspects].max(0).argsort()[-_WORST_OF_A_CHUNK:]
+            suspects, unproven = suspects[worst], unproven + len(suspects) - len(worst)
+        room -= len(suspects)
+        chance[is_kept] = chance[suspects] = 1
         (drawn,) = np.nonzero(draws[number % CHUNK :][: len(chance)] < chance)
         columns.append(chunk.start + drawn)
         chances.append(chance[drawn])
     kept = np.concatenate(columns)
     if 2 * len(kept) > part.stop - part.start:
         return Picked.whole(part)
-    return Picked(kept, len(kept), np.concatenate(chances) ** -0.5, largest, beside_larger)
+    return Picked(kept, len(kept), np.concatenate(chances) ** -0.5, largest, beside_larger, unproven)

@@ -131,8 +131,12 @@ def _breaks_the_total(pieces: Pieces, claimed: Array, tolerance: Array, varies: 
     totals = pieces.samples[..., included].sum(-1)
     drift, size = pieces.drift[included].sum(), np.abs(pieces.samples[:, 0, included]).sum()
     is_constant = np.ptp(totals, axis=1).sum() <= drift + NEARBY * size
-    allowed = 4 * np.linalg.norm(tolerance[included]) + tolerance[included & varies].sum() + drift
-    breaks: Array = varies & is_constant & (abs(claimed[included].sum() - totals[:, 0].sum()) > allowed)
+    offset, others = claimed - pieces.samples[:, 0].sum(0), included & ~varies
+    on_kinks, allowed = offset[included & varies].sum(), tolerance[included & varies].sum() + drift
+    # What the others are off by is either their rounding, or their share of a tie that no sample gave them.
+    rounding = 4 * np.linalg.norm(np.minimum(np.abs(offset), tolerance)[others])
+    is_off = abs(on_kinks) > allowed and abs(on_kinks + offset[others].sum()) > allowed + rounding
+    breaks: Array = varies & is_constant & is_off
     return breaks
 
 

@@ -7,7 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gaudit.checks.comparison import Comparison, length, rounding_bound
-from gaudit.checks.measure.differences import Slopes, careful_slopes, glanced_slopes, quick_slopes
+from gaudit.checks.measure.differences import (
+    Slopes,
+    careful_slopes,
+    coarsely_glanced_slopes,
+    glanced_slopes,
+    quick_slopes,
+)
 from gaudit.checks.measure.probes import Claims, Probes, plan_probes
 from gaudit.checks.measure.refutation import Search, pinpoint
 from gaudit.checks.policy import (
@@ -15,8 +21,7 @@ from gaudit.checks.policy import (
     CLOSER_LOOK,
     COARSE_GLANCE_STEPS,
     COINCIDENCE,
-    GLANCE_AGREES,
-    GLANCE_STEP,
+    GLANCE_STEPS,
     QUICK_STEP,
     RESIDUE,
     SHARP,
@@ -87,7 +92,7 @@ class Verification:
             yield from (_Look(function.scale, step, is_glance=True) for step in COARSE_GLANCE_STEPS)
         if function.precision is FLOAT64:
             if function.is_costly and self.policy.precision is not FLOAT64:
-                yield _Look(None, GLANCE_STEP, is_glance=True)
+                yield _Look(None, GLANCE_STEPS[0], is_glance=True)
             yield _Look(None, QUICK_STEP)
             if not self.policy.is_thorough:  # Edges have huge and tiny values, which steps of their own size suit.
                 yield _Look(function.scale, QUICK_STEP / 256)
@@ -137,10 +142,11 @@ class Verification:
     def _glance(self, probes: Probes, claims: Claims, step: float) -> None:
         """A probe is borne out if it misses by no more than a longer look would allow it."""
         function, is_fine = self.function, self.function.precision is FLOAT64
-        noise = np.zeros(function.codomain.size) if is_fine else self._value_noise
-        slopes = glanced_slopes(function, probes, self.upstreams, noise, claims.weights, step)
-        misses = np.abs(claims.total - slopes.value)
-        allowed = slopes.error / 2 + (GLANCE_AGREES * claims.weights if is_fine else 0.0)
+        if is_fine:
+            slopes = glanced_slopes(function, probes, self.upstreams, claims)
+        else:
+            slopes = coarsely_glanced_slopes(function, probes, self.upstreams, self._value_noise, claims.weights, step)
+        misses, allowed = np.abs(claims.total - slopes.value), slopes.error if is_fine else slopes.error / 2
         accepted = ((misses <= allowed) & np.isfinite(allowed)).all(1)
         if is_fine:
             accepted &= allowed.max(1) <= SHARP * CLOSER_LOOK * np.maximum(claims.weights.max(), claims.strides.max(0))

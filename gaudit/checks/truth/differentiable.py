@@ -1,6 +1,6 @@
 """What the checks need of a graph, a reference or a black box: a function of one vector, and its gradient."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -125,13 +125,16 @@ class Differentiable:
             scale = np.where(scale == 0, self.typical[name], np.where(np.isfinite(scale), scale, 0.0))
         return scale
 
-    def moved(self, shares: Callable[[slice], Array]) -> Array:
-        """The point, with each component moved by a share of its scale. This needs no large temporaries."""
+    def moved(self, shares: Callable[[slice], Array], sizes: Iterable[float]) -> Iterator[Array]:
+        """For each size, the point with each component moved by so many shares of its scale. All use one array."""
         point = np.empty(self.domain.size)
-        for name, part in self.domain.slices.items():
-            for chunk in chunks(part):
-                np.add(self.point[chunk], self.scale_of(chunk, name) * shares(chunk), out=point[chunk])
-        return point
+        for size in sizes:
+            for name, part in self.domain.slices.items():
+                for chunk in chunks(part):
+                    step = self.scale_of(chunk, name)
+                    step *= size * shares(chunk)
+                    np.add(self.point[chunk], step, out=point[chunk])
+            yield point
 
     def uniform(self, low: float, high: float) -> Callable[[slice], Array]:
         """Random numbers for any chunk of the domain, always the same ones. In a large domain they repeat."""

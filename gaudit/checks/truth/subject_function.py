@@ -132,12 +132,8 @@ class SubjectFunction(Differentiable):
 
     def line(self, spacing: float, count: int = 10) -> Array:
         """Values at even steps to one side, so that a kink at the point itself does not look like noise."""
-        shares = self.uniform(0.5, 1)
-
-        def value(offset: float) -> Array:
-            return self._try(self.moved(lambda chunk: offset * shares(chunk)), None)[0]
-
-        return np.array([value(step * spacing) for step in range(1, count + 1)])
+        points = self.moved(self.uniform(0.5, 1), spacing * np.arange(1, count + 1))
+        return np.array([self._try(point, None)[0] for point in points])
 
     def forward(self) -> Response:
         return self._run(self.point, None, None)

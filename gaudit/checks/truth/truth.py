@@ -41,9 +41,12 @@ class Truth(NamedTuple):
     @property
     def judged(self) -> Array:
         """A mask of the components that have a true gradient."""
-        judged = np.ones(self.function.domain.size, bool)
+        return self.judged_in(slice(0, self.function.domain.size))
+
+    def judged_in(self, part: slice) -> Array:
+        judged = np.ones(part.stop - part.start, bool)
         for gap in self.gaps:
-            judged &= ~gap.components
+            judged &= ~gap.components[part]
         return judged
 
     def excused(self, name: str) -> dict[str, int]:

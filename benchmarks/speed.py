@@ -9,17 +9,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
-from unittest import mock
 
 import numpy as np
 
 from benchmarks.cases import inputs_of, load
 from benchmarks.gradient_model import gradient_model
 from benchmarks.measure import Comparison, compare_processes, threads, warm_seconds
+from benchmarks.refutation import refutation
 from gaudit.checks.audit import audit
 from gaudit.engine import Graph, as_tensor
 from gaudit.engine.backward import gradients
-from gaudit.engine.graph import PRIMITIVES
 from gaudit.expressions import evaluate
 from gaudit.records.case import Case, Source
 from gaudit.records.dtypes import Array
@@ -112,22 +111,6 @@ def real_sizes(repeats: int) -> Iterator[Comparison]:
         yield Comparison(label, run["seconds"], "one pass in float64", run["unit"])
     calls, full = large.calls_of_a_black_box(), 2 * (6 * 40 + 40)
     yield Comparison("6 by 40 RMS norm, a black box", calls, "differences of each component", full, "calls")
-
-
-def refutation(repeats: int) -> Iterator[Comparison]:
-    """The rule of `sin` is made 1% too large in one component."""
-    (case,) = (each for each in load(WORKLOADS / "large_input.yaml") if "one million" in each.name)
-    case, gains = case._replace(graph=Source("sin(x)")), np.ones(10**6)
-    gains[765_432] = 1.01
-    (right,) = PRIMITIVES["sin"].rules
-
-    def fails() -> None:
-        with mock.patch.object(PRIMITIVES["sin"], "rules", [lambda *args: right(*args) * as_tensor(gains)]):
-            if audit(case).verdict != "fail":
-                raise SystemExit("the wrong component was not found, so its time means nothing")
-
-    ours, theirs = warm_seconds([fails, partial(_passes, case)], repeats)
-    yield Comparison("one wrong component in a million", ours, "a pass", theirs)
 
 
 ROWS: dict[str, Row] = {

@@ -1,0 +1,3 @@
+inputs:
+  x: {shape: [1000000]}
+graph: sin(x)

@@ -1,6 +1,7 @@
 """tinygrad, for `--subject framework:on_tinygrad.py`. Install it with: pip install tinygrad
 
-It runs on tinygrad's default device, which the variable DEV sets. The CPU needs clang.
+It runs on tinygrad's default device, which the variable DEV sets. The CPU needs clang, which the variable CC names.
+Version 14 cannot compile bfloat16, and 19 compiles most of it.
 """
 
 import operator
@@ -66,7 +67,7 @@ def pad(x, pad_width, mode, constant_values):
     need(mode in modes, f"padding in mode '{mode}'")
     need(constant_values is None or constant_values.ndim == 0, "padding with a value for each side")
     widths = [tuple(pair) for pair in np.broadcast_to(pad_width, (x.ndim, 2)).tolist()]
-    return x.pad(widths, modes[mode], 0 if constant_values is None else constant_values.item())
+    return x.pad(widths, modes[mode], 0 if constant_values is None else constant_values.numpy().item())
 
 
 def getitem(x, key):

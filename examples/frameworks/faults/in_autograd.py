@@ -39,3 +39,5 @@ show("complex tanh", pull(lambda t: np.tanh(t + 1j), 1000), 0)
 
 # The last few digits.
 show("complex log1p", lambda: np.log1p(1e-20 + 0j).real, 1e-20)
+rows = np.ones((4096, 2), np.float16)
+show("broadcast sum", lambda: grad(lambda row: np.sum(rows + row))(rows[0]), [4096, 4096])

@@ -14,10 +14,19 @@ def pull(function, values, dtype=dtypes.float32):
 
 
 show("cast", pull(lambda x: x * x.int(), [2.5]), [2])
+show("elu", pull(Tensor.elu, [0]), [1])
+show("erf, at zero", pull(Tensor.erf, [0]), [2 / math.sqrt(math.pi)])
+show("asin", pull(lambda x: x.asin() - x.acos() + x.atan(), [0]), [3])
+show("atan", pull(Tensor.atan, [100], dtypes.float16), [1e-4], rtol=0.01)
+show("cross_entropy", lambda: Tensor([[0, 0, -math.inf]]).half().cross_entropy(Tensor([0])).numpy(), math.log(2))
+show("normalize", lambda: Tensor([1e-4, 1e-4]).half().normalize(dim=0).numpy(), [0.707, 0.707])
+show("qr", lambda: Tensor([[1e-4, 0], [1e-4, 1e-4]]).half().qr()[0].abs().numpy()[0], [0.707, 0.707])
 show("and", pull(lambda x: x * ((x > -1) & (x < 1)), [0.5]), [1])
 
 # The last few digits.
 show("cumprod", pull(lambda x: x.cumprod(0)[1], [1e-25, 1e-25]), [1e-25, 1e-25])
+tiny = Tensor([-1e-10])
+show("tanh", lambda: Tensor.cat(tiny.tanh(), tiny.sinh(), tiny.asinh(), tiny.atanh(), tiny.elu()).numpy(), [-1e-10] * 5)
 wide = Tensor([1, 2], dtype=dtypes.float64)
 show("erf", lambda: wide.erf().numpy()[0], math.erf(1), rtol=1e-12)
 show("selu", lambda: wide.selu().numpy()[0], 1.0507009873554805, rtol=1e-12)

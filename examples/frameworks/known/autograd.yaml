@@ -44,4 +44,6 @@
 
 # The last few digits
 "*::complex_elementwise[f=log1p]": {xfail: NumPy's loses the real part at tiny inputs, when: {edges: true}}
+"*/arithmetic.yaml::hypot": &half {xfail: NumPy adds up rows in float16, when: {edges: true, dtype: float16}}
+"*/arithmetic.yaml::logaddexp": *half
 "*::sinc next to zero": {skip: rounding hides the slope}

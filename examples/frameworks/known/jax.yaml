@@ -9,8 +9,14 @@
 "*::pinv that drops a singular value": {xfail: the formula holds only if what is dropped is zero}
 "*/special.yaml::digamma between its poles": {xfail: the slope is wrong far below zero, when: {edges: true}}
 "*::complex_det": {xfail: the gradient is zero at some singular matrices, when: {edges: true}}
+"*/normalization.yaml::layer_norm": &rsqrt {xfail: the slope of rsqrt overflows, when: {edges: true, dtype: float16}}
+"*/normalization.yaml::rms_norm*": *rsqrt
+"*/normalization.yaml::group_norm": *rsqrt
+"*::batch_norm in training": *rsqrt
+"*::normalize by the 1-norm": {xfail: the slope of a division overflows, when: {edges: true, dtype: float16}}
 
 # Wrong outputs
+"*/linalg.yaml::det": {xfail: its products overflow, when: {edges: true, dtype: float16}}
 "*::complex_pow": {xfail: it is NaN at a base of zero, when: {edges: true}}
 
 # The last few digits
@@ -18,6 +24,11 @@
 "*/special.yaml::i0": {xfail: the slope is 0 at tiny inputs, when: {edges: true}}
 "*::complex_elementwise[f=sinh]": &sinh {xfail: sinh loses its real part at tiny inputs, when: {edges: true}}
 "*::complex_elementwise[f=cosh]": *sinh
+"*::a wide table with many repeated ids": {xfail: it adds up in the half type, when: {edges: true, dtype: [float16, bfloat16]}}
+"*::gather_rows is index_select": &bfloat16 {xfail: it adds up in bfloat16, when: {edges: true, dtype: bfloat16}}
+"*::rows never gathered get exactly zero": *bfloat16
+"*::the gradient reaches dst and src": *bfloat16
+"*::a transposed source adds the same": *bfloat16
 
 # Conventions
 "*/reductions.yaml::sample std": &at_zeros {xfail: the slope of the root at 0, when: {edges: true}}

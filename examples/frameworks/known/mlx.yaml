@@ -12,6 +12,12 @@
 "*::complex_norms[p=1]": &complex_norm {xfail: the norm has a complex dtype}
 "*::complex_norms[p=3]": *complex_norm
 "*::scatter_reduce[reduce=am??,itself=True]": {xfail: each tied value gets the whole gradient, when: {edges: true}}
+"*/reductions.yaml::cumprod with zeros": &overflows {xfail: a sum overflows, when: {edges: true, dtype: float16}}
+"*/cumprod.yaml::two zeros": *overflows
+
+# Wrong outputs
+"*/losses.yaml::mse_loss": &mean {xfail: a mean overflows, when: {edges: true, dtype: float16}}
+"*::batch_norm in training": *mean
 
 # The backward pass raises
 "*::assignment of one row to several": {xfail: a broadcast value}
@@ -30,9 +36,26 @@
 # The last few digits
 "*::cumprod whose product underflows": {xfail: it divides the product by each factor}
 "*::sum at two thread counts": {xfail: a long sum has one float32 accumulator, when: {edges: true}}
+"*::logcumsumexp": &half {xfail: it adds up in the half type, when: {edges: true, dtype: [float16, bfloat16]}}
+"*::a wide table with many repeated ids": *half
+"*::cross_entropy with soft targets": *half
+"*/activations.yaml::softmax": &bfloat16 {xfail: it adds up in bfloat16, when: {edges: true, dtype: bfloat16}}
+"*/normalization.yaml::batch_norm in training": {xfail: a small mean is lost, when: {edges: true, dtype: bfloat16}}
+"*/indexing.yaml::an index tensor": *bfloat16
+"*/indexing.yaml::gather": *bfloat16
+"*/indexing.yaml::gather_rows": *bfloat16
+"*/indexing.yaml::index_select": *bfloat16
+"*/indexing.yaml::embedding": *bfloat16
+"*::cumsum": *bfloat16
+"*::cummax": *bfloat16
+"*::cummin": *bfloat16
+"*::gather_rows is index_select": *bfloat16
+"*::rows never gathered get exactly zero": *bfloat16
+"*::the gradient reaches dst and src": *bfloat16
+"*::a transposed source adds the same": *bfloat16
 "*::huber_loss on both sides of delta": {xfail: a tiny error cancels against delta, when: {edges: true}}
 "*/activations.yaml::elu*": {xfail: exp(x) - 1 cancels at tiny inputs, when: {edges: true}}
-"*::erf": {xfail: it is 0 at tiny inputs, when: {edges: true, dtype: float32}}
+"*::erf": {xfail: it is 0 at tiny inputs, when: {edges: true, dtype: [float32, bfloat16]}}
 "*/activations.yaml::selu": {xfail: its constants have five or six digits, when: {dtype: float64}}
 "*/elementwise.yaml::log2": &narrow {xfail: a part of it is in float32, when: {dtype: float64}}
 "*/elementwise.yaml::log10": *narrow

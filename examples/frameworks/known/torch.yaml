@@ -8,14 +8,30 @@
 "*::quantile by its share": {xfail: the gradient of q is zero on an element, when: {edges: true}}
 "*/losses.yaml::ctc_loss with *": {xfail: the gradient is NaN at a probability of zero, when: {edges: true}}
 "*::complex_pow": {xfail: the gradient of the exponent is NaN at a base of zero, when: {edges: true}}
+"*/reductions.yaml::norm of order 3": {xfail: it overflows at tiny inputs, when: {edges: true, dtype: float16}}
+"*/reductions.yaml::cumprod with zeros": &overflows {xfail: a sum overflows, when: {edges: true, dtype: float16}}
+"*/cumprod.yaml::two zeros": *overflows
+"*::digamma between its poles": {xfail: the slope overflows, when: {edges: true, dtype: float16}}
 
 # Wrong outputs
+"*/normalization.yaml::normalize*": {xfail: its eps rounds to zero, when: {edges: true, dtype: float16}}
 "*::complex_elementwise[f=sigmoid]": {xfail: it is NaN far left of the imaginary axis, when: {edges: true}}
 "*/decompositions.yaml::matrix_exp*": {xfail: it is wrong in the half types, when: {dtype: [float16, bfloat16]}}
 
 # The last few digits
 "*/special.yaml::sinc": &cancels {xfail: two terms cancel next to zero, when: {edges: true}}
 "*::sinc next to zero": *cancels
+"*::scatter_reduce[reduce=prod,itself=True]": {xfail: the product underflows, when: {edges: true, dtype: float16}}
+"*::logcumsumexp": {xfail: it subtracts its rounded output, when: {edges: true, dtype: bfloat16}}
+"*::erf": {xfail: it is 0 at tiny inputs, when: {edges: true, dtype: bfloat16}}
+"*/normalization.yaml::layer_norm": &bfloat16 {xfail: it adds up in bfloat16, when: {edges: true, dtype: bfloat16}}
+"*/attention.yaml::grouped queries": *bfloat16
+"*/indexing.yaml::an index tensor": *bfloat16
+"*/indexing.yaml::embedding": *bfloat16
+"*/indexing.yaml::embedding with padding": *bfloat16
+"*::grid_sample, nearest": *bfloat16
+"*::grid_sample, partly *": &half {xfail: it adds up in the half type, when: {edges: true, dtype: [float16, bfloat16]}}
+"*::grid_sample, bicubic with reflection": *half
 
 # What it lacks
 "*::i0 at zero, to second order": {skip: i1 has no gradient in the half types, when: {dtype: [float16, bfloat16]}}

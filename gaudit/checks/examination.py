@@ -286,10 +286,9 @@ class Examination:
         """Here a rule for `vmap` is itself differentiated."""
         outside = ledger.fresh()
         self._compare(outside, truth, subject.with_setting(mode="vmap", order="outside"), policy)
-        if outside.verdict != "pass":
-            ledger.merge(
-                outside, reword=lambda each: each._replace(message=f"differentiated from outside, {each.message}")
-            )
+        how = "differentiated from outside"
+        outside.checks = tuple(check._replace(method=how) for check in outside.checks)
+        ledger.merge(outside, reword=lambda each: each._replace(message=f"{how}, {each.message}"))
 
     def _second_order(self, ledger: Ledger, first: Truth, same_as: SameAs | None) -> None:
         """Audit the backward pass as a function of its own, of the inputs and the upstream."""

@@ -21,6 +21,11 @@ class Rule(Enum):
         "So does a computed value on a branch cut.",
     )
     POLE = "sets aside", "At an edge, the slope is not bounded there, so no finite gradient is right."
+    ILL_POSED = (
+        "sets aside",
+        "At an edge, a matrix to invert is singular to within rounding, or there is an overflow inside `matrix_exp` or "
+        "halfway through a running product. No kernel could be right there, so the edge counts as refused.",
+    )
     FAULTY_TRUTH = "sets aside", "The gradient of the graph or reference is itself not finite there."
     BEYOND_RANGE = "sets aside", "The true value is too large for the dtype."
     LOST_IN_DTYPE = "sets aside", "Run in the dtype, the graph or reference gives zero or no finite value there too."

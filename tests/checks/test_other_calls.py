@@ -279,6 +279,9 @@ def test_a_rule_for_vmap_is_differentiated_too():
 
     assert (result(True).verdict, codes(result(False))) == ("pass", ["missing"])
     assert "from outside" in result(False).findings[0].message
+    inside, outside = (check for check in result(True).checks if check.kind == "subject:vmap")
+    assert (inside.method, outside.method) == (None, "differentiated from outside")
+    assert 0 < outside.detectable_error < 1e-9
 
 
 @pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.1, "fail")])

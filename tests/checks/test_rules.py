@@ -66,6 +66,9 @@ CASES = {
     Rule.JUMP: in_numpy("floor(x) + x * x", [1, 0.5], lambda x: np.floor(x) + x * x, lambda x: 2 * x + 9 * (x == 1)),
     Rule.NOT_UNIQUE: in_torch(other_svd, {"shape": [4, 2]}, "svd(x)"),
     Rule.POLE: in_numpy("sqrt(x)", spread(4, 0, 2), np.sqrt, lambda x: 0.5 / np.sqrt(x), edges=True),
+    Rule.ILL_POSED: in_torch(
+        lambda x: x.slogdet()[1], {"shape": [5, 5]}, "slogdet(x)[1]", dtype="float32", edges={"skip": ["sizes"]}
+    ),
     Rule.FAULTY_TRUTH: in_numpy(
         "where(x > 0, sqrt(x), 0)", [-1, 4], lambda x: np.sqrt(x.clip(0)), lambda x: (x > 0) / 4
     ),

@@ -53,7 +53,7 @@ def hunt(ledger: Ledger, site: Site) -> None:
         elif outcome == "refused" or edge.is_mask:
             told = (each for each in own.findings if outcome == "refused" or each.severity == "warning")
             ledger.note(*(each._replace(edge=edge.words) for each in told))
-        for check in own.checks if outcome == "passed" else ():
+        for check in own.checks if outcome in ("passed", "refused") else ():
             excused.update(check.excused)
     ledger.note(*site.remarks)
     for words in dict.fromkeys(fault.first.words for fault in faults.values()):

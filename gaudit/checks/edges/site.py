@@ -3,27 +3,23 @@
 import numpy as np
 
 from gaudit.checks.edges.edge import Attempt, Edge, Outcome, listed
+from gaudit.checks.edges.ill_posed import IllPosed, refuse_if_ill_posed
 from gaudit.checks.examination import BackwardError, Examination, Implementations
 from gaudit.checks.judge import flaws
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.measure.jumps import poles
-from gaudit.checks.policy import ILL_CONDITIONED, POLES_TRIED
+from gaudit.checks.policy import POLES_TRIED, Rule
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
-from gaudit.engine import Graph
-from gaudit.engine.decompositions import exponential
-from gaudit.engine.scan import cumprod
 from gaudit.problems.problem import Input, Problem, named_by
 from gaudit.problems.recording import record
 from gaudit.records.case import Edges
-from gaudit.records.dtypes import Precision
 from gaudit.records.errors import DeviceFault, LimitExceeded, Refusal, SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 
 # With a repeated index it is not defined which write wins, and frameworks differ.
 _OVERWRITING = ("scatter", "setitem", "index_copy")
-_INVERTING = ("solve", "cholesky", "log_abs_det")
 _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "inconclusive": "had no verdict"}
 
 
@@ -62,12 +58,8 @@ class Site:
     def examination_at(self, edge: Edge, *, as_black_box: bool = False) -> Examination:
         problem = self.problem_at(edge)
         recording = record(problem) if self.graph else None
-        if recording and _is_ill_conditioned(recording.graph, self.usual.policy.precision):
-            raise Refusal("a matrix is singular to within rounding")
-        if recording and _overflows_in_a_matrix(recording.graph, self.usual.policy.precision):
-            raise Refusal("the exponential of a matrix overflows")
-        if recording and _overflows_on_the_way(recording.graph, self.usual.policy.precision):
-            raise Refusal("a running product overflows before it returns to the dtype's range")
+        if recording and Rule.ILL_POSED in self.usual.policy.rules:
+            refuse_if_ill_posed(recording.graph, self.usual.policy.precision)
         code = Implementations(self.subject) if as_black_box else self.usual.implementations
         return Examination(problem, recording, code, self.truth, edge.upstream_layout)
 
@@ -96,6 +88,8 @@ class Site:
             ledger = ledger.fresh()
             if isinstance(error, SubjectError):  # No wrong gradient, but worth knowing of.
                 ledger.note(Finding("unchecked", "note", f"the subject refuses an edge: {error.message}"))
+            if isinstance(error, IllPosed):
+                ledger.add(Check("edges", "inconclusive", excused={Rule.ILL_POSED.label: self.problem.space.size}))
             return Attempt("refused", ledger)
         return Attempt(_OUTCOMES[ledger.verdict], ledger)
 
@@ -138,27 +132,3 @@ class Site:
 def _differs(new: Input, old: Input) -> bool:
     is_held_alike = (new.layout, new.same_as) == (old.layout, old.same_as)
     return not (is_held_alike and np.array_equal(new.values, old.values, equal_nan=new.is_float))
-
-
-def _is_ill_conditioned(graph: Graph, precision: Precision) -> bool:
-    """Whether a matrix that must be inverted is singular to within rounding, so that no answer would be wrong."""
-    inverted = (
-        graph.values[args[0]] for primitive, args, _, _ in graph.nodes if primitive and primitive.name in _INVERTING
-    )
-    limit = ILL_CONDITIONED / precision.roundoff
-    return any(
-        matrix.size and not (np.isfinite(matrix).all() and np.linalg.cond(matrix).max() < limit) for matrix in inverted
-    )
-
-
-def _overflows_in_a_matrix(graph: Graph, precision: Precision) -> bool:
-    """Kernels square a matrix to get its exponential, so that one infinite element spoils all the others."""
-    results = (graph.values[at] for at, node in enumerate(graph.nodes) if node.primitive is exponential)
-    return any(not (np.abs(result) <= precision.largest).all() for result in results)
-
-
-def _overflows_on_the_way(graph: Graph, precision: Precision) -> bool:
-    """A running product that is kept in the dtype stays infinite, where the true one may become small again."""
-    products = (graph.values[at] for at, node in enumerate(graph.nodes) if node.primitive is cumprod)
-    beyond = (np.abs(product) > precision.largest for product in products)
-    return any((each[..., :-1] & ~each[..., 1:]).any() for each in beyond)

@@ -1,0 +1,49 @@
+"""The edges at which no kernel could be right in the dtype."""
+
+import numpy as np
+
+from gaudit.checks.policy import ILL_CONDITIONED
+from gaudit.engine import Graph
+from gaudit.engine.decompositions import exponential
+from gaudit.engine.scan import cumprod
+from gaudit.records.dtypes import Precision
+from gaudit.records.errors import Refusal
+
+_INVERTING = ("solve", "cholesky", "log_abs_det")
+
+
+class IllPosed(Refusal):
+    """gaudit itself refuses the edge."""
+
+
+def refuse_if_ill_posed(graph: Graph, precision: Precision) -> None:
+    if _is_ill_conditioned(graph, precision):
+        raise IllPosed("a matrix is singular to within rounding")
+    if _overflows_in_a_matrix(graph, precision):
+        raise IllPosed("the exponential of a matrix overflows")
+    if _overflows_on_the_way(graph, precision):
+        raise IllPosed("a running product overflows before it returns to the dtype's range")
+
+
+def _is_ill_conditioned(graph: Graph, precision: Precision) -> bool:
+    """Whether a matrix that must be inverted is singular to within rounding, so that no answer would be wrong."""
+    inverted = (
+        graph.values[args[0]] for primitive, args, _, _ in graph.nodes if primitive and primitive.name in _INVERTING
+    )
+    limit = ILL_CONDITIONED / precision.roundoff
+    return any(
+        matrix.size and not (np.isfinite(matrix).all() and np.linalg.cond(matrix).max() < limit) for matrix in inverted
+    )
+
+
+def _overflows_in_a_matrix(graph: Graph, precision: Precision) -> bool:
+    """Kernels square a matrix to get its exponential, so that one infinite element spoils all the others."""
+    results = (graph.values[at] for at, node in enumerate(graph.nodes) if node.primitive is exponential)
+    return any(not (np.abs(result) <= precision.largest).all() for result in results)
+
+
+def _overflows_on_the_way(graph: Graph, precision: Precision) -> bool:
+    """A running product that is kept in the dtype stays infinite, where the true one may become small again."""
+    products = (graph.values[at] for at, node in enumerate(graph.nodes) if node.primitive is cumprod)
+    beyond = (np.abs(product) > precision.largest for product in products)
+    return any((each[..., :-1] & ~each[..., 1:]).any() for each in beyond)

@@ -83,6 +83,7 @@ def norm(x: Array, ord: Any, axis: Any, keepdims: bool, *, p: Any) -> Any:
     return jnp.linalg.vector_norm(x, axis=axes, keepdims=keepdims, ord=2 if order in (None, "fro") else order)
 
 
+@partial(jax.jit, static_argnames=("function", "axis"))  # Else each step of its derivative would be compiled alone.
 def _running(function: Callable[[Array, int], Array], x: Array, axis: int) -> Array:
     return function(x, axis % x.ndim) if x.ndim else x
 

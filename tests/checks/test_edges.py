@@ -130,3 +130,26 @@ def test_differences_may_round_to_a_tie_in_the_maximum_norm(factor, verdict):
     inputs = {"a": [[-100, -100], [3, 1]], "b": [[0.125, 0.0625]]}
     result = audited("cdist(a, b, p=inf)", inputs, subject=torch_subject(distance), dtype="bfloat16")
     assert result.verdict == verdict
+
+
+@pytest.mark.parametrize("truth", ["graph", "reference"])
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.1, "fail")])
+def test_a_mean_over_no_targets_has_no_gradient_to_be_held_to(truth, factor, verdict):
+    """At the size 1 every target is ignored, and a mask that is multiplied in gives NaN where PyTorch gives 0."""
+
+    def kernel(x, target):
+        kept, x = target != 0, x * factor - x.detach() * (factor - 1)
+        return -(x.gather(1, target[:, None])[:, 0] * kept).sum() / kept.sum()
+
+    truths = {
+        "graph": "nll_loss(x, target, ignore_index=0)",
+        "reference": torch_subject(lambda x, target: torch.nn.functional.nll_loss(x, target, ignore_index=0)),
+    }
+    inputs = {"x": {"shape": [4, 3]}, "target": {"value": [0, 2, 1, 2], "dtype": "int64"}}
+    result = audited(inputs=inputs, subject=torch_subject(kernel), edges=only("sizes"), **{truth: truths[truth]})
+    assert result.verdict == verdict
+
+
+def test_an_output_that_is_all_nan_proves_nothing():
+    inputs = {"x": {"shape": [2, 3]}, "target": {"value": [0, 0], "dtype": "int64"}}
+    assert audited("nll_loss(x, target, ignore_index=0)", inputs).verdict == "inconclusive"

@@ -91,6 +91,8 @@ def establish(
 
 def _behind_non_finite_outputs(function: Differentiable, is_useless: Array) -> Gap:
     components = is_useless & function.sources_of_outputs(function.codomain.whole_numbers(~np.isfinite(function.value)))
+    # With no value at all, as for a mean over nothing, even what a mask hides has no slope to be held to.
+    components |= np.isnan(function.value).all()
     if not isinstance(function, GraphFunction):
         return Gap(Rule.NON_FINITE_OUTPUT, components, "the output is not finite")
     birth = origins.birth_of_output(function)

@@ -128,6 +128,7 @@ class Graph:
         self.values: list[Array] = []
         self.inputs: dict[int, str] = {}
         self.stored: dict[int, str] = {}  # The dtype in which a real kernel would store this node's value.
+        self.complex_products: list[int] = []  # The parts of running products, which no one primitive computes.
         # Who has fixed a path, a shape or a setting by the value of which node. None stands for a random draw.
         self.settled: list[tuple[Origin, int | None]] = []
         self.origin = Origin("input")  # Stamped on each new node; whoever records sets it.

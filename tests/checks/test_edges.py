@@ -98,8 +98,9 @@ def test_the_largest_size_is_too_large_for_the_exponential_of_a_matrix():
     assert "2 too large" in check_of(result, "edges").method
 
 
+@pytest.mark.parametrize("dtype", ["float32", "complex64"])
 @pytest.mark.parametrize("block", [None, 64])
-def test_a_running_product_may_stay_infinite_but_must_carry_over_blocks(block):
+def test_a_running_product_may_stay_infinite_but_must_carry_over_blocks(block, dtype):
     def cumprod(x):
         products = [x[0]]
         for at in range(1, len(x)):
@@ -108,7 +109,7 @@ def test_a_running_product_may_stay_infinite_but_must_carry_over_blocks(block):
 
     # Among 128 such values, the product leaves float32 and comes back.
     inputs = {"x": {"shape": [4], "fill": "2.5 - 2 * (i >= 100)"}}
-    result = audited("cumprod(x)", inputs, subject=torch_subject(cumprod), dtype="float32", edges=only("sizes"))
+    result = audited("cumprod(x)", inputs, subject=torch_subject(cumprod), dtype=dtype, edges=only("sizes"))
     assert result.verdict == ("fail" if block else "pass")
 
 

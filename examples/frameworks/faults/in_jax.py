@@ -21,8 +21,11 @@ show("quantile", pull(lambda q: jnp.quantile(jnp.arange(3.0), q), 0.5), 2)
 show("pinv", lambda: pull(lambda a: jnp.linalg.pinv(a, rtol=0.3)[0, 1], [[2, 0], [0, 0.5]])()[1, 0], 4 / 15)
 show("standardize", pull(jax.nn.standardize, [0, 0], jnp.float16), [0, 0])
 show("divide", pull(lambda y: jnp.float16(1e-4) / y, 1e-3, jnp.float16), -100, rtol=0.01)
+show("softmax", lambda: pull(jax.nn.softmax, jnp.zeros(256), jnp.float16)()[0], 0)
 show("det, large", lambda: jnp.linalg.det(jnp.full((3, 3), 100, jnp.float16)), 0)
 show("scatter add", lambda: jnp.zeros(1, jnp.float16).at[jnp.zeros(4096, int)].add(1), [4096])
+show("scatter max", pull(lambda x: x.at[jnp.zeros(1500, int)].max(1), [0], jnp.float16), [0])
+show("broadcast sum", pull(lambda bias: bias + jnp.zeros((31, 31), bias.dtype), 0, "bfloat16"), 961, rtol=0.01)
 
 # These are real functions of a real t, so no convention for complex gradients comes into them.
 show("complex arccosh", pull(lambda t: jnp.arccosh(t + 1j), -1), -0.351578)

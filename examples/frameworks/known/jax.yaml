@@ -14,6 +14,8 @@
 "*/normalization.yaml::group_norm": *rsqrt
 "*::batch_norm in training": *rsqrt
 "*::normalize by the 1-norm": {xfail: the slope of a division overflows, when: {edges: true, dtype: float16}}
+"*/attention.yaml::plain": &squared {xfail: a softmax squares its sum, when: {edges: true, dtype: float16}}
+"*/attention.yaml::grouped queries": *squared
 
 # Wrong outputs
 "*/linalg.yaml::det": {xfail: its products overflow, when: {edges: true, dtype: float16}}
@@ -24,11 +26,22 @@
 "*/special.yaml::i0": {xfail: the slope is 0 at tiny inputs, when: {edges: true}}
 "*::complex_elementwise[f=sinh]": &sinh {xfail: sinh loses its real part at tiny inputs, when: {edges: true}}
 "*::complex_elementwise[f=cosh]": *sinh
-"*::a wide table with many repeated ids": {xfail: it adds up in the half type, when: {edges: true, dtype: [float16, bfloat16]}}
+"*::a wide table with many repeated ids": &half {xfail: it adds up in the half type, when: {edges: true, dtype: [float16, bfloat16]}}
+"*::scatter_reduce[reduce=am*,itself=True]": *half
 "*::gather_rows is index_select": &bfloat16 {xfail: it adds up in bfloat16, when: {edges: true, dtype: bfloat16}}
 "*::rows never gathered get exactly zero": *bfloat16
 "*::the gradient reaches dst and src": *bfloat16
 "*::a transposed source adds the same": *bfloat16
+"*/indexing.yaml::an index tensor": *bfloat16
+"*/indexing.yaml::gather": *bfloat16
+"*/indexing.yaml::index_select": *bfloat16
+"*/indexing.yaml::gather_rows": *bfloat16
+"*/indexing.yaml::embedding*": *bfloat16
+"*::grid_sample, nearest": *bfloat16
+"*::conv2d with each axis set apart": *bfloat16
+"*::conv_transpose1d with output padding": *bfloat16
+"*::conv_transpose2d with groups and dilation": *bfloat16
+"*/convolution.yaml::conv_transpose3d": *bfloat16
 
 # Conventions
 "*/reductions.yaml::sample std": &at_zeros {xfail: the slope of the root at 0, when: {edges: true}}

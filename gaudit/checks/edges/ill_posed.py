@@ -44,6 +44,6 @@ def _overflows_in_a_matrix(graph: Graph, precision: Precision) -> bool:
 
 def _overflows_on_the_way(graph: Graph, precision: Precision) -> bool:
     """A running product that is kept in the dtype stays infinite, where the true one may become small again."""
-    products = (graph.values[at] for at, node in enumerate(graph.nodes) if node.primitive is cumprod)
-    beyond = (np.abs(product) > precision.largest for product in products)
+    products = [at for at, node in enumerate(graph.nodes) if node.primitive is cumprod] + graph.complex_products
+    beyond = (np.abs(graph.values[at]) > precision.largest for at in products)
     return any((each[..., :-1] & ~each[..., 1:]).any() for each in beyond)

@@ -22,6 +22,9 @@ def _running_product(rows: Tensor) -> Complex:
     z = Complex.of(rows)
     for reach in (1 << power for power in range(max(z.shape[-1] - 1, 0).bit_length())):
         z = _joined(z[..., :reach], z[..., reach:] * z[..., :-reach])
+    for part in (z.real, z.imag):
+        if part.graph:
+            part.graph.complex_products.append(part.index)
     return z
 
 

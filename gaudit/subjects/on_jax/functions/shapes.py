@@ -126,7 +126,8 @@ def scatter_reduce(x: Array, axis: int, index: Array, src: Array, reduce: str, *
         return lax.scan(_multiply_at, start, (tuple(key), values))[0].reshape(x.shape)
     result: Array = getattr(start.at[places], {"amax": "max", "amin": "min"}.get(reduce, "add"))(values)
     if reduce == "mean":
-        result /= jnp.maximum(jnp.full_like(start, include_self).at[places].add(1), 1)
+        counts = jnp.full(start.shape, include_self, int).at[places].add(1)  # bfloat16 would stop counting at 256.
+        result /= jnp.maximum(counts, 1).astype(result.dtype)
     return result.reshape(x.shape)
 
 

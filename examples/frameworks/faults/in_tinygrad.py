@@ -22,8 +22,12 @@ show("cross_entropy", lambda: Tensor([[0, 0, -math.inf]]).half().cross_entropy(T
 show("normalize", lambda: Tensor([1e-4, 1e-4]).half().normalize(dim=0).numpy(), [0.707, 0.707])
 show("qr", lambda: Tensor([[1e-4, 0], [1e-4, 1e-4]]).half().qr()[0].abs().numpy()[0], [0.707, 0.707])
 show("and", pull(lambda x: x * ((x > -1) & (x < 1)), [0.5]), [1])
+places = Tensor([[3, 0, 1], [1, 2, 0]])
+scattered = pull(lambda src: Tensor.zeros(4, 3).half().scatter(0, places, src), [[1] * 3] * 4, dtypes.float16)
+show("scatter", scattered, [[1] * 3] * 2 + [[0] * 3] * 2)
 
 # The last few digits.
+show("prod", pull(Tensor.prod, [1e-4, 1e-4], dtypes.float16), [1e-4, 1e-4])
 show("cumprod", pull(lambda x: x.cumprod(0)[1], [1e-25, 1e-25]), [1e-25, 1e-25])
 tiny = Tensor([-1e-10])
 show("tanh", lambda: Tensor.cat(tiny.tanh(), tiny.sinh(), tiny.asinh(), tiny.atanh(), tiny.elu()).numpy(), [-1e-10] * 5)

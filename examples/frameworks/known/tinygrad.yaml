@@ -14,6 +14,7 @@
 # The backward pass raises
 "*/operators.yaml::bitwise_and": {xfail: a mask made with &}
 "*/operators.yaml::bitwise_or": {xfail: a mask made with |}
+"*/indexing.yaml::scatter": {xfail: its C does not compile, when: {edges: true, dtype: float16}}
 
 # Conventions
 "*::a boolean mask with an empty row": {xfail: such a row is NaN}
@@ -23,6 +24,8 @@
 
 # The last few digits
 "*::cumprod whose product underflows": {xfail: it divides the product by each factor}
+"*/reductions.yaml::prod": &divides {xfail: it divides the product by each factor, when: {edges: true, dtype: float16}}
+"*/reductions.yaml::cumprod": *divides
 "*::tanh": &tiny {xfail: it cancels at tiny inputs, when: {edges: true}}
 "*/elementwise.yaml::sinh": *tiny
 "*/elementwise.yaml::cosh": *tiny

@@ -88,11 +88,7 @@ def _running(function: Callable[[Array, int], Array], x: Array, axis: int) -> Ar
     return function(x, axis % x.ndim) if x.ndim else x
 
 
-cummax, cummin = partial(_running, lax.cummax), partial(_running, lax.cummin)
-
-
-def logcumsumexp(x: Array, axis: int) -> Array:
-    return _running(lax.cumlogsumexp, x, axis)
+cummax, cummin, logcumsumexp = (partial(_running, each) for each in (lax.cummax, lax.cummin, lax.cumlogsumexp))
 
 
 def logit(x: Array, eps: float | None) -> Array:

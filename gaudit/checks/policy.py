@@ -13,7 +13,11 @@ class Rule(Enum):
     """A report counts what each rule has excused under its `label`. docs/method.md is made from this list."""
 
     NON_FINITE_INPUT = "sets aside", "The input is not finite there."
-    NON_FINITE_OUTPUT = "sets aside", "The component feeds an output that is not finite, or overflows the dtype."
+    NON_FINITE_OUTPUT = (
+        "sets aside",
+        "The component feeds an output that is not finite, or overflows the dtype. Where the output is NaN, so does "
+        "one that a mask hides from it.",
+    )
     JUMP = "sets aside", "The output jumps there, so it has no derivative."
     NOT_UNIQUE = (
         "sets aside",
@@ -130,6 +134,7 @@ SINGLES_WHEN_COARSE = (128, 3e6)  # In a narrow dtype, a random direction drowns
 COMPONENTS_FOR_TWO_UPSTREAMS = 2_000_000
 POLES_TRIED = 16
 COMPONENTS_SAMPLED = 2**15  # For the norms of a tensor that is at least 4 times as large. That gives them to 1%.
+WORST_OF_A_CHUNK = 256  # So many components beyond their bounds join a sample even when it has no more room.
 
 # How many edges are tried.
 INPUTS_TRIED_ALONE = 3  # They get edges of their own, beside those that change all inputs at once.

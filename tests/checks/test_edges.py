@@ -154,3 +154,34 @@ def test_a_mean_over_no_targets_has_no_gradient_to_be_held_to(truth, factor, ver
 def test_an_output_that_is_all_nan_proves_nothing():
     inputs = {"x": {"shape": [2, 3]}, "target": {"value": [0, 0], "dtype": "int64"}}
     assert audited("nll_loss(x, target, ignore_index=0)", inputs).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("truth", ["graph", "reference"])
+@pytest.mark.parametrize(("spoils_other_rows", "verdict"), [(False, "pass"), (True, "fail")])
+def test_an_added_mask_may_pass_back_the_nan_of_an_empty_row(truth, spoils_other_rows, verdict):
+    def kernel(x, keep):
+        if spoils_other_rows and x.requires_grad:
+            x.register_hook(lambda g: g if keep.any(1).all() else g.masked_fill(keep, torch.nan))
+        return (x + torch.where(keep, 0, -torch.inf)).softmax(1)
+
+    truths = {
+        "graph": "softmax(where(keep, x, -inf), 1)",
+        "reference": torch_subject(lambda x, keep: x.masked_fill(~keep, -torch.inf).softmax(1)),
+    }
+    inputs = {"x": {"shape": [2, 3]}, "keep": {"value": [[True, False, True], [True, True, False]], "dtype": "bool"}}
+    result = audited(inputs=inputs, subject=torch_subject(kernel), edges=only("masks"), **{truth: truths[truth]})
+    assert result.verdict == verdict
+    assert "all False" in result.findings[0].edge
+
+
+@pytest.mark.parametrize("truth", ["graph", "reference"])
+def test_a_nan_in_one_row_excuses_none_at_the_masked_logits_of_another(truth):
+    def kernel(x, keep):
+        return torch.where(keep, (x * keep).square().sqrt(), 0).sum(1)
+
+    truths = {
+        "graph": "where(keep, x, 0).sum(1)",
+        "reference": torch_subject(lambda x, keep: torch.where(keep, x, 0).sum(1)),
+    }
+    inputs = {"x": [[np.nan, 1], [2, 3]], "keep": {"value": [[True, True], [True, False]], "dtype": "bool"}}
+    assert codes(audited(inputs=inputs, subject=torch_subject(kernel), **{truth: truths[truth]})) == ["non-finite"]

@@ -24,6 +24,7 @@ from gaudit.checks.policy import (
     Policy,
     Rule,
 )
+from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Source, Truth
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array
 from gaudit.records.errors import SubjectError, Unsupported
@@ -104,10 +105,21 @@ def judge_gradient(
                 judged = judged | (is_broken & gap.components[columns] & (gap.rule is Rule.FAULTY_TRUTH))
             if (is_lost := ~np.isfinite(truth.function.value) | _overflows(truth.function.value, policy)).any():
                 is_lost = truth.function.codomain.whole_numbers(is_lost)
-                own[Rule.NON_FINITE_OUTPUT] = is_broken & truth.function.sources_of_outputs(is_lost)[columns]
+                is_behind = truth.function.sources_of_outputs(is_lost) | _masked_before_nan(truth, policy)
+                own[Rule.NON_FINITE_OUTPUT] = is_broken & is_behind[columns]
         return judge(tensor, judged, own)
 
     return _settled(Tensor(trial, "gradients", truth.function.domain.slices[name], policy, fineness), judge_one)
+
+
+def _masked_before_nan(truth: Truth, policy: Policy) -> Array:
+    """A mask that is multiplied or added in passes the NaN of an output back, where a `where` stops it."""
+    function, is_nan = truth.function, np.isnan(truth.function.value)
+    is_masked: Array = ~truth.gradients.any(0)
+    if isinstance(function, GraphFunction):
+        return is_masked & function.sources_of_outputs(is_nan, through_choices=True)
+    # Code does not tell which output a masked component belongs to. Other edges try it where no output is NaN.
+    return is_masked & (is_nan.any() and not policy.is_thorough)
 
 
 def _is_beyond_range(tensor: Tensor) -> Array:

@@ -11,11 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gaudit.checks.comparison import finite
-from gaudit.checks.policy import COMPONENTS_SAMPLED
+from gaudit.checks.policy import COMPONENTS_SAMPLED, WORST_OF_A_CHUNK
 from gaudit.problems.space import CHUNK, chunks
 from gaudit.records.dtypes import FLOAT64, Array
-
-_WORST_OF_A_CHUNK = 256  # These are kept even when there is no more room.
 
 
 class Picked(NamedTuple):
@@ -89,7 +87,7 @@ def pick(
         is_kept = ~((sizes <= most).all(0) & (chance < 1))
         beside_larger += int(np.count_nonzero((beyond > 0).any(0) & ~(is_kept | is_suspect)))
         if (suspects := np.flatnonzero(is_suspect & ~is_kept)).size > room:
-            worst = beyond[:, suspects].max(0).argsort()[-_WORST_OF_A_CHUNK:]
+            worst = beyond[:, suspects].max(0).argsort()[-WORST_OF_A_CHUNK:]
             suspects, unproven = suspects[worst], unproven + len(suspects) - len(worst)
         room -= len(suspects)
         chance[is_kept] = chance[suspects] = 1

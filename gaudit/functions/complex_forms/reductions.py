@@ -6,7 +6,16 @@ from gaudit.engine import Tensor, choices
 from gaudit.engine.movement import broadcast_to, concat, pad, sum_over
 from gaudit.engine.rows import as_condition
 from gaudit.functions import norms, reductions
-from gaudit.functions.axes import Axes, along, at_least_1d, merge_at_end, move_to_end, reduced_axes, reduced_shape
+from gaudit.functions.axes import (
+    Axes,
+    along,
+    at_least_1d,
+    doublings,
+    merge_at_end,
+    move_to_end,
+    reduced_axes,
+    reduced_shape,
+)
 from gaudit.functions.complex_forms.elementwise import abs_, exp, log
 from gaudit.functions.complex_forms.general import Real
 from gaudit.functions.complex_forms.matrices import as_blocks
@@ -20,7 +29,7 @@ def _joined(head: Complex, tail: Complex) -> Complex:
 def _running_product(rows: Tensor) -> Complex:
     """Each round doubles the reach. Nothing divides, so the gradient is right at zeros."""
     z = Complex.of(rows)
-    for reach in (1 << power for power in range(max(z.shape[-1] - 1, 0).bit_length())):
+    for reach in doublings(z.shape[-1]):
         z = _joined(z[..., :reach], z[..., reach:] * z[..., :-reach])
     for part in (z.real, z.imag):
         if part.graph:

@@ -27,8 +27,9 @@ class Rule(Enum):
     POLE = "sets aside", "At an edge, the slope is not bounded there, so no finite gradient is right."
     ILL_POSED = (
         "sets aside",
-        "At an edge, a matrix to invert is singular to within rounding, or there is an overflow inside `matrix_exp` or "
-        "halfway through a running product. No kernel could be right there, so the edge counts as refused.",
+        "At an edge, a matrix to invert is singular to within rounding, there is an overflow inside `matrix_exp` or "
+        "halfway through a running product, or tiny inputs vanish in values that are then compared, as in the largest "
+        "of a softmax. No kernel could be right there, so the edge counts as refused.",
     )
     FAULTY_TRUTH = "sets aside", "The gradient of the graph or reference is itself not finite there."
     BEYOND_RANGE = "sets aside", "The true value is too large for the dtype."

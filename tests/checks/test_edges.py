@@ -185,3 +185,51 @@ def test_a_nan_in_one_row_excuses_none_at_the_masked_logits_of_another(truth):
     }
     inputs = {"x": [[np.nan, 1], [2, 3]], "keep": {"value": [[True, True], [True, False]], "dtype": "bool"}}
     assert codes(audited(inputs=inputs, subject=torch_subject(kernel), **{truth: truths[truth]})) == ["non-finite"]
+
+
+def router(x, w):
+    return (x @ w).softmax(1).max(1).values
+
+
+ROUTERS = {
+    "graph": {"graph": "max(softmax(x @ w, 1), 1)"},
+    "reference": {"reference": torch_subject(lambda x, w: (x @ w).softmax(1).amax(1))},
+    "none": {},
+}
+
+
+@pytest.mark.parametrize("truth", ROUTERS)
+@pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16"])
+def test_any_choice_is_right_among_values_in_which_tiny_inputs_vanish(truth, dtype):
+    keys = {"subject": torch_subject(router), "dtype": dtype, "edges": only("tiny", "zeros"), **ROUTERS[truth]}
+    assert audited(inputs={"x": {"shape": [4, 3]}, "w": {"shape": [3, 5]}}, **keys).verdict == "pass"
+
+
+def with_the_gradient_of(other, function):
+    return torch_subject(lambda *inputs: function(*inputs).detach() + (other(*inputs) - other(*inputs).detach()))
+
+
+WRONG_WHEN_TINY = {
+    "a loose tie": ("max(x, 1)", lambda x: x.amax(1), lambda x: (x * (x > x.amax(1, True) - 1e-7)).sum(1)),
+    "a threshold": ("relu(x) + 1", lambda x: x.relu() + 1, lambda x: x * (x > 1e-7)),
+    "a lost epsilon": ("normalize(x)", torch.nn.functional.normalize, lambda x: x / x.norm(dim=1, keepdim=True)),
+    "a NaN in a router": (
+        "max(softmax(x, 1), 1)",
+        lambda x: x.softmax(1).amax(1),
+        lambda x: x.softmax(1).amax(1) + 0 * (x.exp() - 1).abs().log().sum(1).nan_to_num(),
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", WRONG_WHEN_TINY)
+def test_a_fault_at_tiny_inputs_is_not_taken_for_a_choice_that_rounding_made(fault):
+    graph, function, wrong = WRONG_WHEN_TINY[fault]
+    result = audited(graph, MATRIX, subject=with_the_gradient_of(wrong, function), edges=only("tiny"))
+    assert result.verdict == "fail"
+    assert "scaled by" in result.findings[0].edge
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "pass"), (1.1, "fail")])
+def test_a_tie_that_only_a_longer_step_tips_is_still_a_tie(factor, verdict):
+    subject = with_the_gradient_of(lambda x: factor * x[0], lambda x: (x + 30).max())
+    assert audited("max(x + 30)", {"x": [1e-3, 1e-3]}, subject=subject).verdict == verdict

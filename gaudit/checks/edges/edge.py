@@ -21,6 +21,7 @@ class Edge(NamedTuple):
     setting: Mapping[str, Any] = {}  # With one, all else stays as it is, so that the case's own truth serves.
     untried: Outcome | None = None  # Why it cannot be tried.
     is_mask: bool = False  # Whether an infinite input hides something, and so has a gradient of 0.
+    is_tiny: bool = False  # Whether the inputs are scaled down until they vanish beside 1.
 
     @property
     def fingerprint(self) -> tuple[object, ...]:

@@ -2,11 +2,13 @@
 
 import numpy as np
 
+from gaudit.checks.comparison import length
 from gaudit.checks.policy import ILL_CONDITIONED
+from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Graph
 from gaudit.engine.decompositions import exponential
 from gaudit.engine.scan import cumprod
-from gaudit.records.dtypes import Precision
+from gaudit.records.dtypes import Array, Precision
 from gaudit.records.errors import Refusal
 
 _INVERTING = ("solve", "cholesky", "log_abs_det")
@@ -23,6 +25,32 @@ def refuse_if_ill_posed(graph: Graph, precision: Precision) -> None:
         raise IllPosed("the exponential of a matrix overflows")
     if _overflows_on_the_way(graph, precision):
         raise IllPosed("a running product overflows before it returns to the dtype's range")
+
+
+def rounding_chooses(tiny: Truth, usual: Truth) -> bool:
+    """Whether tiny inputs vanish in values that are then compared, as in the largest of a softmax.
+
+    A gradient that chooses among the inputs themselves, as that of `relu` does, keeps its direction however small they
+    are. One that turns only because an epsilon takes over, as that of a norm does, is even or odd in each input.
+    """
+    function, upstream, roundoff = tiny.function, tiny.upstreams.rows[-1], tiny.function.precision.roundoff
+    seen, lost = roundoff ** (1 / 3), roundoff ** (4 / 3)
+    is_scaled, parts = function.point != usual.function.point, list(function.domain.slices.values())
+
+    def directions(factor: float, negated: slice = slice(0)) -> list[Array]:
+        point = factor * usual.function.point
+        point[negated] *= -1
+        (gradient,) = function.gradients_at(np.where(is_scaled, point, function.point)[None], upstream)
+        return [gradient[part] / (length(gradient[part]) or 1.0) for part in parts]
+
+    def differ(first: list[Array], second: list[Array]) -> bool:
+        return any(min(length(a - b), length(a + b)) > seen**0.5 for a, b in zip(first, second, strict=True))
+
+    try:
+        small, scaled = directions(seen), [part for part in parts if is_scaled[part].any()]
+        return differ(small, directions(lost)) and any(differ(small, directions(seen, part)) for part in scaled)
+    except Refusal:  # The code takes no such inputs.
+        return False
 
 
 def _is_ill_conditioned(graph: Graph, precision: Precision) -> bool:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gaudit.checks.edges.edge import Attempt, Edge, Outcome, listed
-from gaudit.checks.edges.ill_posed import IllPosed, refuse_if_ill_posed
+from gaudit.checks.edges.ill_posed import IllPosed, refuse_if_ill_posed, rounding_chooses
 from gaudit.checks.examination import BackwardError, Examination, Implementations
 from gaudit.checks.judge import flaws
 from gaudit.checks.ledger import Ledger
@@ -103,6 +103,8 @@ class Site:
                 examination.call_again(ledger, self.truth, **edge.setting)
             elif (truth := examination.run(ledger)) and edge.is_mask:
                 flaws.check_masked(ledger, truth, examination.runs)
+            elif truth and edge.is_tiny and self._may_be_another_choice(ledger) and rounding_chooses(truth, self.truth):
+                raise IllPosed("rounding decides a choice")
         except BackwardError as error:
             if edge.upstream_layout:
                 code, fault = "layout-dependent", "a caller cannot choose the upstream's layout, and here"
@@ -114,6 +116,10 @@ class Site:
                 raise
             finding = Finding(code, "error", f"{fault} {error.message}", location=error.location, hint=error.hint)
             ledger.add(Check("behaviour", "fail"), finding)
+
+    def _may_be_another_choice(self, ledger: Ledger) -> bool:
+        codes = {each.code for each in ledger.findings if each.severity == "error"}
+        return bool(codes) and "non-finite" not in codes and Rule.ILL_POSED in self.usual.policy.rules
 
     def _has_a_finite_gradient(self, examination: Examination) -> bool:
         function, usual = examination.function, self.truth.function

@@ -76,7 +76,8 @@ def large(site: Site) -> Iterator[Edge]:
 
 def tiny(site: Site) -> Iterator[Edge]:
     for factor in _TINY[site.problem.dtype]:
-        yield _edge(f"{{}} scaled by {factor:.2g}", site.floats, partial(_scale, factor=factor))
+        edge = _edge(f"{{}} scaled by {factor:.2g}", site.floats, partial(_scale, factor=factor))
+        yield edge._replace(is_tiny=True)
 
 
 def indices(site: Site) -> Iterator[Edge]:

@@ -83,13 +83,13 @@ def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = Fa
         if names_layers and ledger.verdict == "fail" and code.subject and case.subject and case.subject.target:
             audit_layer = partial(audit, names_layers=False)
             findings = with_the_layer_named(findings, problem, code.subject, code.reference, audit_layer)
-    dotted = _dotting(problem.case.labels)
+    dotted, doubts = _dotting(problem.case.labels), list(dict.fromkeys(ledger.doubts))[:_DOUBTS_SHOWN]
     return CaseResult.of(
         case,
         ledger.verdict,
         checks=tuple(ledger.checks),
         findings=tuple(_located(case, each._replace(message=dotted(each.message))) for each in findings),
-        reason=dotted("; ".join(ledger.doubts[:_DOUBTS_SHOWN])) if ledger.verdict == "inconclusive" else None,
+        reason=dotted("; ".join(doubts)) if ledger.verdict == "inconclusive" else None,
         chosen=problem.chosen,
         profile=profile,
     )

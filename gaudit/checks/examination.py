@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from gaudit.checks.progress import announce
 from gaudit.checks.stated.expectations import check_expectations
 from gaudit.checks.stated.same_as import SameAs
 from gaudit.checks.stated.thread_counts import check_threads
-from gaudit.checks.truth.ambiguity import Ambiguity, ambiguities
+from gaudit.checks.truth.ambiguity import Ambiguity, ambiguities, ambiguities_of_code
 from gaudit.checks.truth.branch_cuts import on_branch_cuts
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.establish import establish
@@ -38,6 +39,8 @@ from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.pairs import held_shape, natural
 from gaudit.records.results import Check
+from gaudit.subjects.aligned import Anchored
+from gaudit.subjects.factors import factors_among
 from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongKindOfGradient, WrongOutputs, default_names
 
 # How many arrays of inputs and outputs an audit holds at its peak, for each upstream.
@@ -70,6 +73,13 @@ class Examination:
         self.implementations = implementations
         self.source: Source = "graph" if recording else "reference" if implementations.reference else "subject"
         self.outputs, constant = self._true_outputs()
+        self.factors = None if recording or usual else factors_among(list(self.outputs.values()))
+        if self.factors:
+            anchor = list(self.outputs.values())[self.factors.vectors]
+            implementations = Implementations(
+                *(Anchored(each, anchor) if each and each.has_forward else each for each in implementations)
+            )
+            self.implementations = implementations
         audited = audited_outputs(self.case, {name: each.dtype.kind in "fc" for name, each in self.outputs.items()})
         codomain = Space({name: held_shape(self.outputs[name]) for name in audited})
 
@@ -127,6 +137,9 @@ class Examination:
                 self._at_finite_inputs,
             )
             check_expectations(ledger, truth, self.policy, self.outputs, runs)
+            if ledger.verdict != "fail":
+                self._remark_on_other_signs(ledger)
+                self._difference_mixed_signs(ledger, truth)
             if case.threads:
                 check_threads(ledger, truth, runs)
             ledger.note(*_unused_weights(ledger, truth, runs.absent if runs else ()))
@@ -176,15 +189,18 @@ class Examination:
             upstreams.only_at(~function.codomain.whole_numbers(~np.isfinite(function.value))),
         )
         open_ends: list[Ambiguity] = []
+        if isinstance(function, GraphFunction):
+            open_ends = ambiguities(function, policy.precision, self._nodes_of_a_kernel())
+            open_ends += on_branch_cuts(function) if subject else ()
+        elif function is self.function and not self.recording:
+            open_ends = ambiguities_of_code(function, self.outputs, policy.precision)
+        for each in open_ends:
+            upstreams = each.upstreams_around(upstreams)
         if isinstance(function, SubjectFunction):
             own = _runs_of(function, upstreams) if self.source == "subject" else Runs(function, upstreams)
             gradients, context = own.gradients, Context(own, own.absent)
         else:
             assert isinstance(function, GraphFunction)
-            open_ends = ambiguities(function, policy.precision, self._nodes_of_a_kernel())
-            open_ends += on_branch_cuts(function) if subject else ()
-            for each in open_ends:
-                upstreams = each.upstreams_around(upstreams)
             function.differentiate(upstreams.rows[-1])
             own, gradients, context = None, function.gradients(upstreams.rows), Context(None, function.absent)
         truth, found = establish(
@@ -208,6 +224,30 @@ class Examination:
         else:
             ledger.merge(compared)
         return truth, runs
+
+    def _remark_on_other_signs(self, ledger: Ledger) -> None:
+        """Orthonormal columns alone may be a rotation, whose signs are not open."""
+        subject, factors = self.implementations.subject, self.factors
+        if not (factors and self.case.reference and isinstance(subject, Anchored)):
+            return
+        if subject.has_other_signs(self.problem):
+            message = "the subject's orthonormal vectors have other signs than the reference's"
+            if factors.values is None and factors.rows is None:
+                doubt = f"{message}: if they come from a decomposition, return all of its factors, or give a 'graph'"
+                ledger.add(Check("forward", "inconclusive"), doubt=doubt)
+            else:
+                ledger.note(Finding("unchecked", "note", f"{message}, which a decomposition leaves open"))
+
+    def _difference_mixed_signs(self, ledger: Ledger, truth: Truth) -> None:
+        """The graph cannot say what such outputs should be, but the subject's gradient must be their slope."""
+        if not (self.subject and (mixed := next((each for each in truth.ambiguities if each.mixes_signs), None))):
+            return
+        alone, own = copy(self), ledger.fresh()
+        alone.source, alone.function, upstreams = "subject", widest_black_box(self.subject), self.upstreams
+        for each in truth.ambiguities:
+            upstreams = upstreams if each is mixed else upstreams.only_at(~each.slopes)
+        alone._audit(own, alone.function, self.subject, upstreams)
+        ledger.merge(own, "without-graph")
 
     def _nodes_of_a_kernel(self) -> list[int]:
         """The graph's results, before any loss, if the subject computes them by code of its own."""
@@ -296,7 +336,7 @@ class Examination:
         if not np.isfinite(self.function.value).all():
             ledger.note(Finding("unchecked", "note", "second order is unchecked, as the output is not finite"))
             return
-        if degenerate := [each for each in first.ambiguities if each.bends is not None]:
+        if degenerate := [each for each in first.ambiguities if each.is_degenerate]:
             second.add(Check("numeric", "inconclusive"), doubt=f"second order is unchecked, as {degenerate[0].why}")
             ledger.merge(second, "order-2")
             return

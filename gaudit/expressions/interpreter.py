@@ -200,7 +200,8 @@ class Interpreter:
             return _LIBRARY_CONSTANTS[node.attr] if node.attr in _LIBRARY_CONSTANTS else dtype_named(ast.unparse(node))
         value = self._value(node.value)
         if (tensor := arguments.literal_tensor(value)) is None:
-            raise GauditError(f"{arguments.describe_value(value)} has no attribute '{node.attr}'")
+            hint = "take one of several results by its place, as in svd(x)[1]" if isinstance(value, tuple) else None
+            raise GauditError(f"{arguments.describe_value(value)} has no attribute '{node.attr}'", hint=hint)
         match node.attr:
             case "T" | "H" | "mT" | "mH":
                 order = [*range(tensor.ndim - 2), -1, -2] if node.attr.startswith("m") else None

@@ -108,3 +108,87 @@ def test_second_order_is_left_open_at_equal_eigenvalues():
     result = audited("sum(eigvalsh(a) ** 2)", {"a": REPEATED}, order=2)
     assert result.verdict == "inconclusive"
     assert "equal eigenvalues" in result.reason
+
+
+def symmetric(a):
+    return (a + a.mT) / 2
+
+
+def positive_qr(a):
+    q, r = torch.linalg.qr(a)
+    return q * r.diagonal().sign(), r * r.diagonal().sign()[:, None]
+
+
+def stock_eigh(a):
+    return tuple(torch.linalg.eigh(symmetric(a)))
+
+
+def eigh_that_flips_when_wide(a):
+    values, vectors = stock_eigh(a)
+    return values, -vectors if a.dtype is torch.float64 else vectors
+
+
+WITHOUT_A_GRAPH = {
+    "eigh": ([3, 3], lambda a: other_eigh(symmetric(a)), stock_eigh),
+    "qr": ([4, 3], positive_qr, lambda a: tuple(torch.linalg.qr(a))),
+    "a tall svd": ([4, 2], other_svd, lambda a: tuple(torch.linalg.svd(a))),
+    "a wide svd alone": ([2, 2, 4], lambda a: tuple(torch.linalg.svd(a)), None),
+    "other signs in float64": ([3, 3], eigh_that_flips_when_wide, None),
+}
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(1, "pass"), (1.01, "fail")])
+@pytest.mark.parametrize("name", WITHOUT_A_GRAPH)
+def test_factors_are_known_by_their_values_where_there_is_no_graph(name, gain, verdict):
+    shape, kernel, reference = WITHOUT_A_GRAPH[name]
+    subject = torch_subject(lambda a: kernel(a if gain == 1 else Spoil.apply(a, gain)))
+    keys = {"subject": subject, "reference": reference and torch_subject(reference), "dtype": "float32"}
+    result = audited(inputs={"a": {"shape": shape}}, **keys)
+    assert (result.verdict, codes(result)) == (verdict, [] if gain == 1 else ["scaled"])
+
+
+def test_signs_must_agree_between_the_factors_beside_a_reference():
+    subject = torch_subject(lambda a: (-torch.linalg.qr(a).Q, torch.linalg.qr(a).R))
+    result = audited(inputs={"a": {"shape": [3, 2]}}, subject=subject, reference=torch_subject(positive_qr))
+    assert "forward-mismatch" in codes(result)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "a", "cause"),
+    [
+        (stock_eigh, REPEATED, "equal eigenvalues"),
+        (stock_eigh, IDENTITY, "equal eigenvalues"),
+        (lambda a: tuple(torch.linalg.svd(a)), REPEATED, "singular values"),
+        (lambda a: tuple(torch.linalg.qr(a)), [[1, 2], [2, 4], [3, 6]], "not independent"),
+    ],
+)
+def test_a_gradient_that_does_not_exist_is_explained_for_a_black_box(kernel, a, cause):
+    result = audited(inputs={"a": a}, subject=torch_subject(kernel))
+    assert (result.verdict, codes(result)) == ("inconclusive", [])
+    assert cause in result.reason
+
+
+def rotation(a):
+    return torch.matrix_exp(a - a.T)
+
+
+def test_a_negated_rotation_does_not_pass_for_a_choice_of_signs():
+    keys = {"subject": torch_subject(lambda a: -rotation(a)), "reference": torch_subject(rotation)}
+    result = audited(inputs={"a": {"shape": [3, 3]}}, **keys)
+    assert (result.verdict, "other signs" in result.reason) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(1, "pass"), (1.01, "fail")])
+def test_a_rotation_beside_zeros_is_not_taken_for_equal_eigenvalues(gain, verdict):
+    subject = torch_subject(lambda a, shift: (rotation(Spoil.apply(a, gain)), 2 * shift))
+    assert audited(inputs={"a": {"shape": [3, 3]}, "shift": [0, 0, 0]}, subject=subject).verdict == verdict
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(1, "pass"), (-1, "fail")])
+def test_an_output_that_mixes_signs_is_held_to_the_kernels_own_slope(gain, verdict):
+    def kernel(a):
+        values, vectors = stock_eigh(a)
+        return values, Spoil.apply(vectors, gain) @ values
+
+    result = audited("w, v = eigh((a + a.T) / 2)\nw, v @ w", {"a": {"shape": [2, 2]}}, subject=torch_subject(kernel))
+    assert result.verdict == verdict

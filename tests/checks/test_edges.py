@@ -233,3 +233,26 @@ def test_a_fault_at_tiny_inputs_is_not_taken_for_a_choice_that_rounding_made(fau
 def test_a_tie_that_only_a_longer_step_tips_is_still_a_tie(factor, verdict):
     subject = with_the_gradient_of(lambda x: factor * x[0], lambda x: (x + 30).max())
     assert audited("max(x + 30)", {"x": [1e-3, 1e-3]}, subject=subject).verdict == verdict
+
+
+WRONG_IN_A_TAIL = {
+    "erfinv(x)": ("kinks", torch.erfinv, lambda x: (x.clamp(-0.99, 0.99).detach() + x - x.detach()).erfinv()),
+    "logit(x)": ("kinks", torch.logit, lambda x: torch.logit(x, 0.01)),
+    "i0(x)": ("large", torch.i0, lambda x: x.clamp(-3.75, 3.75).i0()),
+    "digamma(x)": ("large", torch.digamma, lambda x: x.clamp(max=6).digamma()),
+}
+
+
+@pytest.mark.parametrize("graph", WRONG_IN_A_TAIL)
+def test_a_slope_that_is_wrong_only_in_a_tail_is_found(graph):
+    kind, function, wrong = WRONG_IN_A_TAIL[graph]
+    keys = {"inputs": {"x": [0.2, 0.4, 0.5, 0.7, 0.8, 0.85]}, "dtype": "float32", "edges": only(kind)}
+    assert audited(graph, subject=torch_subject(function), **keys).verdict == "pass"
+    result = audited(graph, subject=with_the_gradient_of(wrong, function), **keys)
+    assert (result.verdict, bool(result.findings[0].edge)) == ("fail", True)
+
+
+def test_a_missing_conjugate_is_found_from_inputs_on_the_real_axis():
+    sine = numpy_subject(lambda x: (np.sin(x), lambda g: [g * np.cos(x)]))
+    result = audited("sin(x)", {"x": [0.3, -0.7]}, subject=sine, dtype="complex128", edges=only("kinks"))
+    assert "lacks a conjugate" in result.findings[0].message

@@ -18,6 +18,8 @@ from gaudit.records.dtypes import Array, round_to
 
 _COMMON_LANDMARKS = (1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, -3.0, 6.0)
 _BRANCH_POINTS = (1, -1, 1j, complex(0, -1))
+_BESIDE = {"bfloat16": 2**-7}  # A relative step off a landmark. In other dtypes it is 2**-10.
+_MODERATE = 10.25  # Past where special functions change their formula, short of overflow, and on no pole.
 _LARGE = {"float64": 1000.0}  # Enough to overflow exp, and small enough to square. In other dtypes it is 100.
 # So tiny that 1 + x rounds to 1, and a few times the epsilon of the type in which kernels compute.
 _TINY = {"float64": (1e-20, 2**-50), "float32": (1e-10, 2**-21), "bfloat16": (1e-10, 2**-21), "float16": (2**-12,)}
@@ -43,16 +45,15 @@ def ties(site: Site) -> Iterator[Edge]:
 def kinks(site: Site) -> Iterator[Edge]:
     floats = site.floats
     for name, each in list(floats.items())[:INPUTS_TRIED_ALONE]:
-        known: Sequence[complex] = landmarks(site.graph, name) if site.graph and name in site.problem.wrt else []
-        known = _BRANCH_POINTS if each.values.dtype.kind == "c" else known
-        points, size = list(filter(each.allows, known)), each.values.size
-        for some in filter(None, (points[:size], points[size : 2 * size])):
-            words = "{} at " + listed([f"{point:g}" for point in some])
-            yield _edge(words, {name: each}, partial(_put, where=slice(len(some)), values=some))
+        for points in _points_of_interest(site, name, each):
+            words = "{} at " + listed([f"{point:g}" for point in points])
+            yield _edge(words, {name: each}, partial(_put, where=slice(len(points)), values=points))
     # Branch cuts lie on the axes.
     complex_ = {name: each for name, each in floats.items() if each.values.dtype.kind == "c"}
     yield _edge("{} on the real axis", complex_, lambda x: x.imag.fill(0))
     yield _edge("{} on the imaginary axis", complex_, lambda x: x.real.fill(0))
+    on_axes = {name: each for name, each in complex_.items() if not (each.values.real * each.values.imag).any()}
+    yield _edge("{} turned off the axes", on_axes, partial(_scale, factor=0.8 + 0.6j))
     # Differences meet kinks too.
     yield _edge("{} rounded to halves", floats, lambda x: np.divide(np.rint(2 * x), 2, out=x))
     if not site.graph:
@@ -65,11 +66,24 @@ def kinks(site: Site) -> Iterator[Edge]:
     yield Edge("the ends of the range of {}", {name: each for name, each in ends.items() if each})
 
 
+def _points_of_interest(site: Site, name: str, each: Input) -> Iterator[list[complex]]:
+    """Landmarks, and then values beside them: a slope that is clamped to stay finite is wrong just before its pole."""
+    known: Sequence[complex] = landmarks(site.graph, name) if site.graph and name in site.problem.wrt else []
+    step, size = _BESIDE.get(each.dtype, 2**-10), each.values.size
+    beside = [point * (1 + side * step) for side in (-1, 1) for point in (known if site.graph else (1, -1)) if point]
+    if each.values.dtype.kind == "c":
+        known, beside = _BRANCH_POINTS, []
+    on, off = (list(filter(each.allows, points)) for points in (known, beside))
+    return filter(None, (on[:size], on[size : 2 * size], off[:size]))
+
+
 def large(site: Site) -> Iterator[Edge]:
     size, singles = _LARGE.get(site.problem.dtype, 100.0), _one_by_one(site.floats)
     for alone in singles[:2]:
         yield _edge(f"values of ±{size:g} in {{}}", alone, lambda x: _put(x, slice(None, None, 2), [size, -size]))
     for first in singles[:1]:
+        moderate = partial(_put, where=slice(None, None, 2), values=[_MODERATE, -_MODERATE])
+        yield _edge(f"values of ±{_MODERATE} in {{}}", first, moderate)
         yield _edge(f"{{}} shifted by {size:g}", first, lambda x: np.add(x, size, out=x))
         yield _edge(f"{{}} shifted by {-size:g}", first, lambda x: np.add(x, -size, out=x))
 
@@ -118,7 +132,7 @@ def _near_identity(x: Array, diagonal: float, everywhere: float) -> None:
     x[...] = diagonal * np.eye(*x.shape[-2:]) + everywhere
 
 
-def _scale(x: Array, factor: float) -> None:
+def _scale(x: Array, factor: complex) -> None:
     x *= factor
 
 

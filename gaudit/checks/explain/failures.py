@@ -129,7 +129,8 @@ def of_non_finite(check: Check, truth: Truth, broken: Array, context: Context) -
     first = [int(at) for at in np.unravel_index(broken.argmax(), shape)][: len(natural_shape(shape))]
     place = f" at {broken.sum():,} of {broken.size:,} components, such as {first}," if broken.size > 1 else ""
     message = f"the gradient of {name} is {kind}{place} although the output is finite: it starts in {birth}"
-    is_degenerate = any(function.graph.nodes[each.node].origin[:3] == birth.origin[:3] for each in truth.ambiguities)
+    ambiguous = (function.graph.nodes[each.node] for each in truth.ambiguities if each.node is not None)
+    is_degenerate = any(node.origin[:3] == birth.origin[:3] for node in ambiguous)
     hint = _AVOID_THE_VECTORS if is_degenerate else _AVOID_THE_POLE
     return check, origins.finding_at(birth.origin, "non-finite", "error", message, name, hint)
 
@@ -166,6 +167,12 @@ def _with_evidence(check: Check, truth: Truth, comparison: Comparison, findings:
 
 def notes_on_gaps(truth: Truth) -> Iterator[Finding]:
     function = truth.function
+
+    def note(message: str, node: int | None, name: str | None = None) -> Finding:
+        if node is not None and isinstance(function, GraphFunction):
+            return origins.finding_at(function.graph.nodes[node].origin, "unchecked", "note", message, name)
+        return Finding("unchecked", "note", message, name)
+
     for gap in (gap for gap in truth.gaps if gap.rule not in (Rule.FAULTY_TRUTH, Rule.NOT_COMPUTED)):  # Told elsewhere.
         for name, part in function.domain.slices.items():
             if count := int(np.count_nonzero(gap.components[part])):
@@ -173,17 +180,13 @@ def notes_on_gaps(truth: Truth) -> Iterator[Finding]:
                 message = (
                     f"the gradient of {name} is unchecked at {count:,} of {part.stop - part.start:,} components: {why}"
                 )
-                if gap.node is not None and isinstance(function, GraphFunction):
-                    yield origins.finding_at(function.graph.nodes[gap.node].origin, "unchecked", "note", message, name)
-                else:
-                    yield Finding("unchecked", "note", message, name)
+                yield note(message, gap.node, name)
     for each in truth.ambiguities:
         if count := int(np.count_nonzero(each.slopes)):
-            assert isinstance(function, GraphFunction)
             message = (
                 f"{count:,} of the {each.slopes.size:,} elements of the outputs are not checked one by one: {each.why}"
             )
-            yield origins.finding_at(function.graph.nodes[each.node].origin, "unchecked", "note", message, None)
+            yield note(message, each.node)
     if truth.detached:
         message = (
             f"{truth.detached:,} elements of the outputs are marked as having no gradient, so they get no upstream"

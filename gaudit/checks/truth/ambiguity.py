@@ -1,9 +1,10 @@
-"""The elements of a graph's outputs that its decompositions leave open, or leave without a derivative.
+"""The elements of the outputs that decompositions leave open, or leave without a derivative.
 
-They are found by experiment, since a graph may well use an open result in a way that does not depend on the choice.
+In a graph they are found by experiment, since it may well use an open result in a way that does not depend on the
+choice. Of code, only factors that are themselves outputs are known.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from gaudit.checks.comparison import finite
 from gaudit.checks.policy import FARTHER, GROSS, ILL_CONDITIONED, NEARBY, OFF_A_DEGENERACY
+from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.upstreams import Upstreams
 from gaudit.engine.decompositions import Open, eigenvalues, left_open, singular_values
@@ -18,6 +20,7 @@ from gaudit.engine.graph import Role
 from gaudit.engine.replay import SMOOTH, Replay
 from gaudit.engine.signs import TANGLED, differs, here_and_aside, sign_labels
 from gaudit.records.dtypes import Array, Precision
+from gaudit.subjects.factors import factors_among
 
 _WHY: dict[Open, str] = {
     "eigenvalues": "the matrix has equal eigenvalues, where neither their order nor their vectors have a derivative",
@@ -31,12 +34,20 @@ _WHY: dict[Open, str] = {
 class Ambiguity(NamedTuple):
     """One cause, and what it leaves open. The masks are of the outputs, but for `spoilt`."""
 
-    node: int
+    node: int | None
     why: str
     values: Array  # Another implementation may rightly give other values.
     slopes: Array  # These have no derivative. They include the `values`.
     spoilt: Array | bool = False  # At a degenerate matrix, the components for which the chain rule divides 0 by 0.
-    bends: Array | None = None  # There too, how far each output is from linear: a row for each trial.
+    bends: Array | None = None  # There too, how far each output of a graph is from linear: a row for each trial.
+
+    @property
+    def is_degenerate(self) -> bool:
+        return isinstance(self.spoilt, np.ndarray)
+
+    @property
+    def mixes_signs(self) -> bool:
+        return self.why == _WHY["signs"]
 
     def upstreams_around(self, upstreams: Upstreams) -> Upstreams:
         """Change each upstream as little as gives it a gradient. Equal eigenvalues have a smooth sum, for one."""
@@ -67,7 +78,46 @@ def ambiguities(function: GraphFunction, precision: Precision, of_kernel: Sequen
     if nodes and any((each == TANGLED).any() for each in sign_labels(graph, of_kernel)):
         tangled = function.codomain.vector((each == TANGLED for each in sign_labels(graph, function.outputs)), bool)
         found.append(Ambiguity(nodes[0], _WHY["signs"], tangled, tangled))
-    return [each for each in found if each.slopes.any() or each.bends is not None]
+    return [each for each in found if each.slopes.any() or each.is_degenerate]
+
+
+def ambiguities_of_code(
+    function: Differentiable, outputs: Mapping[str, Array], precision: Precision
+) -> list[Ambiguity]:
+    arrays = list(outputs.values())
+    if not (factors := factors_among(arrays)) or (factors.values is None and factors.rows is None):
+        return []
+    what: Open = "rank" if factors.values is None else "eigenvalues" if factors.rows is None else "singular values"
+    if factors.values is not None:
+        values = arrays[factors.values]
+    elif factors.rows is not None and not np.tril(arrays[factors.rows], -1).any():
+        values = np.linalg.svdvals(finite(arrays[factors.rows]))
+    else:
+        return []
+
+    def packed(masks: Mapping[int | None, Array]) -> Array:
+        by_name = {name: masks.get(at) for at, name in enumerate(outputs)}
+        return function.codomain.vector(map(by_name.get, function.codomain.shapes), bool)
+
+    found = []
+    if factors.rows is not None:
+        columns, rows = arrays[factors.vectors].shape[-1], arrays[factors.rows].shape[-2]
+        is_spare = np.arange(max(columns, rows)) >= values.shape[-1]
+        spare = packed({factors.vectors: is_spare[:columns], factors.rows: is_spare[:rows, None] & (what != "rank")})
+        found.append(Ambiguity(None, _WHY["basis"], spare, spare))
+    if (degenerate := _gap_may_close(values, what, precision)).any():
+        lost = packed({factors.vectors: degenerate, factors.values: degenerate[..., 0], factors.rows: degenerate})
+        # A rotation beside a vector of zeros looks like this too, but it moves smoothly.
+        if what != "eigenvalues" or _jumps(function, packed({factors.vectors: degenerate}), precision):
+            found.append(Ambiguity(None, _WHY[what], lost, lost, function.sources_of_outputs(lost)))
+    return [each for each in found if each.slopes.any()]
+
+
+def _jumps(function: Differentiable, outputs: Array, precision: Precision) -> bool:
+    size = _step_off(precision)
+    step = size * function.scale * np.random.default_rng(0).standard_normal(function.domain.size)
+    changes = function.values(function.point + np.array([step, -step])) - function.value
+    return bool((np.abs(changes[:, outputs]) > size**0.5).any())
 
 
 def _outputs_given(function: GraphFunction, node: int, values: Array, hold: Collection[Role] = ()) -> Array:
@@ -83,8 +133,12 @@ def _changed_by(function: GraphFunction, node: int) -> Array:
 
 
 def _is_degenerate(matrices: Array, what: Open, precision: Precision) -> Array:
-    """Mark the matrices in which rounding could close a gap, with two axes of size 1 in their place."""
     values = eigenvalues.kernel(matrices) if what == "eigenvalues" else singular_values.kernel(matrices)
+    return _gap_may_close(values, what, precision)
+
+
+def _gap_may_close(values: Array, what: Open, precision: Precision) -> Array:
+    """Mark the matrices in which rounding could close a gap, with two axes of size 1 in their place."""
     gaps = np.abs(np.diff(values) if what == "eigenvalues" else np.diff(values, append=0.0))
     smallest = values[..., -1] if what == "rank" else gaps.min(-1, initial=np.inf)
     return np.asarray(smallest <= _closest(precision) * np.abs(values).max(-1))[..., None, None]
@@ -94,13 +148,17 @@ def _closest(precision: Precision) -> float:
     return precision.accumulator_roundoff / ILL_CONDITIONED
 
 
+def _step_off(precision: Precision) -> float:
+    return max(OFF_A_DEGENERACY, FARTHER * _closest(precision))
+
+
 def _at_degeneracy(function: GraphFunction, node: int, why: str, degenerate: Array, precision: Precision) -> Ambiguity:
     """Three steps that add up to zero cancel on a smooth function, and leave a kink or a jump."""
     matrices = function.graph.values[node]
     sizes = np.abs(finite(matrices)).max((-2, -1), keepdims=True)
     sizes = np.where(sizes > 0, sizes, 1.0) * degenerate
     steps = np.random.default_rng(0).standard_normal((3, 2, *matrices.shape[1:]))
-    steps = (steps - steps.mean(0)) * sizes * max(OFF_A_DEGENERACY, FARTHER * _closest(precision))
+    steps = (steps - steps.mean(0)) * sizes * _step_off(precision)
     outputs = partial(_outputs_given, function, node, hold=SMOOTH)
     centre = outputs(matrices)
     around = np.array([[outputs(matrices + distance * step) for step in steps] for distance in (1, FARTHER)])

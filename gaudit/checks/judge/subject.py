@@ -115,11 +115,11 @@ def judge_gradient(
 def _masked_before_nan(truth: Truth, policy: Policy) -> Array:
     """A mask that is multiplied or added in passes the NaN of an output back, where a `where` stops it."""
     function, is_nan = truth.function, np.isnan(truth.function.value)
-    is_masked: Array = ~truth.gradients.any(0)
+    is_masked = np.ravel(~truth.gradients.any(0))
     if isinstance(function, GraphFunction):
-        return is_masked & function.sources_of_outputs(is_nan, through_choices=True)
+        return np.asarray(is_masked & function.sources_of_outputs(is_nan, through_choices=True))
     # Code does not tell which output a masked component belongs to. Other edges try it where no output is NaN.
-    return is_masked & (is_nan.any() and not policy.is_thorough)
+    return np.asarray(is_masked & (is_nan.any() and not policy.is_thorough))
 
 
 def _is_beyond_range(tensor: Tensor) -> Array:

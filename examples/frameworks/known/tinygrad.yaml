@@ -26,6 +26,7 @@
 "*::cumprod whose product underflows": {xfail: it divides the product by each factor}
 "*/reductions.yaml::prod": &divides {xfail: it divides the product by each factor, when: {edges: true, dtype: float16}}
 "*/reductions.yaml::cumprod": *divides
+"*/normalization.yaml::batch_norm in training": {xfail: a small mean is lost, when: {edges: true, dtype: bfloat16}}
 "*::tanh": &tiny {xfail: it cancels at tiny inputs, when: {edges: true}}
 "*/elementwise.yaml::sinh": *tiny
 "*/elementwise.yaml::cosh": *tiny

@@ -13,6 +13,7 @@ from gaudit.checks.flow import profile_of
 from gaudit.checks.judge.flaws import fail_for_raising
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.literals import check_literals
+from gaudit.checks.open_signs import check_open_signs
 from gaudit.checks.own_reference import examined_by_own_forward
 from gaudit.checks.preparation import build, prepared, working_on
 from gaudit.checks.truth.graph_function import GraphFunction
@@ -66,6 +67,8 @@ def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = Fa
             if inspect:
                 inspect(examination, None, {})
         else:
+            if ledger.verdict != "fail":
+                check_open_signs(ledger, examination, truth)
             if problem.model:
                 profile, of_literals = _check_model(ledger, truth)
             if all(check.kind == "behaviour" for check in ledger.checks):

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,9 +136,6 @@ class Examination:
                 self._at_finite_inputs,
             )
             check_expectations(ledger, truth, self.policy, self.outputs, runs)
-            if ledger.verdict != "fail":
-                self._remark_on_other_signs(ledger)
-                self._difference_mixed_signs(ledger, truth)
             if case.threads:
                 check_threads(ledger, truth, runs)
             ledger.note(*_unused_weights(ledger, truth, runs.absent if runs else ()))
@@ -224,30 +220,6 @@ class Examination:
         else:
             ledger.merge(compared)
         return truth, runs
-
-    def _remark_on_other_signs(self, ledger: Ledger) -> None:
-        """Orthonormal columns alone may be a rotation, whose signs are not open."""
-        subject, factors = self.implementations.subject, self.factors
-        if not (factors and self.case.reference and isinstance(subject, Anchored)):
-            return
-        if subject.has_other_signs(self.problem):
-            message = "the subject's orthonormal vectors have other signs than the reference's"
-            if factors.values is None and factors.rows is None:
-                doubt = f"{message}: if they come from a decomposition, return all of its factors, or give a 'graph'"
-                ledger.add(Check("forward", "inconclusive"), doubt=doubt)
-            else:
-                ledger.note(Finding("unchecked", "note", f"{message}, which a decomposition leaves open"))
-
-    def _difference_mixed_signs(self, ledger: Ledger, truth: Truth) -> None:
-        """The graph cannot say what such outputs should be, but the subject's gradient must be their slope."""
-        if not (self.subject and (mixed := next((each for each in truth.ambiguities if each.mixes_signs), None))):
-            return
-        alone, own = copy(self), ledger.fresh()
-        alone.source, alone.function, upstreams = "subject", widest_black_box(self.subject), self.upstreams
-        for each in truth.ambiguities:
-            upstreams = upstreams if each is mixed else upstreams.only_at(~each.slopes)
-        alone._audit(own, alone.function, self.subject, upstreams)
-        ledger.merge(own, "without-graph")
 
     def _nodes_of_a_kernel(self) -> list[int]:
         """The graph's results, before any loss, if the subject computes them by code of its own."""

@@ -1,6 +1,7 @@
 """Readers of single values: each takes a node, and returns a Python value or raises an error at its place."""
 
 import math
+import re
 from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 
@@ -50,6 +51,8 @@ def _number_hint(typed: str) -> str | None:
     words = typed.split()
     if len(words) > 1 and all(parse_number(word) is not None for word in words):
         return "put the numbers in [ ], with commas between them"
+    if re.fullmatch(r"[\d\s.+-]*[\d+-]\s*[ij]", typed):
+        return "a complex number is written as 1+2j, with a digit before the j"
     return "write a decimal point, not a comma" if parse_number(typed.replace(",", ".")) is not None else None
 
 

@@ -49,6 +49,7 @@ MISTAKES = [
     ("graph: x\ninputs: {x: [1, ^[3]]}", "expected a number, not a list", ""),
     ("graph: x\ninputs: {x: [^1 2 3]}", "expected a number", "commas"),
     ("graph: x\ninputs:\n  x: ^1,5", "must be a number", "decimal point"),
+    ("graph: x\ninputs:\n  x: ^1+2i", "must be a number", "1+2j"),
     ("graph: x\ninputs: {x: ^w.npy}", "must be a number, a nested list", "{file: w.npy}"),
     ("graph: x\ninputs: {x: {value: [1, 2, 3], shape: ^[2, 2]}}", "3 values do not fit the shape [2, 2]", ""),
     ("graph: x\ninputs: {x: {shape: [^2.5]}}", "whole number", ""),

@@ -256,3 +256,11 @@ def test_a_missing_conjugate_is_found_from_inputs_on_the_real_axis():
     sine = numpy_subject(lambda x: (np.sin(x), lambda g: [g * np.cos(x)]))
     result = audited("sin(x)", {"x": [0.3, -0.7]}, subject=sine, dtype="complex128", edges=only("kinks"))
     assert "lacks a conjugate" in result.findings[0].message
+
+
+def test_a_tie_that_is_broken_another_way_is_named_and_can_be_kept_out():
+    first = torch_subject(lambda scores, experts: experts[scores.argmax()] * scores.amax())
+    last = torch_subject(lambda scores, experts: experts.flip(0)[scores.flip(0).argmax()] * scores.amax())
+    keys = {"inputs": {"scores": [0.1, 0.9, 0.4], "experts": [1, 2, 3]}, "subject": last, "reference": first}
+    assert "break a tie differently" in audited(edges=only("ties"), **keys).findings[0].hint
+    assert audited(edges=only("ties") | {"keep": ["scores"]}, **keys).verdict == "pass"

@@ -61,14 +61,16 @@ def unless_equal(check: Check, comparison: Comparison, shape: Shape, message: st
 
 def of_output(check: Check, judgement: Judgement, label: str, versus: str) -> Failure:
     assert check.output
-    shape = judgement.tensor.trial.truth.function.codomain.shapes[check.output]
-    comparison = judgement.in_whole(as_shown=True)
+    truth, comparison = judgement.tensor.trial.truth, judgement.in_whole(as_shown=True)
+    shape = truth.function.codomain.shapes[check.output]
     if rounding := coarse_rounding(judgement.tensor, judgement.shown, label):
         return failed(check, comparison, shape), rounding._replace(worst=comparison.worst(shape))
     if digits := digits_in_common(comparison):
         hint = "the difference repeats, so it is no rounding: compare constants such as eps, and approximations"
         return of_values(check, comparison, shape, f"{label} agrees with {versus} to only about {digits} digits", hint)
     hint = "the two compute different functions: compare their arguments and defaults"
+    if truth.usual and any(gap.rule is Rule.JUMP for gap in truth.gaps):
+        hint = "the true output jumps at this edge: the two may break a tie differently, or one may have > for >="
     return of_values(check, comparison, shape, f"{label} differs from {versus}", hint)
 
 

@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jax.scipy import special
+from jax.scipy import linalg, special
 from showing import show
 
 jax.config.update("jax_enable_x64", True)
@@ -23,6 +23,7 @@ show("standardize", pull(jax.nn.standardize, [0, 0], jnp.float16), [0, 0])
 show("divide", pull(lambda y: jnp.float16(1e-4) / y, 1e-3, jnp.float16), -100, rtol=0.01)
 show("softmax", lambda: pull(jax.nn.softmax, jnp.zeros(256), jnp.float16)()[0], 0)
 show("det, large", lambda: jnp.linalg.det(jnp.full((3, 3), 100, jnp.float16)), 0)
+show("expm", lambda: linalg.expm(jnp.array([[7.8]], jnp.float32))[0, 0], 2440.6)
 show("scatter add", lambda: jnp.zeros(1, jnp.float16).at[jnp.zeros(4096, int)].add(1), [4096])
 show("scatter max", pull(lambda x: x.at[jnp.zeros(1500, int)].max(1), [0], jnp.float16), [0])
 show("broadcast sum", pull(lambda bias: bias + jnp.zeros((31, 31), bias.dtype), 0, "bfloat16"), 961, rtol=0.01)

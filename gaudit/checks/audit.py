@@ -13,7 +13,7 @@ from gaudit.checks.flow import profile_of
 from gaudit.checks.judge.flaws import fail_for_raising
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.literals import check_literals
-from gaudit.checks.open_signs import check_open_signs
+from gaudit.checks.open_signs import check_open_signs, examined_apart_from_open_signs
 from gaudit.checks.own_reference import examined_by_own_forward
 from gaudit.checks.preparation import build, prepared, working_on
 from gaudit.checks.truth.graph_function import GraphFunction
@@ -58,6 +58,8 @@ def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = Fa
         ledger.note(*problem.case.remarks)
         by_own_forward = None if recording else examined_by_own_forward(ledger, problem, code)
         examination = by_own_forward[0] if by_own_forward else Examination(problem, recording, code)
+        if case.reference:
+            examination = examined_apart_from_open_signs(ledger, examination, code)
         try:
             truth = by_own_forward[1] if by_own_forward else examination.run(ledger)
         except BackwardError as error:

@@ -188,8 +188,8 @@ class Examination:
         if isinstance(function, GraphFunction):
             open_ends = ambiguities(function, policy.precision, self._nodes_of_a_kernel())
             open_ends += on_branch_cuts(function) if subject else ()
-        elif function is self.function and not self.recording:
-            open_ends = ambiguities_of_code(function, self.outputs, policy.precision)
+        elif function is self.function and isinstance(function, SubjectFunction):
+            open_ends = ambiguities_of_code(function, self.outputs, policy.precision, at_edge=bool(self.usual))
         for each in open_ends:
             upstreams = each.upstreams_around(upstreams)
         if isinstance(function, SubjectFunction):

@@ -2,13 +2,33 @@
 
 from copy import copy
 
-from gaudit.checks.examination import Examination
+from gaudit.checks.examination import Examination, Implementations
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.truth.truth import Truth
 from gaudit.checks.truth.widest import widest_black_box
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 from gaudit.subjects.aligned import Anchored
+from gaudit.subjects.factors import are_close, differ_by_phases, holds_vectors
+from gaudit.subjects.protocol import Request
+
+
+def examined_apart_from_open_signs(ledger: Ledger, examination: Examination, code: Implementations) -> Examination:
+    """Leave out a reference whose vectors have other signs or phases, unless the subject's can be turned to them."""
+    problem, true = examination.problem, list(examination.outputs.values())
+    if not (examination.source == "reference" and code.subject and code.subject.has_forward and holds_vectors(true)):
+        return examination
+    if not differ_by_phases(code.subject.run(Request.for_outputs(problem)).natural_outputs, true):
+        return examination
+    assert examination.subject
+    if are_close(examination.subject.at(problem.point).value, examination.function.value):
+        return examination
+    doubt = (
+        "the subject's vectors differ from the reference's in sign or phase, so the two are not compared: "
+        "give both one convention, or return what does not depend on it"
+    )
+    ledger.add(Check("forward", "inconclusive"), doubt=doubt)
+    return Examination(problem, None, Implementations(code.subject))
 
 
 def check_open_signs(ledger: Ledger, examination: Examination, truth: Truth) -> None:
@@ -23,7 +43,7 @@ def _remark_on_other_signs(ledger: Ledger, examination: Examination) -> None:
     if not subject.has_other_signs(examination.problem):
         return
     message = "the subject's orthonormal vectors have other signs than the reference's"
-    if factors.values is None and factors.rows is None:  # They may be a rotation, whose signs are not open.
+    if factors.is_lone:
         doubt = f"{message}: if they come from a decomposition, return all of its factors, or give a 'graph'"
         ledger.add(Check("forward", "inconclusive"), doubt=doubt)
     else:

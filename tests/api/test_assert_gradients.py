@@ -66,6 +66,11 @@ def test_a_reference_in_pytorch_judges_any_kind(kind):
         assert_gradients(function, x, reference=torch.square)
 
 
+def test_a_reference_keeps_the_conjugates_that_a_kernel_of_pytorch_takes_inside():
+    z = torch.tensor([[1 + 2j, 0.5], [-1j, 2], [1, 1 - 1j]], dtype=torch.complex128)
+    assert_gradients(lambda z: torch.linalg.solve(z.mH @ z, z.mH), z, reference=lambda z: torch.linalg.pinv(z))
+
+
 @pytest.mark.parametrize("function", [TorchCube, TorchCube.apply])
 def test_plain_values_after_the_last_tensor_are_settings(function):
     assert_gradients(function, torch.tensor(VALUES), 3)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.checks.support import audited, check_of, codes, torch_subject
+from tests.checks.support import audited, check_of, codes, only, torch_subject
 from tests.checks.test_spoilt import Spoil
 
 SYMMETRIC = {"shape": [3, 3], "structure": "symmetric"}
@@ -192,3 +192,66 @@ def test_an_output_that_mixes_signs_is_held_to_the_kernels_own_slope(gain, verdi
 
     result = audited("w, v = eigh((a + a.T) / 2)\nw, v @ w", {"a": {"shape": [2, 2]}}, subject=torch_subject(kernel))
     assert result.verdict == verdict
+
+
+def svd_with_columns(a):
+    u, values, vh = torch.linalg.svd(a, full_matrices=False)
+    return u, values, vh.mT
+
+
+def turned_qr(a):
+    q, r = torch.linalg.qr(a)
+    return q * 1j, r * -1j
+
+
+def negated(factors):
+    return tuple(-each if each.ndim > 1 else each for each in factors)
+
+
+UNTURNED = {
+    "phases": ([3, 2], "complex128", turned_qr, lambda a: tuple(torch.linalg.qr(a))),
+    "one column": ([4, 1], "float64", lambda a: negated(torch.linalg.qr(a)), lambda a: tuple(torch.linalg.qr(a))),
+    "v for vh": ([3, 5], "float32", lambda a: negated(svd_with_columns(a)), svd_with_columns),
+}
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(1, "inconclusive"), (1.01, "fail")])
+@pytest.mark.parametrize("name", UNTURNED)
+def test_signs_that_cannot_be_turned_are_not_blamed_and_hide_no_fault(name, gain, verdict):
+    shape, dtype, kernel, reference = UNTURNED[name]
+    keys = {"subject": torch_subject(lambda a: kernel(Spoil.apply(a, gain))), "reference": torch_subject(reference)}
+    result = audited(inputs={"a": {"shape": shape}}, dtype=dtype, **keys)
+    assert (result.verdict, codes(result)) == (verdict, [] if gain == 1 else ["scaled"])
+
+
+def test_phases_must_agree_between_the_factors():
+    subject = torch_subject(lambda a: (turned_qr(a)[0], torch.linalg.qr(a).R))
+    keys = {"subject": subject, "reference": torch_subject(lambda a: tuple(torch.linalg.qr(a))), "dtype": "complex128"}
+    assert "forward-mismatch" in codes(audited(inputs={"a": {"shape": [3, 2]}}, **keys))
+
+
+def polar(a):
+    u, _, vh = torch.linalg.svd(a)
+    return u @ vh
+
+
+class Polar(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, a, drops_zeros):
+        ctx.save_for_backward(a)
+        ctx.drops_zeros = drops_zeros
+        return polar(a)
+
+    @staticmethod
+    def backward(ctx, g):
+        (a,) = ctx.saved_tensors
+        u, s, vh = torch.linalg.svd(a)
+        inner = u.T @ g @ vh.T
+        gradient = u @ ((inner - inner.T) / (s[:, None] + s)) @ vh
+        return gradient * (a != 0) if ctx.drops_zeros else gradient, None
+
+
+@pytest.mark.parametrize(("drops_zeros", "verdict"), [(False, "pass"), (True, "fail")])
+def test_a_polar_factor_has_no_gradient_where_a_column_flips(drops_zeros, verdict):
+    keys = {"subject": torch_subject(lambda a: Polar.apply(a, drops_zeros)), "reference": torch_subject(polar)}
+    assert audited(inputs={"a": {"shape": [4, 4]}}, edges=only("zeros"), **keys).verdict == verdict

@@ -5,6 +5,7 @@ choice. Of code, only factors that are themselves outputs are known.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from functools import partial
 from typing import NamedTuple
 
@@ -14,12 +15,14 @@ from gaudit.checks.comparison import finite
 from gaudit.checks.policy import FARTHER, GROSS, ILL_CONDITIONED, NEARBY, OFF_A_DEGENERACY
 from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.truth.subject_function import SubjectFunction
 from gaudit.checks.upstreams import Upstreams
 from gaudit.engine.decompositions import Open, eigenvalues, left_open, singular_values
 from gaudit.engine.graph import Role
 from gaudit.engine.replay import SMOOTH, Replay
 from gaudit.engine.signs import TANGLED, differs, here_and_aside, sign_labels
 from gaudit.records.dtypes import Array, Precision
+from gaudit.subjects.aligned import Anchored
 from gaudit.subjects.factors import factors_among
 
 _WHY: dict[Open, str] = {
@@ -29,6 +32,7 @@ _WHY: dict[Open, str] = {
     "basis": "the spare vectors of a full decomposition may be any basis",
     "signs": "the output depends on the signs of a decomposition's vectors, which the subject may choose otherwise",
 }
+_FLIP = "an orthonormal vector changes its sign here, so it has no derivative"
 
 
 class Ambiguity(NamedTuple):
@@ -82,11 +86,13 @@ def ambiguities(function: GraphFunction, precision: Precision, of_kernel: Sequen
 
 
 def ambiguities_of_code(
-    function: Differentiable, outputs: Mapping[str, Array], precision: Precision
+    function: SubjectFunction, outputs: Mapping[str, Array], precision: Precision, *, at_edge: bool
 ) -> list[Ambiguity]:
     arrays = list(outputs.values())
-    if not (factors := factors_among(arrays)) or (factors.values is None and factors.rows is None):
+    if not (factors := factors_among(arrays)):
         return []
+    if factors.is_lone:
+        return _flips(function, precision) if at_edge else []
     what: Open = "rank" if factors.values is None else "eigenvalues" if factors.rows is None else "singular values"
     if factors.values is not None:
         values = arrays[factors.values]
@@ -108,16 +114,26 @@ def ambiguities_of_code(
     if (degenerate := _gap_may_close(values, what, precision)).any():
         lost = packed({factors.vectors: degenerate, factors.values: degenerate[..., 0], factors.rows: degenerate})
         # A rotation beside a vector of zeros looks like this too, but it moves smoothly.
-        if what != "eigenvalues" or _jumps(function, packed({factors.vectors: degenerate}), precision):
+        if what != "eigenvalues" or _jumping(function, precision)[packed({factors.vectors: degenerate})].any():
             found.append(Ambiguity(None, _WHY[what], lost, lost, function.sources_of_outputs(lost)))
     return [each for each in found if each.slopes.any()]
 
 
-def _jumps(function: Differentiable, outputs: Array, precision: Precision) -> bool:
+def _flips(function: SubjectFunction, precision: Precision) -> list[Ambiguity]:
+    """To keep the signs hides a jump that is a change of sign, as that of a polar factor at a column of zeros."""
+    if not isinstance(function.subject, Anchored):
+        return []
+    unturned = copy(function)
+    unturned.subject = function.subject.inner
+    lost = _jumping(unturned.at(function.point), precision) & ~_jumping(function, precision)
+    return [Ambiguity(None, _FLIP, lost, lost, function.sources_of_outputs(lost))] if lost.any() else []
+
+
+def _jumping(function: Differentiable, precision: Precision) -> Array:
     size = _step_off(precision)
     step = size * function.scale * np.random.default_rng(0).standard_normal(function.domain.size)
     changes = function.values(function.point + np.array([step, -step])) - function.value
-    return bool((np.abs(changes[:, outputs]) > size**0.5).any())
+    return np.ravel((np.abs(changes) > size**0.5).any(0))
 
 
 def _outputs_given(function: GraphFunction, node: int, values: Array, hold: Collection[Role] = ()) -> Array:

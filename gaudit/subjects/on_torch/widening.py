@@ -5,6 +5,8 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 import torch
+from torch._C import DispatchKey
+from torch._C import _SetExcludeDispatchKeyGuard as _excluded
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -51,7 +53,9 @@ class Widened(TorchDispatchMode):
             return func(*args, **kwargs)
         written = int(func._schema.is_mutable)
         wide_args = (*args[:written], *map(_widen, args[written:]))
-        return func(*wide_args, **{key: _widen(value) for key, value in kwargs.items()})
+        # A mode switches lazy conjugates and negations off, but kernels such as that of `pinv` make some inside.
+        with _excluded(DispatchKey.Conjugate, False), _excluded(DispatchKey.Negative, False):
+            return func(*wide_args, **{key: _widen(value) for key, value in kwargs.items()})
 
 
 def _widen(value: Any) -> Any:

@@ -255,3 +255,10 @@ class Polar(torch.autograd.Function):
 def test_a_polar_factor_has_no_gradient_where_a_column_flips(drops_zeros, verdict):
     keys = {"subject": torch_subject(lambda a: Polar.apply(a, drops_zeros)), "reference": torch_subject(polar)}
     assert audited(inputs={"a": {"shape": [4, 4]}}, edges=only("zeros"), **keys).verdict == verdict
+
+
+@pytest.mark.parametrize(("gain", "is_named"), [(1, True), (1.5, False)])
+def test_a_gradient_that_holds_only_for_symmetric_steps_is_named_so(gain, is_named):
+    subject = torch_subject(lambda a: torch.linalg.eigvalsh(Spoil.apply(a, gain)))
+    result = audited(inputs={"a": [[2, 1], [1, 5]]}, subject=subject)
+    assert (result.verdict, "stays symmetric" in result.findings[0].hint) == ("fail", is_named)

@@ -12,6 +12,7 @@ from gaudit.checks.explain.hypotheses import (
     EXPECTED,
     TRUE,
     Evidence,
+    has_the_symmetric_part,
     misreading,
     rearrangement,
     the_one_contribution,
@@ -61,7 +62,7 @@ def diagnose(evidence: Evidence, causes: Sequence[Finding] = ()) -> list[Finding
         is_everywhere |= statement.startswith(LACKS)
         statement = statement.replace(TRUE, evidence.versus)
         message = f"the gradient of {name} {statement}" + ("" if is_everywhere or not place else f", {place}")
-        findings.append(Finding(code, "error", message, name, hint=_hint(code, statement, evidence.versus)))
+        findings.append(Finding(code, "error", message, name, hint=_hint(code, statement, evidence)))
     first, row = findings[0], comparison.worst_row()
     if row > evidence.upstreams.ones and first.code != "ignores-upstream":
         first = first._replace(message=f"{first.message}, under a random upstream")
@@ -87,7 +88,8 @@ def _how_far(evidence: Evidence) -> str:
     return "differs from the true one"
 
 
-def _hint(code: str, statement: str, versus: str) -> str:
+def _hint(code: str, statement: str, evidence: Evidence) -> str:
+    name, versus = evidence.name, evidence.versus
     if statement.startswith(LACKS):
         return HINT
     if versus == EXPECTED:
@@ -98,6 +100,11 @@ def _hint(code: str, statement: str, versus: str) -> str:
         return "usually an approximation, a short constant, or a value kept in a narrower type: see 'compute'"
     if statement == _ONLY_THE_DIAGONAL:
         return "usually an elementwise rule for an operation, such as a softmax or a norm, whose outputs share a sum"
+    if code in ("mismatch", "missing", "spurious") and has_the_symmetric_part(evidence.comparison, evidence.shape):
+        return (
+            f"it is right as long as {name} stays symmetric: if the function is meant only for such matrices, "
+            f"state 'structure: symmetric' in a spec, or audit it on ({name} + {name}.mT) / 2"
+        )
     return USUAL_CAUSES[code]
 
 

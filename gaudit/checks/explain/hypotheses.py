@@ -86,6 +86,15 @@ def rearrangement(comparison: Comparison, shape: Shape) -> str | None:
     return "in the wrong places" if is_sharp and not in_order.wrong.any() else None
 
 
+def has_the_symmetric_part(comparison: Comparison, shape: Shape) -> bool:
+    """Whether the gradient of a real matrix is right along every step that keeps the matrix symmetric."""
+    if is_complex(shape) or len(shape) < 2 or not 1 < shape[-1] == shape[-2] or not comparison.judged.all():
+        return False
+    mirrored = comparison.part(np.arange(np.prod(shape)).reshape(shape).mT.ravel())
+    sums = (own + other for own, other in zip(comparison[:3], mirrored[:3], strict=True))
+    return bool(comparison.wrong.any() and not Comparison.of(*sums).wrong.any())
+
+
 def _common_orders(shape: Shape) -> Iterator[tuple[str, Array]]:
     positions = np.arange(np.prod(shape, dtype=int)).reshape(shape)
     if (rank := len(natural_shape(shape))) >= 2:

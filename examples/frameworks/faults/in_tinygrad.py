@@ -13,6 +13,12 @@ def pull(function, values, dtype=dtypes.float32):
     return lambda: function(x).sum().gradient(x)[0].numpy()
 
 
+def normalized(weight):
+    batch = Tensor([[1.5], [-1.5], [2**-7]] * 2000).cast(dtypes.bfloat16).realize()
+    mean, variance = nn.BatchNorm(1, track_running_stats=False).calc_stats(batch)
+    return batch.batchnorm(weight.cast(batch.dtype), None, mean, variance.rsqrt())
+
+
 show("cast", pull(lambda x: x * x.int(), [2.5]), [2])
 show("elu", pull(Tensor.elu, [0]), [1])
 show("erf, at zero", pull(Tensor.erf, [0]), [2 / math.sqrt(math.pi)])
@@ -29,9 +35,7 @@ show("scatter", scattered, [[1] * 3] * 2 + [[0] * 3] * 2)
 # The last few digits.
 show("prod", pull(Tensor.prod, [1e-4, 1e-4], dtypes.float16), [1e-4, 1e-4])
 show("cumprod", pull(lambda x: x.cumprod(0)[1], [1e-25, 1e-25]), [1e-25, 1e-25])
-batch = Tensor([[1.5], [-1.5], [2**-7]] * 2000).cast(dtypes.bfloat16).realize()
-mean, variance = nn.BatchNorm(1, track_running_stats=False).calc_stats(batch)
-show("BatchNorm", pull(lambda w: batch.batchnorm(w.cast(batch.dtype), None, mean, variance.rsqrt()), [1]), [0])
+show("BatchNorm", pull(normalized, [1]), [0])
 tiny = Tensor([-1e-10])
 show("tanh", lambda: Tensor.cat(tiny.tanh(), tiny.sinh(), tiny.asinh(), tiny.atanh(), tiny.elu()).numpy(), [-1e-10] * 5)
 wide = Tensor([1, 2], dtype=dtypes.float64)

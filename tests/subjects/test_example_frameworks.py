@@ -69,3 +69,5 @@ def test_each_fault_on_the_page_is_shown_by_its_script(name):
     assert sorted(states) == sorted(re.findall(r"^\| `(.+?)` \|", section, re.MULTILINE))
     if is_the_version_on_the_page(name):
         assert set(states.values()) == {"WRONG"}
+        raised = re.findall(r"^WRONG \| (.+?) \| raises", shown, re.MULTILINE)
+        assert sorted(raised) == sorted(re.findall(r"^\| `(.+?)` \| raises \|", section, re.MULTILINE))

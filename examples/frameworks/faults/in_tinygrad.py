@@ -35,7 +35,7 @@ show("scatter", scattered, [[1] * 3] * 2 + [[0] * 3] * 2)
 # The last few digits.
 show("prod", pull(Tensor.prod, [1e-4, 1e-4], dtypes.float16), [1e-4, 1e-4])
 show("cumprod", pull(lambda x: x.cumprod(0)[1], [1e-25, 1e-25]), [1e-25, 1e-25])
-show("BatchNorm", pull(normalized, [1]), [0])
+show("BatchNorm", pull(normalized, [1]), [0], atol=0.1)
 tiny = Tensor([-1e-10])
 show("tanh", lambda: Tensor.cat(tiny.tanh(), tiny.sinh(), tiny.asinh(), tiny.atanh(), tiny.elu()).numpy(), [-1e-10] * 5)
 wide = Tensor([1, 2], dtype=dtypes.float64)

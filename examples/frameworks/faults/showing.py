@@ -7,10 +7,10 @@ import numpy as np
 warnings.simplefilter("ignore")
 
 
-def show(name, compute, right, rtol=1e-3):
+def show(name, compute, right, rtol=1e-3, atol=0):
     try:
         found = np.asarray(compute())
-        is_right = found.shape == np.shape(right) and np.allclose(found, right, rtol, atol=0)
+        is_right = found.shape == np.shape(right) and np.allclose(found, right, rtol, atol)
         text = f"gives {found.tolist()}"
     except Exception as error:
         is_right, text = False, f"raises {type(error).__name__}"

@@ -18,7 +18,7 @@ MAN = Path(__file__).resolve().parent.parent / "man"
 _EXIT_STATUSES = {
     "2": "A wrong call, no case found, an interrupted run, or some case is an error.",
     "1": "Otherwise, some case fails.",
-    "3": "Otherwise, some case is inconclusive. With --allow-inconclusive this is 0.",
+    "3": "Otherwise, some case is inconclusive. With --allow-inconclusive this is 0. Also if gaudit skips every case.",
     "0": "Every case is a pass, an xfail or a skip.",
 }
 _ENVIRONMENT = {

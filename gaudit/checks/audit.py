@@ -35,15 +35,16 @@ _DOUBTS_SHOWN = 3
 def audit(case: Case, inspect: Inspector | None = None, *, names_layers: bool = True) -> CaseResult:
     """Audit a case. `inspect` sees the finished examination of its own inputs, before that is thrown away."""
     started = time.perf_counter()
-    if case.skip is not None:
-        return CaseResult.of(case, "skip", reason=case.skip)
+    if case.reason_to_skip is not None:
+        return CaseResult.of(case, "skip", reason=case.reason_to_skip, unsupported=case.skip is None)
     try:
         with working_on(case):
             result = _audit_refusal(case) if case.expect.error is not None else _audit(case, inspect, names_layers)
     except Unsupported as error:
-        result = CaseResult.of(case, "skip", reason=error.message)
+        result = CaseResult.of(case, "skip", reason=error.message, unsupported=True)
     except NotInstalled as error:  # A known fault of a framework is no reason to demand that framework.
-        result = CaseResult.of(case, "skip", reason=error.message) if case.xfail else CaseResult.of_error(case, error)
+        skipped = CaseResult.of(case, "skip", reason=error.message, unsupported=True)
+        result = skipped if case.xfail else CaseResult.of_error(case, error)
     except GauditError as error:
         result = CaseResult.of_error(case, error)
     return _as_required(case, result)._replace(seconds=time.perf_counter() - started)

@@ -39,7 +39,7 @@ _MOVED = 0.1  # The largest share by which a stated value is changed, to make it
 def write_gradient_model(case: Case, path: Path) -> CaseResult:
     """Audit the case, write its gradient to `path`, and audit that file. It may be kept only after a pass."""
     case, problems, started = case._replace(require=None), list[Problem](), time.perf_counter()
-    if not (case.graph or case.onnx or case.skip):
+    if not (case.graph or case.onnx or case.reason_to_skip):
         error = GauditError("only a 'graph' or an 'onnx' model can be written as ONNX", Location(case.file))
         return CaseResult.of_error(case, error)
     result = audit(case, lambda examination, *_: problems.append(examination.problem))

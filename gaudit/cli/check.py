@@ -8,7 +8,7 @@ import click
 
 from gaudit.cli.helping import Command
 from gaudit.cli.options import AUDITING, CHANGING_CASES, PATHS, RUNNING, SELECTING, TOLERANCES, read_options
-from gaudit.cli.outputs import REPORT_FORMATS, output_options, plan_outputs, publish
+from gaudit.cli.outputs import REPORT_FORMATS, output_options, plan_outputs, publish, write_known
 from gaudit.terminal import streams
 
 
@@ -34,7 +34,7 @@ from gaudit.terminal import streams
         "gaudit check specs/ --shard 1/4 -o report.xml -o report.html": "Run a quarter of the cases in CI.",
     },
     epilog="The exit status is 2 for a wrong call, no case, an interrupted run or any error; otherwise 1 if a case "
-    "fails; otherwise 3 if one is inconclusive; otherwise 0.",
+    "fails; otherwise 3 if one is inconclusive, or if gaudit skips them all; otherwise 0.",
 )
 def check(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], **given: Any) -> int:
     """Audit the gradients of specs (.yaml, .yml), models (.onnx) and directories of them, searched recursively.
@@ -56,5 +56,6 @@ def check(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], 
         report = interruption.report
     streams.wind_up()
     publish(partial(render, report, verbosity=verbosity), outputs)
+    write_known(report, options)
     require_cases(report, options)
     return report.exit_status

@@ -43,7 +43,8 @@ VERBOSITY = [
 ]
 RUNNING = [*map(_parameter, table.RUNNING), *VERBOSITY]
 WATCHING = [
-    *(_parameter(table.OPTIONS[name]) for name in ("edges", "compute", "known", "allow_inconclusive", "strict")),
+    *(_parameter(table.OPTIONS[name]) for name in ("edges", "compute", "known", "write_known")),
+    *(_parameter(table.OPTIONS[name]) for name in ("allow_inconclusive", "strict")),
     *map(_parameter, (*table.WATCHING, table.OPTIONS["timeout"])),
 ]
 

@@ -13,6 +13,7 @@ from gaudit.terminal import streams
 
 if TYPE_CHECKING:
     from gaudit.records.options import Options
+    from gaudit.records.results import Report
 
 REPORT_FORMATS = {".txt": "text", ".json": "json", ".xml": "junit", ".html": "html"}
 
@@ -56,6 +57,9 @@ def plan_outputs(
     from gaudit.run.files import require_writable
     from gaudit.run.sources import refuse_to_overwrite
 
+    if options.write_known:
+        require_writable(options.write_known)
+        _known_so_far(options.write_known)
     outputs = []
     for file in files:
         if str(file) in ("-", "/dev/stdout", "/dev/fd/1"):
@@ -85,6 +89,33 @@ def _format_of(file: Path, formats: Mapping[str, str]) -> str:
         return "text"
     hint = f"end it in one of {', '.join(formats)}, or give --format"
     raise GauditError("the name of this output does not tell its format", Location(str(file)), hint)
+
+
+def write_known(report: "Report", options: "Options") -> None:
+    """Add to the file of `--write-known`, whose own text stays as it is."""
+    if (path := options.write_known) is None:
+        return
+    from gaudit.run.files import write_atomically
+    from gaudit.spec.known_entries import entries_for
+
+    before = _known_so_far(path)
+    entries = [entry for entry in entries_for(report.cases) if entry not in before.splitlines()]
+    if entries or not before:
+        # As a further document, in which a key may stand again.
+        documents = filter(None, (before.rstrip("\n"), "\n".join(entries)))
+        write_atomically(path, ("\n---\n".join(documents) + "\n").encode(errors="backslashreplace"))
+    streams.tell(f"added {len(entries)} {'entry' if len(entries) == 1 else 'entries'} to {path}\n")
+
+
+def _known_so_far(path: Path) -> str:
+    """Return the text of a known file, and refuse a file of any other kind."""
+    from gaudit.spec.files import read_text
+    from gaudit.spec.known import read_known
+
+    if not path.is_file() or not path.stat().st_size:
+        return ""
+    read_known(path)
+    return read_text(path)
 
 
 def publish(render: Callable[..., str], outputs: Sequence[Output]) -> None:

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from datetime import UTC, datetime
 from typing import Any
 
+from gaudit import __version__
 from gaudit.options.table import OPTIONS, Option
 from gaudit.records.findings import Finding
 from gaudit.records.options import Options
-from gaudit.records.results import CaseResult
+from gaudit.records.results import CaseResult, Run
 
 _BY_FLAG = {flag: option for option in OPTIONS.values() for flag in option.flags.split()}
 _FLAG = rf"(?<!\S)(?P<flag>{'|'.join(_BY_FLAG)})(?![\w-])"
@@ -32,13 +34,22 @@ def repeat_words(options: Options) -> tuple[str, ...]:
 
 def repeat_keywords(options: Options) -> tuple[str, ...]:
     """Return the same options as keyword arguments of `gaudit.check`."""
+    return tuple(f"{name}={value!r}" for name, value in _literals(options).items())
 
+
+def starting_run(options: Options) -> Run:
+    """Describe a run that starts now."""
+    leniency = {"allow_inconclusive": True} if options.allow_inconclusive else {}
+    return Run(__version__, datetime.now(UTC).isoformat(timespec="seconds"), _literals(options) | leniency)
+
+
+def _literals(options: Options) -> dict[str, Any]:
     def literal(option: Option, value: Any) -> Any:
         if option.gathers is dict:
             return {name: each if isinstance(each, int) else str(each) for name, each in value.items()}
         return value if option.gathers or isinstance(value, int | float) else option.write(value)
 
-    return tuple(f"{option.name}={literal(option, value)!r}" for option, value in _changed(options))
+    return {option.name: literal(option, value) for option, value in _changed(options)}
 
 
 def with_keywords(text: str, keywords: Collection[str] = OPTIONS) -> str:

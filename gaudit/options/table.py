@@ -101,6 +101,14 @@ AUDITING = [
         lambda known: str(known.path),
     ),
     Option(
+        "write_known",
+        "--write-known",
+        "Add to this YAML file, for --known, the entries that make today's failures expected.",
+        "FILE",
+        values.path,
+        changes_result=False,
+    ),
+    Option(
         "shard",
         "--shard",
         "Run only the I-th of N shares of the cases, with I from 1.",

@@ -168,6 +168,7 @@ class Case(NamedTuple):
     xfail: str | None = None
     xfail_is_strict: bool = True  # False when `--dtype` changed what the reason was written about.
     skip: str | None = None
+    unsupported: str | None = None  # Why the options leave nothing to audit.
     seed: int = 0
 
     labels: Mapping[str, str] = {}  # How messages call the inputs that have a dotted path.
@@ -181,6 +182,10 @@ class Case(NamedTuple):
     def real_dtype(self) -> str:
         """The type in which a graph or a subject computes: of a complex `dtype`, that of its parts."""
         return real_dtype(self.dtype or "float64")
+
+    @property
+    def reason_to_skip(self) -> str | None:
+        return self.unsupported if self.skip is None else self.skip
 
     @property
     def second_graph(self) -> Source | None:

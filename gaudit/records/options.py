@@ -49,6 +49,7 @@ class Options(NamedTuple):
     shard: tuple[int, int] | None = None  # (I, N), with I from 1.
     scheduler: str | None = None
     fail_fast: bool = False
+    write_known: Path | None = None
     calls: int | None = None
     save: Path | None = None
     tracebacks: bool = False  # Whether a bug in gaudit is reported with its traceback.

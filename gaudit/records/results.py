@@ -57,6 +57,13 @@ class Depth(NamedTuple):
     rms: float
 
 
+class Weights(NamedTuple):
+    """The floating-point elements that a model stores."""
+
+    audited: int
+    found: int
+
+
 class CaseResult(NamedTuple):
     id: str
     file: str
@@ -72,6 +79,8 @@ class CaseResult(NamedTuple):
     profile: tuple[Depth, ...] = ()  # For a model, from its inputs to its outputs.
     repro: str | None = None  # The spec that `--repro` wrote.
     caller: str | None = None  # Under `gaudit watch`, the FILE:LINE that made the call.
+    weights: Weights | None = None
+    unsupported: bool = False  # Whether it is gaudit that skips the case, and not the user.
 
     @classmethod
     def of(cls, case: Case, verdict: Verdict, **details: Any) -> "CaseResult":
@@ -94,6 +103,14 @@ class SweepPattern(NamedTuple):
     rule: str | None  # Such as "m even, n even and k != m", when a short rule picks out exactly the failures.
 
 
+class Run(NamedTuple):
+    """What made a report."""
+
+    version: str
+    time: str  # Of its start, in ISO 8601.
+    options: Mapping[str, Any]  # Those that bear on verdicts, and that were given.
+
+
 class Report(NamedTuple):
     """The results of a run, in the order in which the cases were found."""
 
@@ -108,6 +125,12 @@ class Report(NamedTuple):
     allow_inconclusive: bool = False
     repeat_options: tuple[str, ...] = ()  # What a repeat of one case needs: command-line words, or Python keywords.
     from_python: bool = False  # Whether its reader called a function, and so has no flags.
+    run: Run | None = None
+
+    @property
+    def checked_nothing(self) -> bool:
+        """Whether every case is a skip, and the user has not asked for all of those."""
+        return all(case.verdict == "skip" for case in self.cases) and any(case.unsupported for case in self.cases)
 
     @property
     def summary(self) -> dict[Verdict, int]:
@@ -121,7 +144,7 @@ class Report(NamedTuple):
             return ExitStatus.ERROR
         if summary["fail"]:
             return ExitStatus.FAIL
-        if summary["inconclusive"] and not self.allow_inconclusive:
+        if self.checked_nothing or (summary["inconclusive"] and not self.allow_inconclusive):
             return ExitStatus.INCONCLUSIVE
         return ExitStatus.OK
 

@@ -105,6 +105,7 @@ def _case(case: CaseResult, report: Report) -> dict[str, Any]:
         "verdict": case.verdict,
         "time": wording.duration(case.seconds),
         "reason": case.reason,
+        "weights": case.weights and wording.weights_sentence(case.weights),
         "chosen": list(case.chosen.items()),
         "findings": [_finding(*group) for group in groups(case.findings)],
         "checks": [

@@ -16,7 +16,7 @@ _dump = json.JSONEncoder(allow_nan=False).encode
 
 
 def report_json(report: Report) -> str:
-    head = {name: getattr(report, name) for name in KEYS[Report].always if name != "cases"}
+    head = {name: getattr(report, name) for name in _names(report) if name != "cases"}
     return _document(head, report.cases)
 
 
@@ -34,9 +34,8 @@ def plain(value: Any, text: Callable[[str], str] = encodable) -> Any:
         return plain([value.real, value.imag])
     if value is None or isinstance(value, int):
         return value
-    if keys := KEYS.get(type(value)):
-        known = [name for name in keys.when_known if _is_known(name, getattr(value, name))]
-        return {name: plain(getattr(value, name), text) for name in (*keys.always, *known)}
+    if type(value) in KEYS:
+        return {name: plain(getattr(value, name), text) for name in _names(value)}
     if isinstance(value, list | tuple):
         return [plain(item, text) for item in value]
     if isinstance(value, Mapping):
@@ -46,8 +45,13 @@ def plain(value: Any, text: Callable[[str], str] = encodable) -> Any:
     return text(str(value))
 
 
+def _names(record: Any) -> list[str]:
+    keys = KEYS[Report if isinstance(record, Report) else type(record)]
+    return [*keys.always, *(name for name in keys.when_known if _is_known(name, getattr(record, name)))]
+
+
 def _is_known(name: str, value: Any) -> bool:
-    return bool(value) or (value == 0 and name not in ("line", "column"))
+    return bool(value) or (value == 0 and value is not False and name not in ("line", "column"))
 
 
 def _document(head: Mapping[str, Any], cases: Sequence[CaseResult | Flow]) -> str:

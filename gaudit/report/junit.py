@@ -22,11 +22,12 @@ def report_junit(report: Report) -> str:
         by_file[case.file].append(case)
     root = Element("testsuites", name="gaudit", time=f"{report.seconds:.3f}")
     root.extend([_suite(file, cases, report) for file, cases in by_file.items()])
-    if not (report.complete and report.cases):
+    if report.checked_nothing or not (report.complete and report.cases):
         # A server that reads only this file must not take such a run for a success.
         suite = SubElement(root, "testsuite", name="gaudit", time="0")
         test = SubElement(suite, "testcase", classname="gaudit", name="run", time="0")
-        SubElement(test, "error", message="no case was found" if report.complete else "incomplete: it was interrupted")
+        why = wording.NOTHING_CHECKED if report.cases else "no case was found"
+        SubElement(test, "error", message=why if report.complete else "incomplete: it was interrupted")
     for element in (root, *root):
         for attribute, tag in _COUNTED.items():
             element.set(attribute, str(sum(1 for _ in element.iter(tag))))
@@ -51,7 +52,7 @@ def _test(case: CaseResult, report: Report) -> Element:
         codes = () if outcome == "skipped" else wording.error_codes(case)
         kind = visible(codes[0]) if codes else case.verdict
         SubElement(test, outcome, type=kind, message=visible(wording.headline(case))).text = _details(case, report)
-    elif case.findings or case.chosen or case.reason:
+    elif case.findings or case.chosen or case.weights or case.reason:
         SubElement(test, "system-out").text = _details(case, report)
     return test
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from gaudit.records.errors import Location
 from gaudit.records.findings import Component, Finding
 from gaudit.records.flow import Flow, FlowNode, Statistics
-from gaudit.records.results import CaseResult, Check, Report, SweepPattern
+from gaudit.records.results import CaseResult, Check, Report, Run, SweepPattern, Weights
 
 VERSION = 1
 
@@ -31,6 +31,14 @@ KEYS: dict[type, Keys] = {
             "warnings": "Sentences about the run as a whole, such as a known entry that matches no case.",
             "patterns": "How the failures of each sweep are spread.",
             "cases": "The cases, in the order in which they were found.",
+        },
+        {"run": "What made the report."},
+    ),
+    Run: Keys(
+        {
+            "version": "The version of gaudit.",
+            "time": "When the run started, in ISO 8601.",
+            "options": "The options that were given and that bear on verdicts, named as gaudit.check names them.",
         }
     ),
     SweepPattern: Keys(
@@ -59,7 +67,15 @@ KEYS: dict[type, Keys] = {
             "chosen": "How a model's inputs and dynamic axes were chosen, in words.",
             "repro": "The spec that --repro wrote.",
             "caller": "Under gaudit watch, the FILE:LINE that made the call.",
+            "weights": "How much of what a model stores was audited.",
+            "unsupported": "True for a skip that the user did not ask for, as when the subject lacks a function.",
         },
+    ),
+    Weights: Keys(
+        {
+            "audited": "How many elements have a gradient that was checked.",
+            "found": "How many floating-point elements the model stores.",
+        }
     ),
     Check: Keys(
         {

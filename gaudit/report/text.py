@@ -35,6 +35,7 @@ def draw_case(page: Page, case: CaseResult, report: Report, verbose: bool) -> No
     _draw_title(page, case)
     if case.reason:
         draw_field(page, "reason", case.reason)
+    _draw_weights(page, case)
     draw_chosen(page, case.chosen, verbose)
     if verbose:
         _draw_checks(page, case)
@@ -52,6 +53,11 @@ def draw_case(page: Page, case: CaseResult, report: Report, verbose: bool) -> No
 
 def _draw_title(page: Page, case: CaseResult, *more: str) -> None:
     page.line(Span(case.verdict.upper(), case.verdict), " ", Span(case.id, "strong"), *more)
+
+
+def _draw_weights(page: Page, case: CaseResult) -> None:
+    if case.weights:
+        draw_field(page, "weights", wording.weights_sentence(case.weights))
 
 
 def _and_more(alike: Sequence[CaseResult]) -> str:
@@ -93,16 +99,16 @@ def _draw_remarkable(page: Page, cases: Sequence[CaseResult]) -> None:
     models = 0
     cases_by_label: dict[str, list[str]] = defaultdict(list)  # An id for each remark.
     for case in cases:
-        models += bool(case.chosen)
-        chosen = case.chosen if models <= _OF_A_KIND else {}
+        models += bool(case.chosen or case.weights)
+        shown = case if models <= _OF_A_KIND else case._replace(chosen={}, weights=None)
         remarks = []
         for finding in _remarks(case):
             ids = cases_by_label[wording.label(finding)]
             ids.append(case.id)
             if len(ids) <= _OF_A_KIND:
                 remarks.append(finding)
-        if chosen or remarks:
-            _draw_remarks(page, case._replace(chosen=chosen), remarks)
+        if shown.chosen or shown.weights or remarks:
+            _draw_remarks(page, shown, remarks)
 
     page.gap()
     if models > _OF_A_KIND:
@@ -121,6 +127,7 @@ def _remarks(case: CaseResult) -> list[Finding]:
 def _draw_remarks(page: Page, case: CaseResult, remarks: Sequence[Finding]) -> None:
     page.gap()
     _draw_title(page, case)
+    _draw_weights(page, case)
     draw_chosen(page, case.chosen, verbose=False)
     for finding in remarks:
         if finding.severity == "warning":

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable
 
 from gaudit.records.findings import Finding
-from gaudit.records.results import CaseResult, Check, Report, SweepPattern, Verdict
+from gaudit.records.results import CaseResult, Check, Report, SweepPattern, Verdict, Weights
 from gaudit.report.escaping import shell_word
 
 PROBLEMS: tuple[Verdict, ...] = ("fail", "error", "inconclusive")
+NOTHING_CHECKED = "nothing was checked: every case was skipped"
 
 _USUAL_DIGITS = 6
 _DIGITS_OF_FLOAT64 = 17
@@ -97,6 +98,10 @@ def pattern_sentence(pattern: SweepPattern) -> str:
     return f"{share}, all with {pattern.rule}" if pattern.rule else share
 
 
+def weights_sentence(weights: Weights) -> str:
+    return f"{weights.audited:,} of {weights.found:,} audited"
+
+
 def check_target(check: Check) -> str:
     """Return the gradient or output that a check is about."""
     return " of ".join(name for name in (check.input, check.output) if name)
@@ -145,6 +150,8 @@ def caveats(report: Report) -> list[str]:
         notes.append(f"passed over {count(others, 'YAML file')} that {specs}")
     if report.json_specs:
         notes.append(f"passed over {count(report.json_specs, 'JSON spec')}: a .json file runs only when it is named")
+    if report.checked_nothing:
+        notes.append(NOTHING_CHECKED)
     if report.allow_inconclusive and report.summary["inconclusive"]:
         notes.append("inconclusive cases are allowed")
     if not report.complete:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from gaudit.options.spelling import repeat_words
+from gaudit.options.spelling import repeat_words, starting_run
 from gaudit.records.case import Case
 from gaudit.records.options import Options
 from gaudit.records.results import CaseResult, Report, SweepPattern
@@ -53,7 +53,7 @@ def run_job(
     job: Job, paths: Sequence[Path], options: Options, *, progress: Progress | None = None
 ) -> tuple[Report, list[Outcome]]:
     """Do a job to the cases under `paths`, and return the report with the outcome of each of its cases."""
-    started = time.perf_counter()
+    started, this_run = time.perf_counter(), starting_run(options)
     progress = progress or Progress()
     if options.repro is not None:
         require_writable_folder(options.repro)
@@ -86,6 +86,7 @@ def run_job(
         allow_inconclusive=options.allow_inconclusive,
         warnings=idle_known_entries(found.files, results, options) if complete else (),
         repeat_options=repeat_words(options),
+        run=this_run,
     )
     if not complete:
         raise Interrupted(report)

@@ -41,7 +41,7 @@ class Runner(Protocol):
 
 def foreign_kinds(case: Case) -> set[SubjectKind]:
     """The kinds of code other than gaudit's own that the case would run, and that could take a process down."""
-    subjects = () if case.skip else filter(None, (case.subject, case.reference))
+    subjects = () if case.reason_to_skip else filter(None, (case.subject, case.reference))
     return {each.kind for each in subjects if each.can.has_forward and (case.allow_code or not each.runs_users_code)}
 
 

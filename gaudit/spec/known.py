@@ -1,6 +1,5 @@
 """`--known FILE`: keys that are laid over cases without editing their specs."""
 
-import json
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -29,7 +28,7 @@ def read_known(path: Path) -> Known:
 def with_known(case: Case, options: Options) -> Case:
     """An entry beats the spec and the entries above it, and an option beats them all. `allow` adds up."""
     for entry in options.known.entries if options.known else ():
-        if _matches(entry, case) and _holds(entry, case):
+        if matches(entry.glob, case) and _holds(entry, case):
             fields = {**entry.fields, "allow": case.allow | entry.fields.get("allow", frozenset())}
             if options.compute is not None:
                 fields.pop("compute", None)
@@ -44,14 +43,8 @@ def idle_entries(known: Known | None, cases: Iterable[Case | CaseResult]) -> tup
     """Return a warning for each entry that matches none of the cases, of which no more are drawn than that takes."""
     idle, remaining = list(known.entries if known else ()), iter(cases)
     while idle and (case := next(remaining, None)):
-        idle = [entry for entry in idle if not _matches(entry, case)]
+        idle = [entry for entry in idle if not matches(entry.glob, case)]
     return tuple(f"{entry.location}: the known entry {quote(entry.glob)} matches no case" for entry in idle)
-
-
-def entry_for(case: CaseResult, keys: str) -> str:
-    """Return the line of a known file that lays `keys` over this case, and over no other point of its sweep."""
-    glob = f"*{case.id.removeprefix(case.file)}" if case.params else case.name
-    return f"{json.dumps(glob, ensure_ascii=False)}: {{{keys}}}"
 
 
 def _entry(glob: str, key: Node, node: Node) -> KnownEntry:
@@ -72,6 +65,6 @@ def _holds(entry: KnownEntry, case: Case) -> bool:
     return (not dtypes or dtype in dtypes) and entry.edges in (None, bool(case.edges))
 
 
-def _matches(entry: KnownEntry, case: Case | CaseResult) -> bool:
-    globs = (entry.glob, entry.glob.replace("[", "[[]"))  # The brackets of a sweep's point stand for themselves.
-    return any(fnmatchcase(text, glob) for text in (case.name, case.id) for glob in globs)
+def matches(glob: str, case: Case | CaseResult) -> bool:
+    globs = (glob, glob.replace("[", "[[]"))  # The brackets of a sweep's point stand for themselves.
+    return any(fnmatchcase(text, each) for text in (case.name, case.id) for each in globs)

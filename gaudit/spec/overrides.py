@@ -33,9 +33,7 @@ def apply_options(fields: dict[str, Any], options: Options) -> None:
             fields.setdefault("xfail_is_strict", False)
         fields["dtype"] = transform(own, lambda stated: _dtype_in_place_of(stated, wanted))
         if real_dtype(wanted) not in COMPLEX.values() and isinstance(own, str) and own in COMPLEX:
-            fields["skip"] = transform(
-                fields.get("skip"), lambda own: own or f"there are no complex numbers in {wanted}"
-            )
+            fields["unsupported"] = f"there are no complex numbers in {wanted}"
     if options.rtol is not None or options.atol is not None:
         fields["tolerance"] = _tolerance(fields.get("tolerance", Tolerance(0.0, 0.0)), options)
     if options.dims and "onnx" in fields:
@@ -84,8 +82,7 @@ def _replace_subject(fields: dict[str, Any], subject: SubjectSpec) -> None:
     if not subject.can.has_modes:
         fields.pop("modes", None)
     if "graph" not in fields and (is_different or subject.needs_graph):
-        reason = f"--subject {subject.kind} needs a graph, and this case has none"
-        fields["skip"] = transform(fields.get("skip"), lambda own: own or reason)
+        fields["unsupported"] = f"--subject {subject.kind} needs a graph, and this case has none"
     fields["subject"] = subject
     fields.get("places", {}).pop("subject", None)
 

@@ -19,7 +19,8 @@ from gaudit.records.results import CaseResult, Report
 from gaudit.run.backlog import Backlog
 from gaudit.run.session import Progress, perform, work_here
 from gaudit.run.workers import system
-from gaudit.spec.known import entry_for, idle_entries
+from gaudit.spec.known import idle_entries
+from gaudit.spec.known_entries import entry_for
 from gaudit.watch.calls import Journal, read_journal
 from gaudit.watch.cases import Watched, cases_of, shown
 from gaudit.watch.replay import audit_call
@@ -116,7 +117,5 @@ def _explained(result: CaseResult, watched: Watched) -> CaseResult:
     if result.verdict != "fail" or result.findings[0].code not in GRADIENT_CODES:
         return result
     first, *others = result.findings
-    # An allowed write leaves the gradient itself under audit, which `xfail` would not.
-    keys = "allow: [mutates-input]" if first.code == "mutates-input" else "xfail: intended"
-    advice = f"if this is intended, put this line in a file for --known:\n  {entry_for(result, keys)}"
+    advice = f"if this is intended, put this line in a file for --known:\n  {entry_for(result, [])}"
     return result._replace(findings=(first._replace(hint="\n".join(filter(None, (first.hint, advice)))), *others))

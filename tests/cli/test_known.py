@@ -3,10 +3,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx.parser
 import pytest
 
 from gaudit import check
-from gaudit.spec.known import entry_for
+
+TANH = '<ir_version: 10, opset_import: ["": 21]> g (float[3] x) => (float[3] y) { y = Tanh(x) }'
 
 
 def known(text):
@@ -68,10 +70,45 @@ def test_only_an_entry_that_matches_no_case_at_all_is_a_warning(gaudit):
     assert "known.yaml:2:1: the known entry 'gone' matches no case" in done.out
 
 
-def test_the_suggested_entry_picks_one_point_of_a_sweep(gaudit):
-    Path("swept.yaml").write_text(Path("wrong.yaml").read_text() + "\nsweep: {n: [1, 11]}")
-    entry = entry_for(check("swept.yaml").cases[0], "xfail: meant")
-    assert [case.verdict for case in check("swept.yaml", known=known(entry)).cases] == ["xfail", "fail"]
+def doubling(rule, more=""):
+    return f"inputs: {{x: [0, 1, 2]}}\ngraph: 2 * x\nsubject: {{formula: {{x: '{rule}'}}}}\n{more}"
+
+
+def test_written_entries_expect_todays_failures_and_no_others(gaudit):
+    Path("other").mkdir()
+    Path("other/right.yaml").write_text(doubling("2 * upstream * x / x"))
+    Path("swept.yaml").write_text(doubling("n * upstream", "sweep: {n: [2, 22]}"))
+    Path("../known.yaml").write_text("# Mine.\nwrong: {skip: later}\n")
+    for _ in range(2):
+        assert gaudit("check", ".", "--write-known", "../known.yaml").status == 1
+    assert Path("../known.yaml").read_text().splitlines() == [
+        "# Mine.",
+        "wrong: {skip: later}",
+        "---",
+        '"*other?right.yaml::right": {xfail: known to fail as non-finite}',
+        '"*::swept[n=22]": {allow: [scaled]}',
+        '"wrong": {allow: [scaled]}',
+    ]
+    assert check(".", known="../known.yaml").ok
+    Path("swept.yaml").write_text(doubling("n * upstream * x / x", "sweep: {n: [22]}"))
+    assert check("swept.yaml", known="../known.yaml").summary["fail"] == 1
+
+
+def test_entries_are_not_written_over_another_kind_of_file(gaudit):
+    before = Path("right.yaml").read_text()
+    assert gaudit("check", "wrong.yaml", "--write-known", "right.yaml").status == 2
+    assert Path("right.yaml").read_text() == before
+
+
+@pytest.mark.parametrize(("entries", "status"), [("", 3), ("right: {skip: later}", 0)])
+def test_a_run_that_checks_nothing_is_no_success_unless_that_was_asked(gaudit, entries, status):
+    Path("right.onnx").write_bytes(onnx.parser.parse_model(TANH).SerializeToString())
+    words = ["--subject", "torch", "--known", known(entries)]
+    done = gaudit("check", "right.onnx", *words, "--allow-inconclusive", "-o", "r.json", "-o", "r.xml")
+    report = json.loads(Path("r.json").read_text())
+    assert (done.status, report["ok"], report["summary"]["skip"]) == (status, not status, 1)
+    assert {"nothing was checked" in text for text in (done.out, Path("r.xml").read_text())} == {bool(status)}
+    assert report["run"]["options"]["known"] == "known.yaml"
 
 
 @pytest.mark.parametrize(

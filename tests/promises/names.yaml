@@ -1,8 +1,8 @@
 gaudit watch: [--allow-inconclusive, --calls, --compute, --edges, --format, --known, --output, --quiet, --save,
-  --strict, --timeout, --verbose, -k, -m, -o, -q, -v]
+  --strict, --timeout, --verbose, --write-known, -k, -m, -o, -q, -v]
 gaudit check: [--allow-code, --allow-inconclusive, --atol, --compute, --device, --dim, --dtype, --edges, --exitfirst,
   --format, --input, --jobs, --known, --max-memory, --output, --quiet, --repro, --rtol, --same-as, --scheduler, --seed,
-  --shard, --strict, --subject, --timeout, --verbose, --wide, --wrt, -j, -k, -o, -q, -v, -x]
+  --shard, --strict, --subject, --timeout, --verbose, --wide, --write-known, --wrt, -j, -k, -o, -q, -v, -x]
 gaudit grad: [--allow-code, --atol, --dim, --dtype, --exitfirst, --format, --input, --jobs, --max-memory, --output,
   --quiet, --rtol, --seed, --timeout, --verbose, --wide, --wrt, -j, -k, -o, -q, -v, -x]
 gaudit flow: [--allow-code, --dim, --dtype, --exitfirst, --format, --input, --jobs, --max-memory, --output, --quiet,
@@ -16,14 +16,17 @@ spec keys: [allow, args, atol, cases, command, compute, device, dims, dtype, edg
   framework, grad, graph, init, inputs, jax, keep, key, layout, loss, modes, name, numpy, onnx, order, output, outputs, range, reference,
   require, rtol, same_as, seed, shape, skip, step, structure, subject, sweep, threads, tolerance, torch, upstream,
   value, version, wide, wrt, xfail]
-report: [cases, complete, ok, passed_over, patterns, summary, version, warnings]
+report: [cases, complete, ok, passed_over, patterns, run, summary, version, warnings]
+report Run: [options, time, version]
+report Weights: [audited, found]
 report SweepPattern: [failed, file, name, rule, total]
 report Check: [components, detectable_absolute_error, detectable_error, edge, excused, input, kind, method, output,
   step, unchecked, verdict, wrong]
 report Location: [column, file, line]
 report Component: [actual, bound, position, reference]
 report Finding: [code, edge, hint, input, location, message, node, severity, worst]
-report CaseResult: [caller, checks, chosen, file, findings, id, line, name, params, reason, repro, seconds, verdict]
+report CaseResult: [caller, checks, chosen, file, findings, id, line, name, params, reason, repro, seconds, unsupported,
+  verdict, weights]
 finding codes: [backward-error, bad-subgradient, blocked, forward-mismatch, ignores-upstream, layout-dependent,
   mismatch, missing, mutates-input, non-finite, nondeterministic, not-accumulated, other-weights, permuted,
   precision-loss, scaled, shared-weight, sign-flipped, spurious, stateful, unchecked, unused, wrong-shape]

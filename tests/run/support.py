@@ -34,7 +34,9 @@ def command(folder, *words, env=(), **settings):
 
 
 def without_times(text):
-    return json.loads(text, object_hook=lambda found: {key: found[key] for key in found if key != "seconds"})
+    return json.loads(
+        text, object_hook=lambda found: {key: found[key] for key in found if key not in ("seconds", "time")}
+    )
 
 
 def wait_for(condition, seconds=120):

@@ -57,14 +57,14 @@ def test_another_subject_drops_what_was_said_of_the_first(specs):
     said = "xfail: a fault\nargs: {a: 1}\nallow: [mutates-input]\nmodes: [compiled]\n"
     replaced = specs.case(MINIMAL + said + "subject: {torch: a.py:f}", subject=COMMAND)
     assert replaced.subject == COMMAND
-    assert not any([replaced.xfail, replaced.args, replaced.allow, replaced.modes, replaced.skip])
+    assert not any([replaced.xfail, replaced.args, replaced.allow, replaced.modes, replaced.reason_to_skip])
     same = specs.case(MINIMAL + said + "subject: torch", subject=TORCH)
     assert (same.xfail, same.args, same.allow, same.modes) == ("a fault", {"a": 1}, {"mutates-input"}, ("compiled",))
 
 
 @pytest.mark.parametrize(("text", "subject"), [("subject: {numpy: a.py:f}", COMMAND), ("onnx: m.onnx", TORCH)])
 def test_another_subject_skips_a_case_with_no_graph(specs, text, subject):
-    assert "needs a graph" in specs.case(text, subject=subject).skip
+    assert "needs a graph" in specs.case(text, subject=subject).unsupported
 
 
 def test_input_replaces_the_values_and_keeps_the_rest(specs):

@@ -48,10 +48,10 @@ function commandView(command) {
   return html("div", { class: "command" }, text, html("button", { type: "button", click: copy }, "Copy"));
 }
 
-function caseContent({ reason, chosen = [], findings = [], figures = [], profile = [], checks = [], undrawn, caller, repro, repeat }) {
+function caseContent({ reason, weights, chosen = [], findings = [], figures = [], profile = [], checks = [], undrawn, caller, repro, repeat }) {
   const checkRows = () => checks.map(([verdict, ...cells]) => [badge(verdict), ...cells]);
   return [
-    facts([["reason", reason], ...chosen.map(([name, how]) => ["chosen", [html("code", {}, name), `: ${how}`]])]),
+    facts([["reason", reason], ["weights", weights], ...chosen.map(([name, how]) => ["chosen", [html("code", {}, name), `: ${how}`]])]),
     findings.length > 0 && paged("findings", findings, FINDINGS_OF_A_PAGE, findingView),
     figures.map(figureView),
     profile.length > 0 && depthChart(profile),

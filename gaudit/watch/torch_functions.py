@@ -18,14 +18,14 @@ _described: WeakKeyDictionary[type, tuple[Function, Any] | None] = WeakKeyDictio
 
 
 def install() -> None:
-    original = _Function.apply.__func__
+    original = vars(_Function)["apply"]
 
     @hidden_from_compiler
     @functools.wraps(original)
     def apply(cls: type, *args: Any, **kwargs: Any) -> Any:
         watched = _watched(cls)
         number = before_call(watched, args, kwargs) if watched else None
-        result = original(cls, *args, **kwargs)
+        result = original.__get__(None, cls)(*args, **kwargs)
         if number is not None:
             after_call(number, result)
         return result

@@ -1,9 +1,7 @@
 """The calls of submodules and of hand-written functions within one run of PyTorch code."""
 
 import copy
-import inspect
-import linecache
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
@@ -11,8 +9,9 @@ from typing import Any
 import torch
 
 from gaudit.records.errors import Location
+from gaudit.records.places import place_of
 from gaudit.subjects.nests import map_with_paths, tensors_in
-from gaudit.subjects.on_torch.custom import intercepted
+from gaudit.subjects.on_torch.custom import as_written, intercepted
 from gaudit.subjects.on_torch.tensors import is_inexact, to_array, widest
 from gaudit.subjects.protocol import Layer
 
@@ -27,20 +26,34 @@ def recording(modules: Mapping[str, torch.nn.Module]) -> Iterator[list[Layer]]:
         started.append((path, function, _copied((positional, keywords))))
         levels.append([])
 
-    def end(kind: str, result: Any, place: Location | None = None) -> None:
+    def end(kind: str, result: Any, place: Location | None = None) -> tuple[Layer, list[torch.Tensor]]:
         (path, function, arguments), children = started.pop(), levels.pop()
         outputs = [each for each in tensors_in(result).values() if is_inexact(each)]
         layer = Layer(
             path, kind, *_alone(function, arguments), [to_array(each) for each in outputs], {}, children, place
         )
+        levels[-1].append(layer)
+        return layer, outputs
+
+    def end_module(module: torch.nn.Module, _: object, result: Any) -> None:
+        layer, outputs = end(type(module).__name__, result)
         for position, output in enumerate(outputs):
             if output.requires_grad:
                 output.register_hook(partial(_keep_gradient, layer, position))
-        levels[-1].append(layer)
 
-    def apply(owner: type[torch.autograd.Function], plain: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    def forward(owner: type[torch.autograd.Function], context: Any, arguments: tuple[Any, ...]) -> Any:
         begin(started[-1][0] if started else "", owner.apply, arguments, {})
-        end(owner.__name__, result := plain(*arguments), _place_of(owner.backward))
+        result = as_written(owner, context, arguments)
+        layer, outputs = end(owner.__name__, result, place_of(owner.backward))
+        positions = {id(output): position for position, output in enumerate(outputs)}
+        order = [positions.get(id(each)) for each in (result if isinstance(result, tuple) else [result])]
+
+        def keep_gradients(gradients: Sequence[torch.Tensor | None]) -> None:
+            for position, gradient in zip(order, gradients, strict=False):
+                if position is not None:
+                    _keep_gradient(layer, position, gradient)
+
+        context.register_prehook(keep_gradients)
         return result
 
     with ExitStack() as stack:
@@ -49,10 +62,8 @@ def recording(modules: Mapping[str, torch.nn.Module]) -> Iterator[list[Layer]]:
                 stack.enter_context(
                     module.register_forward_pre_hook(partial(begin, path), with_kwargs=True, prepend=True)
                 )
-                stack.enter_context(
-                    module.register_forward_hook(lambda module, _, result: end(type(module).__name__, result))
-                )
-        stack.enter_context(intercepted(apply))
+                stack.enter_context(module.register_forward_hook(end_module))
+        stack.enter_context(intercepted(forward))
         yield levels[0]
 
 
@@ -104,13 +115,3 @@ def _alone(function: Callable[..., Any], arguments: Any) -> tuple[Callable[..., 
 
     names = ["input"] if len(paths) == 1 else [f"input{position}" for position in range(len(paths))]
     return alone, {name: found[path] for name, path in zip(names, paths, strict=True)}
-
-
-def _place_of(function: Callable[..., Any]) -> Location | None:
-    if not (code := getattr(inspect.unwrap(function), "__code__", None)):
-        return None
-    lines = (linecache.getline(code.co_filename, code.co_firstlineno + below).rstrip() for below in range(8))
-    below, text = next(
-        ((below, text) for below, text in enumerate(lines) if not text.lstrip().startswith("@")), (0, "")
-    )
-    return Location(code.co_filename, code.co_firstlineno + below, len(text) - len(text.lstrip()) + 1, text)

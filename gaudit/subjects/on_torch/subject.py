@@ -21,7 +21,7 @@ from gaudit.subjects.forward_mode import ForwardMode
 from gaudit.subjects.generators import has_drawn_since, reseed
 from gaudit.subjects.natural_form import in_natural_form, naturally
 from gaudit.subjects.nests import input_name
-from gaudit.subjects.on_torch.custom import by_autograd, intercepted
+from gaudit.subjects.on_torch.custom import as_written, by_autograd, intercepted
 from gaudit.subjects.on_torch.device import Placement, as_current, find_device, placement_for, running_on
 from gaudit.subjects.on_torch.layers import recording
 from gaudit.subjects.on_torch.passes import Passes
@@ -82,9 +82,9 @@ class TorchSubject(Subject):
     def by_autograd(self, problem: Problem) -> "TorchSubject | None":
         seen = []
 
-        def see(owner: type, apply: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        def see(owner: type, context: Any, arguments: tuple[Any, ...]) -> Any:
             seen.append(owner)
-            return apply(*arguments)
+            return as_written(owner, context, arguments)
 
         with suppress(GauditError), intercepted(see):
             if not self.runs_graph:

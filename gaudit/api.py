@@ -15,10 +15,10 @@ from gaudit.options.reading import options_from_python
 from gaudit.options.spelling import repeat_keywords, reworded, with_keywords
 from gaudit.records import results as records
 from gaudit.records.errors import GauditError
+from gaudit.records.generators import generators_put_back
 from gaudit.report import render
 from gaudit.run import run
 from gaudit.spec.case_keys import CASE_KEYS
-from gaudit.subjects.generators import generators_put_back
 from gaudit.subjects.live.cases import cases_of_call
 from gaudit.terminal.progress import progress_for
 

@@ -1,5 +1,7 @@
 """`pytest --gaudit PATH`. Every pytest run loads this module, so it imports the rest only when asked to."""
 
+import sys
+
 import pytest
 
 
@@ -20,3 +22,9 @@ def pytest_configure(config: pytest.Config) -> None:
         from gaudit.pytest_collection import Collection
 
         config.pluginmanager.register(Collection(config), "gaudit-collection")
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    """Under `gaudit watch`, a worker of pytest-xdist audits now, since it gets only ten seconds to exit."""
+    if hasattr(session.config, "workerinput") and (ending := sys.modules.get("gaudit.watch.inside.ending")):
+        ending.finish()

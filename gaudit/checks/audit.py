@@ -47,7 +47,7 @@ def audit(case: Case, inspect: Inspector | None = None, *, names_layers: bool = 
         result = skipped if case.xfail else CaseResult.of_error(case, error)
     except GauditError as error:
         result = CaseResult.of_error(case, error)
-    return _as_required(case, result)._replace(seconds=time.perf_counter() - started)
+    return as_required(case, result)._replace(seconds=time.perf_counter() - started)
 
 
 def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = False) -> CaseResult:
@@ -169,7 +169,7 @@ def _audit_refusal(case: Case) -> CaseResult:
     return CaseResult.of(case, "fail", checks=(Check("expect", "fail"),), findings=(finding,))
 
 
-def _as_required(case: Case, result: CaseResult) -> CaseResult:
+def as_required(case: Case, result: CaseResult) -> CaseResult:
     """Apply `require` and `xfail`."""
     if result.verdict == "inconclusive" and case.require == "no-mismatch":
         result = result._replace(verdict="pass")

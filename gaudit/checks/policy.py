@@ -88,6 +88,12 @@ MODEL_FOR_A_NORM, MODEL_FOR_A_COMPONENT = 0.6, 4  # The graph's model takes each
 OUTPUT_ROUNDINGS = 4  # Seen as a slope, under `cancellation`.
 FINER_THAN_MEASURED = 256  # In a wider run, small components may err so many times more than large ones are seen to.
 
+# Under `gaudit watch`, holding a call that is made again to what the program got.
+SHARES_OF_A_RERUN = 1
+ROUNDINGS_OF_A_RERUN = 4  # By which its inputs move, to show how much noise another order of sums can make.
+NOISE_OF_A_RERUN = 4  # So many times that noise is allowed.
+RECORD_CONVICTS = 4  # The program's gradient is wrong if it is so many times further from one that is right.
+
 # The nearby inputs at which a subject's rounding is measured.
 JITTER = 8  # Values shrink by up to so many roundoffs, or by half of their digits if that is more.
 MOST_POINTS, FEWEST_POINTS, ELEMENTS_FOR_POINTS = 8, 4, 2e6

@@ -1,7 +1,6 @@
 """`gaudit watch`."""
 
 import os
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +8,12 @@ import click
 
 from gaudit.cli.helping import Command
 from gaudit.cli.options import SELECTING, VERBOSITY, WATCHING, read_options
-from gaudit.cli.outputs import REPORT_FORMATS, output_options, plan_outputs, publish
+from gaudit.cli.outputs import REPORT_FORMATS, output_options, plan_outputs, publish, write_known
 from gaudit.records.errors import GauditError, Location
 from gaudit.terminal import streams
 
 _NOTHING_SEEN = (
-    "a function counts when the program's own process calls it on an input that needs a gradient. Child processes, "
-    "such as those of torchrun and pytest -n, are not followed, and PyTorch's and JAX's own functions are left out"
+    "a function counts when it is called on an input that needs a gradient, and PyTorch's and JAX's own are left out"
 )
 
 
@@ -43,13 +41,12 @@ def watch(words: tuple[str, ...], is_module: bool, format: str | None, files: tu
     """Run a program as python would, and then audit each hand-written backward pass that it used, at the arguments
     that it really got: torch.autograd.Function, torch.library operators, jax.custom_vjp and jax.custom_jvp.
 
-    Child processes of the program are not followed. The report comes after the program's own output, so use -o to
-    have it alone.
+    Its child processes are followed. The report comes after the program's own output, so use -o to have it alone.
     """
     from gaudit.report import render
     from gaudit.run.files import require_writable_folder
     from gaudit.terminal.progress import progress_for
-    from gaudit.watch.session import audit_journal, run_program
+    from gaudit.watch.session import watch as watch_program
 
     options, verbosity = read_options(given)
     outputs = plan_outputs(files, format, REPORT_FORMATS, (), options)
@@ -59,12 +56,19 @@ def watch(words: tuple[str, ...], is_module: bool, format: str | None, files: tu
         require_writable_folder(options.save)
 
     program = ("-m", *words) if is_module else words
-    journal, failure = run_program(program, options)
     with progress_for(verbosity) as progress:
-        report = audit_journal(journal, failure, program, options, progress)
+        report, has_calls = watch_program(program, options, progress)
     streams.wind_up()
-    publish(partial(render, report, verbosity=verbosity), outputs)
-    if report.complete and not journal.calls:
+    # The program's own arguments can hold keys, so they stay out of files.
+    name = program[: 1 + is_module]
+    discreet = report._replace(program=(*name, "ARG...") if name != program else name)
+
+    def draw(format: str, **style: Any) -> str:
+        return render(report if style else discreet, format, verbosity=verbosity, **style)
+
+    publish(draw, outputs)
+    write_known(report, options)
+    if report.complete and not has_calls:
         raise GauditError("the program used no hand-written backward pass", hint=_NOTHING_SEEN)
     if report.complete and not report.cases:
         raise GauditError(f"no case has an id that holds '{options.keyword}'", hint="to list the ids, use -v for -k")

@@ -5,7 +5,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from gaudit.subjects.generators import reseed
+from gaudit.records.generators import reseed
 from gaudit.subjects.protocol import Given, Request
 
 Gradients = TypeVar("Gradients")

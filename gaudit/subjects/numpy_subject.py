@@ -11,9 +11,9 @@ from gaudit.problems.tensors import lay_out
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.dtypes import Array, numpy_dtype, widen
 from gaudit.records.errors import GauditError, Unsupported
+from gaudit.records.generators import has_drawn_since, reseed
 from gaudit.subjects.call_orders import Upstream, pull_back_in_order
 from gaudit.subjects.device_faults import device_faults
-from gaudit.subjects.generators import has_drawn_since, reseed
 from gaudit.subjects.natural_form import in_natural_form
 from gaudit.subjects.nests import Nest, leaves_of
 from gaudit.subjects.protocol import Given, Request, Response, Subject

@@ -1,8 +1,8 @@
-"""`gaudit watch`: record the hand-written backward passes that a program uses, and audit them once it has ended.
+"""`gaudit watch`: record the hand-written backward passes that a program uses, and audit them as it ends.
 
-The `program` runs in a process of its own. When it imports a framework, the recorders (`torch_functions`,
-`torch_operators`, `jax_rules`) start to write `calls` into a `journal` on disk, with their functions pickled by
-`packing`. The `session` makes `cases` of those, whose subjects `replay` the calls in the usual workers.
+This folder is gaudit's side. The `session` has the `launcher` run the program, while a `collector` takes its `messages`
+from the `channel`. The results become `cases`, and under `--save` specs (`saving`).
 
-Whatever the program's process imports from here loads no library that the program has not loaded, except cloudpickle.
+Each Python process of the program starts with `boot/sitecustomize.py`, which brings in the recorders of `inside` once
+that process imports a framework.
 """

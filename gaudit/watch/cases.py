@@ -1,55 +1,38 @@
-"""Recorded calls as ordinary cases."""
+"""The ways of calling a program's functions as cases: their ids, their options, and their verdicts."""
 
 import os
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from gaudit.records.case import Case, OutputKey, Strides, SubjectSpec, TensorSpec
-from gaudit.records.dtypes import DTYPES, INEXACT, real_dtype, round_to, widen
+from gaudit.records.case import Case
 from gaudit.records.errors import Location
-from gaudit.records.findings import Finding
-from gaudit.records.options import Options
-from gaudit.records.pairs import as_pairs
+from gaudit.records.options import Known, Options
 from gaudit.spec.known import with_known
 from gaudit.spec.overrides import apply_options
-from gaudit.watch.calls import UNDER_COMPILE, Call, Tensor
-from gaudit.watch.replay import Replay
+from gaudit.watch.messages import Way
+
+_INTO_PACKAGES = re.compile(r"""[^\s"']*[/\\](?:site|dist)-packages[/\\]""")
 
 
-class Watched(NamedTuple):
-    """A call and its case, which has no subject if the call has an obstacle."""
-
-    call: Call
-    case: Case
-
-
-def cases_of(calls: Sequence[Call], options: Options) -> Iterator[Watched]:
-    by_name = defaultdict(list)
-    for call in calls:
-        by_name[call.function.backward.file, call.function.name].append(_checked(call))
-    for ways in by_name.values():
-        ways = _without_idle_traces(ways)
-        for call, params in zip(ways, _telling_apart(ways), strict=True):
-            yield Watched(
-                call, with_known(_case(call, params, options), options)._replace(remarks=_on_idle_outputs(call))
-            )
+def cases_of(ways: Collection[Way], options: Options) -> dict[Way, Case]:
+    """Return a case for each way, as yet with no tensors and no subject."""
+    namesakes = defaultdict(list)
+    for way in ways:
+        namesakes[way.function.backward.file, way.function.name].append(way)
+    params: dict[Way, dict[str, Any]] = {}
+    for group in namesakes.values():
+        plain = [way for way in group if way.label is None]
+        params |= zip(plain, _telling_apart(plain), strict=True)
+        params |= {way: {"calls": way.label} if len(group) > 1 else {} for way in group if way.label}
+    return {way: with_known(_case(way, params[way], options), options) for way in ways}
 
 
-def _on_idle_outputs(call: Call) -> tuple[Finding, ...]:
-    idle = ", ".join(str(position) for position in call.outputs or () if position not in (audited_outputs(call) or ()))
-    message = (
-        f"the recorded call sent no gradient through output {idle}, so that part of the backward pass is unchecked"
-    )
-    return (Finding("unchecked", "note", message),) if idle else ()
-
-
-def audited_outputs(call: Call) -> tuple[int, ...] | None:
-    """Those through which the program sent a gradient. If it sent none, all that could have taken one."""
-    return tuple(sorted(call.upstream)) or call.outputs
+def shortened(text: str) -> str:
+    """With each path of an installed file starting at its package."""
+    return _INTO_PACKAGES.sub("", text)
 
 
 def shown(location: Location) -> Location:
@@ -58,22 +41,28 @@ def shown(location: Location) -> Location:
     return location._replace(file=os.path.relpath(location.file)) if is_near else location
 
 
-def _checked(call: Call) -> Call:
-    for name, tensor in call.inputs.items():
-        if tensor.dtype not in DTYPES:
-            return call._replace(obstacle=f"{name} is {tensor.dtype}, which gaudit does not audit")
-    return call
+def short_path(location: Location) -> str:
+    within = list(_INTO_PACKAGES.finditer(location.file))
+    return location.file[within[-1].end() :] if within else shown(location).file
 
 
-def _without_idle_traces(ways: list[Call]) -> list[Call]:
-    """A function that the compiler traced may have run on real tensors too, after a graph break or a warm-up."""
-    ran = [call for call in ways if call.obstacle != UNDER_COMPILE]
-    return ran or ways[:1]
+def with_todays_ids(known: Known) -> Known:
+    """Version 1 of known files may spell out where a function is installed or defined, and a size for its rank."""
+
+    def migrated(glob: str) -> str:
+        glob = re.sub(r"[\w.]*(<locals>\.[\w.]*)*<locals>\.", "", shortened(glob))
+        return re.sub(r"(?<=[\[,])shape=(\d+(?:x\d+)*|scalar)(?=[,\]])", _as_rank, glob)
+
+    return known._replace(entries=tuple(each._replace(glob=migrated(each.glob)) for each in known.entries))
 
 
-def _telling_apart(ways: Sequence[Call]) -> list[dict[str, Any]]:
+def _as_rank(shape: re.Match[str]) -> str:
+    return f"rank={0 if shape[1] == 'scalar' else shape[1].count('x') + 1}"
+
+
+def _telling_apart(ways: Sequence[Way]) -> list[dict[str, Any]]:
     """For the ids of one function's cases: the traits in which its ways differ, or else their numbers."""
-    traits = list(map(_traits, ways))
+    traits = [dict(way.traits) for way in ways]
     told: list[dict[str, Any]] = [{} for _ in ways]
     for name in dict.fromkeys(name for each in traits for name in each):
         finer = [own | ({name: each[name]} if name in each else {}) for own, each in zip(told, traits, strict=True)]
@@ -82,51 +71,8 @@ def _telling_apart(ways: Sequence[Call]) -> list[dict[str, Any]]:
     return [own if told.count(own) == 1 else own | {"way": told[: at + 1].count(own)} for at, own in enumerate(told)]
 
 
-def _traits(call: Call) -> dict[str, str]:
-    if not call.inputs:
-        return {}
-    return {
-        "dtype": "+".join(dict.fromkeys(each.dtype for each in call.inputs.values() if each.dtype in INEXACT)),
-        **call.settings,
-        **({"autocast": call.autocast[1]} if call.autocast else {}),
-        "wrt": "+".join(call.varied),
-        "layout": "strided" if any(each.strides for each in call.inputs.values()) else "contiguous",
-        "shape": "x".join(map(str, call.inputs[call.varied[0]].values.shape or ["scalar"])) if call.varied else "",
-    }
-
-
-def _case(call: Call, params: Mapping[str, Any], options: Options) -> Case:
-    backward = shown(call.function.backward)
-    label = Case(backward.file, call.function.name, params, backward.line)
-    if call.obstacle:
-        return label
-    dtype = next((real_dtype(each.dtype) for each in call.inputs.values() if each.dtype in INEXACT), "float64")
-    devices = {name: tensor.device for name, tensor in call.inputs.items()}
-    device = next((each for each in devices.values() if each != "cpu"), None)
-    fields: dict[str, Any] = {
-        "inputs": {name: _spec(tensor)._replace(grad=name in call.varied) for name, tensor in call.inputs.items()},
-        "dtype": dtype,
-        "compute": call.autocast and call.autocast[1],
-        "upstream": _upstream(call, dtype),
-        "subject": SubjectSpec(call.function.framework, Replay(call, audited_outputs(call)), location=backward),
-        "device": device,
-        "input_devices": {name: each for name, each in devices.items() if each != (device or "cpu")},
-    }
+def _case(way: Way, params: dict[str, Any], options: Options) -> Case:
+    backward = way.function.backward
+    fields: dict[str, Any] = {"dtype": way.dtype, "compute": dict(way.traits).get("autocast")}
     apply_options(fields, options._replace(allow_code=True))
-    return label._replace(**fields)
-
-
-def _upstream(call: Call, dtype: str) -> dict[OutputKey | None, TensorSpec]:
-    """The upstream that really arrived, unless it can tell nothing: it is all zero, or it has overflowed."""
-    arrived = [call.upstream[position] for position in sorted(call.upstream)]
-    if not all(each.dtype in INEXACT for each in arrived):
-        return {}
-    rounded = [round_to(as_pairs(widen(each.values)), dtype) for each in arrived]
-    if not any(each.any() for each in rounded) or not all(np.isfinite(each).all() for each in rounded):
-        return {}
-    return {position: _spec(tensor) for position, tensor in enumerate(arrived)}
-
-
-def _spec(tensor: Tensor) -> TensorSpec:
-    layout = Strides(tensor.strides) if tensor.strides else "contiguous"
-    return TensorSpec(widen(tensor.values), dtype=tensor.dtype, layout=layout)  # type: ignore[arg-type]
+    return Case(short_path(backward), way.function.name, params, backward.line)._replace(**fields)

@@ -1,71 +1,105 @@
 """`--save DIR`: each case as a spec, beside its tensors and a short Python file that makes its call."""
 
+import hashlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
-from gaudit.records.case import SubjectSpec
+from gaudit.records.case import Case, SubjectSpec
+from gaudit.records.results import CaseResult
 from gaudit.run.files import write_atomically
 from gaudit.run.shrinking.spec_writer import file_stem, write_spec
-from gaudit.watch.calls import Call
-from gaudit.watch.cases import Watched, audited_outputs, shown
+from gaudit.watch.messages import Source, Specimen, Way
 
 _CALL = '''\
 """The call that `gaudit watch` saw, as a function of its tensors."""
 
-import importlib
-import sys
-from pathlib import Path
+import importlib as _importlib
+import sys as _sys
+from pathlib import Path as _Path
 
-import {framework}
+import {framework} as _{framework}
 
-sys.path[:0] = [str(Path(__file__).resolve().parent / folder) for folder in {folders!r}]
-modules = {{name: importlib.import_module(name) for name in {imports!r}}}
+_sys.path[:0] = [str(_Path(__file__).resolve().parent / folder) for folder in {folders!r}]
+_modules = {{name: _importlib.import_module(name) for name in {imports!r}}}
+
+
+def _tensors(result):
+    return [leaf for leaf in _{leaves}(result) if isinstance(leaf, _{tensor})]
 
 
 def call({parameters}):
     {statement}
-    outputs = [leaf for leaf in {leaves}(result) if isinstance(leaf, {tensor})]
     return {outputs}
+'''
+_NO_CALL = '''\
+"""This case failed under `gaudit watch`, so its spec is an error until it can be run."""
+
+raise ImportError({obstacle!r})
 '''
 _LEAVES_AND_TENSORS = {
     "torch": ("torch.utils._pytree.tree_leaves", "torch.Tensor"),
     "jax": ("jax.tree.leaves", "jax.Array"),
 }
+_SEAL = "# gaudit watch --save replaces these files only while they have this digest: "
 
 
-def save(watched: Watched, folder: Path) -> str | None:
-    """Return a warning if `gaudit check` will not be able to run the case."""
-    call, case = watched
-    if call.obstacle:
-        return f"{case.id} is not saved, as it was not recorded"
-    path = folder / f"{file_stem(case)}.yaml"
-    if obstacle := call.source.obstacle:
-        # A skipped spec imports nothing. It keeps the tensors for when the function has been moved.
-        subject = SubjectSpec(call.function.framework, f"{call.function.backward.file}:{case.name.rpartition(':')[2]}")
-        case = case._replace(skip=obstacle)
+def save(case: Case, way: Way, specimen: Specimen | None, result: CaseResult, folder: Path) -> Iterator[str]:
+    """Yield a warning if `gaudit check` may not give the case's verdict."""
+    path, framework = folder / f"{file_stem(case)}.yaml", way.function.framework
+    if specimen is None or framework is None:
+        yield f"{case.id} is not saved, as it was not audited"
+        return
+    if _is_edited(path):
+        yield f"{case.id} is not saved, as {path} may have been edited; delete that to save it anew"
+        return
+    source, has_failed = specimen.source, result.verdict == "fail"
+    case = specimen.case._replace(
+        name=case.name, xfail=case.xfail, subject=SubjectSpec(framework, f"{path.stem}.py:call", folder=folder)
+    )
+    if not source.obstacle:
+        python = _python_of(case, framework, source, folder)
+        if has_failed:
+            yield f"{result.id} fails here, and {path} lacks the patches and flags that the program set: see that it fails"
     else:
-        write_atomically(path.with_suffix(".py"), _python_of(call, folder).encode())
-        subject = SubjectSpec(call.function.framework, f"{path.stem}.py:call", folder=folder)
-    caller = f", called at {shown(call.caller).file}:{call.caller.line}" if call.caller else ""
-    write_spec(case._replace(subject=subject), path, f"{case.id}{caller}")
-    return obstacle and f"{case.id} is saved as a skip: {obstacle}"
+        # Neither kind imports anything. They keep the tensors for when the function has been moved.
+        python, case = (
+            _NO_CALL.format(obstacle=source.obstacle),
+            case._replace(skip=None if has_failed else source.obstacle),
+        )
+        yield f"{result.id} is saved as {'an error' if has_failed else 'a skip'}: {source.obstacle}"
+    write_atomically(path.with_suffix(".py"), python.encode())
+    write_spec(case, path, f"{result.id}, called at {result.caller}" if result.caller else result.id)
+    text = path.read_bytes()
+    write_atomically(path, text + f"{_SEAL}{_digest(text, path)}\n".encode())
 
 
-def _python_of(call: Call, folder: Path) -> str:
-    statement = f"result = {call.source.expression}"
-    if call.autocast:
-        statement = f"with torch.autocast({call.autocast[0]!r}, torch.{call.autocast[1]}):\n        {statement}"
-    leaves, tensor = _LEAVES_AND_TENSORS[call.function.framework]
-    positions = audited_outputs(call)
+def _is_edited(path: Path) -> bool:
+    if not path.exists():
+        return False
+    text, _, digest = path.read_bytes().replace(b"\r\n", b"\n").rpartition(_SEAL.encode())
+    return digest.strip() != _digest(text, path).encode()
+
+
+def _digest(spec: bytes, path: Path) -> str:
+    python = path.with_suffix(".py").read_bytes() if path.with_suffix(".py").exists() else b""
+    return hashlib.sha256(spec + python.replace(b"\r\n", b"\n")).hexdigest()[:16]
+
+
+def _python_of(case: Case, framework: str, source: Source, folder: Path) -> str:
+    statement = f"_outputs = _tensors({source.expression})"
+    if source.autocast:
+        statement = f"with _torch.autocast({source.autocast[0]!r}, _torch.{source.autocast[1]}):\n        {statement}"
+    leaves, tensor = _LEAVES_AND_TENSORS[framework]
     return _CALL.format(
-        framework=call.function.framework,
-        folders=[_from(folder.resolve(), Path(each).resolve()) for each in call.source.folders],
-        imports=list(call.source.imports),
-        parameters=", ".join(call.inputs),
+        framework=framework,
+        folders=[_from(folder.resolve(), Path(each).resolve()) for each in source.folders],
+        imports=list(source.imports),
+        parameters=", ".join(case.inputs),
         statement=statement,
         leaves=leaves,
         tensor=tensor,
-        outputs="outputs" if positions is None else ", ".join(f"outputs[{position}]" for position in positions),
+        outputs=", ".join(f"_outputs[{position}]" for position in source.outputs),
     )
 
 

@@ -1,121 +1,195 @@
 """A whole `gaudit watch`: from the words that name a program to a report."""
 
 import os
-import subprocess
-import sys
-import tempfile
+import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from gaudit.options.spelling import repeat_words
-from gaudit.records.blas import USERS_BLAS_THREADS
+import psutil
+
+from gaudit.options.spelling import repeat_words, starting_run
 from gaudit.records.case import Case
-from gaudit.records.errors import GauditError
-from gaudit.records.findings import GRADIENT_CODES
+from gaudit.records.errors import GauditError, Location
 from gaudit.records.options import Options
 from gaudit.records.results import CaseResult, Report
-from gaudit.run.backlog import Backlog
-from gaudit.run.session import Progress, perform, work_here
+from gaudit.run.session import Progress
 from gaudit.run.workers import system
 from gaudit.spec.known import idle_entries
-from gaudit.spec.known_entries import entry_for
-from gaudit.watch.calls import Journal, read_journal
-from gaudit.watch.cases import Watched, cases_of, shown
-from gaudit.watch.replay import audit_call
+from gaudit.watch import channel, launcher
+from gaudit.watch.cases import cases_of, with_todays_ids
+from gaudit.watch.collector import Collector
+from gaudit.watch.messages import Function, Plan, Unaudited, Way
 from gaudit.watch.saving import save
+from gaudit.watch.verdicts import WORST_FIRST, result_of, telling_calls, with_advice
 
-_SECONDS_TO_END = 2.0
-_WORST_FIRST = ("fail", "error", "inconclusive", "xfail", "skip", "pass")
-
-
-def run_program(words: Sequence[str], options: Options) -> tuple[Journal, str | None]:
-    """Return what the program did, and how it failed if it did."""
-    environment = {name: value for name, value in (os.environ | USERS_BLAS_THREADS).items() if value is not None}
-    with tempfile.TemporaryDirectory(prefix="gaudit-watch-") as folder:
-        launcher = str(Path(__file__).with_name("program.py"))
-        command = [sys.executable, launcher, folder, str(options.calls or 0), *words]
-        process = subprocess.Popen(command, env=environment, close_fds=False)
-        try:
-            status = process.wait()
-            failure = (system.violent_end(status) or f"ended with exit status {status}") if status else None
-        except KeyboardInterrupt:
-            _end(process)
-            failure = "was interrupted"
-        return read_journal(Path(folder)), failure and f"the program {failure}"
+_TICK = 0.02
+_SECONDS_TO_END = 5.0  # For the other processes, once the program has ended or has been told to stop.
+_SECONDS_TO_REACH_THE_STOP = 10.0  # For the other ranks, which are in the same step.
+_LEFT_RUNNING = "a Python process that the program started was still running when the program ended"
 
 
-def audit_journal(
-    journal: Journal, failure: str | None, words: Sequence[str], options: Options, progress: Progress
-) -> Report:
-    started = time.perf_counter()
-    everything = list(cases_of(journal.calls, options))
-    selected = {each.case.id: each for each in _selected(everything, options.keyword)}
-    warnings = [*journal.warnings, *idle_entries(options.known, (each.case for each in everything))]
-    unsaved = _save(list(selected.values()), options.save) if options.save else []
+def watch(words: Sequence[str], options: Options, progress: Progress) -> tuple[Report, bool]:
+    """Return the report, and whether the program used any hand-written backward pass."""
+    this_run = starting_run(options)
+    options = options._replace(known=options.known and with_todays_ids(options.known))
+    collector = Collector(partial(_plan, options), lambda judged: progress.finished(judged.result))
+    with channel.listening(collector.receive, options.calls or 0) as orders, launcher.running(words, orders) as program:
+        vigil = _Vigil(program, collector, options.timeout)
+        vigil.see_the_program_out()
+        started = time.perf_counter()
+        progress.begin(lambda: 0)
+        vigil.see_the_audits_out()
 
-    backlog = Backlog(map(_to_do, selected.values()), False, progress.finished)
-    progress.begin(selected.__len__)
-    complete = failure is None and not any(isinstance(each, GauditError) for each in unsaved)
-    try:
-        work_here(backlog, partial(perform, audit_call, options), options, progress.echo)
-    except KeyboardInterrupt:
-        complete = False
-    results = [_explained(result, selected[result.id]) for result, _ in backlog.close()]
-    return Report(
-        cases=tuple(sorted(results, key=lambda result: _WORST_FIRST.index(result.verdict))),
-        seconds=time.perf_counter() - started,
-        complete=complete,
-        warnings=(*warnings, *map(_sentence, unsaved), *filter(None, [failure])),
+    everything = cases_of(collector.ways(), options)
+    selected = _selected(everything, options)
+    results = {
+        way: result_of(case, way, collector.accounts[way], vigil.why_owed(way), options.timeout)
+        for way, case in selected.items()
+    }
+    unsaved = list(_save(selected, results, collector, options.save)) if options.save else []
+    advised = [with_advice(each, [*results.values()]) for each in results.values()]
+    failures = [
+        *vigil.failures(),
+        *(f"{each.location}: {each.message}" for each in unsaved if not isinstance(each, str)),
+    ]
+    warnings = [
+        *idle_entries(options.known, everything.values()),
+        *(each for each in unsaved if isinstance(each, str)),
+        *vigil.stop_in_words(options.calls),
+    ]
+    report = Report(
+        cases=tuple(sorted(advised, key=lambda result: WORST_FIRST.index(result.verdict))),
+        seconds=max(time.perf_counter() - started, max((each.seconds for each in advised), default=0.0)),
+        complete=not failures,
+        warnings=(*warnings, *failures),
         program=tuple(words),
         allow_inconclusive=options.allow_inconclusive,
         repeat_options=repeat_words(options),
+        run=this_run,
     )
+    return report, bool(everything)
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
-    """The program has had the terminal's Ctrl-C too, but not a signal that was sent to gaudit alone."""
-    for insist in (process.terminate, process.kill):
-        try:
-            process.wait(_SECONDS_TO_END)
-        except (subprocess.TimeoutExpired, KeyboardInterrupt):
-            insist()
-    process.wait()
+class _Vigil:
+    """Waits for the program's processes, and knows how they ended."""
+
+    def __init__(self, program: launcher.Program, collector: Collector, timeout: float) -> None:
+        self._program, self._collector, self._timeout = program, collector, timeout
+        self._status: int | None = None  # The program's own, unless gaudit or an audit has ended it.
+        self._is_cut_off = False
+
+    def see_the_program_out(self) -> None:
+        process, collector = self._program.process, self._collector
+        self._wait(lambda: process.poll() is not None or process.pid in collector.auditors or bool(collector.stops))
+
+    def see_the_audits_out(self) -> None:
+        program, collector = self._program, self._collector
+        # The first signal was for the program, if that was still running.
+        patience = min(program.interruptions, 1)
+        wait = partial(self._wait, patience=patience)
+        wait(lambda: program.process.poll() is not None or bool(collector.stops))
+        if collector.stops:
+            self._stop_the_others(wait)
+        else:
+            self._status = None if program.process.pid in collector.cut_short else program.process.returncode
+            wait(lambda: not self._stragglers(), _SECONDS_TO_END)
+            wait(lambda: not collector.auditors)
+            if self._stragglers():
+                child = Function(None, "child process", Location("<program>"))
+                collector.receive(Unaudited(Way(child), None, _LEFT_RUNNING))
+
+    def _stop_the_others(self, wait: Callable[..., None]) -> None:
+        """Each process that has stopped waits to be killed, since its peers would take its end for a crash."""
+        program, collector = self._program, self._collector
+
+        def others() -> set[int]:
+            return set(self._stragglers()) - {each.process for each in collector.stops}
+
+        wait(lambda: not others() & collector.owing(), _SECONDS_TO_REACH_THE_STOP)
+        self._status = program.process.poll()
+        for number in others() if hasattr(signal, "SIGURG") else ():
+            with suppress(OSError):
+                os.kill(number, signal.SIGURG)
+        wait(lambda: not others(), _SECONDS_TO_END)
+        wait(lambda: not collector.owing() & {each.process for each in collector.stops} - collector.cut_short.keys())
+        wait(lambda: not collector.auditors)
+        program.kill()
+
+    def _wait(self, is_over: Callable[[], bool], seconds: float = float("inf"), patience: int = 1) -> None:
+        """More signals than `patience` kill whatever still runs."""
+        program, deadline = self._program, time.monotonic() + seconds
+        while not self._is_cut_off:
+            program.pass_on_signals()
+            if program.interruptions > patience:
+                self._is_cut_off = True
+                program.kill()
+                return
+            was_over = is_over()
+            self._collector.look_after_auditors(self._timeout, self._exit_code_of)
+            if was_over or time.monotonic() > deadline:
+                return
+            time.sleep(_TICK)
+
+    def _exit_code_of(self, number: int) -> int | None:
+        return self._program.process.wait() if number == self._program.process.pid else None
+
+    def _stragglers(self) -> list[int]:
+        """The Python processes that still run the program's code."""
+        auditors, found = set(self._collector.auditors.values()), []
+        for number in self._program.members():
+            with suppress(psutil.Error):
+                process = psutil.Process(number)
+                is_python = os.path.basename(process.exe()).lower().startswith("python")
+                if is_python and not auditors & {number, process.ppid()}:
+                    found.append(number)
+        return found
+
+    def why_owed(self, way: Way) -> Iterator[str]:
+        for process in self._collector.accounts[way].owed_by:
+            if self._is_cut_off:
+                yield "the run was interrupted"
+            elif culprit := self._collector.cut_short.get(process):
+                yield f"the audit of {culprit.function.name} took the process down first; skip that with --known"
+            else:
+                yield "the process that called it crashed, was killed or still runs"
+
+    def failures(self) -> Iterator[str]:
+        if self._program.interruptions:
+            yield "the program was interrupted"
+        elif self._status:
+            yield f"the program {system.violent_end(self._status) or f'ended with exit status {self._status}'}"
+        if failed := max((each.failed_tests for each in self._collector.stops), default=0):
+            yield f"{failed} of the program's tests had failed when it was stopped; run them without --calls"
+
+    def stop_in_words(self, calls: int | None) -> list[str]:
+        names = [each.function for each in self._collector.stops if each.function]
+        return [
+            f"--calls {calls} stopped the program at {name}, so what comes later is unchecked" for name in names[:1]
+        ]
 
 
-def _selected(everything: Sequence[Watched], keyword: str | None) -> list[Watched]:
-    named = [each for each in everything if each.case.id == keyword]
-    return named or [each for each in everything if (keyword or "") in each.case.id]
+def _plan(options: Options, everything: Collection[Way], ways: Sequence[Way]) -> Plan:
+    """`xfail` is for the case as a whole, and not for each of its calls."""
+    cases = _selected(cases_of(everything, options), options)
+    wanted = {way: cases[way]._replace(xfail=None) for way in ways if way in cases and cases[way].skip is None}
+    return Plan(wanted, options.timeout, options.tracebacks, options.save is not None)
 
 
-def _save(selected: Sequence[Watched], folder: Path) -> list[str | GauditError]:
-    """A full disk must not cost the audit."""
+def _selected(cases: dict[Way, Case], options: Options) -> dict[Way, Case]:
+    named = {way: case for way, case in cases.items() if case.id == options.keyword}
+    return named or {way: case for way, case in cases.items() if (options.keyword or "") in case.id}
+
+
+def _save(
+    cases: dict[Way, Case], results: dict[Way, CaseResult], collector: Collector, folder: Path
+) -> Iterator[str | GauditError]:
+    """Yield warnings. A full disk must not cost the report."""
     try:
-        return list(filter(None, (save(each, folder) for each in selected)))
+        for way, case in cases.items():
+            specimen = next((each.specimen for each in telling_calls(collector.accounts[way])), None)
+            yield from save(case, way, specimen, results[way], folder)
     except GauditError as error:
-        return [error]
-
-
-def _sentence(trouble: str | GauditError) -> str:
-    return trouble if isinstance(trouble, str) else f"{trouble.location}: {trouble.message}"
-
-
-def _to_do(watched: Watched) -> Case | CaseResult:
-    call, case = watched
-    if case.skip is not None:
-        return CaseResult.of(case, "skip", reason=case.skip)
-    return CaseResult.of(case, "inconclusive", reason=f"not audited: {call.obstacle}") if call.obstacle else case
-
-
-def _explained(result: CaseResult, watched: Watched) -> CaseResult:
-    """Add the caller, and to a failure the line that would make it known."""
-    placed = (each._replace(location=each.location and shown(each.location)) for each in result.findings)
-    result = result._replace(findings=tuple(placed))
-    if caller := watched.call.caller:
-        result = result._replace(caller=f"{shown(caller).file}:{caller.line}")
-    if result.verdict != "fail" or result.findings[0].code not in GRADIENT_CODES:
-        return result
-    first, *others = result.findings
-    advice = f"if this is intended, put this line in a file for --known:\n  {entry_for(result, [])}"
-    return result._replace(findings=(first._replace(hint="\n".join(filter(None, (first.hint, advice)))), *others))
+        yield error

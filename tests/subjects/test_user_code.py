@@ -7,8 +7,8 @@ import pytest
 
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.errors import GauditError, Refusal, SubjectError, Unsupported
+from gaudit.records.generators import reseed
 from gaudit.subjects import open_subject
-from gaudit.subjects.generators import reseed
 from gaudit.subjects.user_code import load_target, users_frames
 
 

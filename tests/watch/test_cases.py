@@ -4,12 +4,12 @@ from functools import partial
 
 import numpy as np
 import pytest
+from gaudit.watch.calls import UNDER_COMPILE, Call, Function, Packed, Surroundings, Tensor
 
 from gaudit.problems.tensors import lay_out
 from gaudit.records.case import Strides
 from gaudit.records.errors import Location
 from gaudit.records.options import Options
-from gaudit.watch.calls import UNDER_COMPILE, Call, Function, Packed, Surroundings, Tensor
 from gaudit.watch.cases import audited_outputs, cases_of
 
 VALUES = np.arange(6.0).reshape(2, 3)

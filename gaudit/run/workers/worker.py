@@ -83,7 +83,7 @@ class Worker:
             try:
                 process.call(_SECONDS_TO_LOAD, inside.load, sorted(needed))
             except WorkerLost:
-                message = f"a worker {_manner_of_death(process.exit_code)} while loading {' and '.join(sorted(needed))}"
+                message = f"a worker {manner_of_death(process.exit_code)} while loading {' and '.join(sorted(needed))}"
                 raise GauditError(message, hint=process.relay.last_words()) from None
             process.modules |= needed
         return process
@@ -122,11 +122,11 @@ def _describe(loss: WorkerLost, process: WorkerProcess, case: Case) -> Finding:
         message = f"the subject flooded its output: it printed more than {FLOOD_BYTES >> 20} MiB, and was stopped"
         return Finding("output-flood", "error", message)
     culprit = "the subject" if foreign_kinds(case) else "gaudit's worker process"
-    message = f"{culprit} {_manner_of_death(process.exit_code)}"
+    message = f"{culprit} {manner_of_death(process.exit_code)}"
     return Finding("crashed", "error", message, hint=process.relay.last_words())
 
 
-def _manner_of_death(code: int | None) -> str:
+def manner_of_death(code: int | None) -> str:
     if code is None:
         return "ended its process"
     return system.violent_end(code) or f"ended its process with exit status {code}"

@@ -15,11 +15,11 @@ from gaudit.records.calls import CallList
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.dtypes import ARITHMETICS, COMPLEX, INEXACT, Array, numpy_dtype, real_dtype, widen
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
+from gaudit.records.generators import reseed
 from gaudit.subjects import python_calls
 from gaudit.subjects.call_orders import Upstream, other_sample, pull_back_in_order
 from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.forward_mode import ForwardMode
-from gaudit.subjects.generators import reseed
 from gaudit.subjects.natural_form import in_natural_form
 from gaudit.subjects.protocol import Given, Request, Response, Subject
 from gaudit.subjects.signatures import Signature

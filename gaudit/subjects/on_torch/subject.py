@@ -15,10 +15,10 @@ from gaudit.records.calls import CallList
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
+from gaudit.records.generators import has_drawn_since, reseed
 from gaudit.subjects import python_calls
 from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.forward_mode import ForwardMode
-from gaudit.subjects.generators import has_drawn_since, reseed
 from gaudit.subjects.natural_form import in_natural_form, naturally
 from gaudit.subjects.nests import input_name
 from gaudit.subjects.on_torch.custom import as_written, by_autograd, intercepted

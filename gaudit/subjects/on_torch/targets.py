@@ -8,7 +8,7 @@ import torch
 
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.errors import GauditError, SubjectError
-from gaudit.subjects.generators import reseed
+from gaudit.records.generators import reseed
 from gaudit.subjects.on_torch.custom import takes_context
 from gaudit.subjects.on_torch.device import where_float64_exists
 from gaudit.subjects.on_torch.state import State, private_copy

@@ -92,7 +92,7 @@ class InputCopies:
     def make_tracked(self, name: str, given: Given, like: torch.Tensor | None = None) -> Copied:
         """Make a copy that requires a gradient. That gradient arrives at the original."""
         tensor, leaf = self.make(name, given, like)
-        return Copied(_StandsFor.apply(leaf.requires_grad_(), lambda: tensor), leaf)  # type: ignore[no-untyped-call]
+        return Copied(standing_for(leaf.requires_grad_(), tensor), leaf)
 
     def mutated(self) -> list[str]:
         # The version misses a write through a raw pointer, and the values miss one that changed nothing.
@@ -102,6 +102,12 @@ class InputCopies:
             if tensor._version != version or not _same_values(tensor, original.detach())
         )
         return list(dict.fromkeys(written))
+
+
+def standing_for(leaf: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:
+    """Return the tensor, with a gradient that arrives at the leaf."""
+    tracked: torch.Tensor = _StandsFor.apply(leaf, lambda: tensor)
+    return tracked
 
 
 class _StandsFor(torch.autograd.Function):

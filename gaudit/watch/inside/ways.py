@@ -1,15 +1,19 @@
 """What tells one way of calling a function from another. This runs in every call, so it reads no tensor's values."""
 
 import enum
-import inspect
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from functools import partial
-from types import FunctionType
+from itertools import islice
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from gaudit.records.places import innermost
+
 _PLAIN = frozenset({type(None), bool, str})
+_SCALARS = _PLAIN | {int, float}
 _MOST_ITEMS = 16  # Of a list, that are looked at.
+_MOST_ATTRIBUTES = 64
 _DEEPEST = 3
 _LONGEST_SETTING = 30
 
@@ -33,6 +37,8 @@ def way_of(value: Any, of_tensor: Callable[[Any], Hashable | None], depth: int =
         return tuple([way_of(item, of_tensor, depth - 1) for item in shown])
     if kind is FunctionType:
         return value.__code__  # type: ignore[no-any-return]
+    if kind is partial:
+        return way_of((value.func, value.args, value.keywords), of_tensor, depth - 1) if depth else kind
     return str(value) if _is_a_name(value) else kind.__qualname__
 
 
@@ -47,6 +53,25 @@ def closures_of(functions: Iterable[Any]) -> Hashable:
     return way_of(held, lambda _: None)
 
 
+def state_of(functions: Iterable[Any], arguments: Iterable[Any]) -> tuple[Hashable, Hashable]:
+    """The switches, and then the numbers and strings, among the globals that the functions name and in their objects.
+
+    Nothing is ever set from these. They only make a call worth recording anew.
+    """
+    found = [
+        each.__globals__.get(name)
+        for each in functions
+        if type(each) is FunctionType
+        for name in each.__code__.co_names
+    ]
+    for holder in [*found, *arguments]:
+        if type(holder) not in _SCALARS and not isinstance(holder, ModuleType | FunctionType):
+            held = holder if type(holder) is dict else getattr(holder, "__dict__", ())
+            found += islice(held.values(), _MOST_ATTRIBUTES) if held else ()
+    switches = tuple([each for each in found if type(each) is bool])
+    return switches, tuple([repr(each) for each in found if type(each) in _SCALARS])
+
+
 def without_numbers(way: Hashable) -> Hashable:
     return _Number if type(way) is _Number else tuple(map(without_numbers, way)) if type(way) is tuple else way
 
@@ -57,12 +82,6 @@ def spelt(setting: Any) -> str:
     if is_flat or isinstance(setting, int | float | complex | str | None) or _is_a_name(setting):
         return str(setting).replace(", ", ",")[:_LONGEST_SETTING]
     return setting.__name__ if isinstance(setting, FunctionType) else type(setting).__name__
-
-
-def innermost(function: Any) -> Any:
-    """The function that someone wrote, behind its decorators and partial applications."""
-    function = inspect.unwrap(function)
-    return innermost(function.func) if isinstance(function, partial) else function
 
 
 def _is_a_name(value: Any) -> bool:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,9 @@ import numpy as np
 class _Generator(NamedTuple):
     get_state: Callable[[], Any]
     set_state: Callable[[Any], object]
+
+
+States: TypeAlias = list[tuple[_Generator, Any]]
 
 
 def reseed(seed: int) -> None:
@@ -27,17 +30,32 @@ def reseed(seed: int) -> None:
 
 def has_drawn_since(seed: int) -> bool:
     """Whether any generator has moved on from where `reseed` put it."""
-    latest = _states()
+    latest = states()
     reseed(seed)
-    return latest != _states()
+    return differ(latest, states())
+
+
+def states() -> States:
+    return [(generator, generator.get_state()) for generator in _generators()]
+
+
+def restore(saved: States) -> None:
+    for generator, state in saved:
+        generator.set_state(state)
+
+
+def differ(first: States, second: States) -> bool:
+    def spelt(saved: States) -> list[bytes]:
+        return [pickle.dumps(state.numpy() if hasattr(state, "numpy") else state) for _, state in saved]
+
+    return spelt(first) != spelt(second)
 
 
 @contextmanager
 def generators_put_back() -> Iterator[None]:
     """Let the caller's random numbers go on as if nothing had been drawn or seeded in between."""
     with ExitStack() as stack:
-        for generator in _generators():
-            stack.callback(generator.set_state, generator.get_state())
+        stack.callback(restore, states())
         if not (torch := sys.modules.get("torch")):
             stack.callback(_unseed_torch)
         elif torch.accelerator.is_available() and not _started_accelerator(torch):
@@ -49,11 +67,6 @@ def generators_put_back() -> Iterator[None]:
 def _unseed_torch() -> None:
     if torch := sys.modules.get("torch"):  # The subject has imported it.
         torch.seed()
-
-
-def _states() -> list[bytes]:
-    states = (generator.get_state() for generator in _generators())
-    return [pickle.dumps(state.numpy() if hasattr(state, "numpy") else state) for state in states]
 
 
 def _generators() -> Iterator[_Generator]:

@@ -1,4 +1,4 @@
-"""A call as Python text that imports its function, for `--save`. Unlike a pickle, that follows the function's edits."""
+"""A call as Python text that imports its function, for `--save`."""
 
 import enum
 import os
@@ -6,18 +6,23 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from gaudit.watch import places
-from gaudit.watch.arguments import Arguments, Slot
-from gaudit.watch.calls import Source
-from gaudit.watch.journal import Obstacle
-from gaudit.watch.ways import innermost
+from gaudit.records.places import innermost
+from gaudit.watch.inside import places
+from gaudit.watch.inside.arguments import Arguments, Slot, Whole
+from gaudit.watch.inside.calls import Obstacle
+from gaudit.watch.messages import Source
 
 
-def source_of(function: Any, arguments: Arguments, *, method: str = "", authors: Iterable[Any] = ()) -> Source:
-    """`function` is an object, or the text for it. The modules of `authors`, who wrote its parts, are imported too."""
-    writer = _Writer()
+def source_of(
+    function: Any, arguments: Arguments, stack: places.Stack, *, form: str = "{}", authors: Iterable[Any] = ()
+) -> Source:
+    """`function` is an object or the text for it, and `form` makes of that what is called.
+
+    The modules of `authors`, who wrote its parts, are imported too.
+    """
+    writer = _Writer(stack)
     try:
-        for name in places.imported_for_effect():
+        for name in places.imported_for_effect(stack):
             writer.module(name)
         homes = [innermost(author).__module__ for author in authors]
         for name in homes:
@@ -27,11 +32,12 @@ def source_of(function: Any, arguments: Arguments, *, method: str = "", authors:
         listed = ", ".join([*map(writer.value, arguments.positional), *keywords])
     except Obstacle as obstacle:
         return Source(obstacle=str(obstacle))
-    return Source(f"{callee}{method}({listed})", tuple(writer.imports), tuple(writer.folders))
+    return Source(f"{form.format(callee)}({listed})", tuple(writer.imports), tuple(writer.folders))
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, stack: places.Stack) -> None:
+        self.stack = stack
         self.imports: dict[str, None] = {}
         self.folders: dict[str, None] = {}
 
@@ -39,10 +45,16 @@ class _Writer:
         kind = type(value)
         if kind is Slot:
             return str(value.name)
+        if kind is Whole:
+            return self.value(value.argument)
         if isinstance(value, enum.Enum):
             return f"{self.named(kind)}[{value.name!r}]"
         if isinstance(value, float):
-            return repr(float(value)) if abs(value) < float("inf") else f"float('{value}')"
+            return (
+                repr(float(value))
+                if abs(value) < float("inf")
+                else {"inf": "1e999", "-inf": "-1e999"}.get(str(value), "1e999 * 0")
+            )
         if kind in (type(None), bool, int, str, bytes, slice, range):
             return repr(value)
         if kind is dict:
@@ -53,7 +65,7 @@ class _Writer:
                 return f"{self.named(kind)}({items})"
             return f"[{items}]" if kind is list else f"({items}{',' * (len(value) == 1)})"
         if kind.__module__ == "torch" and kind.__name__ in ("dtype", "device"):
-            return str(value) if kind.__name__ == "dtype" else f"torch.{value!r}"
+            return f"_{value}" if kind.__name__ == "dtype" else f"_torch.{value!r}"
         if callable(value) and hasattr(value, "__qualname__"):
             return self.named(value)
         raise Obstacle(f"one of its arguments is a {kind.__name__}, which a spec cannot state")
@@ -73,7 +85,7 @@ class _Writer:
     def module(self, name: str) -> str:
         module = sys.modules.get(name)
         file = getattr(module, "__file__", None) or "<frozen>"
-        if places.is_at_work(module) or (name == "__main__" and not places.main_guards(file)):
+        if places.is_at_work(module, self.stack) or (name == "__main__" and not places.main_guards(file)):
             raise Obstacle(f"{os.path.basename(file)} cannot be imported again, as that would rerun the program")
         if name == "__main__":
             spec = getattr(module, "__spec__", None)
@@ -85,4 +97,4 @@ class _Writer:
             depth = name.count(".") + file.endswith("__init__.py")
             self.folders[os.path.abspath(os.path.join(os.path.dirname(file), *[os.pardir] * depth))] = None
         self.imports[name] = None
-        return f"modules[{name!r}]"
+        return f"_modules[{name!r}]"

@@ -1,0 +1,50 @@
+"""The processes of a watched program, found by a mark in their environment, whoever their parents now are.
+
+Run as a program, this is the guardian: it waits on its standard input, and if gaudit dies it ends them all.
+"""
+
+import os
+import sys
+from contextlib import suppress
+
+import psutil
+
+from gaudit.watch.channel import VARIABLE
+
+
+def members(mark: str, head: int | None = None) -> list[psutil.Process]:
+    """Some programs overwrite their environment with a title, so those below the `head` count too."""
+    found = []
+    if head is not None:
+        with suppress(psutil.Error):
+            found += [psutil.Process(head), *psutil.Process(head).children(recursive=True)]
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get(VARIABLE) == mark:
+                found.append(process)
+    return [each for each in dict.fromkeys(found) if is_alive(each.pid)]
+
+
+def is_alive(number: int) -> bool:
+    try:
+        return bool(psutil.Process(number).status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False
+
+
+def kill(number: int) -> None:
+    with suppress(psutil.Error):
+        psutil.Process(number).kill()
+
+
+def kill_all(mark: str, head: int | None = None) -> None:
+    for _ in range(2):  # One may have forked in between.
+        for process in members(mark, head):
+            kill(process.pid)
+
+
+if __name__ == "__main__":
+    lines = sys.stdin.read().splitlines()  # The mark, the head's number, and a last line if gaudit has ended well.
+    if 0 < len(lines) < 3:
+        kill_all(lines[0], next(map(int, lines[1:]), None))
+    os._exit(0)

@@ -79,7 +79,7 @@ def limits() -> list[tuple[str, int | str, str]]:
         ),
         ("What a subject prints in one case", size(relay.FLOOD_BYTES), "`output-flood`"),
         ("How much of that is shown", size(relay.SHOWN_BYTES), "the rest is dropped, and the case goes on"),
-        ("Ways of calling one function, under `gaudit watch`", kept.MOST_WAYS, "a warning; the rest are not audited"),
+        ("Ways of calling one function, under `gaudit watch`", kept.MOST_WAYS, "`inconclusive`, for the rest"),
         ("Such ways that differ only in numbers", kept.MOST_VALUES_OF_NUMBERS, "the same"),
         (
             "Tensors of one watched call, at 4 bytes or more each element",

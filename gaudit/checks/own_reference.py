@@ -30,9 +30,11 @@ def examined_by_own_forward(
             return None
         truth = examination.run(trial)
         of_the_reference = [each for each in trial.checks if each.kind.startswith(("forward", "numeric"))]
+        # A jump, as of `round` at a half, takes nothing from a fault that is shown elsewhere.
+        harmless = (Rule.NOT_COMPUTED, Rule.JUMP) if trial.verdict == "fail" else (Rule.NOT_COMPUTED,)
         is_sound = (
             truth.valid is None
-            and all(gap.rule is Rule.NOT_COMPUTED for gap in truth.gaps)
+            and all(gap.rule in harmless for gap in truth.gaps)
             and all(each.verdict == "pass" for each in of_the_reference)
         )
         if is_sound and trial.verdict != "inconclusive" and problem.wrt:
@@ -48,6 +50,7 @@ def _has_its_own_slope(examination: Examination) -> bool:
     assert isinstance(function, SubjectFunction)
     answer = function.ask(function.point, upstream)
     step = function.domain.project(step * answer.computed)
-    ahead, behind = function.values(function.point + np.array([step, -step])) @ upstream
+    # To one side of the point, which may itself lie on a jump.
+    near, far = function.values(function.point + np.array([step, 3 * step])) @ upstream
     terms = answer.gradient * step
-    return bool(abs((ahead - behind) / 2 - terms.sum()) <= BLUNT * np.linalg.norm(terms))
+    return bool(abs((far - near) / 2 - terms.sum()) <= BLUNT * np.linalg.norm(terms))

@@ -1,4 +1,4 @@
-"""What the program's processes tell gaudit. These are plain records, so reading them runs none of the program's code."""
+"""What the program's processes tell gaudit. These records are plain, and hold none of the program's objects."""
 
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
@@ -119,7 +119,7 @@ class Finished(NamedTuple):
 
     process: int
     way: Way
-    exit_code: int = 0  # Of the fork that ran it.
+    exit_code: int | None = 0  # Of the fork that ran it, if that has died. None if it is not known.
 
 
 class Done(NamedTuple):

@@ -60,7 +60,7 @@ def save(case: Case, way: Way, specimen: Specimen | None, result: CaseResult, fo
     if not source.obstacle:
         python = _python_of(case, framework, source, folder)
         if has_failed:
-            yield f"{result.id} fails here, and {path} lacks the patches and flags that the program set: see that it fails"
+            yield f"{result.id} fails, and {path} has none of the program's patches and flags: see that it fails too"
     else:
         # Neither kind imports anything. They keep the tensors for when the function has been moved.
         python, case = (

@@ -85,7 +85,24 @@ def jumps_of_code(function: Differentiable) -> Jumps | None:
     if not jumped.any():
         return None
     feeding = function.sources_of_outputs(jumped)
+    if not feeding.any():  # Autograd gives `round` and its like a gradient of zeros, which no upstream shows in.
+        feeding = _tipping(function, jumped, sizes)
     return Jumps(feeding, feeding)
+
+
+def _tipping(function: Differentiable, jumped: Array, sizes: Array) -> Array:
+    """The components that tip these outputs, if each has one. Each run tells one bit of their positions."""
+    positions, sources = np.arange(function.domain.size), np.zeros(jumped.sum(), int)
+
+    def tipped(moved: Array) -> Array:
+        values = function.values(function.nearby(np.array([[1.0], [-1.0]]) * moved))
+        is_tipped: Array = (np.abs(values - function.value) > SMOOTH_GAIN * NEARBY * sizes).any(0)[jumped]
+        return is_tipped
+
+    for bit in range(function.domain.size.bit_length()):
+        sources |= tipped(positions >> bit & 1) << bit
+    found: Array = np.isin(positions, sources)
+    return found & ~tipped(~found).any()
 
 
 def sits_on_a_kink(function: Differentiable, upstream: Array, gradient: Array, judged: Array) -> bool:

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 from gaudit.records.dtypes import INEXACT, real_dtype
 from gaudit.watch.inside.ways import spelt
 
+_LONGEST_TRAIT = 60
+
 
 class Slot:
     """The place of an input among the arguments."""
@@ -87,7 +89,8 @@ def fresh_name(text: str, taken: Collection[str]) -> str:
 def traits_of(arguments: Arguments, dtypes: Mapping[str, str], varied: Sequence[str]) -> tuple[dict[str, str], str]:
     """Return what may tell this way of calling from others, and the type in which it computes."""
     inexact = list(dict.fromkeys(each for each in dtypes.values() if each in INEXACT))
-    traits = {"dtype": "+".join(inexact), **arguments.settings, "wrt": "+".join(varied)}
+    wrt = "+".join(varied) if len("+".join(varied)) <= _LONGEST_TRAIT else f"{len(varied)}-inputs"
+    traits = {"dtype": "+".join(inexact), **arguments.settings, "wrt": wrt}
     return traits, real_dtype(inexact[0]) if inexact else "float64"
 
 

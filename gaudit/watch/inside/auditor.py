@@ -17,6 +17,7 @@ from gaudit.records.findings import Finding
 from gaudit.records.generators import generators_put_back
 from gaudit.records.pairs import as_pairs
 from gaudit.records.results import CaseResult
+from gaudit.run.local import one_blas_thread
 from gaudit.run.task import explain, lost, timed_out
 from gaudit.run.watchdog import TimedOut, Watchdog
 from gaudit.watch.inside import journal
@@ -27,7 +28,12 @@ from gaudit.watch.messages import Finished, Judged, Plan, Specimen, Started, Way
 
 def audit_way(process: int, way: Way, calls: Sequence[Call], plan: Plan) -> None:
     case = plan.cases[way]
-    with closing(Watchdog()) as watchdog, warnings.catch_warnings(action="ignore"), generators_put_back():
+    with (
+        closing(Watchdog()) as watchdog,
+        warnings.catch_warnings(action="ignore"),
+        generators_put_back(),
+        one_blas_thread(),
+    ):
         for call in calls:
             journal.tell(Started(process, way, os.getpid()))
             started, specimen = time.perf_counter(), None
@@ -68,7 +74,8 @@ def _audit_replay(
     if like.obstacle:
         result = CaseResult.of(case, "inconclusive", reason=f"not audited: {like.obstacle}")
     else:
-        result = held_to_the_record(case._replace(subject=subject), audit(case._replace(subject=subject)), like)
+        live = case._replace(subject=subject)
+        result = held_to_the_record(live, audit(live, names_layers=False), like)
     if result.verdict == "skip":
         result = result._replace(verdict="inconclusive", reason=f"not audited: {result.reason}")
     elif replay.call.is_empty and result.verdict != "fail":
@@ -82,13 +89,19 @@ def _with_tensors(case: Case, replay: Replay) -> Case:
     device = next((each for each in devices.values() if each != "cpu"), None)
     idle = ", ".join(str(position) for position in call.outputs if position not in call.audited_outputs)
     unfed = f"the recorded call sent no gradient through output {idle}, so that part of the backward pass is unchecked"
+    # Solvers pass buffers that are filled with infinity, of which no component can be judged.
+    unfilled = [
+        name for name in replay.varied if (values := replay.inputs[name].values).size and np.isinf(values).all()
+    ]
+    varied = set(replay.varied) - set(unfilled) or set(replay.varied)
+    notes = [f"the gradient of {name} is unchecked: its value is not finite" for name in unfilled if name not in varied]
     return case._replace(
-        inputs={name: _spec(tensor)._replace(grad=name in replay.varied) for name, tensor in replay.inputs.items()},
+        inputs={name: _spec(tensor)._replace(grad=name in varied) for name, tensor in replay.inputs.items()},
         upstream=_upstream(call, case.real_dtype),
         device=device,
         input_devices={name: each for name, each in devices.items() if each != (device or "cpu")},
         keeps_dtypes=replay.state is not None,
-        remarks=tuple(Finding("unchecked", "note", note) for note in (*[unfed] * bool(idle), *call.notes)),
+        remarks=tuple(Finding("unchecked", "note", note) for note in (*[unfed] * bool(idle), *notes, *call.notes)),
     )
 
 

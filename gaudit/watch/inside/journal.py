@@ -189,13 +189,14 @@ def lose_child(flag: str) -> None:
 
 
 @contextmanager
-def recording(series: Series, function: Function, caller: Location | None = None) -> Iterator[None]:
+def recording(function: Function, series: Series | None = None, caller: Location | None = None) -> Iterator[None]:
     """Whatever goes wrong in a recorder is for the report to say, and never for the program to see."""
     try:
         yield
     except Exception as error:
-        if not any(each.upstream for each in series.kept.values()):  # Else it was only a later call of this kind.
-            leave_out(series.way or Way(function), in_words(error), caller)
+        is_a_later_call = series and any(each.upstream for each in series.kept.values())
+        if not is_a_later_call:
+            leave_out((series and series.way) or Way(function), in_words(error), caller)
 
 
 @contextmanager

@@ -1,8 +1,9 @@
-"""Functions that are hard to record or to send to a worker. Those named `Wrong...` must fail, and the others pass."""
+"""Functions that are hard to record or to make again. Those named `Wrong...` must fail, and the others pass."""
 
 import ctypes
 import ctypes.util
 import functools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -109,6 +110,86 @@ class WrongMapped(torch.autograd.Function):
         return upstream
 
 
+class Reversible(torch.autograd.Function):
+    """Writes the gradients of its module's weights itself, and draws its dropout again."""
+
+    sign = 1
+
+    @staticmethod
+    def forward(ctx, x, module):
+        ctx.x, ctx.module, ctx.state = x.detach(), module, torch.get_rng_state()
+        return module(x)
+
+    @classmethod
+    def backward(cls, ctx, upstream):
+        with torch.enable_grad(), torch.random.fork_rng():
+            torch.set_rng_state(ctx.state)
+            x = ctx.x.requires_grad_()
+            ctx.module(x).backward(cls.sign * upstream)
+        return cls.sign * x.grad, None
+
+
+class WrongReversible(Reversible):
+    sign = -1
+
+
+class WrongToKeepAWeightOut(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x * layer.bias
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return upstream * layer.bias
+
+
+class Wrapped(doubling("Inner", 2)):
+    @classmethod
+    def apply(cls, x, *, shift):
+        return super().apply(x + shift)
+
+
+class Packed(torch.Tensor):
+    """A frozen weight that no one can copy, as quantized ones are."""
+
+    @staticmethod
+    def __new__(cls, values):
+        packed = torch.Tensor._make_wrapper_subclass(cls, values.shape)
+        packed.inner = values
+        return packed
+
+    @classmethod
+    def __torch_dispatch__(cls, *_):
+        raise NotImplementedError
+
+
+class Quantized(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, weight):
+        ctx.weight = weight
+        return x * weight.inner
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return upstream * ctx.weight.inner, None
+
+
+class WrongByKeyword(WrongMapped):
+    pass
+
+
+class Pooled(torch.autograd.Function):
+    pool = ThreadPoolExecutor(1)
+
+    @staticmethod
+    def forward(ctx, β2):
+        return Pooled.pool.submit(torch.mul, β2.detach(), 2).result()
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return upstream * 2
+
+
 library = torch.library.Library("awkward", "DEF")
 library.define("WrongSum(Tensor[] terms, *, float scale) -> Tensor")
 library.impl("WrongSum", lambda terms, scale: sum(terms) * scale, "CPU")
@@ -118,10 +199,12 @@ torch.library.register_autograd("awkward::WrongSum", lambda ctx, upstream: [torc
 
 torch.manual_seed(0)
 x, layer = torch.randn(3, 4, requires_grad=True), torch.nn.Linear(4, 4)
-for step in range(10):
+blocks = [torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Dropout(0.3)) for _ in range(2)]
+optimizer = torch.optim.SGD(torch.nn.ModuleList([layer, *blocks]).parameters(), lr=0.01)
+for step in range(6):
     terms = [
         doubling("MadeEachStep", 2).apply(x[: 1 + step % 3], "text", None),
-        doubling("Scheduled", 2).apply(x, step / 10),
+        doubling("Scheduled", 2).apply(x, step // 3 / 10),
         checkpoint(doubling("WrongCheckpointed", 3).apply, x, use_reentrant=False),
         checkpoint(doubling("WrongReentrant", 3).apply, x, use_reentrant=True),
         Native.apply(x),
@@ -130,11 +213,20 @@ for step in range(10):
         WholeRows.apply(x[:, 1:3]),
         WrongStrides.apply(x).t() * torch.randn(4, 3),
         torch.ops.awkward.WrongSum([x, x * x], scale=3.0),
+        Reversible.apply(x, blocks[0]),
+        WrongReversible.apply(x, blocks[1]),
+        WrongToKeepAWeightOut.apply(x),
+        Wrapped.apply(x, shift=1.0),
+        Quantized.apply(x, Packed(torch.rand(4))),
+        WrongByKeyword.apply(x=x) if torch.__version__ >= "2.14" else WrongByKeyword.apply(x),
+        Pooled.apply(x),
     ]
     with torch.autocast("cpu", torch.bfloat16):
         terms.append(doubling("Autocast", 2).apply(layer(x)))
     with torch.no_grad():
         doubling("NeverDifferentiated", 3).apply(x)
     sum((term * torch.randn(term.shape)).sum() for term in terms).backward()
+    optimizer.step()
+blocks[0].eval()
 mapped = torch.func.vmap(torch.func.grad(lambda row: WrongMapped.apply(row).sum()))(x.detach())
 print(x.grad.tolist(), mapped.tolist(), torch.rand(1).item())

@@ -1,21 +1,20 @@
-"""Kernels that work in the program and not in their audit, calls that cannot be recorded, and a crash at the end."""
+"""Kernels that work in the program and not in their audit, and calls that cannot be recorded."""
 
 import os
+import sys
 import time
 
 import torch
+from squares import Right, square, step
 
-PROGRAM = os.getpid()
+if "jax" in sys.argv:  # Then the process cannot fork.
+    import jax
+
+    jax.numpy.ones(1)
 
 
-def doubling(name, trouble=lambda: None):
-    def backward(ctx, upstream):
-        if os.getpid() != PROGRAM:
-            trouble()
-        return upstream * 2
-
-    methods = {"forward": staticmethod(lambda ctx, x: x * 2), "backward": staticmethod(backward)}
-    return type(name, (torch.autograd.Function,), methods)
+def in_float64(trouble):
+    return lambda ctx: trouble() if ctx.saved_tensors[0].dtype is torch.float64 else 2
 
 
 class Traced(torch.autograd.Function):
@@ -28,11 +27,19 @@ class Traced(torch.autograd.Function):
         return upstream * 2
 
 
-x, steps = torch.randn(3, requires_grad=True), (step for step in range(3))
-doubling("Crashes", os.abort).apply(x).sum().backward()
-doubling("Hangs", lambda: time.sleep(600)).apply(x).sum().backward()
-doubling("Right").apply(x).sum().backward()
-doubling("HoldsAGenerator", lambda: next(steps)).apply(x).sum().backward()
-doubling("Huge").apply(x[:1].expand(70_000_000))
-torch.compile(lambda x: Traced.apply(x).sum(), fullgraph=True, backend="eager")(x).backward()
-os.abort()
+def in_numpy(name, trouble):
+    """Autograd cannot follow its forward pass, so the audit runs it in float64."""
+    function = square(name, in_float64(trouble))
+    forward = function.forward
+    function.forward = staticmethod(lambda ctx, x: torch.from_numpy(forward(ctx, x).detach().numpy()))
+    return function
+
+
+step(Right)
+step(in_numpy("Hangs", lambda: time.sleep(600)))
+step(in_numpy("Crashes", os.abort))
+step(square("Last"))
+if "jax" not in sys.argv:
+    square("Huge").apply(torch.ones(1, requires_grad=True).expand(70_000_000))
+    step(torch.compile(lambda x: Traced.apply(x), fullgraph=True, backend="eager"))
+    step(vars(torch.autograd.Function.__mro__[2])["apply"].__get__(None, square("Unseen")))

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from gaudit.records.places import place_of
-from gaudit.watch.inside import ending, journal, places
+from gaudit.watch.inside import ending, isolation, journal, places
 from gaudit.watch.inside.arguments import parameter_names
 from gaudit.watch.inside.calls import in_words
 from gaudit.watch.inside.on_jax import internals, marks, wrappers
@@ -24,7 +24,7 @@ _functions: dict[tuple[str, Any], Function] = {}
 
 
 def install() -> None:
-    ending.forbids_fork.append(internals.has_started)
+    isolation.forbids_fork.append(internals.has_started)
     ending.before_audit.append(_wait_and_try_the_marks)
     for kind in (jax.custom_vjp, jax.custom_jvp):
         kind.__call__ = _watching(kind.__call__)  # type: ignore[method-assign]
@@ -51,8 +51,8 @@ def _watching(original: Callable[..., Any]) -> Callable[..., Any]:
         watched = Watched(
             _function(getattr(written, "__qualname__", type(written).__name__), rule),
             closures_of([written, rule]),
-            functools.partial(original, self),
-            (written, rule),
+            wrappers.callable_alone(self, functools.partial(original, self)),
+            (written, rule, wrappers.as_written(getattr(self, "fwd", None) or rule)),
             *wrappers.names_for(self, len(args)),
             named=self,
             static=tuple(self.nondiff_argnums),
@@ -75,7 +75,7 @@ def _watcher_of(primitive: Any, params: dict[str, Any]) -> Callable[[internals.B
             _function(primitive.name, rule),
             way_of(params, lambda _: None),
             functools.partial(primitive.bind, **params),
-            (rule,),
+            (rule, *filter(None, map(wrappers.first_hand_written, internals.rules_of(primitive)))),
             parameter_names(primitive.impl, len(operands)),
             settings=params,
         )

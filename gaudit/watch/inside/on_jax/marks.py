@@ -7,6 +7,7 @@ no effect, so that JAX treats a program with marks as it treats one without.
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -22,6 +23,7 @@ Listener: TypeAlias = Callable[..., None]  # Gets the values of the observed arr
 class Taps(NamedTuple):
     forward: Listener | None  # In forward mode, it gets the mark's operands.
     backward: Callable[[Sequence[int]], Listener] | None  # Told which have a cotangent, it gets those and the operands.
+    on_use: Callable[[], None] = lambda: None  # Told when a program that may run needs the derivative.
 
 
 # Learns which of the arrays are differentiated, and says who is to have their values.
@@ -39,6 +41,8 @@ def _identity(name: str, listener_of: Callable[[Any], Listener | None]) -> Primi
         return list(operands[:count])
 
     def lower(context: Any, *operands: Any, count: int, to: Any, **_: Any) -> Any:
+        if isinstance(to, Taps):
+            to.on_use()
         if not (listener := listener_of(to)) or internals.is_for_export(context):
             return operands[:count]
 
@@ -88,6 +92,8 @@ def _differentiate(primals: Any, tangents: Any, *, count: int, to: OnDifferentia
 
 def _transpose(cotangents: Sequence[Any], *operands: Any, count: int, to: Taps, of: tuple[int, ...]) -> list[Any]:
     fed = [at for at in range(count) if not _is_zero(cotangents[at])]
+    if fed:
+        to.on_use()
     if fed and to.backward and not any(map(ad.is_undefined_primal, operands[count:])):
         arrays, listener = [cotangents[at] for at in fed], to.backward([of[at] for at in fed])
         marked = _cotangents.bind(*arrays, *arrays, *operands[count:], count=len(fed), to=listener)
@@ -119,3 +125,7 @@ batching.primitive_batchers[_values] = _keep_the_batch
 batching.primitive_batchers[_tangents] = partial(_first_member, _tangents)
 batching.primitive_batchers[_cotangents] = partial(_first_member, _cotangents)
 internals.keep_known_operands_known(_values, lambda *operands, count, **_: operands[:count])
+# Else it would keep dead code alive, whose transposition JAX may refuse.
+internals.drop_unused_operands(
+    _tangents, lambda used, to, of, **_: {"count": sum(used), "to": to, "of": (*compress(of, used),)}
+)

@@ -24,6 +24,7 @@ _NEVER_RAN = (
 )
 _FORWARD_MODE = "the tangents that the program got were not recorded, so only the output is known to be the same"
 _FIRST_RUNS = 4  # Of one compiled call, these are all recorded, and then ever fewer.
+_rules: set[Any] = set()  # The code of those that are watched.
 
 
 class Watched(NamedTuple):
@@ -32,7 +33,7 @@ class Watched(NamedTuple):
     function: Function
     identity: Hashable  # Tells it from others with the same name and place.
     callee: Callable[..., Any]
-    parts: tuple[Any, ...]  # The Python functions that it is made of, the rule last.
+    parts: tuple[Any, ...]  # The Python functions that it is made of: itself, and then its rules.
     names: Sequence[str]  # Of the arguments.
     renamed: Callable[[str], str] = str  # Turns the name of a tensor among those into one that its author knows.
     named: Any = None  # What a module may hold it as.
@@ -46,23 +47,24 @@ def marked_call(watched: Watched, call: Callable[[Sequence[Any]], Any], args: Se
     if not any(map(_is_traced_float, jax.tree.leaves(args))) or internals.is_in_a_kernel():
         return call(args)
     ending.stop_if_due()
+    _rules.update(getattr(each, "__code__", None) for each in watched.parts[1:])
     constants = {id(leaf) for at in watched.static if at < len(args) for leaf in jax.tree.leaves(args[at])}
 
     def is_input(leaf: Any) -> bool:
         is_array = isinstance(leaf, jax.Array) and isinstance(jax.typeof(leaf), jax.core.ShapedArray)
         return is_array and (isinstance(leaf, jax.core.Tracer) or id(leaf) not in constants)
 
-    try:
+    site = None
+    with journal.recording(watched.function):
         arguments, inputs = take_apart(watched.names, args, {}, jax.tree.map_with_path, is_input)
-    except Exception as error:  # Some containers take nothing but arrays.
-        with journal.recording(journal.Series(), watched.function):
-            raise error
+        begun = Site(watched, arguments, inputs)
+        arrays = [jax.random.key_data(each) if _is_key(each) else each for each in inputs.values()]
+        marked = dict(zip(inputs, mark(arrays, (), begun.on_inputs), strict=True))
+        used = {name: marked[name] if _is_traced_float(each) else each for name, each in inputs.items()}
+        site, args = begun, arguments.filled(used, jax.tree.map_with_path)[0]
+    if site is None:
         return call(args)
-    site = Site(watched, arguments, inputs)
-    arrays = [jax.random.key_data(each) if _is_key(each) else each for each in inputs.values()]
-    marked = dict(zip(inputs, mark(arrays, (), site.on_inputs), strict=True))
-    used = {name: marked[name] if _is_traced_float(each) else each for name, each in inputs.items()}
-    leaves, structure = jax.tree.flatten(call(arguments.filled(used, jax.tree.map_with_path)[0]))
+    leaves, structure = jax.tree.flatten(call(args))
     places_of_arrays = [at for at, leaf in enumerate(leaves) if isinstance(leaf, jax.Array)]
     traced = {position: at for position, at in enumerate(places_of_arrays) if _is_traced_float(leaves[at])}
     site.outputs = tuple(traced)
@@ -89,9 +91,15 @@ class Site:
         self._recording: _Recording | None = None
 
     def on_inputs(self, arrays: Sequence[Any], is_varied: Sequence[bool], axes: Axes) -> Taps | None:
-        self._recording, function = None, self.watched.function
-        if not journal.is_recording:
-            return None
+        self._recording = None
+        with journal.recording(self.watched.function):
+            return self._start_if_due(list(map(jax.typeof, arrays)), is_varied) if journal.is_recording else None
+        return None
+
+    def _start_if_due(self, arrays: Sequence[Any], is_varied: Sequence[bool]) -> Taps | None:
+        function = self.watched.function
+        if places.is_installed(function.backward.file) and internals.is_differentiated_by(_rules):
+            return None  # It is a part of that rule, is audited with it, and need not be right alone.
         varied = tuple(name for name, each in zip(self.names, is_varied, strict=True) if each)
         switches, state = self._state
         kind = journal.Kind(function, (self._way, varied), (tuple(each.shape for each in arrays), switches), state)
@@ -99,8 +107,7 @@ class Site:
         if not series or not (series.is_due() or journal.orders.most_calls):
             return None
         caller = places.find_caller(self.stack)
-        journal.leave_out(Way(function, label="traced"), _NEVER_RAN, caller, unless_seen=True)
-        with journal.recording(series, function, caller):
+        with journal.recording(function, series, caller):
             dtypes = {name: str(each.dtype) for name, each in zip(self.names, arrays, strict=True)}
             traits, dtype = traits_of(self.arguments, dtypes, varied)
             traits |= {name: spelt(each) for name, each in self.watched.settings.items()}
@@ -117,7 +124,9 @@ class Site:
             return None
         recording.axes, recording.live = axes, [at for at in range(len(self.outputs)) if is_varied[at]]
         forward = partial(recording.take_outputs, ()) if self.watched.has_forward_mode else None
-        return Taps(forward, partial(partial, recording.take_outputs))
+        way, caller = Way(self.watched.function, label="traced"), places.find_caller(self.stack)
+        expect = partial(journal.leave_out, way, _NEVER_RAN, caller, unless_seen=True)
+        return Taps(forward, partial(partial, recording.take_outputs), expect)
 
 
 class JaxCall(Call):
@@ -147,13 +156,15 @@ class _Recording:
     def take_outputs(self, fed: Sequence[int], *arrays: Any) -> None:
         site, count = self._site, len(self._site.outputs)
         _count_call(site.watched.function)
-        with self._lock, journal.recording(self._series, site.watched.function, places.find_caller(site.stack)):
+        with self._lock, journal.recording(site.watched.function, self._series, places.find_caller(site.stack)):
             if not self._is_due("outputs"):
                 return
             upstream, outputs, inputs = arrays[: len(fed)], arrays[len(fed) :][:count], arrays[len(fed) + count :]
             call = JaxCall(site, {}, self._varied, self.axes)
             for what, group in (("its arrays", inputs), ("its outputs", outputs), ("its upstreams", upstream)):
-                journal.reserve(call, sum(each.size * max(each.dtype.itemsize, 4) for each in group), what)
+                journal.reserve(
+                    call, sum(np.size(each) * max(jnp.result_type(each).itemsize, 4) for each in group), what
+                )
             call.inputs = dict(zip(site.names, map(_copy, inputs), strict=True))
             call.outputs = {site.outputs[at]: _copy(outputs[at]) for at in self.live}
             call.upstream = {site.outputs[at]: _copy(each) for at, each in zip(fed, upstream, strict=True)}
@@ -163,7 +174,7 @@ class _Recording:
             self._series.offer(call)
 
     def take_gradients(self, given: Sequence[int], *arrays: Any) -> None:
-        with self._lock, journal.recording(self._series, self._site.watched.function):
+        with self._lock, journal.recording(self._site.watched.function, self._series):
             if self._is_due("gradients"):
                 names = list(self._site.names)
                 found = {names[at]: _copy(each).values for at, each in zip(given, arrays, strict=False)}
@@ -206,5 +217,6 @@ def _way_of_constant(value: Any) -> Hashable | None:
 
 
 def _copy(array: Any) -> Tensor:
-    is_narrow = jnp.issubdtype(array.dtype, np.floating) and array.dtype.itemsize < 4
-    return Tensor(np.array(array, np.float32 if is_narrow else None), str(array.dtype), None, jax.default_backend())
+    dtype = array.dtype if hasattr(array, "dtype") else jnp.result_type(array)
+    is_narrow = jnp.issubdtype(dtype, np.floating) and dtype.itemsize < 4
+    return Tensor(np.array(array, np.float32 if is_narrow else dtype), str(dtype), None, jax.default_backend())

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial, reduce
@@ -20,6 +21,7 @@ _WRAPPED = {
     "filter_custom_jvp.defjvp.<locals>._fn_jvp": "fn_jvp",
     "filter_custom_vjp._defvjp.<locals>.fn_wrapped": "self.fn",
     "filter_custom_vjp._defvjp.<locals>.fn_bwd_wrapped": "self.fn_bwd",
+    "filter_custom_vjp._defvjp.<locals>.fn_fwd_wrapped": "self.fn_fwd",
     "filter_custom_vjp.defvjp.<locals>._fn_bwd": "fn_bwd",
     "custom_vjp.<locals>.inner.<locals>.f": "fn",
     "custom_vjp.<locals>.inner.<locals>.f_bwd": "backward_fn",
@@ -45,6 +47,18 @@ def rule_of(custom: Any) -> Any:
         getattr(custom, "bwd", None) or getattr(custom, "jvp", None) or (getattr(custom, "remat_rules", 0) or [0])[-1]
     )
     return rule and as_written(rule)
+
+
+def callable_alone(custom: Any, call: Callable[..., Any]) -> Callable[..., Any]:
+    """The wrappers of Flax NNX work only within the context that it opens around them."""
+    if not (tag := getattr(custom.fun, "ctxtag", None)):
+        return call
+
+    def in_context(*arguments: Any) -> Any:
+        with sys.modules["flax.nnx"].update_context(tag):
+            return call(*arguments)
+
+    return in_context
 
 
 def names_for(custom: Any, count: int) -> tuple[list[str], Callable[[str], str]]:

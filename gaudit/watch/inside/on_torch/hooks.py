@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import torch
 
 from gaudit.records.places import innermost, place_of
-from gaudit.watch.inside import ending, journal, places
+from gaudit.watch.inside import isolation, journal, places
 from gaudit.watch.inside.arguments import parameter_names
 from gaudit.watch.inside.on_torch import graphs, internals
 from gaudit.watch.inside.on_torch.internals import hidden_from_compiler
@@ -26,7 +26,7 @@ _kernels: dict[str, list[Any]] = defaultdict(list)  # Those that `Library.impl` 
 
 
 def install() -> None:
-    ending.forbids_fork.append(torch.accelerator.is_available)  # Autograd then has threads, which a fork would lose.
+    isolation.forbids_fork.append(torch.accelerator.is_available)  # Autograd then has threads, which a fork would lose.
     graphs.install(lambda owner: owner in _codes or _function_of(owner) is None, _function_of)
 
     @functools.partial(hidden_from_compiler, with_callees=False)

@@ -1,4 +1,4 @@
-"""The private names of PyTorch that the recorder needs. tests/watch holds each to its purpose, on old and new versions."""
+"""The private names of PyTorch that the recorder needs. tests/watch holds each to its purpose."""
 
 import sys
 from collections.abc import Callable, Iterator

@@ -46,12 +46,20 @@ def before_call(
     watched: Watched, positional: Sequence[Any], keywords: Mapping[str, Any]
 ) -> Callable[[Any], None] | None:
     """Record the call if it is due, while its inputs are still unwritten. What is returned takes its result."""
-    values = (*positional, *keywords.values())
-    if not any(map(needs_gradient, values)):
+    if not any(map(needs_gradient, (*positional, *keywords.values()))):
         return None
     if not internals.is_in_backward():
         ending.stop_if_due()
     journal.count_call(watched.function)
+    with journal.recording(watched.function):
+        return _record_if_due(watched, positional, keywords)
+    return None
+
+
+def _record_if_due(
+    watched: Watched, positional: Sequence[Any], keywords: Mapping[str, Any]
+) -> Callable[[Any], None] | None:
+    values = (*positional, *keywords.values())
     tensors: list[torch.Tensor] = []
 
     def way_of_tensor(value: Any) -> Hashable | None:
@@ -72,7 +80,7 @@ def before_call(
     kind = journal.Kind(watched.function, way, (sizes, switches), state)
     if not (series := journal.series_of(kind)) or not series.is_due():
         return None
-    with journal.recording(series, watched.function), internals.unseen():
+    with journal.recording(watched.function, series), internals.unseen():
         names = watched.names(len(positional))
         arguments, inputs = take_apart(names, positional, keywords, internals.map_with_paths, is_input)
         varied = [name for name, each in inputs.items() if needs_gradient(each)]
@@ -143,7 +151,7 @@ class TorchCall(Call):
 
     @hidden_from_compiler
     def after_call(self, result: Any) -> None:
-        with journal.recording(self._series, self.watched.function, self.caller), internals.unseen():
+        with journal.recording(self.watched.function, self._series, self.caller), internals.unseen():
             self._require_no_collective()
             if self.generators and not generators.differ(self.generators, generators.states()):
                 self.generators = None
@@ -167,7 +175,7 @@ class TorchCall(Call):
         arrived = {at: each for at, slot in self._slots.items() if (each := upstreams[slot]) is not None}
         self._arrived: dict[int, Tensor] = {}
         keeps_graph = torch.is_grad_enabled() and not any(map(internals.is_transformed, arrived.values()))
-        with journal.recording(self._series, self.watched.function, self.caller), internals.unseen():
+        with journal.recording(self.watched.function, self._series, self.caller), internals.unseen():
             journal.reserve(self, size_of(arrived.values()), "its upstreams")
             self._held = {name: self._grad_of(name, each) for name, each in self._leaves().items()}
             self._collectives = internals.collectives_so_far()
@@ -180,7 +188,7 @@ class TorchCall(Call):
             return
         for handle in self._handles:
             handle.remove()
-        with journal.recording(self._series, self.watched.function, self.caller), internals.unseen():
+        with journal.recording(self.watched.function, self._series, self.caller), internals.unseen():
             self._require_no_collective()
             journal.reserve(self, sum(self.inputs[name].values.nbytes for name in self.varied), "its gradients")
             got = dict.fromkeys(self.varied)

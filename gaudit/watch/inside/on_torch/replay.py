@@ -130,7 +130,7 @@ class _TorchReplay(Replay):
         return leaves, self(**tensors | {name: standing_for(leaf, tensors[name]) for name, leaf in leaves.items()})
 
     def _tensors_read(self, known: set[int]) -> list[torch.Tensor]:
-        """The program's other tensors that need a gradient and that the forward pass reads. Each run makes its own anew."""
+        """The other tensors that need a gradient and that both of two runs read. Those that a run makes are new."""
         runs = [_Reading(), _Reading()]
         lent = State(loose={name: self._call.reached[name] for name in self._call.reached_values})
         for run in runs:

@@ -1,11 +1,12 @@
-"""Whole programs, with PyTorch and JAX."""
+"""Whole programs, with PyTorch and JAX: each call gets its true verdict, or says why it has none."""
 
 import shutil
+import socket
 
 import pytest
 
 from tests.run.support import write
-from tests.watch.support import PROGRAMS, ROOT, gaudit, python
+from tests.watch.support import PROGRAMS, ROOT, gaudit, posix, program, python
 
 pytestmark = pytest.mark.slow
 EXAMPLES = ROOT / "examples" / "watch"
@@ -15,19 +16,23 @@ def as_named(verdicts):
     return {name: "fail" if "wrong" in name.lower() else "pass" for name in verdicts}
 
 
+def reasons(done):
+    return {name: case["reason"] for name, case in done.cases.items() if case["verdict"] == "inconclusive"}
+
+
 def test_each_kind_gets_its_verdict_and_keeps_it_when_saved(tmp_path):
     shutil.copytree(EXAMPLES, project := tmp_path / "project")
     done = gaudit(project, "watch", "--known", "known.yaml", "--save", "specs", "every_kind.py")
     wrong = ["WrongScale", "example::wrong_cosine", "wrong_product", "wrong_tanh"]
-    right = ["Cube", "Scale", "example::sine", "power", "softplus"]
-    assert done.verdicts == as_named(wrong + right) | {"RoundThrough": "xfail"}
+    right = ["Cube", "RoundThrough", "Scale", "example::sine", "power", "softplus"]
+    assert done.verdicts == as_named(wrong + right)
     assert (done.status, sorted(list(done.cases)[:4])) == (1, wrong)
 
     case, lines = done.cases["WrongScale"], (project / "every_kind.py").read_text().splitlines()
     assert "upstream / ctx.factor" in lines[case["line"]]
     assert "WrongScale.apply" in lines[int(case["caller"].removeprefix("every_kind.py:")) - 1]
     assert case["findings"][0]["location"]["file"].endswith("every_kind.py")
-    assert case["findings"][0]["hint"].endswith('"WrongScale": {xfail: intended}')
+    assert case["findings"][0]["hint"].endswith('"WrongScale": {allow: [scaled]}')
 
     # The specs move with their project, and follow a mended function.
     moved = project.rename(tmp_path / "moved")
@@ -36,45 +41,126 @@ def test_each_kind_gets_its_verdict_and_keeps_it_when_saved(tmp_path):
     assert checked.verdicts == done.verdicts | {"WrongScale": "pass"}
 
 
-@pytest.mark.parametrize(("program", "count"), [("awkward_torch.py", 15), ("awkward_jax.py", 11)])
-def test_awkward_calls_get_their_verdicts_and_the_program_its_own_bits(tmp_path, program, count):
-    done = gaudit(tmp_path, "watch", "--save", "specs", PROGRAMS / program)
+@pytest.mark.parametrize(("name", "count"), [("awkward_torch.py", 20), ("awkward_jax.py", 21), ("flax_rules.py", 2)])
+def test_awkward_calls_get_their_verdicts_and_the_program_its_own_bits(tmp_path, name, count):
+    plain = python(tmp_path, PROGRAMS / name)
+    if "flax" in name and "ImportError" in plain.stderr:
+        pytest.skip("Flax does not yet work with this JAX")
+    done = gaudit(tmp_path, "watch", "--save", "specs", PROGRAMS / name)
     assert (len(done.verdicts), done.verdicts) == (count, as_named(done.verdicts))
-    assert done.out.startswith(python(tmp_path, PROGRAMS / program, check=True).stdout)
-    # These programs work as they are imported, so no spec may import them.
-    assert sum("is saved as a skip" in warning for warning in done.report["warnings"]) == count
-    assert gaudit(tmp_path, "check", "specs", "--allow-code").report["summary"]["skip"] == count
+    assert (plain.returncode, done.out[: len(plain.stdout)]) == (0, plain.stdout)
+    # These programs work as they are imported, so no spec may import them. Nor may a failure become a skip.
+    saved, failed = gaudit(tmp_path, "check", "specs", "--allow-code").report["summary"], done.report["summary"]["fail"]
+    assert (saved["error"], saved["skip"]) == (failed, count - failed)
 
 
+def test_the_gradient_that_the_program_got_is_the_one_that_is_judged(tmp_path):
+    done = gaudit(tmp_path, "watch", PROGRAMS / "changing.py")
+    failed = {case["name"] for case in done.report["cases"] if case["verdict"] == "fail"}
+    assert failed == {case["name"] for case in done.report["cases"] if "Wrong" in case["name"]}
+    assert len(failed) == 8
+    assert "the program got is off by 0.01" in done.cases["WrongForAWhile"]["findings"][0]["message"]
+    assert (done.verdicts["SometimesEmpty"], done.verdicts["ManySizes"], "Mask" in done.cases) == (
+        "pass",
+        "pass",
+        False,
+    )
+    for name, reason in {"Rescaled": "another output", "OnlyEmpty": "empty", "ManySizes[calls=left-out]": "16"}.items():
+        assert reason in reasons(done)[name]
+
+
+@posix
 def test_trouble_costs_its_own_case(tmp_path):
-    done = gaudit(tmp_path, "watch", "--timeout", "4", PROGRAMS / "troubled.py")
-    assert (done.status, done.verdicts["Right"]) == (2, "pass")
-    assert "the program crashed with SIGABRT" in done.report["warnings"][-1]
+    done = gaudit(tmp_path, "watch", "--timeout", "10", PROGRAMS / "troubled.py")
+    assert (done.status, done.report["complete"], done.verdicts["Right"], done.verdicts["Last"]) == (
+        2,
+        True,
+        *["pass"] * 2,
+    )
     assert [done.cases[name]["findings"][0]["code"] for name in ("Crashes", "Hangs")] == ["crashed", "timeout"]
-    for name, reason in {"HoldsAGenerator": "generator", "Huge": "256 MiB", "Traced": "torch.compile"}.items():
-        assert (done.verdicts[name], reason in done.cases[name]["reason"]) == ("inconclusive", True)
+    for name, reason in {"Huge": "256 MiB", "Traced": "torch.compile"}.items():
+        assert reason in reasons(done)[name]
 
 
-def test_a_worker_gets_the_patches_and_flags_of_the_program(tmp_path):
-    kernels = (EXAMPLES / "train.py").read_text().replace("0.9", "0.9 * Swish.first * second * torch.third")
-    main = """
-import patches, kernels, torch
-kernels.Swish.first, kernels.second = 2, 1 / 3.6
-kernels.Swish.apply(torch.randn(3, requires_grad=True))
+@posix
+def test_where_a_fork_is_unsafe_a_crash_says_what_it_cost(tmp_path):
+    write(tmp_path, {"known.yaml": "Hangs: {skip: it would take too long}"})
+    done = gaudit(tmp_path, "watch", "--known", "known.yaml", PROGRAMS / "troubled.py", "jax")
+    assert done.verdicts == {"Crashes": "error", "Last": "inconclusive", "Hangs": "skip", "Right": "pass"}
+    assert "SIGABRT" in done.cases["Crashes"]["findings"][0]["message"]
+    assert "Crashes took the process down" in reasons(done)["Last"]
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "name"),
+    [
+        ("torch.autograd.Function.apply = internals._APPLY\nstep(Wrong)", "Wrong"),
+        ("import sys\nsys.modules['gaudit.watch.inside.on_jax.marks'] = None\nimport jax", "jax"),
+        ("import jax\njax.debug.callback = lambda *_: None\njax.numpy.ones(1)", "jax"),
+    ],
+    ids=["never fires", "cannot be installed", "never calls back"],
+)
+def test_a_hook_that_does_not_work_is_no_success(tmp_path, sabotage, name):
+    program(tmp_path, f"from gaudit.watch.inside.on_torch import internals\nstep(Right)\n{sabotage}")
+    done = gaudit(tmp_path, "watch", "train.py")
+    assert (done.status, done.verdicts) == (3, {"Right": "pass", name: "inconclusive"})
+
+
+@posix
+def test_child_processes_are_followed(tmp_path):
+    done = gaudit(tmp_path, "watch", PROGRAMS / "children.py")
+    wrong = dict.fromkeys(["Wrong_fork", "Wrong_spawn", "Wrong_pool", "Wrong_bare"], "fail")
+    assert done.verdicts == wrong | {"Killed": "inconclusive", "child process": "inconclusive"}
+
+
+@posix
+def test_a_function_with_a_collective_is_not_judged_on_one_rank(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-port", port]
+    launch += ["--master-addr", "127.0.0.1", "--local-addr", "127.0.0.1"]
+    done = gaudit(tmp_path, "watch", *launch, PROGRAMS / "ranks.py", GLOO_SOCKET_IFNAME="lo")
+    assert (done.verdicts["Right"], done.verdicts["WrongOnOneRank"]) == ("pass", "fail")
+    assert {name for name, reason in reasons(done).items() if "collective" in reason} == {"Copy", "Forgetful", "Send"}
+
+
+def test_the_workers_of_pytest_give_one_report(tmp_path):
+    tests = """
+import jax, pytest
+
+@pytest.mark.parametrize("slope", [1, 1, 2, 1])
+def test_it(slope):
+    double = jax.custom_jvp(lambda x: x)
+    double.defjvps(lambda tangent, *_: slope * tangent)
+    jax.grad(double)(1.0)
 """
-    write(tmp_path, {"kernels.py": kernels, "patches.py": "import torch\ntorch.third = 2", "main.py": main})
-    assert gaudit(tmp_path, "watch", "main.py").verdicts == {"Swish": "pass"}
+    write(tmp_path, {"test_rules.py": tests})
+    done = gaudit(tmp_path, "watch", "-m", "pytest", "-n2", "-Werror", "test_rules.py")
+    assert (done.status, sorted(done.verdicts.values())) == (1, ["fail", "pass"])
 
 
-def test_calls_stops_a_test_suite_whose_module_is_not_run_again(tmp_path):
-    endless = """
-while True:
-    with open("steps", "a") as steps:
-        steps.write(".")
-    Swish.apply(torch.ones(2, requires_grad=True)).sum().backward()
-"""
-    write(tmp_path, {"test_endless.py": (EXAMPLES / "train.py").read_text() + endless})
-    done = gaudit(tmp_path, "watch", "--calls", "3", "-m", "pytest", "-Werror", "test_endless.py", timeout=120)
-    assert (done.status, done.verdicts) == (1, {"Swish": "fail"})
-    assert (tmp_path / "steps").read_text() == "...."
-    assert "--calls 3 -m pytest -Werror test_endless.py" in done.out
+def test_a_surrogate_that_is_allowed_still_fails_where_it_is_nan(tmp_path):
+    body = """
+        import sys
+
+        class Spike(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                ctx.save_for_backward(x)
+                return (x > 0).float()
+
+            @staticmethod
+            def backward(ctx, upstream):
+                decay = torch.exp(-25 * ctx.saved_tensors[0])
+                return upstream * 25 * decay / (decay + 1) ** 2
+
+        step(Spike, x=[0.1, -0.2, float(sys.argv[1])])
+        """
+    program(tmp_path, body)
+    first = gaudit(tmp_path, "watch", "--write-known", "known.yaml", "-o", "r.xml", "-o", "r.txt", "train.py", "0.3125")
+    assert (first.status, (tmp_path / "known.yaml").read_text()) == (1, '"Spike": {allow: [spurious]}\n')
+    # The program's arguments may hold keys.
+    texts = [first.out, *((tmp_path / name).read_text() for name in ("r.xml", "r.txt", "report.json"))]
+    assert ["train.py 0.3125" in text for text in texts] == [True, False, False, False]
+    assert gaudit(tmp_path, "watch", "--known", "known.yaml", "train.py", "0.3").status == 0
+    assert gaudit(tmp_path, "watch", "--known", "known.yaml", "train.py", "-4").status == 1

@@ -38,7 +38,7 @@ def way_of(value: Any, of_tensor: Callable[[Any], Hashable | None], depth: int =
     if kind is FunctionType:
         return value.__code__  # type: ignore[no-any-return]
     if kind is partial:
-        return way_of((value.func, value.args, value.keywords), of_tensor, depth - 1) if depth else kind
+        return way_of((value.func, value.args, value.keywords), of_tensor, depth - 1) if depth else None
     return str(value) if _is_a_name(value) else kind.__qualname__
 
 

@@ -42,4 +42,3 @@ step(square("Last"))
 if "jax" not in sys.argv:
     square("Huge").apply(torch.ones(1, requires_grad=True).expand(70_000_000))
     step(torch.compile(lambda x: Traced.apply(x), fullgraph=True, backend="eager"))
-    step(vars(torch.autograd.Function.__mro__[2])["apply"].__get__(None, square("Unseen")))

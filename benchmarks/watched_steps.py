@@ -6,6 +6,8 @@ import timeit
 import jax
 import torch
 
+from gaudit.watch.inside.on_torch import internals
+
 LAYERS = 4
 
 
@@ -21,17 +23,21 @@ def torch_step(batch, width, is_watched):
             return upstream * (1 - ctx.saved_tensors[0] ** 2)
 
     if not is_watched:
-        Tanh.apply = classmethod(torch.autograd.Function.apply.__wrapped__)
+        Tanh.apply = internals.plain_apply(Tanh)
     layers = torch.nn.ModuleList(torch.nn.Linear(width, width) for _ in range(LAYERS))
     optimizer, data = torch.optim.SGD(layers.parameters(), lr=0.01), torch.randn(batch, width)
 
+    run_backward = torch.autograd._engine_run_backward
+
     def step():
+        torch.autograd._engine_run_backward = run_backward if is_watched else run_backward.__wrapped__
         x = data
         for layer in layers:
             x = Tanh.apply(layer(x))
         optimizer.zero_grad()
         x.square().mean().backward()
         optimizer.step()
+        torch.autograd._engine_run_backward = run_backward
 
     return step
 
@@ -42,8 +48,6 @@ def jax_step(batch, width, is_watched):
     tanh.defvjp(lambda x: (tanh(x),) * 2, lambda output, upstream: (upstream * (1 - output**2),))
     weights = [jax.random.normal(jax.random.key(at), (width, width)) / width**0.5 for at in range(LAYERS)]
     data = jax.random.normal(jax.random.key(LAYERS), (batch, width))
-
-    tanh.fun.__qualname__ += str(width)  # A function that has been seen would get no callback.
 
     def loss(weights, x):
         for weight in weights:

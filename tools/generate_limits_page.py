@@ -81,12 +81,17 @@ def limits() -> list[tuple[str, int | str, str]]:
         ("How much of that is shown", size(relay.SHOWN_BYTES), "the rest is dropped, and the case goes on"),
         ("Ways of calling one function, under `gaudit watch`", kept.MOST_WAYS, "`inconclusive`, for the rest"),
         ("Such ways that differ only in numbers", kept.MOST_VALUES_OF_NUMBERS, "the same"),
+        ("Sizes of one such way, with each setting of its objects' switches", kept.MOST_SIZES, "the same"),
         (
-            "Tensors of one watched call, at 4 bytes or more each element",
+            "Inputs, outputs or upstreams of one watched call, at 4 bytes or more each number",
             size(kept.MOST_BYTES_OF_A_CALL),
             "`inconclusive`",
         ),
-        ("All that `gaudit watch` keeps, on disk", size(kept.MOST_BYTES), "`inconclusive`, for later calls"),
+        (
+            "All that one watched process keeps",
+            f"{size(kept.MOST_BYTES)}, or a quarter of the free memory",
+            "`inconclusive`, for later calls",
+        ),
     ]
 
 

@@ -1,1 +1,1 @@
-"RoundThrough": {xfail: a straight-through estimator}
+"RoundThrough": {allow: [spurious]} # A straight-through estimator.

@@ -138,6 +138,7 @@ def test_outputs_that_are_not_tensors():
     gaudit.assert_gradients(model, torch.randn(2, 4), wrt="fc.*")
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no TorchScript")
 def test_torchscript():
     x = torch.randn(2, 4)
     gaudit.assert_gradients(torch.jit.trace(nn.Linear(4, 4), x), x)

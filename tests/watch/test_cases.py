@@ -1,51 +1,48 @@
-"""From recorded calls to cases, with no program."""
-
-from functools import partial
+"""From the ways of calling a function to cases, with no program."""
 
 import numpy as np
 import pytest
-from gaudit.watch.calls import UNDER_COMPILE, Call, Function, Packed, Surroundings, Tensor
 
 from gaudit.problems.tensors import lay_out
 from gaudit.records.case import Strides
 from gaudit.records.errors import Location
 from gaudit.records.options import Options
-from gaudit.watch.cases import audited_outputs, cases_of
+from gaudit.spec.known import read_known
+from gaudit.watch.cases import cases_of, with_todays_ids
+from gaudit.watch.messages import Function, Way
 
 VALUES = np.arange(6.0).reshape(2, 3)
-PACKED = Packed(b"", b"", False, Surroundings("", (), {}, ()))
-call = partial(
-    Call,
-    Function("torch", "F", Location("f.py", 3)),
-    None,
-    inputs={"x": Tensor(VALUES, "float16"), "mask": Tensor(VALUES, "float16")},
-    varied=("x",),
-    packed=PACKED,
-)
+INSTALLED = Function("torch", "make.<locals>.F", Location("/env/lib/site-packages/ops/f.py", 3))
 
 
-def cases(*calls):
-    return [each.case for each in cases_of(calls, Options())]
+def ids(*ways):
+    return [case.id for case in cases_of(ways, Options()).values()]
 
 
 def test_ids_name_only_what_tells_the_ways_apart():
-    assert [case.id for case in cases(call(settings={"dim": "0"}))] == ["f.py::F"]
-    ways = [call(settings={"eps": "1", "dim": dim}) for dim in "011"]
-    assert [case.id for case in cases(*ways)] == ["f.py::F[dim=0]", "f.py::F[dim=1,way=1]", "f.py::F[dim=1,way=2]"]
+    assert ids(Way(INSTALLED, (("dim", "0"),))) == ["ops/f.py::F"]
+    ways = [Way(INSTALLED, (("eps", "1"), ("dim", dim)), twin) for dim, twin in [("0", 0), ("1", 0), ("1", 1)]]
+    assert ids(*ways) == ["ops/f.py::F[dim=0]", "ops/f.py::F[dim=1,way=1]", "ops/f.py::F[dim=1,way=2]"]
 
 
-def test_a_trace_is_reported_only_if_the_function_never_ran():
-    traced = call(inputs={}, obstacle=UNDER_COMPILE)
-    assert [bool(case.subject) for case in cases(traced, call())] == [True]
-    assert [bool(case.subject) for case in cases(traced, traced)] == [False]
+def test_calls_that_are_left_out_do_not_change_the_id_of_the_others():
+    assert ids(Way(INSTALLED), Way(INSTALLED, label="left-out")) == ["ops/f.py::F", "ops/f.py::F[calls=left-out]"]
 
 
-@pytest.mark.parametrize(("scale", "is_kept"), [(1, True), (0, False), (1e6, False)])
-def test_the_upstream_is_kept_unless_it_is_zero_or_overflows(scale, is_kept):
-    recorded = call(outputs=(0, 2), upstream={2: Tensor(VALUES * scale, "float32")})
-    (case,) = cases(recorded)
-    assert (audited_outputs(recorded), list(case.upstream)) == ((2,), [0] * is_kept)
-    assert {name: spec.grad for name, spec in case.inputs.items()} == {"x": True, "mask": False}
+@pytest.mark.parametrize(
+    ("glob", "matched"),
+    [
+        ("make.<locals>.F", [True, True]),
+        ("/env/lib/site-packages/ops/f.py::make.<locals>.F[shape=3x4]", [False, True]),
+        ("*::make.<locals>.F[shape=scalar]", [True, False]),
+        ("make.<locals>.G", [False, False]),
+    ],
+)
+def test_a_known_file_of_version_1_still_names_its_cases(tmp_path, glob, matched):
+    (tmp_path / "known.yaml").write_text(f'"{glob}": {{xfail: intended}}')
+    options = Options(known=with_todays_ids(read_known(tmp_path / "known.yaml")))
+    cases = cases_of([Way(INSTALLED, (("rank", rank),)) for rank in "02"], options)
+    assert [bool(case.xfail) for case in cases.values()] == matched
 
 
 @pytest.mark.parametrize(

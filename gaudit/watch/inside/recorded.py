@@ -118,7 +118,9 @@ def _compared(replay: Replay) -> Likeness:
             bound += NOISE_OF_A_RERUN * min(noises) if math.isfinite(min(noises)) else 0.0
         excess = error / bound if bound else math.inf if error else 0.0
         is_finite = got is None or bool(np.isfinite(got).all())
-        return Difference(name, np.size(got), error / (size or error or 1), excess, error > plain, is_finite)
+        return Difference(
+            name, 0 if got is None else got.size, error / (size or error or 1), excess, error > plain, is_finite
+        )
 
     if any(difference("", call.outputs[at].values, 0, at).excess > 1 for at in call.audited_outputs):
         return Likeness(

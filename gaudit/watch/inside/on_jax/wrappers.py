@@ -43,9 +43,9 @@ def rule_of(custom: Any) -> Any:
     """With `custom_gradient`, the function returns its own rule."""
     if _code_name(custom.fun) == "custom_gradient.<locals>.wrapped_fun":
         return as_written(custom.fun)
-    rule = (
-        getattr(custom, "bwd", None) or getattr(custom, "jvp", None) or (getattr(custom, "remat_rules", 0) or [0])[-1]
-    )
+    rule = getattr(custom, "bwd", None) or getattr(custom, "jvp", None)
+    if not rule and getattr(custom, "remat_rules", None):
+        rule = custom.remat_rules[2]
     return rule and as_written(rule)
 
 

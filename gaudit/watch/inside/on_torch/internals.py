@@ -101,7 +101,8 @@ def collectives_so_far() -> int | None:
     if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
         return None
     total = 0
-    for group in list(torch.distributed.distributed_c10d._world.pg_map):
+    groups: list[Any] = list(torch.distributed.distributed_c10d._world.pg_map)
+    for group in groups:
         with suppress(RuntimeError):  # Some backends keep no count.
             total += group._get_sequence_number_for_group()
     return total

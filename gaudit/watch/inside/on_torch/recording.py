@@ -161,7 +161,7 @@ class TorchCall(Call):
                 return
             journal.reserve(self, size_of(outputs.values()), "its outputs")
             self.outputs = {position: copy_of("its output", each) for position, each in outputs.items()}
-            nodes = {each.grad_fn for each in outputs.values()}
+            nodes: set[Any] = {each.grad_fn for each in outputs.values()}
             if len(nodes) == 1 and internals.class_of(node := nodes.pop()):
                 self._slots = {position: each.output_nr for position, each in outputs.items()}
                 self._handles = [node.register_prehook(self._before_backward), node.register_hook(self._after_backward)]

@@ -66,7 +66,7 @@ class _TorchReplay(Replay):
 
     def __init__(self, call: TorchCall, tied: Mapping[str, torch.Tensor], stack: ExitStack, known: set[int]) -> None:
         self._call, self._tied, self._obstacle = call, tied, None
-        leaves = {id(each): name for name, each in reversed(tied.items()) if each.is_leaf and each.requires_grad}
+        leaves = {id(each): name for name, each in tied.items() if each.is_leaf and each.requires_grad}
         self._weights = {name: tied[name] for name in leaves.values() if name in call.varied}
         super().__init__(call, [name for name in call.inputs if name not in self._weights])
         read = self._tensors_read(known | {*map(id, tied.values())})

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from gaudit.checks.comparison import rms
 from gaudit.checks.examination import Examination, Implementations
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.policy import BLUNT, QUICK_STEP, Rule
@@ -11,6 +12,7 @@ from gaudit.checks.truth.subject_function import SubjectFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.problems.problem import Problem
 from gaudit.records.errors import GauditError
+from gaudit.records.results import Check
 
 
 def examined_by_own_forward(
@@ -35,12 +37,20 @@ def examined_by_own_forward(
         is_sound = (
             truth.valid is None
             and all(gap.rule in harmless for gap in truth.gaps)
-            and all(each.verdict == "pass" for each in of_the_reference)
+            and all(each.verdict == "pass" or _resolves_the_fault(each, examination) for each in of_the_reference)
         )
         if is_sound and trial.verdict != "inconclusive" and problem.wrt:
             ledger.merge(trial)
             return examination, truth
     return None
+
+
+def _resolves_the_fault(check: Check, examination: Examination) -> bool:
+    """Differences that cannot prove a slope to be zero may still show it to be far below what the subject claims."""
+    if not (check.verdict == "inconclusive" and check.input and check.detectable_absolute_error and examination.runs):
+        return False
+    claimed = examination.runs.gradients[-1, examination.function.domain.slices[check.input]]
+    return check.detectable_absolute_error < BLUNT * rms(claimed)
 
 
 def _has_its_own_slope(examination: Examination) -> bool:

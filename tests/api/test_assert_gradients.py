@@ -319,3 +319,19 @@ def test_a_skip_that_was_not_asked_for_is_no_pass():
 def test_a_wrong_call_is_no_failed_assertion(arguments, keys, words):
     with pytest.raises(GauditError, match=words):
         assert_gradients(*arguments, **keys)
+
+
+@pytest.mark.parametrize("largest", [7.5, 127.49999])
+def test_a_straight_through_estimator_fails_although_some_inputs_lie_at_its_jumps(largest):
+    class Round(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.round()
+
+        @staticmethod
+        def backward(ctx, upstream):
+            return upstream
+
+    x = torch.randn(64, 32, generator=torch.Generator().manual_seed(0))
+    (case,) = gaudit.audit(Round.apply, x / (x.abs().amax(1, keepdim=True) / largest)).cases
+    assert (case.verdict, case.findings[0].code) == ("fail", "spurious")

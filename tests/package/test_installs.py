@@ -3,9 +3,11 @@
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).parents[2]
 
@@ -24,6 +26,14 @@ def audit(venv, specs):
     assert (venv / "share" / "man" / "man1" / "gaudit.1").is_file()
     (folder / "report.html").unlink()
     return text
+
+
+def test_requirements_have_lower_bounds_only():
+    """Any other bound can make pip replace a package that the user's framework needs."""
+    settings = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+    project = settings["project"]
+    groups = [project["dependencies"], *project["optional-dependencies"].values(), settings["build-system"]["requires"]]
+    assert {bound.operator for group in groups for each in group for bound in Requirement(each).specifier} == {">="}
 
 
 @pytest.mark.slow

@@ -17,7 +17,8 @@ import __main__, helper
 
 class Mine: pass
 print(__name__, __file__, __package__, __spec__ and __spec__.name, sorted(globals()), sys.argv, sys.path)
-print(input(), sorted(each for each in os.environ.items() if each[0] not in ('PYTHONPATH', 'GAUDIT_WATCH')), pickle.dumps(Mine()), __main__.Mine is Mine)
+print(sorted(each for each in os.environ.items() if each[0] not in ('PYTHONPATH', 'GAUDIT_WATCH')))
+print(input(), pickle.dumps(Mine()), __main__.Mine is Mine)
 print({"torch", "jax", "numpy", "click", "gaudit"} & sys.modules.keys())
 atexit.register(print, "the end")
 """

@@ -28,10 +28,20 @@ from gaudit.records.results import Check
 
 
 def check_differences(ledger: Ledger, truth: Truth, policy: Policy, context: failures.Context) -> None:
-    rules, domain = list[Rule](), truth.function.domain
-    if isinstance(truth.function, SubjectFunction) and Rule.CHECKED_NEARBY in policy.rules and _is_on_kinks(truth):
-        truth, context = _beside_its_kinks(truth, truth.function, policy), context._replace(runs=None)
-        rules.append(Rule.CHECKED_NEARBY)
+    function, here = truth.function, ledger.fresh()
+    if not (isinstance(function, SubjectFunction) and Rule.CHECKED_NEARBY in policy.rules):
+        return _difference(ledger, truth, policy, context, [])
+    if not _is_on_kinks(truth):
+        _difference(here, truth, policy, context, [])
+        # A jump may be too far to show as one, and yet too near for any step, as for `round` at 127.49999.
+        if here.verdict != "inconclusive" or truth.source != "reference" or truth.gradients.any():
+            return ledger.merge(here)
+    beside = _beside_its_kinks(truth, function, policy)
+    return _difference(ledger, beside, policy, context._replace(runs=None), [Rule.CHECKED_NEARBY])
+
+
+def _difference(ledger: Ledger, truth: Truth, policy: Policy, context: failures.Context, rules: list[Rule]) -> None:
+    domain = truth.function.domain
     pending = list(domain.shapes)
     while pending:  # The first proof of a fault ends a verification, so the other inputs need another.
         included = truth.judged & domain.vector((np.array(name in pending) for name in domain.shapes), bool)
@@ -153,6 +163,8 @@ def _settle(ledger: Ledger, check: Check, name: str, verification: Verification,
         excused = {**check.excused, Rule.ZERO.label: int(np.count_nonzero(included))}
         ledger.add(check._replace(excused=excused, detectable_absolute_error=resolution.absolute or None))
     else:
+        if resolution.is_settled and verification.claims_zero(name):
+            check = check._replace(detectable_absolute_error=resolution.absolute or None)
         ledger.add(check._replace(verdict="inconclusive"), doubt=_doubt(name, verification, resolution))
 
 

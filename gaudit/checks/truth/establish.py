@@ -66,9 +66,8 @@ def establish(
         function.is_costly and is_plainly_smooth(function, upstreams.rows[-1], gradients[-1])
     ):
         jumps = jumps_of_code(function)
-        has_kinks = bool(jumps) or sits_on_a_kink(
-            function, upstreams.rows[-1], gradients[-1], truth.judged & ~is_broken
-        )
+        continuous = truth.judged & ~is_broken & ~(jumps.components if jumps else np.False_)
+        has_kinks = sits_on_a_kink(function, upstreams.rows[-1], gradients[-1], continuous)
     else:
         jumps, has_kinks = None, False
     if jumps:

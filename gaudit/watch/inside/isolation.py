@@ -44,6 +44,7 @@ def audit_apart(process: int, calls: Mapping[Way, Sequence[Call]], plan: Plan) -
 def _audit_all(process: int, calls: Mapping[Way, Sequence[Call]], plan: Plan, run: Callable[..., None]) -> None:
     try:
         _revive_thread_pools()
+        _name_the_script_again()
         from gaudit.watch.inside.auditor import audit_way
     except Exception as error:
         for way in plan.cases:
@@ -160,3 +161,10 @@ def _revive_thread_pools() -> None:
             if not any(thread.is_alive() for thread in pool._threads):
                 pool._threads, pool._idle_semaphore = set(), threading.Semaphore(0)
                 pool._work_queue, pool._shutdown = type(pool._work_queue)(), False
+
+
+def _name_the_script_again() -> None:
+    """Python takes `__file__` away once the script has run."""
+    main = vars(sys.modules["__main__"])
+    if path := getattr(main.get("__loader__"), "path", None):
+        main.setdefault("__file__", path)

@@ -20,6 +20,7 @@ from gaudit.watch.messages import Source
 _READ_NO_VALUES = frozenset(
     {"__get__", "__len__", "size", "dim", "numel", "stride", "is_contiguous", "is_floating_point", "element_size"}
 )
+_ELEMENTS_FOR_THREADS = 1 << 16  # With fewer, waking a team of threads costs more than it saves.
 _LOST_GRADIENT = "it reads a computed tensor that needs a gradient and that is not among its arguments"
 
 
@@ -39,6 +40,9 @@ def _replaying(
     with ExitStack() as stack:
         stack.callback(torch.set_default_dtype, torch.get_default_dtype())
         torch.set_default_dtype(call.default_dtype)
+        if sum(each.values.size for each in (*call.inputs.values(), *call.outputs.values())) < _ELEMENTS_FOR_THREADS:
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
         for module, was_training in call.training:
             stack.callback(setattr, module, "training", module.training)
             module.training = was_training

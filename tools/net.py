@@ -5,11 +5,14 @@ Run it before and after a change to `gaudit/checks`. It exits with 1 if a case h
 
 import argparse
 import json
+import re
 import sys
 from pathlib import Path
 
-import gaudit
+from gaudit.checks.audit import audit
+from gaudit.records.options import Options
 from gaudit.records.results import CaseResult
+from gaudit.spec import load_spec
 
 CORPUS = Path(__file__).resolve().parents[1] / "tests" / "corpus"
 STORED = CORPUS / "net.json"
@@ -33,16 +36,16 @@ def has_changed(stored: Entry | None, found: Entry) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path, help="only these specs of the corpus")
-    parser.add_argument("-k", help="only the cases whose id holds this")
+    parser.add_argument("-k", default="", help="only the cases whose id matches this regular expression")
     parser.add_argument("--store", action="store_true", help="keep today's results as the stored ones")
     options = parser.parse_args()
     stored = json.loads(STORED.read_text()) if STORED.exists() else {}
     files = [each.resolve() for each in options.files] or sorted(CORPUS.glob("*/*.yaml"))
-    report = gaudit.check(files, keyword=options.k, allow_code=True, timeout=0)
-    found = {
-        Path(each.file).relative_to(CORPUS).as_posix() + each.id[len(each.file) :]: entry_of(each)
-        for each in report.cases
-    }
+    found = {}
+    for file in files:
+        for case in load_spec(file, Options(allow_code=True)):
+            if re.search(options.k, name := file.relative_to(CORPUS).as_posix() + case.id.removeprefix(case.file)):
+                found[name] = entry_of(audit(case))
     changed = [name for name, entry in found.items() if has_changed(stored.get(name), entry)]
     for name in changed:
         print(f"{name}: {stored.get(name, 'new')} -> {list(found[name])}")

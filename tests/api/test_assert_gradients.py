@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 
-from gaudit import assert_gradients
+from gaudit import assert_gradients, audit
 from gaudit.records.errors import GauditError
 
 VALUES = np.random.default_rng(0).standard_normal((3, 4))
@@ -333,5 +333,5 @@ def test_a_straight_through_estimator_fails_although_some_inputs_lie_at_its_jump
             return upstream
 
     x = torch.randn(64, 32, generator=torch.Generator().manual_seed(0))
-    (case,) = gaudit.audit(Round.apply, x / (x.abs().amax(1, keepdim=True) / largest)).cases
+    (case,) = audit(Round.apply, x / (x.abs().amax(1, keepdim=True) / largest)).cases
     assert (case.verdict, case.findings[0].code) == ("fail", "spurious")

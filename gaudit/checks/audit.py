@@ -9,6 +9,7 @@ from gaudit.checks.edges.hunt import hunt
 from gaudit.checks.edges.site import Site
 from gaudit.checks.examination import BackwardError, Examination, precision_of
 from gaudit.checks.explain.layers import with_the_layer_named
+from gaudit.checks.explain.weights import count_weights, untaken_branches
 from gaudit.checks.flow import profile_of
 from gaudit.checks.judge.flaws import fail_for_raising
 from gaudit.checks.ledger import Ledger
@@ -52,6 +53,7 @@ def audit(case: Case, inspect: Inspector | None = None, *, names_layers: bool = 
 
 def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = False) -> CaseResult:
     ledger, profile, of_literals = Ledger(case.allow), tuple[Depth, ...](), dict[str, Array]()
+    weights = None
     ledger.note(*unused_findings(case))
     with prepared(case) as (problem, recording, code):
         if case.test_data and recording:
@@ -72,8 +74,9 @@ def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = Fa
         else:
             if ledger.verdict != "fail":
                 check_open_signs(ledger, examination, truth)
-            if problem.model:
-                profile, of_literals = _check_model(ledger, truth)
+            if problem.model and recording:
+                profile, of_literals = _check_model(ledger, truth, recording)
+                weights = count_weights(problem, ledger.checks, truth.function.absent)
             if all(check.kind == "behaviour" for check in ledger.checks):
                 ledger.add(
                     Check("numeric", "inconclusive"), doubt="there is nothing to check: no input is differentiated"
@@ -98,6 +101,7 @@ def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = Fa
         reason=dotted("; ".join(doubts)) if ledger.verdict == "inconclusive" else None,
         chosen=problem.chosen,
         profile=profile,
+        weights=weights,
     )
 
 
@@ -119,7 +123,7 @@ def _check_test_data(ledger: Ledger, problem: Problem, recording: Recording) -> 
     check_test_data(ledger, problem, recording, precision_of(problem, None))
 
 
-def _check_model(ledger: Ledger, truth: Truth) -> tuple[tuple[Depth, ...], dict[str, Array]]:
+def _check_model(ledger: Ledger, truth: Truth, recording: Recording) -> tuple[tuple[Depth, ...], dict[str, Array]]:
     """Ask what only a model raises. Return the size of the gradient along its depth, and its literals' gradients."""
     from gaudit.checks.explain.branches import note_tied_conditions
     from gaudit.checks.explain.shared_weights import shared_weights
@@ -128,7 +132,7 @@ def _check_model(ledger: Ledger, truth: Truth) -> tuple[tuple[Depth, ...], dict[
     assert isinstance(function, GraphFunction)
     has_literals = not problem.case.subject and any(each.is_literal for each in problem.inputs.values())
     note_tied_conditions(ledger, function)
-    ledger.note(*shared_weights(problem))
+    ledger.note(*untaken_branches(problem, recording, function.absent), *shared_weights(problem))
     return profile_of(function), check_literals(ledger, truth) if has_literals else {}
 
 

@@ -265,7 +265,8 @@ class Examination:
         return runs
 
     def _remark_on_the_graph(self, ledger: Ledger, truth: Truth, function: GraphFunction) -> None:
-        ledger.note(*origins.blocked_inputs(truth, function))
+        assert self.recording
+        ledger.note(*origins.blocked_inputs(truth, function, self.recording))
         if self.policy.precision is not FLOAT64:
             nonzero = [check.input for check in ledger.checks if check.input and check.detectable_error]
             warn_of_precision_loss(ledger, truth, self.policy.precision, function, nonzero)

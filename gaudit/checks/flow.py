@@ -15,6 +15,7 @@ from gaudit.checks.explain.failures import Context
 from gaudit.checks.explain.harm import Cause
 from gaudit.checks.explain.layers import in_order_of_ending, is_first_not_finite
 from gaudit.checks.explain.precision import warn_of_precision_loss
+from gaudit.checks.explain.weights import untaken_branches
 from gaudit.checks.judge.flaws import check_flaws
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.policy import Policy
@@ -54,7 +55,8 @@ def flow(case: Case) -> Flow:
         gradients = function.gradients(upstreams.rows)
         truth, flaws = establish(problem, "graph", function, upstreams, gradients, Policy.of(case, precision))
         check_flaws(ledger, truth, flaws, Context(), is_audited=True)
-        ledger.note(*origins.blocked_inputs(truth, function))
+        ledger.note(*origins.blocked_inputs(truth, function, recording))
+        ledger.note(*untaken_branches(problem, recording, function.absent) if problem.model else ())
         causes = [] if precision is FLOAT64 else warn_of_precision_loss(ledger, truth, precision, function)
         events = _by_operator(function, [*_breaks(function), *(_harm_event(function, cause) for cause in causes)])
         nodes = tuple(_flow_node(function, index, events) for index in _results(function))

@@ -7,8 +7,7 @@ import onnx
 from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from gaudit.onnx_import.files import blaming, read_proto
-from gaudit.onnx_import.model import parse_model
-from gaudit.onnx_import.program import Body
+from gaudit.onnx_import.program import Body, parse_graph
 from gaudit.onnx_import.tensors import code_of, decode
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError
@@ -25,7 +24,7 @@ def cut_model(path: Path, outputs: Sequence[str], inputs: Mapping[str, Array]) -
     """
     with blaming(path):
         whole = read_proto(path, ModelProto(), "model")
-        body = parse_model(whole, path).main.body
+        body = parse_graph(whole.graph, path)
         positions, sources = _between(body, outputs, inputs)
         by_outputs = {tuple(node.output): node for node in whole.graph.node}
         nodes = [by_outputs[body.nodes[position].outputs] for position in positions]

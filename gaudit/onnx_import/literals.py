@@ -1,4 +1,4 @@
-"""Telling the constants that exporters store as initializers from the weights that are trained."""
+"""Telling the constants that exporters store like weights from the weights that are trained."""
 
 import re
 from collections import defaultdict
@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from onnx import GraphProto
 
+from gaudit.onnx_import.lifting import Lifted
 from gaudit.onnx_import.program import Function, Node
 from gaudit.onnx_import.registry import FIRST_OPSET, find
 from gaudit.onnx_import.tensors import kind_of
@@ -24,16 +25,22 @@ _MADE_UP_NAME = re.compile(r"[/:]|^[\d_]|const|shared", re.IGNORECASE)
 Use: TypeAlias = tuple[Node, int]  # A node, and the position of its input.
 
 
-def literals(graph: GraphProto, main: Function) -> dict[str, bool]:
-    """Return the floating-point initializers that look like constants, and for each whether it is known to be one."""
-    floats = {name: values for name, values in main.body.initializers.items() if kind_of(values.dtype.name) == "float"}
+def literals(graph: GraphProto, lifted: Lifted) -> dict[str, bool]:
+    """Return the stored floating-point tensors that look like constants, and for each whether it is known to be one."""
+    main = lifted.main
+    stored = main.body.initializers | lifted.tensors
+    floats = {name: values for name, values in stored.items() if kind_of(values.dtype.name) == "float"}
+    has_initializers = any(values.size > 1 and name not in lifted.from_nodes for name, values in floats.items())
     trained, uses = _parameters(graph), defaultdict[str, list[Use]](list)
-    for _, node in main.body.walk():
-        for position, name in enumerate(node.inputs):
-            uses[name].append((node, position))
+    for function in (main, *lifted.functions.values()):
+        for _, node in function.body.walk():
+            for position, name in enumerate(node.inputs):
+                if function is main or name in function.body.captured:
+                    uses[name].append((node, position))
 
     found = {}
     for name, values in floats.items():
+        is_made_up = bool(_MADE_UP_NAME.search(lifted.from_nodes.get(name, name)))
         if uses[name] and all(_is_setting(main, *use) for use in uses[name]):
             found[name] = True
         elif trained is not None and name in trained:
@@ -43,7 +50,13 @@ def literals(graph: GraphProto, main: Function) -> dict[str, bool]:
             or _is_discrete(values, _final_uses(name, uses))
             or (trained is not None and values.size == 1)
         ):
-            found[name] = trained is not None or bool(_MADE_UP_NAME.search(name))
+            found[name] = trained is not None or is_made_up
+        elif name in lifted.from_nodes:
+            # Some exporters put their weights in Constant nodes, and all of them put the numbers of the source there.
+            if not values.size or (values.size == 1 and is_made_up):
+                found[name] = True
+            elif not values.ndim or (is_made_up and has_initializers):
+                found[name] = False
     return found
 
 

@@ -1,6 +1,6 @@
 """Loading a model file."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from onnx import ModelProto, TensorShapeProto, ValueInfoProto
 
 from gaudit.onnx_import.files import blaming, read_proto
+from gaudit.onnx_import.lifting import Lifted
 from gaudit.onnx_import.literals import literals
 from gaudit.onnx_import.program import (
     Body,
@@ -26,6 +27,8 @@ from gaudit.records.dtypes import PRECISIONS, Array
 from gaudit.records.errors import GauditError, Refusal
 from gaudit.records.other_models import refuse_other_models
 
+_UNNAMED = ("", "?", "-1", "None")  # What converters call an axis that has no name. Two such need not agree.
+
 
 class ModelInput(NamedTuple):
     name: str
@@ -41,11 +44,18 @@ class Model:
     functions: Mapping[FunctionKey, Function]
     literals: Mapping[str, bool]  # The initializers that look like constants, and whether each is known to be one.
     merged: Mapping[str, list[str]]  # The further parameters that an initializer stands for.
+    constants: Mapping[str, Array]  # What Constant nodes and subgraphs hold that is known not to be trained.
 
     @property
     def initializers(self) -> dict[str, Array]:
-        """The weights, read-only and in their own dtypes."""
+        """The weights, wherever the file stores them: read-only, and in their own dtypes."""
         return self.main.body.initializers
+
+    @property
+    def weights(self) -> list[str]:
+        """The floating-point initializers that are not known to be constants."""
+        floats = (name for name, values in self.initializers.items() if values.dtype.name in PRECISIONS)
+        return [name for name in floats if not self.literals.get(name)]
 
     @property
     def outputs(self) -> list[str]:
@@ -65,16 +75,15 @@ class Model:
 
     def giving(self, names: Collection[str]) -> "Model":
         """Return the model with those of its outputs alone, and without the nodes that they do not need."""
-        body, nodes = self.main.body, []
-        outputs = tuple(name for name in body.outputs if name in names)
-        needed = set(outputs)
-        for node in reversed(body.nodes):
-            if not needed.isdisjoint(node.outputs):
-                needed |= node.reads
-                nodes.append(node)
-        return replace(
-            self, main=self.main._replace(body=Body(body.inputs, body.initializers, tuple(nodes[::-1]), outputs))
-        )
+        return replace(self, main=self.main._replace(body=self.main.body.giving(names)))
+
+    def read_by(self, body: Body) -> set[str]:
+        """The values from outside that a subgraph reads, itself or through the functions that it calls."""
+        bodies = [body]
+        for each in bodies:
+            called = {self.functions[node.key].body for _, node in each.walk() if node.key in self.functions}
+            bodies += called.difference(bodies)
+        return set().union(*(each.captured for each in bodies))
 
     def _cast_targets(self) -> Iterator[str]:
         for function in (self.main, *self.functions.values()):
@@ -84,26 +93,33 @@ class Model:
                         yield dtype_of(code)
 
 
-def load_model(path: Path) -> Model:
-    """Read and check a model, with its external data."""
+def load_model(path: Path, choose: Callable[[list[str]], Collection[str]] | None = None) -> Model:
+    """Read and check a model, with its external data. With `choose`, keep only what the chosen outputs need."""
     with blaming(path):
-        return parse_model(read_proto(path, ModelProto(), "model"), path)
+        return _parse_model(read_proto(path, ModelProto(), "model"), path, choose)
 
 
-def parse_model(proto: ModelProto, path: Path) -> Model:
+def _parse_model(proto: ModelProto, path: Path, choose: Callable[[list[str]], Collection[str]] | None) -> Model:
     if not proto.HasField("graph") or not proto.opset_import:
         refuse_other_models(path)
         lacking = "opset" if proto.HasField("graph") else "graph"
         raise GauditError(f"the file is truncated or not an ONNX model: it has no {lacking}")
     if not proto.graph.output:
         raise GauditError("the model has no outputs")
-    main = Function(parse_graph(proto.graph, path), parse_opsets(proto.opset_import), {})
+    body = parse_graph(proto.graph, path)
+    main = Function(body.giving(choose(list(body.outputs))) if choose else body, parse_opsets(proto.opset_import), {})
     functions = {function_key(function): parse_function(function, path) for function in proto.functions}
     functions = {key: found._replace(opsets={**main.opsets, **found.opsets}) for key, found in functions.items()}
     validate(main, functions)
     inputs = {value.name: _model_input(value) for value in proto.graph.input if value.name in main.body.inputs}
-    constants, merged = literals(proto.graph, main), merged_weights(proto.graph, main.body)
-    return Model(path, list(inputs.values()), main, functions, constants, merged)
+    lifted = Lifted(main, functions)
+    found = literals(proto.graph, lifted)
+    constants = {name: values for name, values in lifted.tensors.items() if found.get(name)}
+    found = {name: is_known for name, is_known in found.items() if name not in constants}
+    weights = {name: values for name, values in lifted.tensors.items() if name not in constants}
+    main = main._replace(body=replace(lifted.main.body, initializers=main.body.initializers | weights))
+    merged = merged_weights(proto.graph, main.body)
+    return Model(path, list(inputs.values()), main, lifted.functions, found, merged, constants)
 
 
 def _model_input(value: ValueInfoProto) -> ModelInput:
@@ -119,4 +135,4 @@ def _model_input(value: ValueInfoProto) -> ModelInput:
 def _size_or_name(dim: TensorShapeProto.Dimension) -> int | str | None:
     if dim.HasField("dim_value") and dim.dim_value >= 0:  # Some converters write -1 for a dynamic axis.
         return dim.dim_value
-    return str(dim.dim_param) or None
+    return None if dim.dim_param in _UNNAMED else str(dim.dim_param)

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -74,6 +74,18 @@ class Body:
         """The names that it uses and does not define."""
         used = set(self.outputs).union(*(node.reads for node in self.nodes))
         return used.difference(self.inputs, self.initializers, *(node.outputs for node in self.nodes))
+
+    def giving(self, names: Collection[str]) -> "Body":
+        """Return the graph with those of its outputs alone, and without the nodes that they do not need."""
+        kept = [position for position, name in enumerate(self.outputs) if name in names]
+        outputs, nodes = tuple(self.outputs[position] for position in kept), []
+        needed = set(outputs)
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(node.outputs):
+                needed |= node.reads
+                nodes.append(node)
+        types = tuple(self.output_types[position] for position in kept)
+        return Body(self.inputs, self.initializers, tuple(nodes[::-1]), outputs, types)
 
     def walk(self, path: str = "") -> Iterator[tuple[str, Node]]:
         """Yield every node, those of subgraphs too, each after the names of the nodes around it."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from gaudit.engine import Graph, Origin, Tensor
 from gaudit.engine.elementwise import to_float
+from gaudit.onnx_import.branches import Branches
 from gaudit.onnx_import.files import blaming
 from gaudit.onnx_import.model import Model
 from gaudit.onnx_import.numbers import as_kind, wrapped
@@ -69,6 +70,7 @@ class Call:
     def run(self, body: Body, inputs: Sequence[Value], trip: int | None = None) -> list[Value]:
         if len(inputs) != len(body.inputs):
             raise Refusal(f"its subgraph has {len(body.inputs)} inputs, and is given {len(inputs)}")
+        self.recorder.branches.taken.add(body)
         values = {name: constant(array) for name, array in body.initializers.items()}
         inner = self.scope.values.new_child({**values, **dict(zip(body.inputs, inputs, strict=True))})
         return self._enter(body, replace(self.scope, values=inner), "" if trip is None else f"[{trip}]")
@@ -79,7 +81,7 @@ class Call:
         names = function.body.inputs
         if len(inputs) > len(names):
             raise Refusal(f"it has {len(inputs)} inputs, and its function takes {len(names)}")
-        values = ChainMap(dict.fromkeys(names) | dict(zip(names, inputs, strict=False)))
+        values = ChainMap(dict.fromkeys(names) | dict(zip(names, inputs, strict=False)), self.recorder.stored)
         scope = Scope(values, {**self.scope.opsets, **function.opsets}, {**function.defaults, **attributes})
         return self._enter(function.body, replace(scope, fused=fused))
 
@@ -95,12 +97,16 @@ class Call:
 class Recorder:
     """One run of a model. With no `graph`, its values are only computed."""
 
-    def __init__(self, model: Model, graph: Graph | None, seed: int, widths: Widths, watch: Watch | None) -> None:
+    def __init__(
+        self, model: Model, graph: Graph | None, seed: int, widths: Widths, watch: Watch | None, branches: Branches
+    ) -> None:
         self.model = model
         self.graph = graph
         self.seed = seed
         self.widths = widths
         self.watch = watch
+        self.branches = branches
+        self.stored: dict[str, Value] = {}  # The inputs, weights and constants, which every graph can read.
         self._nodes_run = 0
         self._joined: dict[tuple[Tensor, str], Tensor] = {}
 
@@ -140,7 +146,8 @@ class Recorder:
         if self._nodes_run > MAX_NODES_RUN:
             raise LimitExceeded(f"with its loops and functions unrolled, the model runs over {MAX_NODES_RUN:,} nodes")
         self.stamp(call.origin)
-        fused = call.scope.fused
+        if not (fused := call.scope.fused):
+            self.branches.meet(call.node, call.origin)
         wide = self.widths.of_node(call.node, inputs)
         results = self._apply(call, inputs if fused else self._join_constants(call, inputs, wide))
         if any(call.node.outputs[len(results) :]):
@@ -217,6 +224,7 @@ def record_model(
     dtype: str | None = None,
     wide: Collection[str] = (),
     watch: Watch | None = None,
+    branches: Branches | None = None,
 ) -> dict[str, Tensor]:
     """Run a model on `tensors`, which hold every input and initializer, and return its outputs.
 
@@ -227,12 +235,13 @@ def record_model(
     with blaming(model.path), np.errstate(all="ignore"):
         if missing := [name for name in model.dtypes if name not in tensors]:
             raise GauditError(f"the model's input '{missing[0]}' has no value")
-        values: dict[str, Value] = {name: Typed(as_kind(tensors[name], own), own) for name, own in model.dtypes.items()}
-        scope = Scope(ChainMap(values), model.main.opsets, {})
         weights = [
             tensors[name] for name, each in model.initializers.items() if each.size > 1 and name not in model.literals
         ]
-        results = Recorder(model, graph, seed, Widths(dtype, wide, weights), watch).run(model.main.body, scope)
+        recorder = Recorder(model, graph, seed, Widths(dtype, wide, weights), watch, branches or Branches())
+        recorder.stored |= {name: constant(values) for name, values in model.constants.items()}
+        recorder.stored |= {name: Typed(as_kind(tensors[name], own), own) for name, own in model.dtypes.items()}
+        results = recorder.run(model.main.body, Scope(ChainMap({}, recorder.stored), model.main.opsets, {}))
     outputs: dict[str, Tensor] = {}
     for name, result in zip(model.outputs, results, strict=True):
         if isinstance(result, list):

@@ -3,11 +3,17 @@
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TypeVar
 
+import numpy as np
+
 from gaudit.engine import Graph
+from gaudit.engine.choices import equal, less, less_equal
+from gaudit.engine.graph import Role
 from gaudit.engine.rows import WrongKind, in_range
 from gaudit.records.case import TensorSpec
 
 Result = TypeVar("Result")
+_FEW = 8
+_CASTS = ("truncate", "wrap", "wrap_between")
 
 
 def with_inferred_types(
@@ -56,3 +62,39 @@ def index_ranges(limits: Mapping[str, int]) -> Iterator[dict[str, tuple[int, int
     """Yield ranges to try, the widest first: an index that is shifted or scaled before its use needs a smaller one."""
     for share in (1, 2, 4):
         yield {name: (0, max(limit // share - 1, 0)) for name, limit in limits.items()}
+
+
+def compared_values(graph: Graph) -> dict[str, list[int]]:
+    """Return, for each integer input that is compared as it is, the whole numbers that it is compared with."""
+    copies = {index: name for index, name in graph.inputs.items() if graph.values[index].dtype.kind == "i"}
+    varying, found = set(graph.inputs), dict[str, set[int]]()
+    for index, (primitive, args, _, _) in enumerate(graph.nodes):
+        if primitive is None or varying.isdisjoint(args):
+            continue
+        varying.add(index)
+        if primitive in (equal, less, less_equal):
+            for own, other in (args, args[::-1]):
+                if own in copies and other not in varying:
+                    values = np.unique(graph.values[other]) * 1.0
+                    found.setdefault(copies[own], set()).update(map(int, values[np.abs(values) < 2**53]))
+        elif args[0] in copies and (primitive.role is Role.MOVES or primitive.name in _CASTS):
+            copies[index] = copies[args[0]]
+    return {name: sorted(values) for name, values in found.items() if values}
+
+
+def branching_values(graph: Graph) -> dict[str, list[int]]:
+    """Return values of each integer input that put its comparisons on either side.
+
+    A long list that decides no path is a code, such as a one-hot one, and its ends stand for it.
+    """
+    settling, found = settling_inputs(graph), {}
+    for name, values in compared_values(graph).items():
+        tried = values if name in settling or len(values) <= _FEW else [values[0], values[-1]]
+        found[name] = [*tried, values[-1] + 1, *([values[0] - 1] if values[0] else [])]
+    return found
+
+
+def settling_inputs(graph: Graph) -> set[str]:
+    """The inputs that decide a path, a shape or a setting."""
+    deciding = graph.ancestors(index for _, index in graph.settled if index is not None)
+    return {name for index, name in graph.inputs.items() if index in deciding}

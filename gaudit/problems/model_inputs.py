@@ -1,21 +1,24 @@
 """The inputs of an ONNX model: given, read from its test data, or generated so that they make sense."""
 
+import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import product
 from typing import TypeAlias
 
 import numpy as np
 
+from gaudit.engine import Graph
 from gaudit.onnx_import import Model, load_model, read_test_data
+from gaudit.onnx_import.validation import UnsupportedOperators
 from gaudit.onnx_import.widths import is_named
 from gaudit.problems import model_guesses as guesses
-from gaudit.problems.indices import index_limits, index_ranges, with_inferred_types
+from gaudit.problems.indices import compared_values, index_limits, index_ranges, settling_inputs, with_inferred_types
 from gaudit.problems.model_axes import SIZES, Axes, Sizes, dynamic_axes
 from gaudit.problems.model_guesses import Guess
 from gaudit.problems.problem import Input, Problem
-from gaudit.problems.recording import Recording, record
+from gaudit.problems.recording import Recording, output_named, record
 from gaudit.problems.spec_inputs import is_left_to_chance, make_input
 from gaudit.records.case import Case, TensorSpec
 from gaudit.records.dtypes import INTEGERS, PRECISIONS, Array, Shape, round_to, widen
@@ -28,9 +31,28 @@ Guesses: TypeAlias = dict[str, Guess]
 
 
 def problem_with_model(case: Case) -> Recorded:
-    """Record a model at the first sizes and values that it accepts."""
+    """Record a model: the whole of it, or if that fails, the part that the audited outputs need."""
     assert case.onnx
-    inputs = _Inputs(case, load_model(case.onnx))
+    nodes = None
+    try:
+        model = load_model(case.onnx)
+        nodes = len(model.main.body.nodes)
+        return _at_accepted_inputs(_Inputs(case, model))
+    except (UnsupportedOperators, Refusal):
+        chosen: list[str] = []
+
+        def choose(names: list[str]) -> list[str]:
+            chosen.extend(output_named(key, names, case.places.get("outputs")) for key in case.outputs or ())
+            return chosen or names
+
+        part = load_model(case.onnx, choose)
+        if len(part.main.body.nodes) == nodes:
+            raise
+    return _at_accepted_inputs(_Inputs(case._replace(outputs=tuple(chosen) or None), part))
+
+
+def _at_accepted_inputs(inputs: "_Inputs") -> Recorded:
+    """Record a model at the first sizes and values that it accepts."""
     refusal, tried = None, []
     for sizes, integer in product(SIZES, (1, 0)):  # 1 suits a size or a divisor, and 0 an index into a single row.
         first = inputs.first_guesses(sizes, integer)
@@ -167,25 +189,51 @@ class _Inputs:
 def _with_indices(inputs: _Inputs, guessed: Guesses) -> tuple[Guesses, Recorded]:
     """Record once to see how the integer inputs are used, and again with values that exercise the model."""
     recorded = inputs.record(guessed)
-    if not (attempts := list(_integer_guesses(inputs, index_limits(recorded[1].graph)))):
+    if not (attempts := list(_integer_guesses(inputs, recorded[1].graph))):
         return guessed, recorded
+    was_finite = _is_finite(recorded)
     del recorded  # Two recordings of a large model need not be held at once.
-    for better in attempts:
+    for better, must_stay_finite in attempts:
         with suppress(Refusal):
-            return guessed | better, inputs.record(guessed | better)
+            recorded = inputs.record(guessed | better)
+            if not (must_stay_finite and was_finite) or _is_finite(recorded):
+                return guessed | better, recorded
     return guessed, inputs.record(guessed)
 
 
-def _integer_guesses(inputs: _Inputs, limits: Mapping[str, int]) -> Iterator[Guesses]:
-    free = [name for name in inputs.generated if name not in inputs.masks]
+def _integer_guesses(inputs: _Inputs, graph: Graph) -> Iterator[tuple[Guesses, bool]]:
+    """Yield guesses to try in turn, each with whether it varies integers whose range is not known."""
+    free, limits = [name for name in inputs.generated if name not in inputs.masks], index_limits(graph)
+    others = _other_integers(inputs, graph, [name for name in free if name not in limits])
     sequences = (shape for name in inputs.declared if len(shape := inputs.shape_of(name)) > 1)
     steps = next(sequences, (1, 1))[1]
     for ranges in index_ranges(limits):
         better = {name: guesses.uniform(ranges[name], "indices") for name in free if name in ranges}
         for name in filter(inputs.is_length, free):  # A short sequence would leave recurrent weights idle.
             better[name] = guesses.full(inputs.shape_of(name), ranges[name][1] if name in ranges else steps)
+        if others:
+            yield better | others, True
         if better:
-            yield better
+            yield better, False
+
+
+def _other_integers(inputs: _Inputs, graph: Graph, names: Iterable[str]) -> Guesses:
+    """Vary the integers that are data: not a single setting, a length, an image, or what decides a shape."""
+    names = [
+        name
+        for name in names
+        if guesses.is_plain_integer(inputs.dtype_of(name), inputs.shape_of(name))
+        and math.prod(inputs.shape_of(name)) > 1
+        and not inputs.is_length(name)
+    ]
+    if not names:
+        return {}
+    compared, settling = compared_values(graph), settling_inputs(graph)
+    return {
+        name: guesses.around(compared.get(name, []), inputs.dtype_of(name))
+        for name in names
+        if name not in settling
+    }
 
 
 def _with_finite_outputs(inputs: _Inputs, guessed: Guesses, recorded: Recorded) -> Recorded:

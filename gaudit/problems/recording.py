@@ -1,7 +1,7 @@
 """Running a problem's graph or model on the engine."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gaudit.engine import Graph, Tensor, as_tensor
@@ -15,6 +15,7 @@ from gaudit.records.errors import GauditError, Location, did_you_mean
 
 if TYPE_CHECKING:
     from gaudit.onnx_import import Model
+    from gaudit.onnx_import.branches import Branch
     from gaudit.onnx_import.recorder import Watch
 
 
@@ -24,6 +25,7 @@ class Recording(NamedTuple):
     outputs: dict[str, Tensor]  # All of them; with a `loss`, that alone.
     before_loss: dict[str, Tensor]
     calls: CallList | None  # None for a model.
+    untaken: Sequence["Branch"] = ()  # A model's subgraphs that did not run.
 
     def audited(self, case: Case) -> dict[str, Tensor]:
         names = audited_outputs(case, {name: output.is_float for name, output in self.outputs.items()})
@@ -62,14 +64,15 @@ def run_model(
 ) -> Recording:
     """Record a model, and then the case's loss."""
     from gaudit.onnx_import import record_model
+    from gaudit.onnx_import.branches import Branches
 
-    case = problem.case
-    outputs = record_model(model, inputs, graph, seed=case.seed, dtype=case.dtype, wide=case.wide, watch=watch)
+    case, branches = problem.case, Branches()
+    outputs = record_model(model, inputs, graph, seed=case.seed, dtype=case.dtype, wide=case.wide, watch=watch, branches=branches)
     if not case.loss:
-        return Recording(graph, inputs, outputs, outputs, None)
+        return Recording(graph, inputs, outputs, outputs, None, branches.untaken)
     scope = {**case.params, **dict.fromkeys(problem.order), **inputs, **names_for_loss(case, outputs)}
     loss, _ = evaluate(case.loss, with_identifiers(scope), graph, problem.dtype)
-    return Recording(graph, inputs, loss, outputs, None)
+    return Recording(graph, inputs, loss, outputs, None, branches.untaken)
 
 
 def with_identifiers(scope: Mapping[str, Any]) -> dict[str, Any]:

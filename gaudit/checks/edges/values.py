@@ -11,7 +11,7 @@ from gaudit.checks.edges.site import Site
 from gaudit.checks.policy import INPUTS_TRIED_ALONE
 from gaudit.engine.graph import Role
 from gaudit.problems.fills import keep_inside
-from gaudit.problems.indices import index_limits
+from gaudit.problems.indices import branching_values, index_limits
 from gaudit.problems.problem import Input
 from gaudit.problems.structures import hermitian
 from gaudit.records.dtypes import Array, round_to
@@ -110,6 +110,10 @@ def indices(site: Site) -> Iterator[Edge]:
     yield repeating("one repeated index throughout {}", lambda name: [integers[name].values.flat[0]])
     if limits:
         yield repeating("the first and last index, repeated, in {}", lambda name: [limits[name] - 1, 0])
+    for name, values in branching_values(recording.graph).items() if recording and site.problem.model else ():
+        for value in values:
+            if (each := site.data.get(name)) and each.allows(value):
+                yield Edge(f"{value} throughout {{}}", {name: each._replace(values=np.full_like(each.values, value))})
 
 
 def matrices(site: Site) -> Iterator[Edge]:

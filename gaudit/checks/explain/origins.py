@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from gaudit.checks.explain.weights import idle_weights
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Graph, Origin
@@ -13,6 +14,7 @@ from gaudit.engine.choices import stop_gradient
 from gaudit.engine.elementwise import where
 from gaudit.engine.graph import Primitive, Role
 from gaudit.engine.replay import Replay
+from gaudit.problems.recording import Recording
 from gaudit.records.dtypes import Array
 from gaudit.records.findings import Finding, Severity
 
@@ -175,12 +177,12 @@ def _edges_backwards(graph: Graph) -> Iterator[tuple[int, int, bool]]:
                 yield index, arg, primitive.rule(position) is not None
 
 
-def blocked_inputs(truth: Truth, function: GraphFunction) -> Iterator[Finding]:
+def blocked_inputs(truth: Truth, function: GraphFunction, recording: Recording) -> Iterator[Finding]:
     """Warn of inputs that no gradient reaches. In a model, a gradient of zeros alone counts too."""
-    problem = truth.problem
+    problem, idle = truth.problem, idle_weights(truth.problem, recording, function.absent)
     for name, part in function.domain.slices.items():
         is_blocked = name in function.absent or (problem.model and not truth.gradients[-1, part].any())
-        if is_blocked and name not in problem.case.expect.grad and function.domain.sizes[name]:
+        if is_blocked and name not in idle and name not in problem.case.expect.grad and function.domain.sizes[name]:
             yield _blocked(function, name)
 
 

@@ -1,0 +1,42 @@
+"""How many of a model's weights were audited, and which lie in a branch that was not taken."""
+
+from collections.abc import Collection, Iterable, Iterator
+
+from gaudit.problems.problem import Problem
+from gaudit.problems.recording import Recording
+from gaudit.records.findings import Finding
+from gaudit.records.results import Check, Weights
+
+_OF_A_GRADIENT = ("numeric", "subject", "finite", "kink")
+
+
+def count_weights(problem: Problem, checks: Iterable[Check], absent: Collection[str]) -> Weights:
+    """A weight that no gradient reaches is not audited, and neither is a component that a rule has set aside."""
+    assert problem.model
+    found = {name: problem.model.initializers[name].size for name in problem.model.weights}
+    audited: dict[str, int] = {}
+    for check in checks:
+        is_decided = check.kind in _OF_A_GRADIENT and check.verdict != "inconclusive"
+        if is_decided and check.input in found and check.input not in absent:
+            count = check.wrong if check.kind in ("finite", "kink") else found[check.input] - (check.unchecked or 0)
+            audited[check.input] = min(audited.get(check.input, 0) + (count or 0), found[check.input])
+    return Weights(sum(audited.values()), sum(found.values()))
+
+
+def idle_weights(problem: Problem, recording: Recording, absent: Collection[str]) -> set[str]:
+    """The weights that get no gradient because their branch was not taken."""
+    if not (model := problem.model):
+        return set()
+    read = set[str]().union(*(model.read_by(branch.body) for branch in recording.untaken))
+    return read.intersection(absent, model.weights)
+
+
+def untaken_branches(problem: Problem, recording: Recording, absent: Collection[str]) -> Iterator[Finding]:
+    assert problem.model
+    model, idle = problem.model, idle_weights(problem, recording, absent)
+    for branch in recording.untaken:
+        count = sum(model.initializers[name].size for name in model.read_by(branch.body) & idle)
+        message = f"the {branch.attribute} of {branch.origin} was not taken at these inputs"
+        message += f", so its {count:,} weights are not audited" if count else ", so it is not audited"
+        hint = "give inputs that take it; --edges tries each value with which an integer input is compared"
+        yield Finding("unchecked", "note", message, node=str(branch.origin), hint=hint)

@@ -29,6 +29,7 @@ from gaudit.checks.truth.truth import Source, Truth
 from gaudit.checks.truth.widest import widest_black_box, widest_reference
 from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_layout, stated_upstream
 from gaudit.engine.memory import reserve_vectors
+from gaudit.problems.model_memory import footprint_of
 from gaudit.problems.problem import Problem
 from gaudit.problems.recording import Recording, audited_outputs, record
 from gaudit.problems.space import Space
@@ -101,7 +102,10 @@ class Examination:
         stated = None if usual else stated_upstream(problem, codomain, self.function.value, list(self.outputs))
         size, exact = problem.space.size, bool(self.case.tolerance)
         self.upstreams = draw_upstreams(codomain, size, problem.dtype, self.case.seed, stated, exact=exact)
-        reserve_vectors(_COPIES * len(self.upstreams.rows), size + codomain.size)
+        if problem.model and recording and not self.subject:
+            footprint_of(problem, recording).require()
+        else:
+            reserve_vectors(_COPIES * len(self.upstreams.rows), size + codomain.size)
         # If no output has a gradient, it is the gradient that is missing.
         has_any = Rule.DETACHED_OUTPUT in self.policy.rules and any(name not in constant for name in audited)
         self.is_detached = codomain.vector((np.array(has_any and name in constant) for name in audited), bool)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import zip_longest
 from typing import TypeAlias
 
@@ -12,7 +12,7 @@ from gaudit.checks.comparison import length
 from gaudit.checks.examination import precision_of
 from gaudit.checks.explain import origins
 from gaudit.checks.explain.failures import Context
-from gaudit.checks.explain.harm import Cause
+from gaudit.checks.explain.harm import Cause, narrow_values
 from gaudit.checks.explain.layers import in_order_of_ending, is_first_not_finite
 from gaudit.checks.explain.precision import warn_of_precision_loss
 from gaudit.checks.explain.weights import untaken_branches
@@ -59,7 +59,10 @@ def flow(case: Case) -> Flow:
         ledger.note(*untaken_branches(problem, recording, function.absent) if problem.model else ())
         causes = [] if precision is FLOAT64 else warn_of_precision_loss(ledger, truth, precision, function)
         events = _by_operator(function, [*_breaks(function), *(_harm_event(function, cause) for cause in causes)])
-        nodes = tuple(_flow_node(function, index, events) for index in _results(function))
+        results = _results(function)
+        is_narrow = bool(problem.model and precision.is_half)
+        statistics = _statistics_of(function, results, upstreams.rows[-1] if is_narrow else None)
+        nodes = tuple(_flow_node(function, index, statistics, events) for index in results)
         return Flow(case.id, problem.dtype, nodes, ledger.most_telling_first(), problem.chosen)
 
 
@@ -158,16 +161,25 @@ def _by_operator(function: GraphFunction, events: Iterable[Event]) -> dict[Origi
     return grouped
 
 
-def _flow_node(function: GraphFunction, index: int, events: dict[Origin, list[str]]) -> FlowNode:
+def _statistics_of(function: GraphFunction, results: list[int], upstream: Array | None) -> dict[int, Statistics]:
+    """Of these nodes and their cotangents. With an upstream, they are those of a run in the graph's own dtypes."""
+    cotangents = function.cotangents
+    wanted = sorted({*results, *(cotangents[index].index for index in results if index in cotangents)})
+    if upstream is None:
+        return {index: _statistics(function.graph.values[index]) for index in wanted}
+    return {index: _statistics(values) for index, values in narrow_values(function, upstream, wanted, hold=())}
+
+
+def _flow_node(function: GraphFunction, index: int, statistics: Mapping[int, Statistics], events: dict[Origin, list[str]]) -> FlowNode:
     """An operator's events are taken out of `events`, so that only the first of its results shows them."""
     graph = function.graph
     origin, cotangent = graph.nodes[index].origin, function.cotangents.get(index)
     return FlowNode(
         origin.name or str(origin),
         origin.operator,
-        graph.values[index].shape[1:],
-        _statistics(graph.values[index]),
-        None if cotangent is None else _statistics(cotangent.batched),
+        graph.tensor(index).shape,
+        statistics[index],
+        None if cotangent is None else statistics[cotangent.index],
         index in graph.inputs,
         tuple(events.pop(origin, ())),
     )

@@ -11,10 +11,12 @@ from gaudit.cli.helping import Command
 from gaudit.cli.options import CHANGING_CASES, PATHS, RUNNING, SELECTING, TOLERANCES, read_options
 from gaudit.cli.outputs import Output, output_options, plan_outputs
 from gaudit.records.errors import GauditError
+from gaudit.records.results import ExitStatus
 from gaudit.terminal import streams
 
 if TYPE_CHECKING:
     from gaudit.records.dtypes import Array
+    from gaudit.records.findings import Finding
     from gaudit.records.options import Options
     from gaudit.records.results import CaseResult
     from gaudit.run.task import Job, Outcome
@@ -32,7 +34,7 @@ _MOST_NAMED = 10
         "gaudit grad conv.yaml --dtype float32 -o conv.safetensors": "Write them for a test in Rust or C++.",
         "gaudit grad model.onnx --dim batch=8 -o grad.onnx": "Write a model that computes the gradient.",
     },
-    epilog="The exit status is that of 'gaudit check'.",
+    epilog="The exit status is that of 'gaudit check', and 3 if that is 0 and nothing is written.",
 )
 def grad(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], **given: Any) -> int:
     """Write the verified reference values of each case, or without -o print them.
@@ -97,14 +99,25 @@ def _run(job: "Job", paths: Sequence[Path], options: "Options", verbosity: int) 
     left_out = [outcome.result for outcome in outcomes if outcome.product is None]
     if left_out or verbosity > 0:
         tell_report(report, verbosity)
-    elif verbosity == 0:
-        notes = [each.message for result in report.cases for each in result.findings if each.code == "shared-weight"]
-        for message in notes[:_MOST_NAMED]:
-            _tell_line(f"note: {message}")
-        if len(notes) > _MOST_NAMED:
-            _tell_line(f"-v shows {len(notes) - _MOST_NAMED} more such notes")
+    else:
+        _tell_remarks([each for result in report.cases for each in result.findings], verbosity)
     _tell_left_out(left_out)
-    return report.exit_status, outcomes
+    is_empty = len(left_out) == len(outcomes)
+    return report.exit_status or (ExitStatus.INCONCLUSIVE if is_empty else ExitStatus.OK), outcomes
+
+
+def _tell_remarks(findings: Sequence["Finding"], verbosity: int) -> None:
+    """Warnings, and values that are written without having been verified, are told even under -q."""
+    from gaudit.report.grouping import grouped
+
+    codes = ("unchecked",) if verbosity < 0 else ("unchecked", "shared-weight")
+    remarks = grouped([each for each in findings if each.severity == "warning" or each.code in codes])
+    remarks = sorted(remarks, key=lambda each: (each.severity != "warning", each.code != "unchecked"))
+    for each in remarks[:_MOST_NAMED]:
+        label = "note" if each.code == "shared-weight" else f"{each.severity}[{each.code}]"
+        _tell_line(f"{label}: {each.message}")
+    if len(remarks) > _MOST_NAMED:
+        _tell_line(f"-v shows {len(remarks) - _MOST_NAMED} more such notes")
 
 
 def _tell_left_out(results: Sequence["CaseResult"]) -> None:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gaudit.engine.memory import reserve
+from gaudit.engine.memory import reserve, reserve_vectors, room_for
+from gaudit.engine.recomputed import Recomputed
 from gaudit.records.dtypes import MAX_RANK, Array, Shape, widen
 from gaudit.records.errors import LimitExceeded, Location, Refusal
 
@@ -23,6 +24,7 @@ Rule: TypeAlias = Callable[..., "Tensor"]  # (cotangent, result, *args, **params
 _SMALL = 4096
 _NODES_BETWEEN_CHECKS = 64
 _ELEMENTS_PER_NODE = 32  # The node's own record takes as much memory.
+_RECENT = 1 << 25  # The most elements that a lean graph holds beside those that it keeps.
 
 
 class Role(Enum):
@@ -75,14 +77,15 @@ class Primitive:
             args = [PRIMITIVES["to_int"](arg) if arg.is_bool else arg for arg in args]
         if self.elementwise and len(args) > 1:
             args = _equal_ranks(args)
-        batched = self.kernel(*[arg.batched for arg in args], **params)
+        arrays = [arg.batched for arg in args]
+        batched = self.kernel(*arrays, **params)
         if batched.ndim - 1 > MAX_RANK:
             raise LimitExceeded(f"this needs a tensor of more than {MAX_RANK} axes")
         if not batched.size:  # A reshape can give it other axes of any size for free.
             reserve(batched.shape[1:])
         for arg in args:
             if (graph := arg.graph) is not None:
-                return graph.append(self, tuple([graph.adopt(arg).index for arg in args]), params, batched)
+                return graph.append(self, tuple([graph.adopt(arg).index for arg in args]), params, batched, arrays)
         return Tensor(batched)
 
 
@@ -121,18 +124,24 @@ class Node(NamedTuple):
 
 
 class Graph:
-    """A recorded computation. A node's arguments come before it, so every analysis is a loop."""
+    """A recorded computation. A node's arguments come before it, so every analysis is a loop.
 
-    def __init__(self) -> None:
+    A `lean` one holds few of its `values`, and computes the others again. For a shape or a type, ask `outlines`.
+    """
+
+    def __init__(self, *, lean: bool = False) -> None:
         self.nodes: list[Node] = []
-        self.values: list[Array] = []
+        self.outlines: list[Array] = []
+        self.values: list[Array] | Recomputed = self.outlines
+        if lean:
+            self.values = Recomputed(self.nodes, self.outlines, min(_RECENT, room_for(1) // 4))
         self.inputs: dict[int, str] = {}
         self.stored: dict[int, str] = {}  # The dtype in which a real kernel would store this node's value.
         self.complex_products: list[int] = []  # The parts of running products, which no one primitive computes.
         # Who has fixed a path, a shape or a setting by the value of which node. None stands for a random draw.
         self.settled: list[tuple[Origin, int | None]] = []
         self.origin = Origin("input")  # Stamped on each new node; whoever records sets it.
-        self._elements = 0
+        self.elements = 0  # In the values that it holds.
 
     def input(self, name: str, values: Array, stored_as: str | None = None) -> Tensor:
         self.origin = Origin("input", name)
@@ -147,18 +156,37 @@ class Graph:
         return tensor if tensor.graph is self else self.append(None, (), {}, tensor.batched)
 
     def append(
-        self, primitive: Primitive | None, args: tuple[int, ...], params: Mapping[str, Any], batched: Array
+        self,
+        primitive: Primitive | None,
+        args: tuple[int, ...],
+        params: Mapping[str, Any],
+        batched: Array,
+        operands: Sequence[Array] = (),
     ) -> Tensor:
-        if batched.size <= _SMALL:
-            self._elements += _ELEMENTS_PER_NODE + (batched.nbytes // 8 if batched.base is None else 0)
-            if len(self.nodes) % _NODES_BETWEEN_CHECKS == _NODES_BETWEEN_CHECKS - 1:
-                reserve(batched.shape[1:], beside=self._elements)
-        elif not any(np.may_share_memory(batched, self.values[arg]) for arg in args):
-            reserve(batched.shape[1:], beside=self._elements)
-            self._elements += batched.nbytes // 8
         self.nodes.append(Node(primitive, args, params, self.origin))
-        self.values.append(batched)
-        return Tensor(batched, self, len(self.nodes) - 1)
+        outline = batched
+        if primitive and isinstance(self.values, Recomputed):
+            # Every replay reads the choices. A sum is dear to repeat, unless it is larger than its operands.
+            is_dear = primitive.role not in (Role.MOVES, Role.ROUNDS) and not (
+                primitive.role is Role.SUMS and batched.size > sum(each.size for each in operands)
+            )
+            outline = self.values.outline_of_new(batched, operands, is_dear=is_dear)
+        self.outlines.append(outline)
+        if batched.size <= _SMALL:
+            self.elements += _ELEMENTS_PER_NODE + (batched.nbytes // 8 if batched.base is None else 0)
+            if len(self.nodes) % _NODES_BETWEEN_CHECKS == 0:
+                self._reserve(batched)
+        elif not any(np.may_share_memory(batched, each) for each in operands):
+            self._reserve(batched)
+            self.elements += batched.nbytes // 8 if outline is batched else 0
+        return Tensor(outline, self, len(self.nodes) - 1)
+
+    def _reserve(self, batched: Array) -> None:
+        """Whoever records a lean graph counts the working copies that the audit needs."""
+        if isinstance(self.values, Recomputed):
+            reserve_vectors(1, self.elements + batched.size)
+        else:
+            reserve(batched.shape[1:], beside=self.elements)
 
     def store(self, tensor: Tensor, dtype: str) -> None:
         """Mark the result of a source operator, where a run in a narrow dtype rounds."""
@@ -166,10 +194,10 @@ class Graph:
             self.stored.setdefault(tensor.index, dtype)
 
     def tensor(self, index: int) -> Tensor:
-        return Tensor(self.values[index], self, index)
+        return Tensor(self.outlines[index], self, index)
 
     def reads_floats(self, index: int) -> bool:
-        return any(self.values[arg].dtype.kind == "f" for arg in self.nodes[index].args)
+        return any(self.outlines[arg].dtype.kind == "f" for arg in self.nodes[index].args)
 
     def choices(self, among: Iterable[int]) -> list[int]:
         """Return the nodes at which floating-point values decide between the pieces of a function."""
@@ -197,11 +225,11 @@ class Tensor:
     `==` is identity, as for any object; compare values with `equal`.
     """
 
-    __slots__ = ("batched", "graph", "index", "shape")
+    __slots__ = ("graph", "index", "outline", "shape")
     __array_ufunc__ = None  # Makes `array * tensor` call `tensor.__rmul__`.
 
     def __init__(self, batched: Array, graph: Graph | None = None, index: int = -1) -> None:
-        self.batched = batched
+        self.outline = batched  # For a node of a lean graph, this may have only the value's shape and type.
         self.graph = graph
         self.index = index
         self.shape: Shape = batched.shape[1:]
@@ -211,6 +239,10 @@ class Tensor:
 
     def __bool__(self) -> bool:
         raise Refusal("a tensor cannot stand where True or False is expected")
+
+    @property
+    def batched(self) -> Array:
+        return self.outline if self.graph is None else self.graph.values[self.index]
 
     @property
     def value(self) -> Array:
@@ -229,15 +261,15 @@ class Tensor:
 
     @property
     def size(self) -> int:
-        return self.batched.size
+        return self.outline.size
 
     @property
     def is_float(self) -> bool:
-        return self.batched.dtype.kind == "f"
+        return self.outline.dtype.kind == "f"
 
     @property
     def is_bool(self) -> bool:
-        return self.batched.dtype.kind == "b"
+        return self.outline.dtype.kind == "b"
 
     def reshape(self, shape: Sequence[int]) -> Tensor:
         """Reshape in row-major order. One size may be -1."""

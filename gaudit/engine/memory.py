@@ -18,6 +18,12 @@ _BYTES_PER_PART = 6 << 10
 _limit: ContextVar[int | None] = ContextVar("memory_limit", default=None)
 
 
+class OutOfMemory(LimitExceeded):
+    """`needed` is in bytes."""
+
+    needed = 0
+
+
 @contextmanager
 def memory_limit(size: int | None) -> Iterator[None]:
     """Limit the work inside to `size` bytes, or with None to what the machine offers."""
@@ -35,7 +41,7 @@ def reserve(shape: Sequence[int], beside: int = 0) -> None:
     """
     elements = math.prod(shape) or math.prod(size or 1 for size in shape)
     if (needed := (elements + beside) * _BYTES_PER_ELEMENT * _WORKING_COPIES) > _current_limit():
-        raise _exceeded(f"a tensor of shape {list(shape)}{' beside those before it' * bool(beside)}", needed)
+        raise exceeded(f"a tensor of shape {list(shape)}{' beside those before it' * bool(beside)}", needed)
 
 
 def reserve_parts(count: int) -> None:
@@ -48,20 +54,26 @@ def reserve_vectors(count: int, size: int) -> None:
 
 
 def reserve_bytes(needed: int, what: str) -> None:
-    if needed > _current_limit():
-        raise _exceeded(what, needed)
+    if not fits(needed):
+        raise exceeded(what, needed)
+
+
+def fits(needed: int) -> bool:
+    return needed <= _current_limit()
 
 
 def _current_limit() -> int:
     return _limit.get() or _available()
 
 
-def _exceeded(what: str, needed: int) -> LimitExceeded:
-    return LimitExceeded(
+def exceeded(what: str, needed: int) -> OutOfMemory:
+    error = OutOfMemory(
         f"with {what} the audit needs about {_spell(needed)} of memory, "
         f"which is more than the limit of {_spell(_current_limit())}",
         hint="use smaller shapes, or raise --max-memory",
     )
+    error.needed = needed
+    return error
 
 
 def room_for(size: int) -> int:

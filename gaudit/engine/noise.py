@@ -43,7 +43,7 @@ class Disturbed:
     def noise(self, wanted: Sequence[int], changes: Mapping[int, Array], samples: int = SAMPLES) -> list[Array]:
         """Return the RMS rounding error of each wanted node."""
         # The modulus of a complex number is several times quicker than `hypot`, and as safe from overflow.
-        totals = [np.zeros(self.graph.values[index].shape, complex) for index in wanted]
+        totals = [np.zeros(self.graph.outlines[index].shape, complex) for index in wanted]
         count = 0
         for errors in self._errors(wanted, changes, samples):
             count += self.batch

@@ -25,7 +25,7 @@ def sources(graph: Graph, marked: Mapping[int, Array], *, through_choices: bool 
             continue
         mask = masks.pop(index)
         for position, arg in enumerate(args):
-            is_followed = through_choices or graph.values[arg].dtype.kind == "f"
+            is_followed = through_choices or graph.outlines[arg].dtype.kind == "f"
             is_branch = primitive is where and position and not through_choices
             own = mask & (graph.values[args[0]] == (position == 1)) if is_branch else mask
             if is_followed and (part := _pull_back(graph, index, primitive, position, own)).any():
@@ -35,7 +35,7 @@ def sources(graph: Graph, marked: Mapping[int, Array], *, through_choices: bool 
 
 def _pull_back(graph: Graph, index: int, primitive: Primitive, position: int, mask: Array) -> Array:
     _, args, params, _ = graph.nodes[index]
-    values = graph.values[args[position]]
+    values = graph.outlines[args[position]]
     if not primitive.elementwise:
         if (rule := primitive.rule(position)) and primitive.role is not Role.FACTORS:
             operands = [Tensor(np.nan_to_num(graph.values[at], posinf=1, neginf=1)) for at in (index, *args)]

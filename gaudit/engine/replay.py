@@ -1,6 +1,6 @@
 """Running a recorded graph again: only what changed, a batch at a time, and freeing each value after its last use."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from gaudit.engine.graph import Graph, Primitive, Role
@@ -33,12 +33,13 @@ class Replay:
                 stale.add(index)
                 steps.append((index, primitive))
 
-        needed = set(wanted)
+        needed, read = set(wanted), set[int]()
         self.steps: list[tuple[int, Primitive, set[int]]] = []
         for index, primitive in reversed(steps):
             if index in needed:
-                last_used = stale.intersection(nodes[index].args) - needed
+                last_used = stale.intersection((*nodes[index].args, index)) - read
                 needed.update(last_used)
+                read.update(last_used)
                 self.steps.append((index, primitive, last_used))
         self.steps.reverse()
 
@@ -48,11 +49,29 @@ class Replay:
 
     def __call__(self, changes: Mapping[int, Array], step: Step | None = None) -> list[Array]:
         """Return the wanted values. Each has a batch axis, of size 1 where no change reached it."""
-        nodes, recorded, fresh = self.graph.nodes, self.graph.values, dict(changes)
+        found = dict(self.stream(changes, step))
+        return [found[index] for index in self.wanted]
+
+    def stream(self, changes: Mapping[int, Array], step: Step | None = None) -> Iterator[tuple[int, Array]]:
+        """Yield each wanted node with its value, once, and hold that no longer than the steps need it."""
+        nodes, recorded, fresh = self.graph.nodes, self.graph.values, dict[int, Array]()
+        pending = dict.fromkeys(self.wanted)
+
+        def value(index: int) -> Array:
+            if index not in fresh and index in changes:  # Read only now, as it may be made on demand.
+                fresh[index] = changes[index]
+            return fresh[index] if index in fresh else recorded[index]
+
         for index, primitive, last_used in self.steps:
             node = nodes[index]
-            args = [fresh[arg] if arg in fresh else recorded[arg] for arg in node.args]
+            args = [fresh[arg] if arg in fresh else value(arg) for arg in node.args]
             fresh[index] = step(index, primitive, args) if step else primitive.kernel(*args, **node.params)
+            del args
+            if index in pending:
+                del pending[index]
+                yield index, fresh[index]
             for arg in last_used:
                 fresh.pop(arg, None)
-        return [fresh.get(index, recorded[index]) for index in self.wanted]
+        for index in pending:
+            yield index, value(index)
+            fresh.pop(index, None)

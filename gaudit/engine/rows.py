@@ -65,7 +65,8 @@ _take: Primitive = Primitive(
 )
 _add: Primitive = Primitive("add_rows", Role.SUMS, _add_rows, [lambda g, y, rows, ids, count: _take(g, ids)])
 # Clipped, since a disturbed replay may compute an index that the recording would have refused.
-in_range = choice("in_range", lambda ids, size: np.clip(np.where(ids < 0, ids + size, ids), 0, max(size - 1, 0)))
+# `lowest` is the least that a user's index may be. Without it, the clipping is meant.
+in_range = choice("in_range", lambda ids, size, lowest=None: np.clip(np.where(ids < 0, ids + size, ids), 0, max(size - 1, 0)))
 
 
 class WrongKind(Refusal):
@@ -99,10 +100,11 @@ def as_index(ids: Tensor, size: int, *, negative: bool = True) -> Tensor:
         raise Refusal("an index must hold integers, not True and False")
     if ids.is_float and (ids.size or ids.graph):
         raise WrongKind(ids, "int64")
-    outside = ids.value[(ids.value >= size) | (ids.value < (-size if negative else 0))]
+    lowest = -size if negative else 0
+    outside = ids.value[(ids.value >= size) | (ids.value < lowest)]
     if outside.size:
         raise Refusal(f"index {outside[0]} is out of range for an axis of size {size}")
-    return in_range(Tensor(ids.batched.astype(np.int64)) if ids.is_float else ids, size=size)
+    return in_range(Tensor(ids.batched.astype(np.int64)) if ids.is_float else ids, size=size, lowest=lowest)
 
 
 def as_condition(mask: Tensor) -> Tensor:

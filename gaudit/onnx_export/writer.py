@@ -37,7 +37,7 @@ def lower(graph: Graph, inputs: Sequence[Port], weights: Sequence[Port], outputs
 
     for index in varying:
         primitive, args, params, origin = graph.nodes[index]
-        if primitive is None or not (recorded := graph.values[index]).size or not wires.keys() & args:
+        if primitive is None or not (recorded := graph.outlines[index]).size or not wires.keys() & args:
             continue
         draft.scope = _scope(origin)
         try:

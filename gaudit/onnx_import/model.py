@@ -1,13 +1,15 @@
 """Loading a model file."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from onnx import ModelProto, TensorShapeProto, ValueInfoProto
+from onnx import ModelProto, TensorProto, TensorShapeProto, ValueInfoProto
 
+from gaudit.engine.memory import reserve_vectors
 from gaudit.onnx_import.files import blaming, read_proto
 from gaudit.onnx_import.lifting import Lifted
 from gaudit.onnx_import.literals import literals
@@ -27,6 +29,7 @@ from gaudit.records.dtypes import PRECISIONS, Array
 from gaudit.records.errors import GauditError, Refusal
 from gaudit.records.other_models import refuse_other_models
 
+_OF_QUANTIZED_OPERATORS = ("uantizeLinear", "Integer", "QLinear", "NBits", "Quantized")
 _UNNAMED = ("", "?", "-1", "None")  # What converters call an axis that has no name. Two such need not agree.
 
 
@@ -73,6 +76,10 @@ class Model:
         floats = PRECISIONS.keys() & {*self.dtypes.values(), *self._cast_targets()}
         return max(floats, key=lambda dtype: PRECISIONS[dtype].roundoff, default=None)
 
+    @property
+    def is_quantized(self) -> bool:
+        return any(word in node.op_type for _, node in self.main.body.walk() for word in _OF_QUANTIZED_OPERATORS)
+
     def giving(self, names: Collection[str]) -> "Model":
         """Return the model with those of its outputs alone, and without the nodes that they do not need."""
         return replace(self, main=self.main._replace(body=self.main.body.giving(names)))
@@ -106,6 +113,8 @@ def _parse_model(proto: ModelProto, path: Path, choose: Callable[[list[str]], Co
         raise GauditError(f"the file is truncated or not an ONNX model: it has no {lacking}")
     if not proto.graph.output:
         raise GauditError("the model has no outputs")
+    external = (each for each in proto.graph.initializer if each.data_location == TensorProto.EXTERNAL)
+    reserve_vectors(1, sum(math.prod(each.dims) for each in external))
     body = parse_graph(proto.graph, path)
     main = Function(body.giving(choose(list(body.outputs))) if choose else body, parse_opsets(proto.opset_import), {})
     functions = {function_key(function): parse_function(function, path) for function in proto.functions}

@@ -11,6 +11,7 @@ from gaudit.engine import Tensor
 from gaudit.engine.choices import choice, to_bool, to_int
 from gaudit.engine.graph import Primitive
 from gaudit.functions.piecewise import as_float
+from gaudit.functions.rounding import suits_the_values
 from gaudit.onnx_import.tensors import kind_of, numpy_type
 from gaudit.records.dtypes import PRECISIONS, Array, round_to
 
@@ -67,7 +68,8 @@ def wrapped(x: Tensor, dtype: str) -> Tensor:
     if kind_of(dtype) != "int" or dtype.endswith("64") or not x.size:
         return x
     low, high = limits(dtype)
-    return x if low <= x.value.min() and x.value.max() <= high else _wrap(x, low=low, high=high)
+    may_overflow = x.graph and not suits_the_values.get()  # At other inputs than the recorded ones.
+    return x if not may_overflow and low <= x.value.min() and x.value.max() <= high else _wrap(x, low=low, high=high)
 
 
 def nearest_in(values: Array, dtype: str, saturate: bool) -> Array:

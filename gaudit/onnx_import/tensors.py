@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, helper, numpy_helper
 
-from gaudit.engine.memory import reserve
+from gaudit.engine.memory import reserve, reserve_vectors
 from gaudit.onnx_import.files import blaming, read_external, read_proto
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError, Refusal
@@ -56,9 +56,10 @@ def decode(tensor: TensorProto, owner: Path) -> Array:
     if min(shape, default=0) < 0:
         raise GauditError(f"{subject} has the invalid shape {shape}")
     is_external = tensor.data_location == TensorProto.EXTERNAL
-    if is_external or 0 in shape:  # The size of the file bounds any other.
+    if 0 in shape:  # The size of the file bounds any other.
         reserve(shape)
     if is_external:
+        reserve_vectors(1, math.prod(shape))
         content = read_external(tensor, owner, math.prod(shape) * itemsize)
         tensor = TensorProto(data_type=tensor.data_type, dims=shape, raw_data=content)
     try:

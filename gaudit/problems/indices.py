@@ -53,7 +53,7 @@ def index_limits(graph: Graph) -> dict[str, int]:
             continue
         # A table that is looked up passes its values on, but the ids of the look-up have a range of their own.
         for arg in args[:1] if primitive and primitive.name == "take_rows" else args:
-            if graph.values[arg].dtype.kind == "i":
+            if graph.outlines[arg].dtype.kind == "i":
                 limits[arg] = min(limit, limits.get(arg, limit))
     return {name: limits[index] for index, name in graph.inputs.items() if index in limits}
 

@@ -2,7 +2,7 @@
 
 import ast
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gaudit.onnx_import import ModelInput
@@ -21,6 +21,13 @@ class Sizes(NamedTuple):
     batch: int
     side: int  # The height and width of an image.
     other: int
+
+    def smaller(self) -> Iterator["Sizes"]:
+        """For a model that does not fit: a batch of 1, and then each other size halved, down to 2."""
+        sizes = self._replace(batch=1)
+        yield sizes
+        while max(sizes) > 2:
+            yield (sizes := Sizes(1, max(sizes.side // 2, 2), max(sizes.other // 2, 2)))
 
 
 # Tried in turn: strided layers need room, and with ones all sizes agree.

@@ -2,14 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import product
 from typing import TypeAlias
 
 import numpy as np
 
 from gaudit.engine import Graph
+from gaudit.engine.memory import OutOfMemory, fits
 from gaudit.onnx_import import Model, load_model, read_test_data
 from gaudit.onnx_import.validation import UnsupportedOperators
 from gaudit.onnx_import.widths import is_named
@@ -17,6 +17,7 @@ from gaudit.problems import model_guesses as guesses
 from gaudit.problems.indices import compared_values, index_limits, index_ranges, settling_inputs, with_inferred_types
 from gaudit.problems.model_axes import SIZES, Axes, Sizes, dynamic_axes
 from gaudit.problems.model_guesses import Guess
+from gaudit.problems.model_memory import footprint_of, footprint_of_tensors, inferred_footprint, refusal_to_read
 from gaudit.problems.problem import Input, Problem
 from gaudit.problems.recording import Recording, output_named, record
 from gaudit.problems.spec_inputs import is_left_to_chance, make_input
@@ -32,10 +33,9 @@ Guesses: TypeAlias = dict[str, Guess]
 
 def problem_with_model(case: Case) -> Recorded:
     """Record a model: the whole of it, or if that fails, the part that the audited outputs need."""
-    assert case.onnx
     nodes = None
     try:
-        model = load_model(case.onnx)
+        model = _read(case)
         nodes = len(model.main.body.nodes)
         return _at_accepted_inputs(_Inputs(case, model))
     except (UnsupportedOperators, Refusal):
@@ -45,7 +45,7 @@ def problem_with_model(case: Case) -> Recorded:
             chosen.extend(output_named(key, names, case.places.get("outputs")) for key in case.outputs or ())
             return chosen or names
 
-        part = load_model(case.onnx, choose)
+        part = _read(case, choose)
         if len(part.main.body.nodes) == nodes:
             raise
     return _at_accepted_inputs(_Inputs(case._replace(outputs=tuple(chosen) or None), part))
@@ -53,23 +53,65 @@ def problem_with_model(case: Case) -> Recorded:
 
 def _at_accepted_inputs(inputs: "_Inputs") -> Recorded:
     """Record a model at the first sizes and values that it accepts."""
-    refusal, tried = None, []
-    for sizes, integer in product(SIZES, (1, 0)):  # 1 suits a size or a divisor, and 0 an index into a single row.
-        first = inputs.first_guesses(sizes, integer)
-        if (attempt := (inputs.shapes, [guess.words for guess in first.values()])) not in tried:
-            tried.append(attempt)
-            try:
-                return _with_finite_outputs(inputs, *_with_indices(inputs, first))
-            except Refusal as error:
-                refusal = refusal or error
-            except LimitExceeded:  # At sizes that are only a fallback, that is not the user's problem.
-                if not refusal:
-                    raise
+    refusal = None
+    for sizes in SIZES:
+        try:
+            if recorded := _within_memory(inputs, sizes):
+                return recorded
+        except Refusal as error:
+            refusal = refusal or error
+        except LimitExceeded:  # At sizes that are only a fallback, that is not the user's problem.
+            if not refusal:
+                raise
     assert refusal
     if inputs.generated and not refusal.hint:
         names = ", ".join(inputs.generated)
         refusal.hint = f"gaudit generated {names}: give sizes with --dim NAME=N, or values with --input NAME=FILE"
     raise refusal
+
+
+def _within_memory(inputs: "_Inputs", sizes: Sizes) -> Recorded | None:
+    """A refusal names all that the audit needs at the smallest sizes that the model is not known to refuse."""
+    needed, shapes = 0, dict[str, Shape]()
+    for each in (sizes, *sizes.smaller()):
+        try:
+            if recorded := _at_sizes(inputs, each):
+                return recorded
+            if not needed:
+                return None
+        except OutOfMemory as error:
+            needed, shapes = error.needed, inputs.shapes
+            if not fits(footprint_of_tensors(inputs.case, inputs.model, {}).bytes):
+                break  # No sizes make room for the weights.
+        except Refusal:
+            if not needed:
+                raise
+    raise inferred_footprint(inputs.case, inputs.model, shapes).refusal(needed)
+
+
+def _at_sizes(inputs: "_Inputs", sizes: Sizes) -> Recorded | None:
+    """Return None if these sizes give only inputs that have been tried."""
+    refusal = None
+    for integer in (1, 0):  # 1 suits a size or a divisor, and 0 an index into a single row.
+        first = inputs.first_guesses(sizes, integer)
+        if (attempt := (inputs.shapes, [guess.words for guess in first.values()])) in inputs.tried:
+            continue
+        inputs.tried.append(attempt)
+        try:
+            return _with_finite_outputs(inputs, *_with_indices(inputs, first))
+        except Refusal as error:
+            refusal = refusal or error
+    if refusal:
+        raise refusal
+    return None
+
+
+def _read(case: Case, choose: Callable[[list[str]], list[str]] | None = None) -> Model:
+    assert case.onnx
+    try:
+        return load_model(case.onnx, choose)
+    except OutOfMemory as error:
+        raise refusal_to_read(case, error) from None
 
 
 class _Inputs:
@@ -92,6 +134,7 @@ class _Inputs:
                 self.fixed[name] = self._made(name, spec, self.known[name].shape)
         self.learnt = self.axes.sizes
         self.shapes: dict[str, Shape] = {}
+        self.tried: list[tuple[dict[str, Shape], list[str]]] = []  # Shapes, and the words for the guesses.
         self.generated = [
             name
             for name in self.declared | self.specs
@@ -107,6 +150,7 @@ class _Inputs:
             raise GauditError(message, self.place, f"give it with --input {name}=FILE")
         self.axes = Axes(self.learnt)
         self.shapes = {name: each.values.shape for name, each in self.fixed.items()} | self.axes.shapes(unshaped, sizes)
+        footprint_of_tensors(self.case, self.model, self.shapes).require()
         return {name: self._first_guess(name, integer) for name in self.generated}
 
     def record(self, guessed: Guesses) -> Recorded:
@@ -117,7 +161,9 @@ class _Inputs:
             inputs = {name: self._input(name, guessed.get(name)) for name in names}
             problem = Problem(self.case, self.dtype, inputs, self.model)
             problem.chosen = self._choices(problem, guessed)
-            return problem, record(problem)
+            recording = record(problem)
+            footprint_of(problem, recording).require()
+            return problem, recording
 
         def remake(name: str) -> None:
             self.fixed.pop(name, None)

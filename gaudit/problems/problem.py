@@ -103,7 +103,7 @@ def named_by(
     """The candidates that the globs of a key match. Each glob must match one."""
     matched = set()
     for pattern in patterns:
-        if not (names := [name for name in candidates if _matches(pattern, name, case.labels.get(name, name))]):
+        if not (names := [name for name in candidates if matches(pattern, name, case.labels.get(name, name))]):
             why = "matches no input" if constants is None else "matches no floating-point input"
             why = "is a constant or not floating-point" if pattern in (constants or ()) else why
             raise GauditError(f"{key}: '{pattern}' {why}", case.places.get(key), did_you_mean(pattern, candidates))
@@ -111,5 +111,5 @@ def named_by(
     return tuple(name for name in candidates if name in matched)
 
 
-def _matches(pattern: str, *spellings: str) -> bool:
+def matches(pattern: str, *spellings: str) -> bool:
     return any(spelling == pattern or fnmatchcase(spelling, pattern) for spelling in spellings)

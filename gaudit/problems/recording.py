@@ -34,7 +34,7 @@ class Recording(NamedTuple):
 
 def record(problem: Problem, source: Source | None = None, watch: "Watch | None" = None) -> Recording:
     """Record the case's graph or model, or `source` in its place, and then its loss."""
-    case, graph = problem.case, Graph()
+    case, graph = problem.case, Graph(lean=bool(problem.model))
     inputs: dict[str, Tensor] = {}
     for name, each in problem.inputs.items():
         if each.same_as:

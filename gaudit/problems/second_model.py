@@ -62,7 +62,7 @@ def _readers(model: Model) -> Counter[str]:
 
 def record_second(problem: Problem, second: Model, pairing: Pairing, watch: Watch | None = None) -> Recording:
     """The model keeps its own weights. Each moves with its partner, so that the two are one function's input."""
-    graph, inputs = Graph(), dict[str, Tensor]()
+    graph, inputs = Graph(lean=True), dict[str, Tensor]()
     for name, each in problem.inputs.items():
         is_constant = each.is_weight and name not in problem.wrt
         inputs[name] = as_tensor(each.values) if is_constant else graph.input(name, each.values)

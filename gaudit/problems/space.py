@@ -74,6 +74,13 @@ class Space:
         signs = (np.array([1, -1]) if is_complex(shape) else True for shape in self.shapes.values())
         return np.asarray(flat * self.vector(signs))
 
+    def projected(self, name: str, tensor: Array) -> Array:
+        """One tensor's part of a projected vector."""
+        if name not in self.structures:
+            return np.ravel(tensor)
+        alone = Space({name: self.shapes[name]}, {name: self.structures[name]})
+        return alone.project(alone.vector([tensor.reshape(self.shapes[name])]))
+
     def project(self, flat: Array, *, of_sizes: bool = False) -> Array:
         """Keep, in place, only the part of a step or gradient that respects each tensor's structure.
 

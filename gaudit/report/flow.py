@@ -1,6 +1,7 @@
 """`gaudit flow` for a terminal: a row for each node, with long uneventful runs folded."""
 
 import math
+import re
 import sys
 from collections.abc import Sequence
 from itertools import groupby
@@ -19,6 +20,7 @@ _OF_AN_EVENT = 25  # How many nodes stay for an event that thousands share.
 _BAR = 8  # Columns.
 _NARROWEST_NAME = 8
 _HEADINGS = ("node", "operator", "shape")
+_LAYER = re.compile(r"([A-Za-z_]*[./]?)(\d+)(?=[./])")
 _FEWEST_DECADES = 4  # The bar's least span, so that gradients of much the same size look alike.
 
 
@@ -118,12 +120,19 @@ def _row(layout: _Layout, labels: tuple[str, str, str], value: str, gradient: st
 
 
 def _fit(label: str, width: int) -> str:
-    """Pad a label, or cut its middle: the names of a model's nodes differ at both ends."""
+    """Pad a label, or cut its middle: the names of a model's nodes differ at both ends, and in a layer's number."""
     label = visible(label)
     if len(label) > width:
-        head = (width - 2) // 3
-        label = f"{label[:head]}..{label[head + 2 - width :]}"
+        head = _layer_of(label, (width - 2) // 2) or label[: (width - 2) // 3]
+        label = f"{head}..{label[len(head) + 2 - width :]}"
     return pad(label, width)
+
+
+def _layer_of(label: str, width: int) -> str:
+    """Such as `layer.3`, or where that is too long, just the numbers in the path."""
+    layers = _LAYER.findall(label)
+    spellings = (".".join(map("".join, layers)), ".".join(number for _, number in layers))
+    return next((each for each in spellings if len(each) <= width), "")
 
 
 def _draw_node(page: Page, node: FlowNode, layout: _Layout) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gaudit.records.errors import GauditError, Location, did_you_mean
-from gaudit.records.other_models import refuse_other_models
+from gaudit.records.other_models import is_saved_model, refuse_other_models
 from gaudit.spec.recognition import is_model_in_json, is_plainly_not_a_spec, is_spec_in_json, models_named_by
 
 SUFFIXES = (".yaml", ".yml", ".onnx")
@@ -51,10 +51,10 @@ def discover(paths: Sequence[Path]) -> Found:
     in_json: dict[str, Path] = {}
     visited: set[str] = set()
     for path in paths:
-        if os.path.isdir(path):
-            for file in _search(path, visited):
-                (in_json if _is_json(file) else files).setdefault(os.path.realpath(file), file)
-        else:
+        found = list(_search(path, visited)) if os.path.isdir(path) else []
+        for file in found:
+            (in_json if _is_json(file) else files).setdefault(os.path.realpath(file), file)
+        if not os.path.isdir(path) or (is_saved_model(path) and all(map(_is_json, found))):  # To be told what it is.
             _require(path)
             named.add(os.path.realpath(path))
             files.setdefault(os.path.realpath(path), path)

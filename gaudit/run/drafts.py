@@ -1,6 +1,7 @@
 """A model that is written beside its place, and moved there only once it has passed its audit."""
 
 import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -38,7 +39,14 @@ def keep(draft: Path, target: Path) -> None:
         if data_file_of(draft).exists():
             if data_file_of(real).exists() and not real.exists():
                 raise GauditError("the model's data would overwrite this file", Location(str(data_file_of(real))))
-            data_file_of(draft).replace(data_file_of(real))
-        draft.replace(real)
+            _replace(data_file_of(draft), data_file_of(real), like=real)
+        _replace(draft, real, like=real)
     except OSError as error:
         raise GauditError(f"cannot write here: {error.strerror}".lower(), Location(str(target))) from None
+
+
+def _replace(draft: Path, target: Path, like: Path) -> None:
+    """A file keeps its permissions, and new data get those of their model."""
+    if earlier := next((each for each in (target, like) if each.exists()), None):
+        shutil.copymode(earlier, draft)
+    draft.replace(target)

@@ -10,6 +10,7 @@ from gaudit.records.case import Case
 from gaudit.records.options import Options
 from gaudit.records.results import CaseResult
 from gaudit.run.discovery import is_model, refuse_other_kinds
+from gaudit.run.exported_programs import is_exported_program, load_program_cases
 from gaudit.run.task import explain
 from gaudit.spec import load_model_cases, load_spec
 from gaudit.spec.known import idle_entries, with_known
@@ -47,11 +48,17 @@ def _may_hide(unloaded: CaseResult, keyword: str) -> bool:
     return unloaded.id == unloaded.file or keyword.startswith(f"{unloaded.id}[")
 
 
+def _cases_in(file: Path, options: Options) -> Iterator[Loaded]:
+    if is_exported_program(file):
+        return load_program_cases(file, options)
+    refuse_other_kinds(file)
+    return load_model_cases(file, options) if is_model(file) else load_spec(file, options)
+
+
 def _load(files: Sequence[Path], options: Options) -> Iterator[Loaded]:
     for file in files:
         try:
-            refuse_other_kinds(file)
-            for case in load_model_cases(file, options) if is_model(file) else load_spec(file, options):
+            for case in _cases_in(file, options):
                 yield with_known(case, options) if isinstance(case, Case) else case
         except Exception as error:
             finding = explain(error, options.tracebacks)

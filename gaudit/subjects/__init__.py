@@ -17,7 +17,7 @@ Forward: TypeAlias = Callable[[Mapping[str, Array]], Recording]
 
 def open_subject(spec: SubjectSpec, case: Case, calls: CallList | None, forward: Forward | None) -> Subject:
     """Return the subject that `spec` names. Each kind is imported on first use, as the frameworks take seconds."""
-    _check_may_run(spec, case)
+    check_may_run(spec, case)
     match spec.kind:
         case "torch":
             from gaudit.subjects.on_torch.subject import TorchSubject
@@ -49,7 +49,7 @@ def open_subject(spec: SubjectSpec, case: Case, calls: CallList | None, forward:
             return CommandSubject(spec, case, calls)
 
 
-def _check_may_run(spec: SubjectSpec, case: Case) -> None:
+def check_may_run(spec: SubjectSpec, case: Case) -> None:
     if spec.runs_users_code and not case.allow_code:
         hint = "if you trust that code, pass --allow-code or set GAUDIT_ALLOW_CODE=1"
         raise GauditError(f"this case runs {_code_named(spec)}, which needs --allow-code", spec.location, hint)

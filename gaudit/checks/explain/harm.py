@@ -1,6 +1,6 @@
 """A run of a graph in its own dtypes, which rounds at the boundary of each operator, and where that does harm."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -14,7 +14,7 @@ from gaudit.engine.noise import rounded
 from gaudit.engine.replay import Replay
 from gaudit.records.dtypes import PRECISIONS, Array, Precision, round_to
 
-_HELD = (Role.CHOOSES,)  # A choice that rounding tips is another valid piece, not a loss of digits.
+HELD = (Role.CHOOSES,)  # A choice that rounding tips is another valid piece, not a loss of digits.
 _SUBNORMAL_STEPS = 2**12  # Zeros in place of values much larger than this many of the smallest are no underflow.
 
 
@@ -48,8 +48,13 @@ def harm(exact: Array, narrow: Array, precision: Precision) -> Harm | None:
 
 
 def narrow_values(
-    function: GraphFunction, upstream: Array, wanted: Sequence[int], watch: Callable[[int, Array], None] | None = None
-) -> list[Array]:
+    function: GraphFunction,
+    upstream: Array,
+    wanted: Sequence[int],
+    hold: Collection[Role],
+    watch: Callable[[int, Array], None] | None = None,
+) -> Iterator[tuple[int, Array]]:
+    """Yield each wanted node with its value, as soon as that is known."""
     graph, changes = function.graph, function.fed(upstream[None])
     for index in graph.inputs.keys() & graph.stored.keys():  # A model's weights may lie outside the dtype's range.
         values = graph.values[index]
@@ -58,7 +63,7 @@ def narrow_values(
             changes[index] = round_to(values, graph.stored[index])
             if watch:
                 watch(index, changes[index])
-    return Replay.of_everything(graph, wanted, _HELD)(changes, rounded(graph, watch))
+    return Replay.of_everything(graph, wanted, hold).stream(changes, rounded(graph, watch))
 
 
 class Cause(NamedTuple):
@@ -73,11 +78,11 @@ class Cause(NamedTuple):
 class Damage:
     """A narrow run with all its values kept, so that harm can be followed back to where it starts."""
 
-    def __init__(self, function: GraphFunction, upstream: Array, precision: Precision) -> None:
+    def __init__(self, function: GraphFunction, upstream: Array, precision: Precision, hold: Collection[Role]) -> None:
         self.graph, self.precision, self.fed = function.graph, precision, function.fed(upstream[None])
         self.results = [*function.outputs, *function.gradient_nodes]
         self.narrow = dict(self.fed)
-        narrow_values(function, upstream, self.results, self.narrow.__setitem__)
+        dict(narrow_values(function, upstream, self.results, hold, self.narrow.__setitem__))
         self._starts: dict[int, int] = {}
 
     def cause(self, index: int, found: Harm) -> Cause:
@@ -133,7 +138,7 @@ class Damage:
         """The nearest stored values that a node is computed from."""
         found, waiting = set[int](), list(self.graph.nodes[index].args)
         while waiting:
-            if (at := waiting.pop()) not in found and self.graph.values[at].dtype.kind == "f":
+            if (at := waiting.pop()) not in found and self.graph.outlines[at].dtype.kind == "f":
                 found.add(at)
                 waiting += () if at in self.graph.stored else self.graph.nodes[at].args
         return found & self.graph.stored.keys()

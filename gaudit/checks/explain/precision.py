@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaudit.checks.comparison import length
-from gaudit.checks.explain.harm import Cause, Damage, Harm, harm, narrow_values
+from gaudit.checks.explain.harm import HELD, Cause, Damage, Harm, harm, narrow_values
 from gaudit.checks.explain.origins import finding_at
 from gaudit.checks.judge.tensor import Judgement
 from gaudit.checks.ledger import Ledger
@@ -18,8 +18,10 @@ from gaudit.checks.progress import announce
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Graph, Origin
+from gaudit.engine.graph import Role
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Precision
 from gaudit.records.findings import Finding
+from gaudit.records.results import Check
 
 _ELEMENTS_FOR_TWO_RUNS = 1e7
 _RESIDUE = 1e-12
@@ -59,24 +61,54 @@ def warn_of_lost_digits(
 def warn_of_precision_loss(
     ledger: Ledger, truth: Truth, precision: Precision, function: GraphFunction, names: Collection[str] = ()
 ) -> list[Cause]:
-    """A zero has no digits to lose. `names` are inputs whose gradient is known not to be zero, however small."""
+    """A zero has no digits to lose. `names` are inputs whose gradient is known not to be zero, however small.
+
+    A model that the user tries in a dtype fails if it is not finite there.
+    """
     announce(f"a run in {precision.name}")
-    names = {*names, *_more_than_residue(truth)}
+    problem, graph, names = truth.problem, function.graph, {*names, *_more_than_residue(truth)}
+    is_on_trial = bool(problem.model and problem.case.dtype and not problem.case.subject)
+    # Whether it stays finite hangs on its choices: a clamp or a test for NaN may save it, as it would in a real run.
+    for row in (-1, 0) if is_on_trial else ():
+        if effects := _effects(truth, precision, function, row, (), hold=()):
+            if "non-finite" in problem.case.allow:
+                ledger.note(*_of_a_model(graph, effects))
+            else:
+                for finding in _of_a_model(graph, effects):
+                    message = f"the model is not finite in {precision.name}: {finding.message}"
+                    finding = finding._replace(code="non-finite", severity="error", message=message)
+                    ledger.add(Check("finite", "fail", finding.input, method=f"a run in {precision.name}"), finding)
+            return [effect.cause for effect in effects]
     # The case's own upstream may cancel to zero, so under it only an overflow counts.
-    rows = {-1: names, 0: set()} if function.affords(1, _ELEMENTS_FOR_TWO_RUNS) else {-1: names}
-    for row, with_digits in rows.items():
-        if not (spoilt := list(_spoilt(truth, precision, function, row, with_digits))):
-            continue
-        damage, effects = Damage(function, truth.upstreams.rows[row], precision), list[_Effect]()
-        for name, index, found in spoilt:
-            cause = damage.cause(index, found)
-            is_weight = truth.problem.model and name and truth.problem.inputs[name].is_weight
-            if not (is_weight and found.is_finite and _shares_cancel(function.graph, index, cause)):
-                effects.append(_Effect(name, found, cause))
+    has_second = not is_on_trial and function.affords(1, _ELEMENTS_FOR_TWO_RUNS)
+    for row, with_digits in ({-1: names, 0: set()} if has_second else {-1: names}).items():
+        effects = _effects(truth, precision, function, row, with_digits, HELD, only_finite=is_on_trial)
         if effects:
-            ledger.note(*(_of_a_model if truth.problem.model else _of_a_graph)(function.graph, effects))
+            ledger.note(*(_of_a_model if problem.model else _of_a_graph)(graph, effects))
             return [effect.cause for effect in effects]
     return []
+
+
+def _effects(
+    truth: Truth,
+    precision: Precision,
+    function: GraphFunction,
+    row: int,
+    with_digits: Collection[str],
+    hold: Collection[Role],
+    *,
+    only_finite: bool = False,
+) -> list[_Effect]:
+    spoilt = _spoilt(truth, precision, function, row, with_digits, hold)
+    if not (spoilt := [each for each in spoilt if each[2].is_finite or not only_finite]):
+        return []
+    damage, effects = Damage(function, truth.upstreams.rows[row], precision, hold), []
+    for name, index, found in spoilt:
+        cause = damage.cause(index, found)
+        is_weight = truth.problem.model and name and truth.problem.inputs[name].is_weight
+        if not (is_weight and found.is_finite and _shares_cancel(function.graph, index, cause)):
+            effects.append(_Effect(name, found, cause))
+    return effects
 
 
 def _more_than_residue(truth: Truth) -> list[str]:
@@ -87,21 +119,30 @@ def _more_than_residue(truth: Truth) -> list[str]:
 
 
 def _spoilt(
-    truth: Truth, precision: Precision, function: GraphFunction, row: int, with_digits: Collection[str]
-) -> Iterator[tuple[str | None, int, Harm]]:
-    """Yield (the input, or None for an output; the node; the harm) under one upstream."""
-    results = narrow_values(function, truth.upstreams.rows[row], [*function.outputs, *function.gradient_nodes])
-    outputs, gradients, judged = results[: len(function.outputs)], results[len(function.outputs) :], truth.judged
-    for index, narrow in zip(function.outputs, outputs, strict=True):
-        if (found := harm(function.graph.values[index], narrow, precision)) and not found.is_finite:
-            yield None, index, found
-    parts, projected = function.domain.slices.items(), function.pack_gradients(gradients)[0]
-    for (name, part), index in zip(parts, function.gradient_nodes, strict=True):
-        exact = truth.gradients[row, part]
-        exact = exact if judged[part].all() else np.where(judged[part], exact, np.nan)
-        found = harm(exact, projected[part], precision)
-        if found and (name in with_digits or not found.is_finite):
-            yield name, index, found
+    truth: Truth,
+    precision: Precision,
+    function: GraphFunction,
+    row: int,
+    with_digits: Collection[str],
+    hold: Collection[Role],
+) -> list[tuple[str | None, int, Harm]]:
+    """Return (the input, or None for an output; the node; the harm) under one upstream."""
+    domain, outputs = function.domain, [(None, index) for index in function.outputs]
+    results: list[tuple[str | None, int]] = [*outputs, *zip(domain.shapes, function.gradient_nodes, strict=True)]
+    names, harms = defaultdict[int, list[str | None]](list), dict[tuple[str | None, int], Harm]()
+    for name, index in results:
+        names[index].append(name)
+    for index, narrow in narrow_values(function, truth.upstreams.rows[row], list(names), hold):
+        for name in names[index]:
+            if name is None:
+                found = harm(function.graph.values[index], narrow, precision)
+            else:
+                exact, judged = truth.gradients[row, domain.slices[name]], truth.judged_in(domain.slices[name])
+                exact = exact if judged.all() else np.where(judged, exact, np.nan)
+                found = harm(exact, domain.projected(name, narrow), precision)
+            if found and (name in with_digits or not found.is_finite):
+                harms[name, index] = found
+    return [(*each, harms[each]) for each in results if each in harms]
 
 
 def _shares_cancel(graph: Graph, gradient: int, cause: Cause) -> bool:

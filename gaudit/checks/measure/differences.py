@@ -1,6 +1,7 @@
 """Finite differences along probes, each with an estimate of its own error."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,10 @@ from gaudit.checks.measure.probes import Claims, Probes
 from gaudit.checks.policy import DEEP_ROUNDING, GLANCE_AGREES, GLANCE_STEPS, QUICK_STEP, RUNGS_THAT_MUST_AGREE, SAFETY
 from gaudit.checks.progress import announce
 from gaudit.checks.truth.differentiable import Differentiable
+from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.records.dtypes import FLOAT64, Array
+
+_MOST_COPIED = 2**25  # Components.
 
 
 class Slopes(NamedTuple):
@@ -27,7 +31,7 @@ def quick_slopes(function: Differentiable, probes: Probes, upstreams: Array, ste
     """Extrapolate from three steps. Agreement with this means something; disagreement calls for a closer look."""
     value, error = np.empty((2, probes.total, len(upstreams)))
     steps = step * np.array([1.0, 2.0, 4.0])
-    magnitudes, scratch = np.abs(upstreams * function.value).T, function.point.copy()
+    magnitudes, scratch = np.abs(upstreams * function.value).T, _scratch(function)
     for which in function.batches(probes.total, each=2 * len(steps)):
         announce("finite differences", which.start, probes.total)
         ahead, behind = _either_side(function, probes, which, steps, scratch)
@@ -47,7 +51,7 @@ def glanced_slopes(function: Differentiable, probes: Probes, upstreams: Array, c
     """
     value, error, steps = np.empty((3, probes.total, len(upstreams)))
     rounding = _finite_outputs(function, function.precision.roundoff * np.abs(function.value))
-    most_noise, scratch = DEEP_ROUNDING * (rounding + rms(rounding)), function.point.copy()
+    most_noise, scratch = DEEP_ROUNDING * (rounding + rms(rounding)), _scratch(function)
     for probe, (claimed, weights) in enumerate(zip(claims.total, claims.weights, strict=True)):
         announce("finite differences", probe, probes.total)
         for step in GLANCE_STEPS:
@@ -129,7 +133,7 @@ def _climb(
     central, bends = np.zeros((2, len(steps), probes.total, len(upstreams)))
     spread = np.empty((probes.total, len(upstreams)))
     rounding = _finite_outputs(function, noise + function.precision.roundoff * np.abs(function.value))
-    sizes, scratch, is_finite = np.abs(upstreams * rounding).T, function.point.copy(), np.isfinite(function.value)
+    sizes, scratch, is_finite = np.abs(upstreams * rounding).T, _scratch(function), np.isfinite(function.value)
     for which in function.batches(probes.total, each=2 * len(steps)):
         announce("finite differences at more steps", which.start, probes.total)
         moved = np.zeros((which.stop - which.start, function.codomain.size), bool)
@@ -184,10 +188,20 @@ def _at(by_rung: Array, rung: Array) -> Array:
     return picked
 
 
-def _either_side(function: Differentiable, probes: Probes, which: slice, steps: Array, scratch: Array) -> Array:
-    """The values ahead and behind, with shape (2, steps, probes, outputs). `scratch` is a copy of the point."""
+def _scratch(function: Differentiable) -> Array | None:
+    """A copy of the point to move about. A large graph moves one input at a time, and needs none."""
+    return None if isinstance(function, GraphFunction) and function.domain.size > _MOST_COPIED else function.point.copy()
+
+
+def _either_side(function: Differentiable, probes: Probes, which: slice, steps: Array, scratch: Array | None) -> Array:
+    """The values ahead and behind, with shape (2, steps, probes, outputs)."""
     offsets = np.concatenate([steps, -steps])
     values = np.empty((len(offsets), which.stop - which.start, function.codomain.size))
+    if scratch is None:
+        assert isinstance(function, GraphFunction)
+        for row, offset in zip(values, offsets, strict=True):
+            row[...] = function.value_with(partial(probes.moved, function.point, which.start, offset))
+        return values.reshape(2, len(steps), *values.shape[1:])
     if function.batch == 1:
         for row, point in zip(values, probes.walk(function.point, scratch, which.start, offsets), strict=True):
             row[...] = function.values(point[None])

@@ -15,6 +15,7 @@ from gaudit.checks.policy import (
     Policy,
 )
 from gaudit.checks.truth.differentiable import Differentiable
+from gaudit.engine import buffers
 from gaudit.problems.space import CHUNK, chunks
 from gaudit.records.dtypes import FLOAT64, Array
 
@@ -73,6 +74,17 @@ class Probes(NamedTuple):
             yield point
         for where, _ in pieces:
             point[where] = start[where]
+
+    def moved(self, start: Array, probe: int, offset: float, part: slice) -> Array:
+        """A part of `start`, moved along one probe."""
+        if not (self.group[part] == probe).any():
+            return start[part]
+        point = buffers.empty([part.stop - part.start])
+        for chunk in chunks(part):
+            own = point[chunk.start - part.start : chunk.stop - part.start]
+            np.multiply(self.direction[chunk] * (self.group[chunk] == probe), offset, out=own, dtype=float)
+            own += start[chunk]
+        return point
 
     def claims(self, function: Differentiable, gradients: Array) -> Claims:
         parts, bins, rows = function.domain.slices.values(), self.total + 1, len(gradients)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gaudit.checks.comparison import Comparison
+from gaudit.checks.comparison import Comparison, finite, length
 from gaudit.checks.explain import failures
-from gaudit.checks.judge.subject import check_gradient, check_outputs, judge_gradient, judge_outputs
+from gaudit.checks.judge.subject import check_gradient, check_outputs, judge_gradient, judge_outputs, sampled
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.measure.rounding import Results, Trial
 from gaudit.checks.policy import Policy
@@ -59,6 +59,7 @@ class SameAs:
             own.checks = tuple(each._replace(detectable_error=None) for each in own.checks)
         if model and own.verdict == "fail":
             node = model.parting(truth, policy)
+            own.findings = tuple(model.explained(each, trial) for each in own.findings)
         ledger.merge(own, reword=lambda finding: self._reworded(finding, node))
 
     def check_second_order(self, ledger: Ledger, truth: Truth, policy: Policy, upstream: Array) -> None:
@@ -109,6 +110,21 @@ class SecondModel:
             if names
         ]
 
+    def explained(self, finding: Finding, trial: Trial | None) -> Finding:
+        """Say how far apart the outputs are. A second model states its own types, so `compute` is no advice."""
+        if finding.severity != "error":
+            return finding
+        if self.model.is_quantized:
+            hint = "a quantized copy is not held to be the same function: judge the distance against what you can bear"
+            finding = finding._replace(hint=hint)
+        elif "'compute:" in (finding.hint or ""):
+            finding = finding._replace(hint="look for weights or steps that the second model holds more coarsely")
+        true = finite(trial.truth.function.value) if trial and not finding.input else np.zeros(0)
+        if not (trial and true.any()):
+            return finding
+        distance = length(finite(trial.subject.value) - true) / length(true)
+        return finding._replace(message=f"{finding.message}; overall the outputs are {100 * distance:.3g}% apart")
+
     def parting(self, truth: Truth, policy: Policy) -> str | None:
         from gaudit.checks.explain.parting import parting_node
 
@@ -147,11 +163,12 @@ def _in_words(shapes: Iterable[Shape]) -> str:
 
 def _check_gradients(ledger: Ledger, trial: Trial, policy: Policy) -> None:
     context = failures.Context(absent=trial.subject.absent, versus=f"the {trial.truth.source}'s")
+    picked = sampled(trial, policy, np.array(True))
     for name, part in trial.subject.domain.slices.items():
         if (trial.actual.gradients[..., part] == trial.true.gradients[..., part]).all():
             ledger.add(Check("same_as", "pass", name, components=part.stop - part.start, method="identical"))
         else:
-            check_gradient(ledger, "same_as", name, judge_gradient(trial, name, policy, {}), context)
+            check_gradient(ledger, "same_as", name, judge_gradient(picked, name, policy, {}), context)
 
 
 def _like(truth: Truth, other: Recording, outputs: Mapping[str, Tensor]) -> GraphFunction:

@@ -1,6 +1,7 @@
 """A recorded graph as a differentiable function."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from functools import cached_property
 
@@ -35,7 +36,7 @@ class GraphFunction(Differentiable):
         self.outputs = [graph.adopt(output).index for output in outputs.values()]
         self.value = self.codomain.pack(output.batched for output in outputs.values())[0]
         self.forward_nodes = graph.ancestors(self.outputs)
-        sizes = [domain.size, self.codomain.size, *(graph.values[index].size for index in self.forward_nodes)]
+        sizes = [domain.size, self.codomain.size, *(graph.outlines[index].size for index in self.forward_nodes)]
         self.cost, self.widest = sum(sizes), max(sizes)
         self._smooth = Replay(graph, self.inputs, self.outputs)
 
@@ -59,6 +60,10 @@ class GraphFunction(Differentiable):
     def values(self, points: Array) -> Array:
         return self.codomain.pack(self._smooth(self.at(points)), len(points))
 
+    def value_with(self, moved: Callable[[slice], Array]) -> Array:
+        """The value at a point that is never held whole: `moved` gives each input's part when that is needed."""
+        return self.codomain.vector(self._smooth(_OnDemand(self, moved)))
+
     def free_values(self, points: Array) -> Array:
         return self.codomain.pack(Replay(self.graph, self.inputs, self.outputs, FREE)(self.at(points)), len(points))
 
@@ -66,9 +71,12 @@ class GraphFunction(Differentiable):
         flat = np.empty((len(upstreams), self.domain.size))
         for rows in self.batches(len(upstreams)):
             changes = self.fed(upstreams[rows])
-            results = Replay(self.graph, changes, self.gradient_nodes)(changes)
-            for view, result in zip(self.domain.unpack(flat[rows]).values(), results, strict=True):
-                view[...] = result
+            views = defaultdict[int, list[Array]](list)
+            for index, view in zip(self.gradient_nodes, self.domain.unpack(flat[rows]).values(), strict=True):
+                views[index].append(view)
+            for index, result in Replay(self.graph, changes, self.gradient_nodes).stream(changes):
+                for view in views[index]:
+                    view[...] = result
         return self.domain.project(flat) if projected else flat
 
     def gradients_at(self, points: Array, upstream: Array) -> Array:
@@ -165,11 +173,13 @@ class GraphFunction(Differentiable):
             return {}
         replay, ties = Replay(self.graph, self.inputs, candidates, FREE), dict[int, Array]()
         for side in (1, -1) if replay.steps else ():
-            point = self.tipping_step() * side
+            point = self.tipping_step()
+            point *= side
             point += self.point
-            for index, outcome in zip(candidates, replay(self.at(point[None])), strict=True):
+            for index, outcome in replay.stream(self.at(point[None])):
                 if (tipped := (outcome != self.graph.values[index]) & ~np.isnan(outcome)).any():
                     ties[index] = ties.get(index, False) | tipped
+            del point
         return ties
 
     def tipping_step(self) -> Array:
@@ -194,3 +204,24 @@ class GraphFunction(Differentiable):
             cotangents[index] if index in cotangents else self.graph.adopt(as_tensor(np.broadcast_to(0.0, shape)))
             for index, shape in zip(self.inputs, self.domain.shapes.values(), strict=True)
         ]
+
+
+class _OnDemand(Mapping[int, Array]):
+    """The changes that move a replay, each made as it is read."""
+
+    def __init__(self, function: GraphFunction, moved: Callable[[slice], Array]) -> None:
+        self.names = dict(zip(function.inputs, function.domain.shapes, strict=True))
+        self.domain, self.moved = function.domain, moved
+
+    def __getitem__(self, index: int) -> Array:
+        name = self.names[index]
+        return self.domain.projected(name, self.moved(self.domain.slices[name])).reshape(1, *self.domain.shapes[name])
+
+    def __contains__(self, index: object) -> bool:
+        return index in self.names
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)

@@ -11,6 +11,16 @@ from gaudit.onnx_export.wires import Draft, Wire, where
 from gaudit.records.dtypes import Array, Shape
 
 
+def _in_range(ids: Wire, size: int, lowest: int | None = None) -> Wire:
+    """ONNX has no assertion, so a bad index reads past a table of one zero, which stops a runtime as it did before."""
+    from_start = where(ids < 0, ids + size, ids)
+    if lowest is None:
+        return clip(from_start, 0, max(size - 1, 0))
+    is_outside = (ids < lowest) | (ids >= size)
+    ids.draft.scope += "/index_out_of_range"
+    return from_start + ids.draft.constant([0]).op("Gather", is_outside.to("i"))
+
+
 def _added_up(parts: Wire, places: Wire, shape: Shape, axis: int) -> Wire:
     """Not by ScatterND, whose threads in onnxruntime may add to one place at the same time."""
     zeros = parts.draft.constant(np.broadcast_to(0, shape), parts.kind)
@@ -57,7 +67,7 @@ def _window_argmax(x: Wire, taps: Array) -> Wire:
 
 
 LOWERINGS: dict[str, Callable[..., Wire]] = {
-    "in_range": lambda ids, size: clip(where(ids < 0, ids + size, ids), 0, max(size - 1, 0)),
+    "in_range": _in_range,
     "take_rows": lambda table, ids: table.op("Gather", ids),
     "add_rows": _add_rows,
     "last_writer": _last_writer,

@@ -1,11 +1,14 @@
 """Products, Fourier transforms and determinants. ONNX has no operator that solves or factors."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from gaudit.onnx_export.wires import Wire, alike
 from gaudit.records.errors import Refusal
+
+_MOST_IN_MINORS = 2**22  # One matrix of 45 by 45.
 
 
 def _matmul(a: Wire, b: Wire) -> Wire:
@@ -27,6 +30,9 @@ def _cofactors(a: Wire) -> Wire:
     *outer, _, size = a.shape
     if size == 1:
         return a.draft.constant(np.ones(a.shape))
+    if (elements := math.prod(outer) * (size * (size - 1)) ** 2) > _MOST_IN_MINORS:
+        reason = f"ONNX has no inverse, and the minors that the gradient needs in its place have {elements:,} elements"
+        raise Refusal(reason, hint="write the values with -o FILE.npz, or use a smaller matrix")
     others = np.array([np.delete(np.arange(size), each) for each in range(size)])
     places = others[:, None, :, None] * size + others[None, :, None, :]
     minors = a.reshape((*outer, size * size)).op("Gather", a.draft.constant(places), axis=-1)

@@ -195,6 +195,8 @@ def group_query_attention(
         if cosines is None or sines is None:
             raise Refusal("do_rotary needs the tables of cosines and sines")
         angles = positions if position_ids is None else position_ids
+        if position_ids is not None and total_length == length:  # A first prompt counts on from the first of them.
+            angles = positions + position_ids.reshape((-1,))[0]
         query, key = (_rotated(x, angles, cosines, sines, rotary_interleaved) for x in (query, key))
     key, value = _cached(past_key, key, starts, total_length), _cached(past_value, value, starts, total_length)
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from gaudit.records.case import Case, PerOutput, Source, Stated, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import INEXACT, Array, widen
+from gaudit.run.exported_programs import is_exported_program
 from gaudit.run.files import write_atomically
 from gaudit.run.shrinking.simplifications import COUNTING, counting, shortest_digits
 from gaudit.spec.dump import dump_spec
@@ -144,8 +145,8 @@ class _Writer:
             return {spec.kind: self._relative(spec.folder / spec.file)}
         if not isinstance(spec.target, str):
             return spec.kind
-        if spec.can.names_a_model:
-            return {"onnx": self._relative(spec.folder / spec.target)}
+        if spec.can.names_a_model or is_exported_program(Path(spec.target)):
+            return {spec.kind: self._relative(spec.folder / spec.target)}
         file, _, name = spec.target.rpartition(":")
         return {spec.kind: f"{self._relative(spec.folder / file)}:{name}" if file.endswith(".py") else spec.target}
 

@@ -60,9 +60,8 @@ class AutogradTarget(Target):
 
 
 def open_target(spec: SubjectSpec, case: Case) -> Target:
-    found = (
-        _load_program(spec) if str(spec.target).endswith(".pt2") and isinstance(spec.target, str) else load_target(spec)
-    )
+    is_saved = isinstance(spec.target, str) and spec.target.lower().endswith(".pt2")
+    found = load_program(spec).module() if is_saved else load_target(spec)
     if isinstance(found, type) and issubclass(found, torch.nn.Module):
         if isinstance(nested := case.args.get("init"), Mapping):  # It may stand within `args`, too.
             args = {name: each for name, each in case.args.items() if name != "init"}
@@ -79,12 +78,12 @@ def open_target(spec: SubjectSpec, case: Case) -> Target:
     return Target(found, keywords_for(spec, case, found, case.args), spec.state)
 
 
-def _load_program(spec: SubjectSpec) -> torch.nn.Module:
+def load_program(spec: SubjectSpec) -> torch.export.ExportedProgram:
     if not (path := spec.folder / str(spec.target)).is_file():
         raise GauditError(f"cannot read '{path}': there is no such file", spec.location)
     try:
         with users_frames():
-            return torch.export.load(path).module()
+            return torch.export.load(path)
     except SubjectError as error:
         raise GauditError(f"cannot load '{path}' as a torch.export program: {error.message}", spec.location) from error
 

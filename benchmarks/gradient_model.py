@@ -9,8 +9,8 @@ import numpy as np
 
 from benchmarks.measure import Comparison, threads, warm_seconds
 from gaudit.checks.preparation import build, working_on
-from gaudit.onnx_export import lower, save
-from gaudit.problems.gradient_ports import gradient_ports
+from gaudit.onnx_export import save
+from gaudit.problems.gradient_draft import gradient_draft
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array
 
@@ -37,8 +37,8 @@ def gradient_model(repeats: int) -> Iterator[Comparison]:
 def _write(case: Case, path: Path) -> dict[str, Array]:
     with working_on(case):
         problem, _ = build(case, {})
-        graph, *ports = gradient_ports(problem)
-        save(lower(graph, *ports), path, *ports)
+        (draft, *ports), _ = gradient_draft(problem)
+        save(draft, path, *ports)
     return {name: each.values for name, each in problem.inputs.items() if not each.is_weight}
 
 

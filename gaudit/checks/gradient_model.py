@@ -15,10 +15,10 @@ from gaudit.checks.stated.same_as import compare_outputs
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Graph, as_tensor
 from gaudit.functions.complex_tensor import marked
-from gaudit.onnx_export import lower, save
+from gaudit.onnx_export import save
 from gaudit.onnx_import import load_model, record_model
 from gaudit.problems.fills import keep_inside
-from gaudit.problems.gradient_ports import gradient_ports
+from gaudit.problems.gradient_draft import gradient_draft
 from gaudit.problems.problem import Problem
 from gaudit.problems.recording import Recording
 from gaudit.problems.space import by_size
@@ -26,6 +26,7 @@ from gaudit.problems.spec_inputs import is_left_to_chance
 from gaudit.records.case import Case, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import Array, round_to
 from gaudit.records.errors import GauditError, Location
+from gaudit.records.findings import Finding
 from gaudit.records.pairs import held_shape, natural
 from gaudit.records.results import CaseResult
 
@@ -50,7 +51,7 @@ def write_gradient_model(case: Case, path: Path) -> CaseResult:
             raise GauditError("the case expects an error, so it has no gradient", case.places.get("expect.error"))
         with working_on(case):
             announce("writing the gradient")
-            _write(problems[0], path)
+            warnings = _write(problems[0], path)
             ledger = _audit_of_file(problems.pop(), path)
     except GauditError as error:
         error.location = error.location or Location(str(case.onnx or case.file))
@@ -61,15 +62,16 @@ def write_gradient_model(case: Case, path: Path) -> CaseResult:
     return result._replace(
         verdict=ledger.verdict,
         checks=result.checks + ledger.checks,
-        findings=(*faults, *result.findings),
+        findings=(*faults, *warnings, *result.findings),
         reason=ledger.doubts[0] if ledger.verdict == "inconclusive" else None,
         seconds=time.perf_counter() - started,
     )
 
 
-def _write(problem: Problem, path: Path) -> None:
-    graph, *ports = gradient_ports(problem)
-    save(lower(graph, *ports), path, *ports)
+def _write(problem: Problem, path: Path) -> list[Finding]:
+    (draft, *ports), warnings = gradient_draft(problem)
+    save(draft, path, *ports)
+    return warnings
 
 
 def _audit_of_file(problem: Problem, path: Path) -> Ledger:
@@ -120,7 +122,7 @@ def _holding(spec: TensorSpec, values: Array, dtype: str) -> TensorSpec:
 
 def _check_outputs(ledger: Ledger, path: Path, examination: Examination, truth: Truth) -> None:
     """A gradient graph is judged by its gradients alone, so its outputs are held against the true ones here."""
-    problem, graph = truth.problem, Graph()
+    problem, graph = truth.problem, Graph(lean=True)
     audited = truth.function.codomain.shapes
     true = {name: each for name, each in examination.outputs.items() if name in audited or not problem.case.outputs}
     model = load_model(path)

@@ -32,7 +32,7 @@ _MOST_NAMED = 10
     examples={
         "gaudit grad conv.yaml": "Print the inputs, the output and the gradients.",
         "gaudit grad conv.yaml --dtype float32 -o conv.safetensors": "Write them for a test in Rust or C++.",
-        "gaudit grad model.onnx --dim batch=8 -o grad.onnx": "Write a model that computes the gradient.",
+        "gaudit grad model.onnx -o grad.onnx": "Write a model that computes the gradient.",
     },
     epilog="The exit status is that of 'gaudit check', and 3 if that is 0 and nothing is written.",
 )
@@ -43,7 +43,7 @@ def grad(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], *
     is written for a case that does not pass, and standard error says why.
 
     To FILE.onnx it writes, for one case, a model that takes the inputs and upstream, and gives the outputs and
-    NAME_grad. That holds at any inputs of the same shapes, and is audited at fresh ones before it is kept.
+    NAME_grad. It keeps a model's dynamic axes, and is audited at fresh inputs before it is kept.
     """
     options, verbosity = read_options(given)
     outputs = plan_outputs(files, format, _FORMATS, paths, options)
@@ -81,12 +81,7 @@ def _write_model(output: Output, paths: Sequence[Path], options: "Options", verb
         if outcomes[0].product:
             keep(draft, output.path)
             if verbosity >= 0:
-                chosen = outcomes[0].result.chosen
-                sizes = [f"{axis}={size}" for axis, size in chosen.items() if size.isdecimal()]
-                _tell_line(
-                    f"wrote the gradient to {output.path}"
-                    + (f", for {', '.join(sizes)}; --dim sets others" if sizes else "")
-                )
+                _tell_line(f"wrote the gradient to {output.path}")
     return status
 
 

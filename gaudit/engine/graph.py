@@ -6,7 +6,9 @@ replay uses it to evaluate many perturbed inputs in one pass. Tensors and rules 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias
 
@@ -40,6 +42,7 @@ class Role(Enum):
 
 
 PRIMITIVES: dict[str, Primitive] = {}
+_unfolded: ContextVar[Graph | None] = ContextVar("unfolded", default=None)
 
 
 class Primitive:
@@ -85,8 +88,11 @@ class Primitive:
             reserve(batched.shape[1:])
         for arg in args:
             if (graph := arg.graph) is not None:
-                return graph.append(self, tuple([graph.adopt(arg).index for arg in args]), params, batched, arrays)
-        return Tensor(batched)
+                break
+        else:
+            if (graph := _unfolded.get()) is None:
+                return Tensor(batched)
+        return graph.append(self, tuple([graph.adopt(arg).index for arg in args]), params, batched, arrays)
 
 
 def _equal_ranks(args: list[Tensor]) -> list[Tensor]:
@@ -142,6 +148,16 @@ class Graph:
         self.settled: list[tuple[Origin, int | None]] = []
         self.origin = Origin("input")  # Stamped on each new node; whoever records sets it.
         self.elements = 0  # In the values that it holds.
+        self.folds = True  # Whether primitives on constants just compute, and leave no node.
+
+    @contextmanager
+    def unfolded(self) -> Iterator[None]:
+        """Record the primitives on constants too, so that what is computed from a size can be followed."""
+        self.folds, token = False, _unfolded.set(self)
+        try:
+            yield
+        finally:
+            _unfolded.reset(token)
 
     def input(self, name: str, values: Array, stored_as: str | None = None) -> Tensor:
         self.origin = Origin("input", name)
@@ -322,3 +338,7 @@ def as_tensor(values: Operand | Sequence[Any]) -> Tensor:
     if (array := widen(values)).dtype.kind == "c":
         raise Refusal("expected real numbers, not complex ones")
     return Tensor(array[None])
+
+
+def is_unfolded() -> bool:
+    return _unfolded.get() is not None

@@ -7,7 +7,7 @@ import onnx
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from onnx.external_data_helper import set_external_data
 
-from gaudit.onnx_export.wires import Draft, Port, Step
+from gaudit.onnx_export.wires import Draft, Port
 from gaudit.onnx_import.files import MAX_FILE_SIZE, read_proto
 from gaudit.onnx_import.tensors import code_of, numpy_type
 from gaudit.records.dtypes import Array
@@ -32,11 +32,11 @@ def is_written_by_gaudit(path: Path) -> bool:
 
 def save(draft: Draft, path: Path, inputs: Sequence[Port], weights: Sequence[Port], outputs: Sequence[Port]) -> None:
     """A weight that is among the `inputs` too may be fed, and has its stored value otherwise."""
-    steps, read = _needed(draft.steps, outputs)
+    read = draft.prune(port.name for port in outputs)
     read.update(port.name for port in inputs)
     arrays = {port.name: port.tensor.value.astype(numpy_type(port.dtype)) for port in weights if port.name in read}
-    arrays |= {name: values for name, values in draft.constants.items() if name in read}
-    nodes = [helper.make_node(*step[:3], step.outputs[-1], **step.attributes) for step in steps]
+    arrays |= draft.constants
+    nodes = [helper.make_node(*step[:3], step.outputs[-1], **step.attributes) for step in draft.steps]
     graph = helper.make_graph(nodes, "gradient", list(map(_declared, inputs)), list(map(_declared, outputs)))
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name=PRODUCER)
@@ -45,18 +45,8 @@ def save(draft: Draft, path: Path, inputs: Sequence[Port], weights: Sequence[Por
     onnx.checker.check_model(path)
 
 
-def _needed(steps: Sequence[Step], outputs: Sequence[Port]) -> tuple[list[Step], set[str]]:
-    """Return the steps that lead to the outputs, and the names that those read."""
-    read, kept = {port.name for port in outputs}, []
-    for step in reversed(steps):
-        if step.outputs[-1] in read:
-            read.update(step.inputs)
-            kept.append(step)
-    return kept[::-1], read
-
-
 def _declared(port: Port) -> ValueInfoProto:
-    return helper.make_tensor_value_info(port.name, code_of(port.dtype), port.tensor.shape)
+    return helper.make_tensor_value_info(port.name, code_of(port.dtype), port.dims or port.tensor.shape)
 
 
 def _tensors(arrays: Mapping[str, Array], data_file: Path) -> Iterator[TensorProto]:

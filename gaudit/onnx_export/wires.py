@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gaudit.engine import Tensor
+from gaudit.engine import Origin, Tensor
 from gaudit.onnx_import.tensors import code_of, numpy_type
 from gaudit.records.dtypes import PRECISIONS, Array, Shape
 
@@ -24,6 +24,7 @@ class Port(NamedTuple):
     name: str
     tensor: Tensor
     dtype: str
+    dims: Sequence[int | str | None] | None = None  # In place of the tensor's shape, if some axes are dynamic.
 
 
 class Step(NamedTuple):
@@ -33,17 +34,23 @@ class Step(NamedTuple):
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     attributes: dict[str, Any]
+    origin: Origin
 
 
 class Draft:
-    """Like the engine, it computes in three types: bool, int64 and one floating-point type, `real`."""
+    """Like the engine, it computes in three types: bool, int64 and one floating-point type, `real`.
 
-    def __init__(self, real: str, reserved: Iterable[str]) -> None:
+    Unless it `shares`, equal values are kept apart, so that drafts at other sizes have the same steps and names.
+    """
+
+    def __init__(self, real: str, reserved: Iterable[str], *, shares: bool = True) -> None:
         self.dtypes = {"b": "bool", "i": "int64", "f": real}
         self.steps: list[Step] = []
         self.constants: dict[str, Array] = {}
         self.scope = ""  # What the names of new nodes start with; whoever writes sets it.
-        self._taken = set(reserved)
+        self.origin = Origin("input")  # And what they were recorded for.
+        self.reserved, self.shares = frozenset(reserved), shares
+        self._taken = set(self.reserved)
         self._counts = Counter[str]()
         self._known: dict[Hashable, str] = {}  # So that nothing is stored or computed twice.
 
@@ -60,12 +67,23 @@ class Draft:
         return name
 
     def add(self, op_type: str, inputs: Sequence[str], unused_outputs: int = 0, **attributes: Any) -> str:
-        key = (op_type, *inputs, repr(attributes))
+        key = (op_type, *inputs, repr(attributes)) if self.shares else len(self._known)
         if key not in self._known:
             outputs = [self.name(f"{self.scope}/{op_type}") for _ in range(unused_outputs + 1)]
-            self.steps.append(Step(op_type, tuple(inputs), tuple(outputs), attributes))
+            self.steps.append(Step(op_type, tuple(inputs), tuple(outputs), attributes, self.origin))
             self._known[key] = outputs[-1]
         return self._known[key]
+
+    def prune(self, outputs: Iterable[str]) -> set[str]:
+        """Keep only what leads to the outputs, and return the names that this reads."""
+        read, kept = set(outputs), []
+        for step in reversed(self.steps):
+            if step.outputs[-1] in read:
+                read.update(step.inputs)
+                kept.append(step)
+        self.steps = kept[::-1]
+        self.constants = {name: values for name, values in self.constants.items() if name in read}
+        return read
 
     def constant(self, values: Array | float | Setting, kind: str | None = None) -> Wire:
         """An axis along which the values only repeat is stored once."""
@@ -74,7 +92,7 @@ class Draft:
         once = whole[(*(slice(None if stride else 1) for stride in whole.strides), ...)]
         with np.errstate(over="ignore"):
             stored = once.astype(numpy_type(self.dtypes[kind]))
-        key = (kind, stored.shape, stored.tobytes())
+        key = (kind, stored.shape, stored.tobytes()) if self.shares else len(self._known)
         if key not in self._known:
             self._known[key] = self.name("constant")
             self.constants[self._known[key]] = stored

@@ -16,7 +16,7 @@ class Unwritable(GauditError):
 
 
 def lower(graph: Graph, inputs: Sequence[Port], weights: Sequence[Port], outputs: Sequence[Port]) -> Draft:
-    """Return the nodes that compute the outputs. What depends on no input and no weight becomes a constant.
+    """Return the nodes that compute the outputs. If the graph folds, so does what no input or weight affects.
 
     The model will be run at other `inputs`, so nothing that was settled while recording may depend on those.
     """
@@ -29,26 +29,29 @@ def lower(graph: Graph, inputs: Sequence[Port], weights: Sequence[Port], outputs
     varying = sorted(_dependents(graph, given) & graph.ancestors(wanted))
     # Half-precision kernels compute in float32, and so does the whole model between its inputs and its outputs.
     is_double = "float64" in {*(port.dtype for port in (*given, *outputs)), *map(graph.stored.get, varying)}
-    draft = Draft("float64" if is_double else "float32", (port.name for port in (*given, *outputs)))
+    draft = Draft("float64" if is_double else "float32", (port.name for port in (*given, *outputs)), shares=graph.folds)
     wires = {port.tensor.index: _entering(draft, port) for port in given if port.tensor.size}
 
     def wire(index: int) -> Wire:
         return wires.get(index) or draft.constant(graph.values[index][0])
 
-    for index in varying:
+    for index in varying if graph.folds else sorted(graph.ancestors(wanted)):
         primitive, args, params, origin = graph.nodes[index]
-        if primitive is None or not (recorded := graph.outlines[index]).size or not wires.keys() & args:
+        if primitive is None or not (recorded := graph.outlines[index]).size or (graph.folds and not wires.keys() & args):
             continue
-        draft.scope = _scope(origin)
+        draft.scope, draft.origin = _scope(origin), origin
         try:
             if primitive.name not in LOWERINGS:
                 raise Refusal(f"the standard has no operator for its step '{primitive.name}'")
             result = LOWERINGS[primitive.name](*map(wire, args), **params)
         except Refusal as error:
+            if index not in varying:
+                continue
             raise _unwritable(origin, error.message, error.hint) from None
         wires[index] = result.to(recorded.dtype.kind).shaped(recorded.shape[1:])
     for port, index in zip(outputs, wanted, strict=True):
         _leave(wire(index), port)
+    draft.prune(port.name for port in outputs)
     return draft
 
 
@@ -82,7 +85,7 @@ def _scope(origin: Origin) -> str:
 
 def _entering(draft: Draft, port: Port) -> Wire:
     draft.scope = port.name
-    wire = Wire(draft, port.name, port.tensor.batched.dtype.kind, port.tensor.shape)
+    wire = Wire(draft, port.name, port.tensor.outline.dtype.kind, port.tensor.shape)
     return wire if port.dtype == draft.dtypes[wire.kind] else wire.back()
 
 
@@ -90,4 +93,4 @@ def _leave(wire: Wire, port: Port) -> None:
     draft = wire.draft
     draft.scope = port.name
     typed = wire if port.dtype == draft.dtypes[wire.kind] else wire.cast(port.dtype)
-    draft.steps.append(Step("Identity", (typed.name,), (port.name,), {}))
+    draft.steps.append(Step("Identity", (typed.name,), (port.name,), {}, draft.origin))

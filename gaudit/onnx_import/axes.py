@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from gaudit.engine import Tensor
+from gaudit.engine import Tensor, as_tensor
+from gaudit.engine.choices import exact_remainder
+from gaudit.engine.graph import is_unfolded
 from gaudit.functions.axes import checked_axis
 from gaudit.records.errors import Refusal
 
@@ -38,3 +40,16 @@ def pairs(pads: Sequence[int], rank: int) -> list[tuple[int, int]]:
     if len(pads) != 2 * rank:
         raise Refusal(f"the pads must be {2 * rank} numbers, not {list(pads)}")
     return list(zip(pads[:rank], pads[rank:], strict=True))
+
+
+def note_strides(sizes: Sequence[int], strides: Sequence[int]) -> None:
+    """What a stride leaves over decides a shape. Settle it, for a recording that must hold at other sizes."""
+    for size, stride in zip(sizes, strides, strict=False) if is_unfolded() else ():
+        if abs(stride) > 1:
+            exact_remainder(size, stride).settle()
+
+
+def note_bounds(size: int, *bounds: int) -> None:
+    """So does whether a slice reaches past the end of its axis."""
+    for bound in bounds if is_unfolded() else ():
+        (as_tensor(size) < min(abs(bound), 2**62)).settle()

@@ -10,6 +10,7 @@ import numpy as np
 
 from gaudit.engine import Graph, Origin, Tensor
 from gaudit.engine.elementwise import to_float
+from gaudit.onnx_import.axes import note_strides
 from gaudit.onnx_import.branches import Branches
 from gaudit.onnx_import.files import blaming
 from gaudit.onnx_import.model import Model
@@ -167,6 +168,8 @@ class Recorder:
         if function := self.model.functions.get(node.key):
             return call.run_function(function, inputs, attributes, scope.fused)
 
+        if "strides" in attributes and node.op_type != "ConvTranspose" and isinstance(inputs[0], Typed):
+            note_strides(inputs[0].tensor.shape[2:], attributes["strides"])
         opset = scope.opsets.get(node.domain, FIRST_OPSET)
         schema = schema_of(node.domain, node.op_type, opset)
         dtypes = schema.output_dtypes(inputs) if schema else [None]

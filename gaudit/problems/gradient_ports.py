@@ -1,5 +1,6 @@
 """A problem's forward and backward pass in one graph, with the names and types that its gradient model has."""
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -25,15 +26,21 @@ class GradientPorts(NamedTuple):
     outputs: list[Port]  # The problem's own, and then the gradients.
 
 
-def gradient_ports(problem: Problem) -> GradientPorts:
+def gradient_ports(problem: Problem, *, folds: bool = True) -> GradientPorts:
+    graph = Graph(lean=bool(problem.model))
+    with nullcontext() if folds else graph.unfolded():
+        return _recorded_in(graph, problem)
+
+
+def _recorded_in(graph: Graph, problem: Problem) -> GradientPorts:
     case, given = problem.case, problem.inputs
     # `record` takes a weight that is not differentiated for a constant, and it would then lose its name.
     named = {
         name: each._replace(is_weight=False) for name, each in given.items() if _keeps_its_name(problem, name, each)
     }
     with for_any_input():
-        recording = record(problem.changed(named))
-    graph, audited = recording.graph, recording.audited(case)
+        recording = record(problem.changed(named), graph=graph)
+    audited = recording.audited(case)
     ports = {name: Port(name, recording.inputs[name], each.dtype) for name, each in named.items()}
 
     results = recording.outputs if case.outputs is None else audited
@@ -74,7 +81,7 @@ def _or_zeros(gradient: Tensor | None, like: Tensor) -> Tensor:
 
 
 def _type_of_output(problem: Problem, name: str, tensor: Tensor) -> str:
-    dtype = problem.dtype if tensor.is_float else tensor.batched.dtype.name
+    dtype = problem.dtype if tensor.is_float else tensor.outline.dtype.name
     if (model := problem.model) and name in model.outputs and not problem.case.loss:
         dtype = dtype_or(model.main.body.output_types[model.outputs.index(name)].code, dtype)
     return real_dtype(problem.case.dtype or dtype) if dtype in PRECISIONS else dtype

@@ -60,7 +60,7 @@ class Axes:
         axes = [(each, axis, name) for each in inputs for axis, name in dynamic_axes(each).items()]
         for declared, axis, name in sorted(axes, key=lambda entry: _is_formula(entry[2])):
             if name not in self.sizes:
-                self.sizes[name] = self.chosen[name] = self._by_formula(name) or _usual(declared, axis, name, sizes)
+                self.sizes[name] = self.chosen[name] = self.by_formula(name) or _usual(declared, axis, name, sizes)
         return {each.name: tuple(self._sizes_of(each)) for each in inputs}
 
     def _sizes_of(self, declared: ModelInput) -> Iterable[int]:
@@ -68,7 +68,7 @@ class Axes:
         for axis, dim in enumerate(declared.dims or ()):
             yield dim if isinstance(dim, int) else self.sizes[names[axis]]
 
-    def _by_formula(self, name: str) -> int | None:
+    def by_formula(self, name: str) -> int | None:
         try:
             return max(self._value(ast.parse(_FORMULAS.get(name, name[:_LONGEST_FORMULA]), mode="eval").body), 0)
         except (SyntaxError, ValueError, KeyError, ZeroDivisionError):

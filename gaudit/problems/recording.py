@@ -32,9 +32,11 @@ class Recording(NamedTuple):
         return {name: self.outputs[name] for name in names}
 
 
-def record(problem: Problem, source: Source | None = None, watch: "Watch | None" = None) -> Recording:
+def record(
+    problem: Problem, source: Source | None = None, watch: "Watch | None" = None, graph: Graph | None = None
+) -> Recording:
     """Record the case's graph or model, or `source` in its place, and then its loss."""
-    case, graph = problem.case, Graph(lean=bool(problem.model))
+    case, graph = problem.case, graph or Graph(lean=bool(problem.model))
     inputs: dict[str, Tensor] = {}
     for name, each in problem.inputs.items():
         if each.same_as:

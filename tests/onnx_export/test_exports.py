@@ -13,12 +13,13 @@ from gaudit.checks.gradient_model import write_gradient_model
 from gaudit.onnx_export.writer import Unwritable
 from tests.checks.models import zoo
 from tests.checks.support import case_of
-from tests.onnx_export.support import assert_close, run, upstreams_for, written
+from tests.onnx_export.support import assert_close, declared_axes, run, upstreams_for, written
 from tests.onnx_import import test_exports as exports
 from tests.onnx_import.support import minilm
 
 pytestmark = pytest.mark.slow
 STEERED = {exports.Scripted: "If", exports.Detector: "NonZero", zoo.DetectorWithNms: "NonMaxSuppression"}
+FIXED = {zoo.UNet: {"height", "width"}}
 
 
 def untied(kind):
@@ -49,14 +50,30 @@ def assert_gives_pytorchs(module, inputs, source, share=1e-4):
         assert result.verdict == "pass", (result.reason, result.findings[:2])
     else:  # These have hundreds of small nodes, whose two audits would take long.
         written(case, path)
-    upstreams = upstreams_for(path)
-    results = run(path, {name: each.numpy() for name, each in inputs.items()} | upstreams)
+    assert_runs_as_pytorch(module, inputs, path, share)
+    if dynamic := dims.keys() - FIXED.get(type(module), set()):
+        axes = declared_axes(path)
+        assert {dim for name in inputs for dim in axes[name] if isinstance(dim, str)} == dynamic
+        for size in (1, 9):
+            others = {name: resized(each, axes[name], size) for name, each in inputs.items()}
+            assert_runs_as_pytorch(module, others, path, share)
 
+
+def resized(tensor, dims, size):
+    for axis, dim in enumerate(dims):
+        if isinstance(dim, str):
+            tensor = tensor.index_select(axis, torch.arange(size + axis) % tensor.shape[axis])
+    return tensor
+
+
+def assert_runs_as_pytorch(module, inputs, path, share):
     twin = copy.deepcopy(module).double()
     leaves = {name: each.double().requires_grad_() for name, each in inputs.items() if each.is_floating_point()}
     outputs = twin(*(inputs | leaves).values())
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
     floats = [each for each in outputs if each.is_floating_point()]
+    upstreams = upstreams_for(path, [each.shape for each in floats])
+    results = run(path, {name: each.numpy() for name, each in inputs.items()} | upstreams)
     torch.autograd.backward(floats, [torch.tensor(each).double() for each in upstreams.values()])
     for actual, expected in zip(results.values(), outputs, strict=False):
         assert_close(actual, expected.detach(), share)
@@ -128,14 +145,14 @@ def test_minilm(tmp_path):
         tmp_path / "grad.onnx",
         hf_hub_download("sentence-transformers/all-MiniLM-L6-v2", "model.safetensors"),
     )
-    problem = written(case_of(onnx=str(minilm("model")), dims={"batch_size": 2, "sequence_length": 12}), path)
+    problem = written(case_of(onnx=str(minilm("model"))), path)
     torch.manual_seed(0)
     inputs = {
         "input_ids": torch.randint(1000, 1010, (2, 12)),
         "attention_mask": (torch.arange(12) < torch.tensor([[12], [7]])).long(),
         "token_type_ids": torch.randint(2, (2, 12)),
     }
-    upstreams = upstreams_for(path)
+    upstreams = upstreams_for(path, [(2, 12, 384)])
     results = run(path, {name: each.numpy() for name, each in inputs.items()} | upstreams)
 
     weights = {

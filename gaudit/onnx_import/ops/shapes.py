@@ -7,9 +7,11 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from gaudit.engine import Tensor, as_tensor, movement
+from gaudit.engine.elementwise import where
+from gaudit.engine.memory import reserve
 from gaudit.functions import padding, shapes
 from gaudit.functions.axes import checked_axes, checked_axis, slice_along
-from gaudit.onnx_import.axes import as_matrix, pairs
+from gaudit.onnx_import.axes import as_matrix, note_bounds, note_strides, pairs
 from gaudit.onnx_import.registry import operator
 from gaudit.onnx_import.values import Context, Ints, Value
 from gaudit.records.errors import Refusal
@@ -89,6 +91,8 @@ def slice_(x: Tensor, starts: Ints, ends: Ints, axes: Ints = (), steps: Ints = (
     key = [slice(None)] * x.ndim
     sliced = checked_axes(axes or range(len(starts)), x.ndim)
     for axis, start, end, step in zip(sliced, starts, ends, steps or [1] * len(starts), strict=True):
+        note_bounds(x.shape[axis], start, end)
+        note_strides([x.shape[axis]], [step])
         # Going backwards from before the first element, ONNX starts at it, where Python would give nothing.
         key[axis] = slice(max(start, -x.shape[axis]), end, step)
     return x[tuple(key)]
@@ -115,7 +119,12 @@ def pad_by_attributes(x: Tensor, *, pads: Ints, mode: PadMode = "constant", valu
 
 @operator("Trilu")
 def trilu(x: Tensor, k: int = 0, *, upper: int = 1) -> Tensor:
-    return (shapes.triu if upper else shapes.tril)(x, k)
+    if x.ndim < 2:
+        raise Refusal(f"it needs matrices, not shape {list(x.shape)}")
+    reserve(x.shape[-2:])
+    # In tensors, so that a gradient model can compute the triangle at any size.
+    above = as_tensor(np.arange(x.shape[-1])) - np.arange(x.shape[-2])[:, None]
+    return where(above >= k if upper else above <= k, x, as_tensor(np.zeros((), x.outline.dtype)))
 
 
 @operator("DepthToSpace")

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from gaudit.engine.graph import Node
 
 _SMALLEST = 1 << 12  # Elements. Less is not worth letting go.
-_MOST_WORK = 16  # A value is kept if getting it again would touch more than so many times its elements.
+_MOST_WORK = 32  # A value is kept if getting it again would touch more than so many times its elements.
 _FEWEST_RECENT = 3  # The operands and the result of one step.
 
 

@@ -33,13 +33,14 @@ class Replay:
                 stale.add(index)
                 steps.append((index, primitive))
 
-        needed, read = set(wanted), set[int]()
+        needed, live = set(wanted), set[int]()
         self.steps: list[tuple[int, Primitive, set[int]]] = []
-        for index, primitive in reversed(steps):
+        for index, primitive in reversed(_with_windows_copied_again(graph, steps)):
             if index in needed:
-                last_used = stale.intersection((*nodes[index].args, index)) - read
+                last_used = stale.intersection((*nodes[index].args, index)) - live
                 needed.update(last_used)
-                read.update(last_used)
+                live.update(last_used)
+                live.discard(index)
                 self.steps.append((index, primitive, last_used))
         self.steps.reverse()
 
@@ -75,3 +76,17 @@ class Replay:
         for index in pending:
             yield index, value(index)
             fresh.pop(index, None)
+
+
+def _with_windows_copied_again(graph: Graph, steps: list[tuple[int, Primitive]]) -> list[tuple[int, Primitive]]:
+    """A convolution's copy of its windows is many times its input. The backward pass of a lean graph makes its own."""
+    if graph.values is graph.outlines:
+        return steps
+    nodes, copies, repeated = graph.nodes, dict[int, Primitive](), []
+    for index, primitive in steps:
+        _, args, _, origin = nodes[index]
+        repeated += [(arg, copies.pop(arg)) for arg in args if origin.backward and arg in copies]
+        repeated.append((index, primitive))
+        if primitive.name == "reshape" and not origin.backward and str(nodes[args[0]].primitive) == "unfold":
+            copies[index] = primitive
+    return repeated

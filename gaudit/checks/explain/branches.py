@@ -1,6 +1,6 @@
 """Does a model sit on the boundary between two branches of an `If`, or between two lengths of a loop?"""
 
-import numpy as np
+from itertools import product
 
 from gaudit.checks.explain.origins import finding_at
 from gaudit.checks.ledger import Ledger
@@ -24,9 +24,9 @@ def _tied_conditions(function: GraphFunction) -> list[int]:
     conditions = [index for index, node in enumerate(graph.nodes) if node.primitive is steer]
     if not conditions or not (replay := Replay(graph, function.inputs, conditions, FREE)).steps:
         return []
-    step, tied = function.tipping_step(), set()
-    upwards = np.abs(step)  # A condition such as `all(x > 0)` turns only when its ties all tip the same way.
-    for direction in (step, -step, upwards, -upwards):
-        outcomes = zip(conditions, replay(function.at(function.point + direction[None])), strict=True)
+    tied = set()
+    # A condition such as `all(x > 0)` turns only when its ties all tip the same way.
+    for side, upwards in product((1, -1), (False, True)):
+        outcomes = replay.stream(function.tipped(side, upwards=upwards))
         tied |= {index for index, outcome in outcomes if outcome != graph.values[index]}
     return sorted(tied)

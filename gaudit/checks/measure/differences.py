@@ -200,7 +200,7 @@ def _either_side(function: Differentiable, probes: Probes, which: slice, steps: 
     if scratch is None:
         assert isinstance(function, GraphFunction)
         for row, offset in zip(values, offsets, strict=True):
-            row[...] = function.value_with(partial(probes.moved, function.point, which.start, offset))
+            row[...] = function.value_after(function.moving(partial(probes.moved, function.point, which.start, offset)))
         return values.reshape(2, len(steps), *values.shape[1:])
     if function.batch == 1:
         for row, point in zip(values, probes.walk(function.point, scratch, which.start, offsets), strict=True):

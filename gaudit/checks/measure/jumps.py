@@ -36,24 +36,24 @@ def jumps_of_graph(function: GraphFunction) -> Jumps | None:
     """Among the exact ties of a graph, find those across which an output jumps."""
     if not (ties := function.ties):
         return None
-    step = function.tipping_step()
-    if not (jumped := _jumping_outputs(function, step)).any():
+    if not (jumped := _jumping_outputs(function)).any():
         return None
     feeding = function.sources_of_outputs(jumped, through_choices=True)
     components = feeding & function.sources(ties)
     for part in function.domain.slices.values():  # Where only other inputs make it jump, this one has a slope.
         if components[part].any() and function.affords(8 * len(function.inputs), ELEMENTS_FOR_EVIDENCE):
-            alone = np.zeros_like(step)
-            alone[part] = step[part]
-            components[part] &= _jumping_outputs(function, alone).any()
+            components[part] &= _jumping_outputs(function, part).any()
     at_fault = (index for index in sorted(ties) if (function.sources({index: ties[index]}) & feeding).any())
     return Jumps(components, feeding, next(at_fault, min(ties)))
 
 
-def _jumping_outputs(function: GraphFunction, step: Array) -> Array:
-    near, far = (function.point + distance * np.array([step, -step]) for distance in (1, FARTHER))
-    changes = (function.free_values(at) - function.values(at) for at in (near, far))
-    return np.ravel(_fails_to_shrink(next(changes), next(changes), np.abs(function.value)).any(0))
+def _jumping_outputs(function: GraphFunction, only: slice | None = None) -> Array:
+    def change(distance: float) -> Array:
+        changes = function.tipped(distance, only=only)
+        return np.asarray(function.value_after(changes, is_free=True) - function.value_after(changes))
+
+    ahead, behind = (_fails_to_shrink(change(side), change(side * FARTHER), np.abs(function.value)) for side in (1, -1))
+    return np.asarray(ahead | behind)
 
 
 def is_plainly_smooth(function: Differentiable, upstream: Array, gradient: Array) -> bool:

@@ -60,9 +60,13 @@ class GraphFunction(Differentiable):
     def values(self, points: Array) -> Array:
         return self.codomain.pack(self._smooth(self.at(points)), len(points))
 
-    def value_with(self, moved: Callable[[slice], Array]) -> Array:
-        """The value at a point that is never held whole: `moved` gives each input's part when that is needed."""
-        return self.codomain.vector(self._smooth(_OnDemand(self, moved)))
+    def moving(self, moved: Callable[[slice], Array]) -> Mapping[int, Array]:
+        """The changes for a point that is never held whole: `moved` gives each input's part when that is needed."""
+        return _OnDemand(self, lambda name: moved(self.domain.slices[name]))
+
+    def value_after(self, changes: Mapping[int, Array], *, is_free: bool = False) -> Array:
+        replay = Replay(self.graph, self.inputs, self.outputs, FREE) if is_free else self._smooth
+        return self.codomain.vector(replay(changes))
 
     def free_values(self, points: Array) -> Array:
         return self.codomain.pack(Replay(self.graph, self.inputs, self.outputs, FREE)(self.at(points)), len(points))
@@ -173,24 +177,25 @@ class GraphFunction(Differentiable):
             return {}
         replay, ties = Replay(self.graph, self.inputs, candidates, FREE), dict[int, Array]()
         for side in (1, -1) if replay.steps else ():
-            point = self.tipping_step()
-            point *= side
-            point += self.point
-            for index, outcome in replay.stream(self.at(point[None])):
+            for index, outcome in replay.stream(self.tipped(side)):
                 if (tipped := (outcome != self.graph.values[index]) & ~np.isnan(outcome)).any():
                     ties[index] = ties.get(index, False) | tipped
-            del point
         return ties
 
-    def tipping_step(self) -> Array:
-        """A tiny step in a random direction, always the same one."""
-        step, random = np.empty(self.domain.size), np.random.default_rng(0)
-        for name, part in self.domain.slices.items():
-            for chunk in chunks(part):
-                values = self.point[chunk]
+    def tipped(self, distance: float, *, only: slice | None = None, upwards: bool = False) -> Mapping[int, Array]:
+        """The changes for so many tiny steps in a random direction, always the same one. `only` is one input's part."""
+
+        def moved(name: str) -> Array:
+            part, bits = self.domain.slices[name], np.random.PCG64(0)
+            point, random = self.point[part].copy(), np.random.Generator(bits.advance(part.start))
+            for chunk in chunks(slice(0, len(point))) if only in (None, part) else ():
+                values = point[chunk]
                 size = np.where(values == 0, self.typical[name], np.where(np.isfinite(values), values, 0.0))
-                step[chunk] = NEARBY * size * random.uniform(-1, 1, len(values))
-        return step
+                step = NEARBY * size * random.uniform(-1, 1, len(values))
+                values += distance * (np.abs(step) if upwards else step)
+            return point
+
+        return _OnDemand(self, moved)
 
     def _record_backward(self, upstream: Array) -> tuple[list[int], dict[int, Tensor]]:
         graph = self.graph
@@ -209,13 +214,13 @@ class GraphFunction(Differentiable):
 class _OnDemand(Mapping[int, Array]):
     """The changes that move a replay, each made as it is read."""
 
-    def __init__(self, function: GraphFunction, moved: Callable[[slice], Array]) -> None:
+    def __init__(self, function: GraphFunction, moved: Callable[[str], Array]) -> None:
         self.names = dict(zip(function.inputs, function.domain.shapes, strict=True))
         self.domain, self.moved = function.domain, moved
 
     def __getitem__(self, index: int) -> Array:
         name = self.names[index]
-        return self.domain.projected(name, self.moved(self.domain.slices[name])).reshape(1, *self.domain.shapes[name])
+        return self.domain.projected(name, self.moved(name)).reshape(1, *self.domain.shapes[name])
 
     def __contains__(self, index: object) -> bool:
         return index in self.names

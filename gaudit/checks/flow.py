@@ -170,7 +170,9 @@ def _statistics_of(function: GraphFunction, results: list[int], upstream: Array 
     return {index: _statistics(values) for index, values in narrow_values(function, upstream, wanted, hold=())}
 
 
-def _flow_node(function: GraphFunction, index: int, statistics: Mapping[int, Statistics], events: dict[Origin, list[str]]) -> FlowNode:
+def _flow_node(
+    function: GraphFunction, index: int, statistics: Mapping[int, Statistics], events: dict[Origin, list[str]]
+) -> FlowNode:
     """An operator's events are taken out of `events`, so that only the first of its results shows them."""
     graph = function.graph
     origin, cotangent = graph.nodes[index].origin, function.cotangents.get(index)

@@ -66,7 +66,9 @@ _take: Primitive = Primitive(
 _add: Primitive = Primitive("add_rows", Role.SUMS, _add_rows, [lambda g, y, rows, ids, count: _take(g, ids)])
 # Clipped, since a disturbed replay may compute an index that the recording would have refused.
 # `lowest` is the least that a user's index may be. Without it, the clipping is meant.
-in_range = choice("in_range", lambda ids, size, lowest=None: np.clip(np.where(ids < 0, ids + size, ids), 0, max(size - 1, 0)))
+in_range = choice(
+    "in_range", lambda ids, size, lowest=None: np.clip(np.where(ids < 0, ids + size, ids), 0, max(size - 1, 0))
+)
 
 
 class WrongKind(Refusal):

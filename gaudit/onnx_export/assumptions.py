@@ -52,7 +52,9 @@ def breaches(recorded: Sequence[Assumptions], fitter: Fitter) -> Iterator[Breach
                     raise NoFormula
             except NoFormula:
                 origin = next(origin for origin, at in first.settled if at >= index)
-                raise DependsOnSize(f"{origin} takes a path or a shape that is no sum or product of the sizes") from None
+                raise DependsOnSize(
+                    f"{origin} takes a path or a shape that is no sum or product of the sizes"
+                ) from None
             tables[index] = table
     for axis, size in enumerate(base):
         for tried in (_TRIED[size < _TRIED], _TRIED[size > _TRIED][::-1]):

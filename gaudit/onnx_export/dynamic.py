@@ -26,9 +26,7 @@ def merged(drafts: Sequence[Draft], fitter: Fitter, sources: Sequence[tuple[str,
             raise DependsOnSize(f"{_first_of(steps, first).origin} takes other steps at other sizes")
     draft = Draft(first.dtypes["f"], first.reserved)
     draft.scope = "sizes"
-    sizes = [
-        Wire(draft, draft.add("Shape", [name], start=axis, end=axis + 1), "i", (1,)) for name, axis in sources
-    ]
+    sizes = [Wire(draft, draft.add("Shape", [name], start=axis, end=axis + 1), "i", (1,)) for name, axis in sources]
     names, varying = dict[str, str](), set[str]()
     for step in first.steps:
         draft.scope, draft.origin = step.outputs[-1].rpartition("/")[0] or step.outputs[-1], step.origin

@@ -113,7 +113,7 @@ def _ramp_of(values: Array) -> list[int]:
     """Its first element, and its step along each axis."""
     first = int(values.flat[0])
     steps = [int(values.take(min(1, size - 1), axis).flat[0]) - first for axis, size in enumerate(values.shape)]
-    places = np.indices(values.shape, sparse=True)
-    if (values != first + sum(step * each for step, each in zip(steps, places, strict=True))).any():
+    rises = np.ix_(*(step * np.arange(size) for step, size in zip(steps, values.shape, strict=True)))
+    if not np.array_equal(values, sum(rises, np.array(first))):
         raise NoFormula
     return [first, *steps]

@@ -37,7 +37,11 @@ def lower(graph: Graph, inputs: Sequence[Port], weights: Sequence[Port], outputs
 
     for index in varying if graph.folds else sorted(graph.ancestors(wanted)):
         primitive, args, params, origin = graph.nodes[index]
-        if primitive is None or not (recorded := graph.outlines[index]).size or (graph.folds and not wires.keys() & args):
+        if (
+            primitive is None
+            or not (recorded := graph.outlines[index]).size
+            or (graph.folds and not wires.keys() & args)
+        ):
             continue
         draft.scope, draft.origin = _scope(origin), origin
         try:

@@ -165,7 +165,9 @@ class _Search:
         for axis, size in self._all_sizes(axes, sizes).items():
             for name, position in self.places[axis]:
                 shapes[name][position] = size
-        changes = {name: inputs[name]._replace(values=_tiled(inputs[name].values, each)) for name, each in shapes.items()}
+        changes = {
+            name: inputs[name]._replace(values=_tiled(inputs[name].values, each)) for name, each in shapes.items()
+        }
         return self.problem.changed(changes)
 
 

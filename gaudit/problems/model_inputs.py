@@ -276,9 +276,7 @@ def _other_integers(inputs: _Inputs, graph: Graph, names: Iterable[str]) -> Gues
         return {}
     compared, settling = compared_values(graph), settling_inputs(graph)
     return {
-        name: guesses.around(compared.get(name, []), inputs.dtype_of(name))
-        for name in names
-        if name not in settling
+        name: guesses.around(compared.get(name, []), inputs.dtype_of(name)) for name in names if name not in settling
     }
 
 

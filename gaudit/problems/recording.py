@@ -69,7 +69,9 @@ def run_model(
     from gaudit.onnx_import.branches import Branches
 
     case, branches = problem.case, Branches()
-    outputs = record_model(model, inputs, graph, seed=case.seed, dtype=case.dtype, wide=case.wide, watch=watch, branches=branches)
+    outputs = record_model(
+        model, inputs, graph, seed=case.seed, dtype=case.dtype, wide=case.wide, watch=watch, branches=branches
+    )
     if not case.loss:
         return Recording(graph, inputs, outputs, outputs, None, branches.untaken)
     scope = {**case.params, **dict.fromkeys(problem.order), **inputs, **names_for_loss(case, outputs)}

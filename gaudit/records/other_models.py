@@ -22,16 +22,24 @@ _KINDS = {
     (".gguf",): ("a GGUF model", "export the original model to ONNX, and give the .onnx file"),
     (".mlmodel",): ("a Core ML model", "export the original model to ONNX, and give the .onnx file"),
 }
-_SAVED_MODEL = "a TensorFlow SavedModel", "convert it with 'python -m tf2onnx.convert --saved-model DIR --output FILE.onnx'"
+_SAVED_MODEL = (
+    "a TensorFlow SavedModel",
+    "convert it with 'python -m tf2onnx.convert --saved-model DIR --output FILE.onnx'",
+)
 _TORCHSCRIPT = "a TorchScript archive", "export the module that it was made from with torch.onnx.export or torch.export"
-_JAX_EXPORT = "a serialized JAX export", "name the function that was exported in a spec, as in subject: {jax: FILE.py:NAME}"
+_JAX_EXPORT = (
+    "a serialized JAX export",
+    "name the function that was exported in a spec, as in subject: {jax: FILE.py:NAME}",
+)
 _GRAPHS_OF_A_SAVED_MODEL = ("saved_model.pb", "saved_model.pbtxt")
 _STABLEHLO = b"ML\xefR"  # How MLIR's bytecode starts, which a JAX export holds after its short header.
 _START = 1 << 16
 
 
 def is_saved_model(path: Path) -> bool:
-    return path.name in _GRAPHS_OF_A_SAVED_MODEL or any(os.path.isfile(path / name) for name in _GRAPHS_OF_A_SAVED_MODEL)
+    return path.name in _GRAPHS_OF_A_SAVED_MODEL or any(
+        os.path.isfile(path / name) for name in _GRAPHS_OF_A_SAVED_MODEL
+    )
 
 
 def refuse_other_models(path: Path) -> None:
@@ -54,6 +62,6 @@ def _by_content(path: Path) -> tuple[str, str] | None:
         if start.startswith(b"PK"):
             names = zipfile.ZipFile(file).namelist()
             return _TORCHSCRIPT if any(name.partition("/")[2] == "constants.pkl" for name in names) else None
-        if 0 < (at := start.find(_STABLEHLO)) and b"StableHLO" in start[at : at + 32]:
+        if (at := start.find(_STABLEHLO)) > 0 and b"StableHLO" in start[at : at + 32]:
             return _JAX_EXPORT
     return None

@@ -36,7 +36,8 @@ def load_program_cases(path: Path, options: Options) -> Iterator[Case]:
     if not program.example_inputs:
         hint = f"state the inputs in a spec, with subject: {{torch: {path.name}}}"
         raise GauditError("the program stores no example inputs", subject.location, hint)
-    (live,) = cases_of_call(program, *program.example_inputs, {"dtype": options.dtype} if options.dtype else {})
+    positional, named = program.example_inputs
+    (live,) = cases_of_call(program, positional, named, {"dtype": options.dtype} if options.dtype else {})
     if any(isinstance(each, Nest) for each in live.args.values()):
         hint = "load it, and give it with its inputs to gaudit.assert_gradients"
         raise GauditError("the program takes tensors inside lists or dictionaries", subject.location, hint)

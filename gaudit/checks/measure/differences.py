@@ -190,7 +190,9 @@ def _at(by_rung: Array, rung: Array) -> Array:
 
 def _scratch(function: Differentiable) -> Array | None:
     """A copy of the point to move about. A large graph moves one input at a time, and needs none."""
-    return None if isinstance(function, GraphFunction) and function.domain.size > _MOST_COPIED else function.point.copy()
+    return (
+        None if isinstance(function, GraphFunction) and function.domain.size > _MOST_COPIED else function.point.copy()
+    )
 
 
 def _either_side(function: Differentiable, probes: Probes, which: slice, steps: Array, scratch: Array | None) -> Array:

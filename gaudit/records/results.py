@@ -48,6 +48,7 @@ class Check(NamedTuple):
     edge: str | None = None
     picture: Picture | None = None
     error_by_step: tuple[tuple[float, float], ...] = ()  # (step, |finite difference - gradient|) at a failure.
+    dtype: str | None = None  # That of the check, where a graph is verified in a wider one than the case's.
 
 
 class Depth(NamedTuple):

@@ -92,6 +92,7 @@ KEYS: dict[type, Keys] = {
             "excused": "For each named rule that applied, how many components it set aside or let through.",
             "method": "How they were compared, in words.",
             "step": "The finite-difference step.",
+            "dtype": "float64, where a graph's own gradient was verified in that and the case's dtype is narrower.",
             "detectable_error": "The smallest relative error that would not have passed.",
             "detectable_absolute_error": "The same as an absolute error, for a gradient that is zero.",
         },

@@ -116,6 +116,8 @@ def check_evidence(check: Check) -> str:
         parts.append(f"{check.unchecked:,} unchecked")
     if check.method:
         parts.append(check.method)
+    if check.dtype:
+        parts.append(f"in {check.dtype}")
     if check.step is not None:
         parts.append(f"step {size(check.step)}")
     if check.detectable_error is not None:
@@ -135,11 +137,15 @@ def tally(report: Report) -> str:
 def sensitivity(report: Report) -> str | None:
     """Say how large an error the weakest pass could have let through."""
     passes = [check for case in report.cases if case.verdict == "pass" for check in case.checks]
+    is_verified_wider = any(check.dtype for check in passes)
+    passes = [check for check in passes if not check.dtype]  # Those say nothing of the case's own dtype.
     relative = [check.detectable_error for check in passes if check.detectable_error is not None]
     absolute = [check.detectable_absolute_error for check in passes if check.detectable_absolute_error is not None]
     errors = [f"a relative error of {size(max(relative))}"] if relative else []
     errors += [f"an absolute error of {size(max(absolute))} in a gradient of zero"] if absolute else []
-    return f"the weakest pass detects {', or '.join(errors)}" if errors else None
+    if not errors:
+        return "the gradient was verified in float64, and no kernel was audited" if is_verified_wider else None
+    return f"the weakest pass detects {', or '.join(errors)}"
 
 
 def caveats(report: Report) -> list[str]:

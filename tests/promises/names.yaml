@@ -20,7 +20,7 @@ report: [cases, complete, ok, passed_over, patterns, run, summary, version, warn
 report Run: [options, time, version]
 report Weights: [audited, found]
 report SweepPattern: [failed, file, name, rule, total]
-report Check: [components, detectable_absolute_error, detectable_error, edge, excused, input, kind, method, output,
+report Check: [components, detectable_absolute_error, detectable_error, dtype, edge, excused, input, kind, method, output,
   step, unchecked, verdict, wrong]
 report Location: [column, file, line]
 report Component: [actual, bound, position, reference]

@@ -39,7 +39,7 @@ class Complex(Tensor):
         return concat([self.real[..., None], self.imag[..., None]], -1)
 
     @property
-    def batched(self) -> NoReturn:  # type: ignore[override]
+    def batched(self) -> NoReturn:
         raise Refusal("a complex tensor cannot stand where a real one is expected")
 
     @property

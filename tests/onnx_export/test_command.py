@@ -134,3 +134,27 @@ def test_another_model_is_never_replaced(gaudit, tmp_path):
     for source in ("right.yaml", "model.onnx"):
         assert gaudit("grad", source, "-o", "model.onnx").status == 2
     assert (tmp_path / "model.onnx").read_bytes() == before
+
+
+def test_a_file_keeps_its_permissions(gaudit, tmp_path):
+    gaudit("grad", "right.yaml", "-o", "grad.onnx")
+    (tmp_path / "grad.onnx").chmod(0o600)
+    assert gaudit("grad", "right.yaml", "-o", "grad.onnx").status == 0
+    assert (tmp_path / "grad.onnx").stat().st_mode & 0o777 == 0o600
+
+
+def test_warnings_and_unverified_values_are_told(gaudit, tmp_path):
+    (tmp_path / "jump.yaml").write_text("inputs: {x: [1, 2.5]}\ngraph: |\n  y = x * x\n  floor(x) * x\n")
+    done = gaudit("grad", "jump.yaml", "-o", "values.npz", "-q")
+    assert (done.status, "warning[unused]" in done.err, "unchecked at 1 of 2" in done.err) == (0, True, True)
+
+
+def test_writing_nothing_is_no_success(gaudit, tmp_path):
+    (tmp_path / "later.yaml").write_text("inputs: {x: [1]}\ngraph: x * x\nskip: later\n")
+    assert [gaudit("grad", "later.yaml", "-o", name).status for name in ("values.npz", "grad.onnx")] == [3, 3]
+
+
+def test_a_large_determinant_is_refused(gaudit, tmp_path):
+    (tmp_path / "det.yaml").write_text("inputs: {a: {shape: [50, 50]}}\ngraph: det(a / 4)\ndtype: float32\n")
+    done = gaudit("grad", "det.yaml", "-o", "grad.onnx")
+    assert (done.status, "minors" in done.err) == (2, True)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.jit._script import script
 from torch.nn import functional as F
 
 from gaudit.onnx_import import load_model
@@ -132,7 +133,7 @@ EXPORTS = [
 
 
 def exported(module, inputs, path, dynamo, opset):
-    source = torch.jit.script(module) if isinstance(module, Scripted) else module
+    source = script(module) if isinstance(module, Scripted) else module
     # Weights keep their names and values only where the exporter folds nothing into them.
     unfolded = {"optimize": False, "verbose": False} if dynamo else {"do_constant_folding": False}
     with warnings.catch_warnings():

@@ -98,6 +98,7 @@ CASES = [
     grouped(4, 0, [3, 3], 4, packed=True, scale=0.1, softcap=1.5),
     grouped(4, 0, [3], 4, *TABLES, do_rotary=1, local_window_size=2),
     grouped(4, 0, [3, 1], 4),
+    grouped(3, 0, [2, 2], 3, *TABLES, np.array([[2, 0, 7], [5, 1, 1]]), do_rotary=1),
     grouped(1, 4, [4, 2], 5, *TABLES, do_rotary=1, rotary_interleaved=1),
     grouped(3, 2, [4], 5, *TABLES, np.array([[5, 1, 7]]), f(1, 4, 3, 5), do_rotary=1),
     grouped(1, 6, [3, 2], 4),

@@ -84,3 +84,10 @@ def test_a_model_with_module_paths_gets_a_row_for_each_layer():
     nodes = [flow_node(f"/blocks.{layer}/mlp/Op_{at}") for layer in range(7) for at in range(30)]
     shown = render_flow([flow_of(nodes)], "text")
     assert re.findall(r"blocks\.(\d)/mlp/Op_(\d+)", shown) == [(str(layer), "29") for layer in range(7)]
+
+
+def test_a_name_that_is_cut_keeps_the_number_of_its_layer():
+    nodes = [flow_node(f"/model/encoder/layers.{n}/self_attention/output/dense/MatMul", 1.0) for n in (3, 11)]
+    for width, heads in ((80, ["layers.3..", "layers.11.."]), (60, ["3..", "11.."])):
+        rows = [line for line in render_flow([flow_of(nodes)], "text", width=width).splitlines() if "MatMul" in line]
+        assert [row[: len(head)] for row, head in zip(rows, heads, strict=True)] == heads

@@ -107,7 +107,6 @@ def test_a_search_counts_the_json_specs_that_it_leaves_out(tmp_path):
 @pytest.mark.parametrize(
     ("name", "kind", "advice"),
     [
-        ("m.pt2", "torch.export archive", "torch.onnx.export"),
         ("m.ORT", "onnxruntime's own format", "converted from"),
         ("m.mlir", "MLIR module", "ONNX"),
     ],
@@ -120,6 +119,23 @@ def test_another_kind_of_model_is_told_what_it_is(tmp_path, name, kind, advice):
         (finding,) = gaudit.check(path).cases[0].findings
         assert kind in finding.message
         assert advice in finding.hint
+
+
+def test_models_with_no_suffix_of_their_own_are_told_by_their_content(tmp_path):
+    jax = pytest.importorskip("jax")
+    Path("f.bin").write_bytes(jax.export.export(jax.jit(jax.numpy.sin))(1.0).serialize())
+    with zipfile.ZipFile("traced.pt", "w") as archive:
+        archive.writestr("traced/constants.pkl", "")
+    Path("saved").mkdir()
+    Path("saved/saved_model.pb").write_bytes(b"\x08\x01")
+    kinds = {
+        "f.bin": "JAX export",
+        "traced.pt": "TorchScript",
+        "saved": "SavedModel",
+        "saved/saved_model.pb": "SavedModel",
+    }
+    for path, kind in kinds.items():
+        assert kind in gaudit.check(path).cases[0].findings[0].message
 
 
 def test_an_unknown_binary_file_is_not_told_to_change_its_encoding():

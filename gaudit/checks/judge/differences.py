@@ -137,6 +137,8 @@ def _settle(ledger: Ledger, check: Check, name: str, verification: Verification,
     relative, included = resolution.relative, verification.included[part]
     if _has_slack(verification.truth, policy := verification.policy):  # An error within it would have been forgiven.
         relative = max(relative, _least_slack(verification.gradients[:, part], included, policy))
+    if verification.truth.source == "graph" and policy.precision is not FLOAT64:
+        check = check._replace(dtype=FLOAT64.name)
     if resolution.step:
         method = "random directions" if resolution.is_directional else "each component"
         check = check._replace(method=method, step=resolution.step)

@@ -80,3 +80,27 @@ def test_the_labels_of_a_loss_need_no_dtype(generated, labels):
 def test_a_bound_that_is_not_reached_is_only_a_note(tmp_path):
     result = checked(save_text(tmp_path, "(float[4] x) => (y) <float top = {50}> { y = Clip(x, , top) }"))
     assert [(each.code, each.severity, each.input) for each in result.findings] == [("blocked", "note", "top")]
+
+
+def test_integers_that_are_no_indices_vary(generated):
+    counts = generated("(int32[200] n) => (y) { y = Cast<to = 1>(n) }")["n"]
+    assert set(counts) == set(range(1, 10))
+    one_hot = (
+        "(int32[200, 1] n) => (y) <int32[3] codes = {20, 21, 22}> { hot = Equal(n, codes)  y = Cast<to = 1>(hot) }"
+    )
+    assert set(generated(one_hot)["n"].ravel()) == {20, 21, 22}
+
+
+def test_integers_that_decide_a_shape_stay(generated):
+    assert generated("(float[1] x, int64[2] shape) => (y) { y = Expand(x, shape) }")["shape"].tolist() == [1, 1]
+
+
+def test_axes_named_with_a_question_mark_need_not_agree(generated):
+    graph = '(float["?", "?"] x) => (y) { y = Tanh(x) }'
+    assert generated(graph, inputs={"x": [[1, 2, 3]]})["x"].shape == (1, 3)
+
+
+@pytest.mark.parametrize("node", ["local.Unknown(y)", "MatMul(y, y)"])
+def test_a_node_that_the_outputs_do_not_need_is_no_obstacle(tmp_path, node):
+    path = save_text(tmp_path, f"(float[2, 3] x) => (other, y) {{ y = Tanh(x)  other = {node} }}")
+    assert [checked(path, outputs=outputs).verdict for outputs in (None, ["y"], [1])] == ["error", "pass", "pass"]

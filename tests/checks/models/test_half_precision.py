@@ -1,11 +1,11 @@
-"""Under `--dtype float16`, what the model keeps wide stays wide."""
+"""Under `--dtype float16`, a model that is not finite fails, and what it keeps wide stays wide."""
 
 import pytest
 import torch
 from torch import nn
 
 from tests.checks.models import zoo
-from tests.checks.models.support import checked
+from tests.checks.models.support import blamed, checked, followed
 from tests.onnx_import.support import save_text
 
 LARGE = {"x": [[300.0, -400.0, 20.0, 1.0]]}  # Their squares overflow float16.
@@ -32,7 +32,7 @@ class Norm(zoo.Model):
 
 
 def losses(path, **keys):
-    result = checked(path, dtype="float16", inputs=LARGE, **keys)
+    result = checked(path, dtype="float16", inputs=LARGE, allow=["non-finite"], **keys)
     assert result.verdict == "pass"
     return [each for each in result.findings if each.code == "precision-loss"]
 
@@ -66,3 +66,35 @@ def test_a_glob_that_matches_no_node_is_an_error(gaudit, tmp_path):
     save_text(tmp_path, "(float[2] x) => (float[2] y) { [square] y = Mul(x, x) }")
     done = gaudit("check", "model.onnx", "--dtype", "float16", "--wide", "sqare")
     assert (done.status, "did you mean 'square'?" in done.out) == (2, True)
+
+
+MASKED = """(float[2, 4] x, int64[2, 4] mask) => (y) <float one = {1}, float low = {-3.4028235e38}> {
+    kept = Cast<to = 1>(mask)  hidden = Sub(one, kept)  [bias] b = Mul(hidden, low)  z = Add(x, b)  y = Softmax(z)
+}"""
+
+
+def test_a_model_that_is_nan_in_the_dtype_fails_there(tmp_path):
+    assert ((1 - torch.ones(1).half()) * torch.tensor([-3.4028235e38]).half()).isnan()
+    path = save_text(tmp_path, MASKED)
+    assert checked(path).verdict == "pass"
+    result = checked(path, dtype="float16")
+    assert (result.verdict, result.findings[0].code) == ("fail", "non-finite")
+    allowed = checked(path, dtype="float16", allow=["non-finite"])
+    assert (allowed.verdict, bool(blamed(allowed, "precision-loss"))) == ("pass", True)
+    flow = followed(path, dtype="float16")
+    assert (flow.findings[0].code, flow.nodes[-1].value.non_finite) == ("non-finite", 8)
+
+
+def test_an_overflow_that_the_model_clamps_is_no_failure(tmp_path):
+    x = torch.tensor(LARGE["x"], dtype=torch.float16, requires_grad=True)
+    (y := (x * x).clamp(max=65504)).sum().backward()
+    assert (y.isfinite().all(), x.grad.isfinite().all()) == (True, True)
+    graph = """(float[1, 4] x) => (y) { s = Mul(x, x)  isinf = IsInf(s)
+        const = Constant<value_float = 65504.0>()  y = Where(isinf, const, s) }"""
+    assert checked(save_text(tmp_path, graph), dtype="float16", inputs=LARGE).verdict == "pass"
+
+
+def test_the_summary_does_not_offer_the_sharpness_of_float64(gaudit, tmp_path):
+    save_text(tmp_path, "(float[2] x) => (float[2] y) { y = Tanh(x) }")
+    narrow, wide = (gaudit("check", "model.onnx", "--dtype", dtype).out for dtype in ("float16", "float64"))
+    assert ("detects" in narrow, "verified in float64" in narrow, "detects" in wide) == (False, True, True)

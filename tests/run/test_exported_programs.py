@@ -1,0 +1,29 @@
+"""`gaudit check MODEL.pt2`."""
+
+import pytest
+import torch
+
+import gaudit
+
+
+class Scaled(torch.nn.Module):
+    def __init__(self, leaks):
+        super().__init__()
+        self.leaks, self.weight = leaks, torch.nn.Parameter(torch.tensor([0.5, 2.0]))
+
+    def forward(self, x, *, power):
+        return self.weight * x**power * (x.detach() if self.leaks else x)
+
+
+@pytest.mark.slow
+def test_a_program_is_audited_at_its_examples_and_its_repro_finds_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GAUDIT_ALLOW_CODE", raising=False)
+    for name, leaks in (("right", False), ("wrong", True)):
+        torch.export.save(torch.export.export(Scaled(leaks), (torch.tensor([1.5, -1]),), {"power": 2}), f"{name}.pt2")
+    assert "--allow-code" in gaudit.check("right.pt2").cases[0].findings[0].message
+
+    right, wrong = gaudit.check("right.pt2", "wrong.pt2", allow_code=True, repro="repro").cases
+    assert (right.verdict, {check.input for check in right.checks} - {None}) == ("pass", {"x", "weight"})
+    assert "hand-written backward" in right.findings[0].message
+    assert (wrong.verdict, gaudit.check("repro", allow_code=True).cases[0].verdict) == ("fail", "fail")

@@ -4,6 +4,7 @@ import os
 import platform
 import statistics
 import subprocess
+import sysconfig
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,6 +17,8 @@ import psutil
 
 Command: TypeAlias = Sequence[str | Path]
 
+PEERS = Path(__file__).with_name("peers")
+CHECK = (Path(sysconfig.get_path("scripts"), "gaudit"), "check")
 _SHORTEST_RUN = 0.05  # Seconds. Quicker calls are repeated, so that the clock's jitter does not count.
 
 

@@ -4,7 +4,6 @@ import json
 import statistics
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,8 @@ import numpy as np
 
 from benchmarks.cases import inputs_of, load
 from benchmarks.gradient_model import gradient_model
-from benchmarks.measure import Comparison, compare_processes, threads, warm_seconds
+from benchmarks.measure import CHECK, PEERS, Comparison, compare_processes, threads, warm_seconds
+from benchmarks.models import image_model, speech_model, text_model
 from benchmarks.refutation import refutation
 from gaudit.checks.audit import audit
 from gaudit.engine import Graph, as_tensor
@@ -26,8 +26,6 @@ from gaudit.records.dtypes import Array
 Row: TypeAlias = Callable[[int], Iterable[Comparison]]  # Takes the number of repeats.
 
 WORKLOADS = Path(__file__).with_name("workloads")
-PEERS = Path(__file__).with_name("peers")
-CHECK = (Path(sysconfig.get_path("scripts"), "gaudit"), "check")
 
 
 def operators(repeats: int) -> Iterator[Comparison]:
@@ -52,15 +50,6 @@ def startup(repeats: int) -> list[Comparison]:
     imports = "import numpy, yaml, click"
     ours, theirs = [*CHECK, WORKLOADS / "cumprod.yaml"], [sys.executable, "-c", imports]
     return compare_processes("a small spec", ours, f"`{imports}`", theirs, 20 * repeats + 1)
-
-
-def model(repeats: int) -> list[Comparison]:
-    from huggingface_hub import hf_hub_download
-
-    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    ours = [*CHECK, path, "--dim", "batch_size=2", "--dim", "sequence_length=16"]
-    theirs = [sys.executable, PEERS / "run_model_once.py", path]
-    return compare_processes("all-MiniLM-L6-v2, 2 by 16 tokens", ours, "one run in onnxruntime", theirs, repeats)
 
 
 def engine(repeats: int) -> Iterator[Comparison]:
@@ -115,7 +104,10 @@ def real_sizes(repeats: int) -> Iterator[Comparison]:
 
 ROWS: dict[str, Row] = {
     row.__name__: row
-    for row in (operators, sweep, startup, model, engine, jobs, scale, gradient_model, real_sizes, refutation)
+    for row in (
+        *(operators, sweep, startup, text_model, image_model, speech_model),
+        *(engine, jobs, scale, gradient_model, real_sizes, refutation),
+    )
 }
 
 

@@ -1,9 +1,14 @@
-"""Load a text encoder in onnxruntime and run it once, on a batch of 2 by 16 tokens."""
+"""Load a model in onnxruntime and run it once, on ones. Further arguments size its dynamic axes, as NAME=N."""
 
 import sys
 
 import numpy as np
 import onnxruntime
 
+sizes = {name: int(size) for name, size in (word.split("=") for word in sys.argv[2:])}
 session = onnxruntime.InferenceSession(sys.argv[1], providers=["CPUExecutionProvider"])
-session.run(None, {each.name: np.ones((2, 16), np.int64) for each in session.get_inputs()})
+inputs = {
+    each.name: np.ones([sizes.get(dim, dim) for dim in each.shape], np.int64 if "int" in each.type else np.float32)
+    for each in session.get_inputs()
+}
+session.run(None, inputs)

@@ -36,9 +36,11 @@ def sources(graph: Graph, marked: Mapping[int, Array], *, through_choices: bool 
 def _pull_back(graph: Graph, index: int, primitive: Primitive, position: int, mask: Array) -> Array:
     _, args, params, _ = graph.nodes[index]
     values = graph.outlines[args[position]]
-    if not primitive.elementwise:
+    if primitive.name == "matmul":  # Whole rows of the first factor, and whole columns of the second.
+        mask = np.asarray(mask.any(-1 - position, keepdims=True))
+    elif not primitive.elementwise:
         if (rule := primitive.rule(position)) and primitive.role is not Role.FACTORS:
-            operands = [Tensor(np.nan_to_num(graph.values[at], posinf=1, neginf=1)) for at in (index, *args)]
+            operands = [_stand_in(graph, at) for at in (index, *args)]
             return np.isnan(rule(Tensor(np.where(mask, np.nan, 0.0)), *operands, **params).batched)
         if primitive.role is Role.CANCELS:  # A largest value, over axes that it keeps.
             return np.broadcast_to(mask, values.shape)
@@ -49,3 +51,9 @@ def _pull_back(graph: Graph, index: int, primitive: Primitive, position: int, ma
         mask = np.reshape(mask.any(tuple(range(shared, mask.ndim))), kept)
     stretched = tuple(axis for axis, size in enumerate(values.shape) if size == 1)
     return np.broadcast_to(mask.any(stretched, keepdims=True), values.shape)
+
+
+def _stand_in(graph: Graph, index: int) -> Tensor:
+    """Indices and masks decide where a NaN goes. Of the other values, only the shape counts."""
+    outline = graph.outlines[index]
+    return Tensor(np.broadcast_to(1.0, outline.shape) if outline.dtype.kind == "f" else outline)

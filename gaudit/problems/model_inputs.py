@@ -134,6 +134,7 @@ class _Inputs:
                 self.fixed[name] = self._made(name, spec, self.known[name].shape)
         self.learnt = self.axes.sizes
         self.shapes: dict[str, Shape] = {}
+        self.last: Problem | None = None
         self.tried: list[tuple[dict[str, Shape], list[str]]] = []  # Shapes, and the words for the guesses.
         self.generated = [
             name
@@ -159,7 +160,9 @@ class _Inputs:
         def attempt() -> Recorded:
             names = self.declared | self.known | self.specs
             inputs = {name: self._input(name, guessed.get(name)) for name in names}
-            problem = Problem(self.case, self.dtype, inputs, self.model)
+            problem = self.last = Problem(self.case, self.dtype, inputs, self.model, like=self.last)
+            # The next attempt then needs no second copy of the weights.
+            self.fixed |= {name: problem.inputs[name] for name in self.fixed}
             problem.chosen = self._choices(problem, guessed)
             recording = record(problem)
             footprint_of(problem, recording).require()

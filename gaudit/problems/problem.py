@@ -64,10 +64,15 @@ class Input(NamedTuple):
 
 
 class Problem:
-    """The differentiated inputs are views of one vector, `point`."""
+    """The differentiated inputs are views of one vector, `point`. Give `like` to share that where it is the same."""
 
     def __init__(
-        self, case: Case, dtype: str, inputs: Mapping[str, Input | None], model: "Model | None" = None
+        self,
+        case: Case,
+        dtype: str,
+        inputs: Mapping[str, Input | None],
+        model: "Model | None" = None,
+        like: "Problem | None" = None,
     ) -> None:
         self.case = case
         self.dtype = dtype
@@ -80,7 +85,10 @@ class Problem:
             {name: given[name].shape for name in self.wrt},
             {name: structure for name in self.wrt if (structure := given[name].structure)},
         )
-        self.point: Array = self.space.pack(given[name].values for name in self.wrt)[0]
+        if like and like.wrt == self.wrt and all(given[name].values is like.inputs[name].values for name in self.wrt):
+            self.point: Array = like.point
+        else:
+            self.point = self.space.pack(given[name].values for name in self.wrt)[0]
         views = self.space.unpack(self.point)
         self.inputs = {
             name: each._replace(values=views[name] if name in views else widen(each.values))
@@ -89,7 +97,7 @@ class Problem:
 
     def changed(self, changes: Mapping[str, Input], **keys: Any) -> "Problem":
         inputs = {name: changes.get(name, self.inputs.get(name)) for name in self.order}
-        return Problem(self.case._replace(**keys), self.dtype, inputs, self.model)
+        return Problem(self.case._replace(**keys), self.dtype, inputs, self.model, like=self)
 
 
 def _differentiated(case: Case, inputs: Mapping[str, Input]) -> tuple[str, ...]:

@@ -44,7 +44,7 @@ def test_a_model_with_its_names_and_weights(gaudit, tmp_path):
 def test_it_holds_only_what_the_wanted_gradients_need(gaudit, tmp_path):
     save_text(tmp_path, LAYER)
     done = gaudit("grad", "model.onnx", "--wrt", "x", "-o", "grad.onnx")
-    assert (done.status, done.err) == (0, "wrote the gradient to grad.onnx, for batch=2; --dim sets others\n")
+    assert (done.status, done.err) == (0, "wrote the gradient to grad.onnx\n")
     graph = onnx.load("grad.onnx").graph
     assert (names(graph.input), names(graph.output)) == (["x", "upstream"], ["y", "x_grad"])
     assert ("w" in names(graph.initializer), [node.op_type for node in graph.node].count("MatMul")) == (True, 2)

@@ -54,7 +54,7 @@ def test_float16_exports(tmp_path, kind):
 def test_a_mask_value_that_overflows_matters_only_where_it_is_multiplied(tmp_path, dtype):
     assert_quiet_pass(checked(zoo.export(fresh(zoo.Gpt), tmp_path / "gpt.onnx"), dtype=dtype))
     result = checked(zoo.export(fresh(zoo.Bert), tmp_path / "bert.onnx"), dtype=dtype)
-    assert set(blamed(result, "precision-loss").values()) == {"/Mul (Mul)"}
+    assert (result.verdict, set(blamed(result, "non-finite").values())) == ("fail", {"/Mul (Mul)"})
 
 
 @pytest.mark.parametrize("kind", [zoo.ResNet, zoo.Losses])

@@ -110,19 +110,22 @@ LOSSES = {
     "epsilon": (lambda h: normalized(0 * h, 1e-12) * 1e-6, "/Add", "underflows to zero in float16"),
     "cancellation": (lambda h: (h + 2000 - 2000).tanh(), "/Sub", "loses most of its digits in float16"),
 }
+NOT_FINITE = ("to NaN", "past a harmless overflow", "backward", "epsilon")
 
 
-@pytest.mark.parametrize(("fault", "node", "event"), LOSSES.values(), ids=LOSSES)
-def test_a_loss_in_float16(planted, fault, node, event):
+@pytest.mark.parametrize("name", LOSSES)
+def test_a_loss_in_float16(planted, name):
+    fault, node, event = LOSSES[name]
     path = planted(fault)
     assert not blamed(checked(path), "precision-loss")
     result = checked(path, dtype="float16")
-    assert result.verdict == "pass"
-    assert node in {each.split()[0] for each in blamed(result, "precision-loss").values()}
+    verdict, code = ("fail", "non-finite") if name in NOT_FINITE else ("pass", "precision-loss")
+    assert result.verdict == verdict
+    assert node in {each.split()[0] for each in blamed(result, code).values()}
     assert event in events(followed(path, dtype="float16"))[node]
 
 
 def test_a_weight_that_float16_cannot_hold(tmp_path):
     path = save_text(tmp_path, "(float[2] x) => (y) <float[2] w = {1, 100000}> { y = Mul(x, w) }")
     result = checked(path, dtype="float16")
-    assert (result.verdict, blamed(result, "precision-loss")["x"]) == ("pass", "w (input)")
+    assert (result.verdict, blamed(result, "non-finite")["x"]) == ("fail", "w (input)")

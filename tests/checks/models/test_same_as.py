@@ -158,3 +158,12 @@ def test_a_changed_node_is_found_behind_an_additive_mask(tmp_path):
     node.op_type = "Tanh"
     onnx.save(model, tmp_path / "changed.onnx")
     assert faults(compared(path, tmp_path / "changed.onnx")) == {("forward-mismatch", f"{node.name} (Tanh)")}
+
+
+def test_a_quantized_copy_is_told_how_far_apart_it_is(tmp_path):
+    x = np.float32([0.33, -1.27, 2.04, 0.58])
+    first = save_text(tmp_path, "(float[4] x) => (y) { y = Identity(x) }").rename(tmp_path / "first.onnx")
+    copy = "(float[4] x) => (y) <float s = {0.1}, int8 z = {0}> { q = QuantizeLinear(x, s, z)  y = DequantizeLinear(q, s, z) }"
+    finding = checked(first, inputs={"x": x.tolist()}, same_as={"onnx": str(save_text(tmp_path, copy))}).findings[0]
+    assert f"the outputs are {100 * np.linalg.norm(x.round(1) - x) / np.linalg.norm(x):.3g}% apart" in finding.message
+    assert ("quantized" in finding.hint, "float8" in finding.hint) == (True, False)

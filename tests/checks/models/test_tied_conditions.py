@@ -22,7 +22,8 @@ def audited(folder, body, x, **keys):
     numbers = {"zero": 0.0, "half": 0.5, "one": 1.0, "three": 3.0}
     constants = " ".join(f"{name} = Constant <value_float = {value}> ()" for name, value in numbers.items())
     path = save_text(folder, f"(float[3] x) => (float[3] y) {{ {constants} {body} }}")
-    return checked(path, inputs={"x": x}, **keys)
+    result = checked(path, inputs={"x": x}, **keys)
+    return result._replace(findings=[each for each in result.findings if "was not taken" not in each.message])
 
 
 @pytest.mark.parametrize(

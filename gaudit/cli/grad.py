@@ -11,10 +11,12 @@ from gaudit.cli.helping import Command
 from gaudit.cli.options import CHANGING_CASES, PATHS, RUNNING, SELECTING, TOLERANCES, read_options
 from gaudit.cli.outputs import Output, output_options, plan_outputs
 from gaudit.records.errors import GauditError
+from gaudit.records.results import ExitStatus
 from gaudit.terminal import streams
 
 if TYPE_CHECKING:
     from gaudit.records.dtypes import Array
+    from gaudit.records.findings import Finding
     from gaudit.records.options import Options
     from gaudit.records.results import CaseResult
     from gaudit.run.task import Job, Outcome
@@ -30,9 +32,9 @@ _MOST_NAMED = 10
     examples={
         "gaudit grad conv.yaml": "Print the inputs, the output and the gradients.",
         "gaudit grad conv.yaml --dtype float32 -o conv.safetensors": "Write them for a test in Rust or C++.",
-        "gaudit grad model.onnx --dim batch=8 -o grad.onnx": "Write a model that computes the gradient.",
+        "gaudit grad model.onnx -o grad.onnx": "Write a model that computes the gradient.",
     },
-    epilog="The exit status is that of 'gaudit check'.",
+    epilog="The exit status is that of 'gaudit check', and 3 if that is 0 and nothing is written.",
 )
 def grad(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], **given: Any) -> int:
     """Write the verified reference values of each case, or without -o print them.
@@ -41,7 +43,7 @@ def grad(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], *
     is written for a case that does not pass, and standard error says why.
 
     To FILE.onnx it writes, for one case, a model that takes the inputs and upstream, and gives the outputs and
-    NAME_grad. That holds at any inputs of the same shapes, and is audited at fresh ones before it is kept.
+    NAME_grad. It keeps a model's dynamic axes, and is audited at fresh inputs before it is kept.
     """
     options, verbosity = read_options(given)
     outputs = plan_outputs(files, format, _FORMATS, paths, options)
@@ -79,12 +81,7 @@ def _write_model(output: Output, paths: Sequence[Path], options: "Options", verb
         if outcomes[0].product:
             keep(draft, output.path)
             if verbosity >= 0:
-                chosen = outcomes[0].result.chosen
-                sizes = [f"{axis}={size}" for axis, size in chosen.items() if size.isdecimal()]
-                _tell_line(
-                    f"wrote the gradient to {output.path}"
-                    + (f", for {', '.join(sizes)}; --dim sets others" if sizes else "")
-                )
+                _tell_line(f"wrote the gradient to {output.path}")
     return status
 
 
@@ -97,14 +94,25 @@ def _run(job: "Job", paths: Sequence[Path], options: "Options", verbosity: int) 
     left_out = [outcome.result for outcome in outcomes if outcome.product is None]
     if left_out or verbosity > 0:
         tell_report(report, verbosity)
-    elif verbosity == 0:
-        notes = [each.message for result in report.cases for each in result.findings if each.code == "shared-weight"]
-        for message in notes[:_MOST_NAMED]:
-            _tell_line(f"note: {message}")
-        if len(notes) > _MOST_NAMED:
-            _tell_line(f"-v shows {len(notes) - _MOST_NAMED} more such notes")
+    else:
+        _tell_remarks([each for result in report.cases for each in result.findings], verbosity)
     _tell_left_out(left_out)
-    return report.exit_status, outcomes
+    is_empty = len(left_out) == len(outcomes)
+    return report.exit_status or (ExitStatus.INCONCLUSIVE if is_empty else ExitStatus.OK), outcomes
+
+
+def _tell_remarks(findings: Sequence["Finding"], verbosity: int) -> None:
+    """Warnings, and values that are written without having been verified, are told even under -q."""
+    from gaudit.report.grouping import grouped
+
+    codes = ("unchecked",) if verbosity < 0 else ("unchecked", "shared-weight")
+    remarks = grouped([each for each in findings if each.severity == "warning" or each.code in codes])
+    remarks = sorted(remarks, key=lambda each: (each.severity != "warning", each.code != "unchecked"))
+    for each in remarks[:_MOST_NAMED]:
+        label = "note" if each.code == "shared-weight" else f"{each.severity}[{each.code}]"
+        _tell_line(f"{label}: {each.message}")
+    if len(remarks) > _MOST_NAMED:
+        _tell_line(f"-v shows {len(remarks) - _MOST_NAMED} more such notes")
 
 
 def _tell_left_out(results: Sequence["CaseResult"]) -> None:

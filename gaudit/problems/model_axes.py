@@ -2,7 +2,7 @@
 
 import ast
 import operator
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from gaudit.onnx_import import ModelInput
@@ -21,6 +21,13 @@ class Sizes(NamedTuple):
     batch: int
     side: int  # The height and width of an image.
     other: int
+
+    def smaller(self) -> Iterator["Sizes"]:
+        """For a model that does not fit: a batch of 1, and then each other size halved, down to 2."""
+        sizes = self._replace(batch=1)
+        yield sizes
+        while max(sizes) > 2:
+            yield (sizes := Sizes(1, max(sizes.side // 2, 2), max(sizes.other // 2, 2)))
 
 
 # Tried in turn: strided layers need room, and with ones all sizes agree.
@@ -53,7 +60,7 @@ class Axes:
         axes = [(each, axis, name) for each in inputs for axis, name in dynamic_axes(each).items()]
         for declared, axis, name in sorted(axes, key=lambda entry: _is_formula(entry[2])):
             if name not in self.sizes:
-                self.sizes[name] = self.chosen[name] = self._by_formula(name) or _usual(declared, axis, name, sizes)
+                self.sizes[name] = self.chosen[name] = self.by_formula(name) or _usual(declared, axis, name, sizes)
         return {each.name: tuple(self._sizes_of(each)) for each in inputs}
 
     def _sizes_of(self, declared: ModelInput) -> Iterable[int]:
@@ -61,7 +68,7 @@ class Axes:
         for axis, dim in enumerate(declared.dims or ()):
             yield dim if isinstance(dim, int) else self.sizes[names[axis]]
 
-    def _by_formula(self, name: str) -> int | None:
+    def by_formula(self, name: str) -> int | None:
         try:
             return max(self._value(ast.parse(_FORMULAS.get(name, name[:_LONGEST_FORMULA]), mode="eval").body), 0)
         except (SyntaxError, ValueError, KeyError, ZeroDivisionError):

@@ -1,21 +1,25 @@
 """The inputs of an ONNX model: given, read from its test data, or generated so that they make sense."""
 
+import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import product
 from typing import TypeAlias
 
 import numpy as np
 
+from gaudit.engine import Graph
+from gaudit.engine.memory import OutOfMemory, fits
 from gaudit.onnx_import import Model, load_model, read_test_data
+from gaudit.onnx_import.validation import UnsupportedOperators
 from gaudit.onnx_import.widths import is_named
 from gaudit.problems import model_guesses as guesses
-from gaudit.problems.indices import index_limits, index_ranges, with_inferred_types
+from gaudit.problems.indices import compared_values, index_limits, index_ranges, settling_inputs, with_inferred_types
 from gaudit.problems.model_axes import SIZES, Axes, Sizes, dynamic_axes
 from gaudit.problems.model_guesses import Guess
+from gaudit.problems.model_memory import footprint_of, footprint_of_tensors, inferred_footprint, refusal_to_read
 from gaudit.problems.problem import Input, Problem
-from gaudit.problems.recording import Recording, record
+from gaudit.problems.recording import Recording, output_named, record
 from gaudit.problems.spec_inputs import is_left_to_chance, make_input
 from gaudit.records.case import Case, TensorSpec
 from gaudit.records.dtypes import INTEGERS, PRECISIONS, Array, Shape, round_to, widen
@@ -28,26 +32,86 @@ Guesses: TypeAlias = dict[str, Guess]
 
 
 def problem_with_model(case: Case) -> Recorded:
+    """Record a model: the whole of it, or if that fails, the part that the audited outputs need."""
+    nodes = None
+    try:
+        model = _read(case)
+        nodes = len(model.main.body.nodes)
+        return _at_accepted_inputs(_Inputs(case, model))
+    except (UnsupportedOperators, Refusal):
+        chosen: list[str] = []
+
+        def choose(names: list[str]) -> list[str]:
+            chosen.extend(output_named(key, names, case.places.get("outputs")) for key in case.outputs or ())
+            return chosen or names
+
+        part = _read(case, choose)
+        if len(part.main.body.nodes) == nodes:
+            raise
+    return _at_accepted_inputs(_Inputs(case._replace(outputs=tuple(chosen) or None), part))
+
+
+def _at_accepted_inputs(inputs: "_Inputs") -> Recorded:
     """Record a model at the first sizes and values that it accepts."""
-    assert case.onnx
-    inputs = _Inputs(case, load_model(case.onnx))
-    refusal, tried = None, []
-    for sizes, integer in product(SIZES, (1, 0)):  # 1 suits a size or a divisor, and 0 an index into a single row.
-        first = inputs.first_guesses(sizes, integer)
-        if (attempt := (inputs.shapes, [guess.words for guess in first.values()])) not in tried:
-            tried.append(attempt)
-            try:
-                return _with_finite_outputs(inputs, *_with_indices(inputs, first))
-            except Refusal as error:
-                refusal = refusal or error
-            except LimitExceeded:  # At sizes that are only a fallback, that is not the user's problem.
-                if not refusal:
-                    raise
+    refusal = None
+    for sizes in SIZES:
+        try:
+            if recorded := _within_memory(inputs, sizes):
+                return recorded
+        except Refusal as error:
+            refusal = refusal or error
+        except LimitExceeded:  # At sizes that are only a fallback, that is not the user's problem.
+            if not refusal:
+                raise
     assert refusal
     if inputs.generated and not refusal.hint:
         names = ", ".join(inputs.generated)
         refusal.hint = f"gaudit generated {names}: give sizes with --dim NAME=N, or values with --input NAME=FILE"
     raise refusal
+
+
+def _within_memory(inputs: "_Inputs", sizes: Sizes) -> Recorded | None:
+    """A refusal names all that the audit needs at the smallest sizes that the model is not known to refuse."""
+    needed, shapes = 0, dict[str, Shape]()
+    for each in (sizes, *sizes.smaller()):
+        try:
+            if recorded := _at_sizes(inputs, each):
+                return recorded
+            if not needed:
+                return None
+        except OutOfMemory as error:
+            needed, shapes = error.needed, inputs.shapes
+            if not fits(footprint_of_tensors(inputs.case, inputs.model, {}).bytes):
+                break  # No sizes make room for the weights.
+        except Refusal:
+            if not needed:
+                raise
+    raise inferred_footprint(inputs.case, inputs.model, shapes).refusal(needed)
+
+
+def _at_sizes(inputs: "_Inputs", sizes: Sizes) -> Recorded | None:
+    """Return None if these sizes give only inputs that have been tried."""
+    refusal = None
+    for integer in (1, 0):  # 1 suits a size or a divisor, and 0 an index into a single row.
+        first = inputs.first_guesses(sizes, integer)
+        if (attempt := (inputs.shapes, [guess.words for guess in first.values()])) in inputs.tried:
+            continue
+        inputs.tried.append(attempt)
+        try:
+            return _with_finite_outputs(inputs, *_with_indices(inputs, first))
+        except Refusal as error:
+            refusal = refusal or error
+    if refusal:
+        raise refusal
+    return None
+
+
+def _read(case: Case, choose: Callable[[list[str]], list[str]] | None = None) -> Model:
+    assert case.onnx
+    try:
+        return load_model(case.onnx, choose)
+    except OutOfMemory as error:
+        raise refusal_to_read(case, error) from None
 
 
 class _Inputs:
@@ -70,6 +134,8 @@ class _Inputs:
                 self.fixed[name] = self._made(name, spec, self.known[name].shape)
         self.learnt = self.axes.sizes
         self.shapes: dict[str, Shape] = {}
+        self.last: Problem | None = None
+        self.tried: list[tuple[dict[str, Shape], list[str]]] = []  # Shapes, and the words for the guesses.
         self.generated = [
             name
             for name in self.declared | self.specs
@@ -85,6 +151,7 @@ class _Inputs:
             raise GauditError(message, self.place, f"give it with --input {name}=FILE")
         self.axes = Axes(self.learnt)
         self.shapes = {name: each.values.shape for name, each in self.fixed.items()} | self.axes.shapes(unshaped, sizes)
+        footprint_of_tensors(self.case, self.model, self.shapes).require()
         return {name: self._first_guess(name, integer) for name in self.generated}
 
     def record(self, guessed: Guesses) -> Recorded:
@@ -93,9 +160,13 @@ class _Inputs:
         def attempt() -> Recorded:
             names = self.declared | self.known | self.specs
             inputs = {name: self._input(name, guessed.get(name)) for name in names}
-            problem = Problem(self.case, self.dtype, inputs, self.model)
+            problem = self.last = Problem(self.case, self.dtype, inputs, self.model, like=self.last)
+            # The next attempt then needs no second copy of the weights.
+            self.fixed |= {name: problem.inputs[name] for name in self.fixed}
             problem.chosen = self._choices(problem, guessed)
-            return problem, record(problem)
+            recording = record(problem)
+            footprint_of(problem, recording).require()
+            return problem, recording
 
         def remake(name: str) -> None:
             self.fixed.pop(name, None)
@@ -167,25 +238,49 @@ class _Inputs:
 def _with_indices(inputs: _Inputs, guessed: Guesses) -> tuple[Guesses, Recorded]:
     """Record once to see how the integer inputs are used, and again with values that exercise the model."""
     recorded = inputs.record(guessed)
-    if not (attempts := list(_integer_guesses(inputs, index_limits(recorded[1].graph)))):
+    if not (attempts := list(_integer_guesses(inputs, recorded[1].graph))):
         return guessed, recorded
+    was_finite = _is_finite(recorded)
     del recorded  # Two recordings of a large model need not be held at once.
-    for better in attempts:
+    for better, must_stay_finite in attempts:
         with suppress(Refusal):
-            return guessed | better, inputs.record(guessed | better)
+            recorded = inputs.record(guessed | better)
+            if not (must_stay_finite and was_finite) or _is_finite(recorded):
+                return guessed | better, recorded
     return guessed, inputs.record(guessed)
 
 
-def _integer_guesses(inputs: _Inputs, limits: Mapping[str, int]) -> Iterator[Guesses]:
-    free = [name for name in inputs.generated if name not in inputs.masks]
+def _integer_guesses(inputs: _Inputs, graph: Graph) -> Iterator[tuple[Guesses, bool]]:
+    """Yield guesses to try in turn, each with whether it varies integers whose range is not known."""
+    free, limits = [name for name in inputs.generated if name not in inputs.masks], index_limits(graph)
+    others = _other_integers(inputs, graph, [name for name in free if name not in limits])
     sequences = (shape for name in inputs.declared if len(shape := inputs.shape_of(name)) > 1)
     steps = next(sequences, (1, 1))[1]
     for ranges in index_ranges(limits):
         better = {name: guesses.uniform(ranges[name], "indices") for name in free if name in ranges}
         for name in filter(inputs.is_length, free):  # A short sequence would leave recurrent weights idle.
             better[name] = guesses.full(inputs.shape_of(name), ranges[name][1] if name in ranges else steps)
+        if others:
+            yield better | others, True
         if better:
-            yield better
+            yield better, False
+
+
+def _other_integers(inputs: _Inputs, graph: Graph, names: Iterable[str]) -> Guesses:
+    """Vary the integers that are data: not a single setting, a length, an image, or what decides a shape."""
+    names = [
+        name
+        for name in names
+        if guesses.is_plain_integer(inputs.dtype_of(name), inputs.shape_of(name))
+        and math.prod(inputs.shape_of(name)) > 1
+        and not inputs.is_length(name)
+    ]
+    if not names:
+        return {}
+    compared, settling = compared_values(graph), settling_inputs(graph)
+    return {
+        name: guesses.around(compared.get(name, []), inputs.dtype_of(name)) for name in names if name not in settling
+    }
 
 
 def _with_finite_outputs(inputs: _Inputs, guessed: Guesses, recorded: Recorded) -> Recorded:

@@ -1,6 +1,7 @@
 """A recorded graph as a differentiable function."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from functools import cached_property
 
@@ -35,7 +36,7 @@ class GraphFunction(Differentiable):
         self.outputs = [graph.adopt(output).index for output in outputs.values()]
         self.value = self.codomain.pack(output.batched for output in outputs.values())[0]
         self.forward_nodes = graph.ancestors(self.outputs)
-        sizes = [domain.size, self.codomain.size, *(graph.values[index].size for index in self.forward_nodes)]
+        sizes = [domain.size, self.codomain.size, *(graph.outlines[index].size for index in self.forward_nodes)]
         self.cost, self.widest = sum(sizes), max(sizes)
         self._smooth = Replay(graph, self.inputs, self.outputs)
 
@@ -59,6 +60,14 @@ class GraphFunction(Differentiable):
     def values(self, points: Array) -> Array:
         return self.codomain.pack(self._smooth(self.at(points)), len(points))
 
+    def moving(self, moved: Callable[[slice], Array]) -> Mapping[int, Array]:
+        """The changes for a point that is never held whole: `moved` gives each input's part when that is needed."""
+        return _OnDemand(self, lambda name: moved(self.domain.slices[name]))
+
+    def value_after(self, changes: Mapping[int, Array], *, is_free: bool = False) -> Array:
+        replay = Replay(self.graph, self.inputs, self.outputs, FREE) if is_free else self._smooth
+        return self.codomain.vector(replay(changes))
+
     def free_values(self, points: Array) -> Array:
         return self.codomain.pack(Replay(self.graph, self.inputs, self.outputs, FREE)(self.at(points)), len(points))
 
@@ -66,9 +75,12 @@ class GraphFunction(Differentiable):
         flat = np.empty((len(upstreams), self.domain.size))
         for rows in self.batches(len(upstreams)):
             changes = self.fed(upstreams[rows])
-            results = Replay(self.graph, changes, self.gradient_nodes)(changes)
-            for view, result in zip(self.domain.unpack(flat[rows]).values(), results, strict=True):
-                view[...] = result
+            views = defaultdict[int, list[Array]](list)
+            for index, view in zip(self.gradient_nodes, self.domain.unpack(flat[rows]).values(), strict=True):
+                views[index].append(view)
+            for index, result in Replay(self.graph, changes, self.gradient_nodes).stream(changes):
+                for view in views[index]:
+                    view[...] = result
         return self.domain.project(flat) if projected else flat
 
     def gradients_at(self, points: Array, upstream: Array) -> Array:
@@ -165,22 +177,25 @@ class GraphFunction(Differentiable):
             return {}
         replay, ties = Replay(self.graph, self.inputs, candidates, FREE), dict[int, Array]()
         for side in (1, -1) if replay.steps else ():
-            point = self.tipping_step() * side
-            point += self.point
-            for index, outcome in zip(candidates, replay(self.at(point[None])), strict=True):
+            for index, outcome in replay.stream(self.tipped(side)):
                 if (tipped := (outcome != self.graph.values[index]) & ~np.isnan(outcome)).any():
                     ties[index] = ties.get(index, False) | tipped
         return ties
 
-    def tipping_step(self) -> Array:
-        """A tiny step in a random direction, always the same one."""
-        step, random = np.empty(self.domain.size), np.random.default_rng(0)
-        for name, part in self.domain.slices.items():
-            for chunk in chunks(part):
-                values = self.point[chunk]
+    def tipped(self, distance: float, *, only: slice | None = None, upwards: bool = False) -> Mapping[int, Array]:
+        """The changes for so many tiny steps in a random direction, always the same one. `only` is one input's part."""
+
+        def moved(name: str) -> Array:
+            part, bits = self.domain.slices[name], np.random.PCG64(0)
+            point, random = self.point[part].copy(), np.random.Generator(bits.advance(part.start))
+            for chunk in chunks(slice(0, len(point))) if only in (None, part) else ():
+                values = point[chunk]
                 size = np.where(values == 0, self.typical[name], np.where(np.isfinite(values), values, 0.0))
-                step[chunk] = NEARBY * size * random.uniform(-1, 1, len(values))
-        return step
+                step = NEARBY * size * random.uniform(-1, 1, len(values))
+                values += distance * (np.abs(step) if upwards else step)
+            return point
+
+        return _OnDemand(self, moved)
 
     def _record_backward(self, upstream: Array) -> tuple[list[int], dict[int, Tensor]]:
         graph = self.graph
@@ -194,3 +209,24 @@ class GraphFunction(Differentiable):
             cotangents[index] if index in cotangents else self.graph.adopt(as_tensor(np.broadcast_to(0.0, shape)))
             for index, shape in zip(self.inputs, self.domain.shapes.values(), strict=True)
         ]
+
+
+class _OnDemand(Mapping[int, Array]):
+    """The changes that move a replay, each made as it is read."""
+
+    def __init__(self, function: GraphFunction, moved: Callable[[str], Array]) -> None:
+        self.names = dict(zip(function.inputs, function.domain.shapes, strict=True))
+        self.domain, self.moved = function.domain, moved
+
+    def __getitem__(self, index: int) -> Array:
+        name = self.names[index]
+        return self.domain.projected(name, self.moved(name)).reshape(1, *self.domain.shapes[name])
+
+    def __contains__(self, index: object) -> bool:
+        return index in self.names
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.names)
+
+    def __len__(self) -> int:
+        return len(self.names)

@@ -45,7 +45,7 @@ def record(problem: Problem, source: Source | None = None, watch: "Watch | None"
         inputs[name] = marked(as_tensor(values) if is_constant else graph.input(name, values, each.dtype), each.shape)
 
     if source := source or case.graph:
-        scope = {**case.params, **dict.fromkeys(problem.order), **inputs}
+        scope = {**case.constants, **dict.fromkeys(problem.order), **inputs}
         interpreter = Interpreter(source, scope, graph, problem.dtype)
         outputs, calls = interpreter.run()
         if not case.loss:
@@ -67,7 +67,7 @@ def run_model(
     outputs = record_model(model, inputs, graph, seed=case.seed, dtype=case.dtype, wide=case.wide, watch=watch)
     if not case.loss:
         return Recording(graph, inputs, outputs, outputs, None)
-    scope = {**case.params, **dict.fromkeys(problem.order), **inputs, **names_for_loss(case, outputs)}
+    scope = {**case.constants, **dict.fromkeys(problem.order), **inputs, **names_for_loss(case, outputs)}
     loss, _ = evaluate(case.loss, with_identifiers(scope), graph, problem.dtype)
     return Recording(graph, inputs, loss, outputs, None)
 

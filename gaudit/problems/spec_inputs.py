@@ -30,7 +30,7 @@ def make_input(
     holds_booleans = spec.value is not None and spec.value.dtype.kind == "b" and shape is None
     dtype = spec.dtype or ("bool" if holds_booleans else dtype)
     values = make_tensor(
-        spec, name, dtype=dtype, seed=case.seed, params=case.params, shape=shape, default_range=default_range
+        spec, name, dtype=dtype, seed=case.seed, params=case.constants, shape=shape, default_range=default_range
     )
     return Input.of(values, dtype, spec.layout, spec.grad, spec.range, spec.structure)
 

@@ -43,9 +43,9 @@ def _values(
         is_exact = stated.value is not None and stated.value.dtype.kind in "ib" and stated.dtype is None
         dtype = stated.dtype or ("complex128" if draws_complex else "int64" if is_exact else "float64")
         fallback = shape if stated.value is None and stated.file is None else None
-        return make_tensor(stated, name, dtype=dtype, seed=case.seed, params=case.params, shape=fallback)
+        return make_tensor(stated, name, dtype=dtype, seed=case.seed, params=case.constants, shape=fallback)
 
-    scope: dict[str, Any] = {**case.params, **dict.fromkeys(problem.order)}
+    scope: dict[str, Any] = {**case.constants, **dict.fromkeys(problem.order)}
     scope |= {name: marked(as_tensor(each.values), each.shape) for name, each in problem.inputs.items()}
     for key, arrays in further.items():
         tensors = tuple(map(held_constant, arrays.values()))

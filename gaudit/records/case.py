@@ -26,6 +26,8 @@ EdgeKind: TypeAlias = Literal[
 ]  # fmt: skip
 OutputKey: TypeAlias = str | int  # An output's name or position.
 
+LIBRARY_MARK = "gaudit:"  # Starts the file's name, and so the id, of a case that `--library` has brought.
+
 
 class Source(NamedTuple):
     """Expression text, with the place in its file where each of its lines starts."""
@@ -182,6 +184,11 @@ class Case(NamedTuple):
     def real_dtype(self) -> str:
         """The type in which a graph or a subject computes: of a complex `dtype`, that of its parts."""
         return real_dtype(self.dtype or "float64")
+
+    @property
+    def constants(self) -> dict[str, Any]:
+        """The plain values that its expressions may name."""
+        return {**self.params, **({} if self.onnx else self.dims)}
 
     @property
     def reason_to_skip(self) -> str | None:

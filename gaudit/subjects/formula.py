@@ -27,7 +27,12 @@ class FormulaSubject(BackwardOnly):
             if name not in inputs:
                 message = f"there is a formula for '{name}', which is not an input"
                 raise GauditError(message, source.locate(1, 0), did_you_mean(name, inputs))
-        scope = {**self.case.params, **inputs, "upstream": _one_or_tuple(upstreams), "output": _one_or_tuple(outputs)}
+        scope = {
+            **self.case.constants,
+            **inputs,
+            "upstream": _one_or_tuple(upstreams),
+            "output": _one_or_tuple(outputs),
+        }
         return {name: self._gradient(name, scope, inputs[name]) for name in wrt if name in self.formulas}
 
     def _gradient(self, name: str, scope: Mapping[str, Any], of: Tensor | None) -> Tensor | None:

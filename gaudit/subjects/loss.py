@@ -31,7 +31,7 @@ class Loss:
             name: marked(graph.input(f"the output {name}", as_pairs(values)), held_shape(values))
             for name, values in outputs.items()
         }
-        scope = {**case.params, **dict.fromkeys(inputs), **self.inputs, **names_for_loss(case, self.outputs)}
+        scope = {**case.constants, **dict.fromkeys(inputs), **self.inputs, **names_for_loss(case, self.outputs)}
         self.results = evaluate(case.loss, with_identifiers(scope), graph, case.real_dtype).outputs
 
     @property

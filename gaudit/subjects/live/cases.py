@@ -29,6 +29,7 @@ from gaudit.subjects.live.tensors import (
 )
 from gaudit.subjects.nests import input_name, tensors_in
 
+_RESERVED = CASE_KEYS.keys() - {"op"}  # A function whose own parameter is named `op` gets that keyword.
 _COPIES = 12  # Of all inputs and weights in float64, at the peak of an audit.
 _EXPRESSIONS = ("graph", "loss", "same_as")
 
@@ -46,7 +47,7 @@ def cases_of_call(
     own = {
         name: value
         for name, value in keywords.items()
-        if (name in signature.names or (signature.takes_any_keyword and kind_of(value))) and name not in CASE_KEYS
+        if (name in signature.names or (signature.takes_any_keyword and kind_of(value))) and name not in _RESERVED
     }
     keys = {key: value for key, value in keywords.items() if key not in own}
     read = names_read(*(expression(node_of(keys[key], key)) for key in _EXPRESSIONS if isinstance(keys.get(key), str)))

@@ -42,7 +42,8 @@ class Report(records.Report):
 
 def check(
     *paths: PathLike | Iterable[PathLike],
-    keyword: str | None = None,
+    library: bool = False,
+    keyword: str | Iterable[str] | None = None,
     seed: int | None = None,
     dtype: str | None = None,
     compute: str | None = None,

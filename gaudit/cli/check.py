@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from gaudit.cli.helping import Command
-from gaudit.cli.options import AUDITING, CHANGING_CASES, PATHS, RUNNING, SELECTING, TOLERANCES, read_options
+from gaudit.cli.options import AUDITING, CHANGING_CASES, PATHS_OR_LIBRARY, RUNNING, SELECTING, TOLERANCES, read_options
 from gaudit.cli.outputs import REPORT_FORMATS, output_options, plan_outputs, publish, write_known
 from gaudit.terminal import streams
 
@@ -15,7 +15,7 @@ from gaudit.terminal import streams
 @click.command(
     cls=Command,
     params=[
-        PATHS,
+        *PATHS_OR_LIBRARY,
         *output_options(REPORT_FORMATS, "the report"),
         *SELECTING,
         *CHANGING_CASES,
@@ -29,7 +29,7 @@ from gaudit.terminal import streams
         "gaudit check kernel.yaml --allow-code --edges --repro failures/": (
             "Hunt for faults in your own kernel, and keep each as a small spec."
         ),
-        "gaudit check specs/ --subject torch --dtype bfloat16": "Audit PyTorch's operators in bfloat16.",
+        "gaudit check --library --subject torch --dtype bfloat16": "Audit PyTorch's operators in bfloat16.",
         "gaudit check model.onnx --dim batch=2 --wrt 'encoder.*'": "Audit some of a model's weights.",
         "gaudit check specs/ --shard 1/4 -o report.xml -o report.html": "Run a quarter of the cases in CI.",
     },
@@ -42,6 +42,8 @@ def check(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], 
     The report goes to standard output. With -o it goes to that file, and the terminal gets the text. An option beats
     the spec.
     """
+    if not (paths or given["library"]):
+        raise click.UsageError("Missing argument 'PATH...'. Name a spec, a model or a directory, or give --library.")
     from gaudit.cli.running import require_cases, run_with_progress
     from gaudit.report import render
     from gaudit.run import Interrupted

@@ -33,6 +33,10 @@ def _parameter(option: table.Option) -> click.Option:
 
 
 PATHS = click.Argument(["paths"], metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path))
+PATHS_OR_LIBRARY = [
+    click.Argument(["paths"], metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path)),
+    _parameter(table.LIBRARY),
+]
 SELECTING = list(map(_parameter, table.SELECTING))
 CHANGING_CASES = list(map(_parameter, table.CHANGING_CASES))
 TOLERANCES = list(map(_parameter, table.TOLERANCES))

@@ -8,6 +8,7 @@ from gaudit.records.errors import GauditError
 from gaudit.records.options import Options
 from gaudit.records.results import Report
 from gaudit.report import render
+from gaudit.run.selection import in_quotes
 from gaudit.run.session import run_job
 from gaudit.run.task import Job, Outcome
 from gaudit.terminal import streams
@@ -30,7 +31,7 @@ def require_cases(report: Report, options: Options) -> None:
         return
     if options.keyword:
         hint = "an id is FILE::NAME; to list them, run with -v in place of -k"
-        raise GauditError(f"no case has an id that holds '{options.keyword}'", hint=hint)
+        raise GauditError(f"no case has an id that holds {in_quotes(options.keyword)}", hint=hint)
     if options.shard:
         raise GauditError("no case falls to this shard", hint="use no more shards than there are cases")
     raise GauditError("no case was found", hint="specs end in .yaml or .yml, and models in .onnx")

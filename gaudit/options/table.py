@@ -25,9 +25,13 @@ SELECTING = [
         "Only the cases whose id holds TEXT. A full id selects that case alone.",
         "TEXT",
         values.text,
+        gathers=tuple,
         changes_result=False,
     ),
 ]
+LIBRARY = Option(
+    "library", "--library", "Run the specs that ship with gaudit, which cover all its functions.", changes_result=False
+)
 CHANGING_CASES = [
     Option("seed", "--seed", "The seed of generated values.", "N", values.seed),
     Option(
@@ -38,7 +42,9 @@ CHANGING_CASES = [
         values.dtype,
         offers=("float64", "float32", "float16", "bfloat16", "complex128", "complex64"),
     ),
-    Option("dims", "--dim", "Size a model's dynamic axis.", "NAME=N", values.dimension, values.pair_text, dict),
+    Option(
+        "dims", "--dim", "Set a size of 'dims', or a model's axis.", "NAME=N", values.dimension, values.pair_text, dict
+    ),
     Option("inputs", "--input", "Read an input from a file.", "NAME=FILE", values.input_file, values.pair_text, dict),
     Option("wrt", "--wrt", "Differentiate only these inputs and initializers.", "GLOB", values.text, gathers=tuple),
     Option("wide", "--wide", "Keep these nodes of a model in float32.", "GLOB", values.text, gathers=tuple),
@@ -152,4 +158,6 @@ WATCHING = [
         changes_result=False,
     ),
 ]
-OPTIONS = {each.name: each for each in (*SELECTING, *CHANGING_CASES, *TOLERANCES, *AUDITING, *RUNNING, *WATCHING)}
+OPTIONS = {
+    each.name: each for each in (*SELECTING, LIBRARY, *CHANGING_CASES, *TOLERANCES, *AUDITING, *RUNNING, *WATCHING)
+}

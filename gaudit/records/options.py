@@ -24,7 +24,8 @@ class Known(NamedTuple):
 
 
 class Options(NamedTuple):
-    keyword: str | None = None
+    keyword: tuple[str, ...] = ()
+    library: bool = False
     seed: int | None = None
     dtype: str | None = None
     compute: str | None = None

@@ -90,7 +90,7 @@ class CaseResult(NamedTuple):
 
     @classmethod
     def of_error(cls, case: Case, error: GauditError) -> "CaseResult":
-        return cls.of(case, "error", findings=(Finding.of(error),))
+        return cls.of(case, "error", findings=(Finding.of(error), *case.remarks))
 
 
 class SweepPattern(NamedTuple):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 
+from gaudit.records.case import LIBRARY_MARK
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult, Check, Report, SweepPattern, Verdict, Weights
 from gaudit.report.escaping import shell_word
@@ -87,9 +88,11 @@ def repeat_command(case: CaseResult, report: Report) -> str | None:
         return " ".join(map(shell_word, ["gaudit", "watch", "-k", case.id, *report.repeat_options, *report.program]))
     if case.file.startswith("<") or (case.verdict == "error" and case.id == case.file):
         return None
+    in_library = case.file.startswith(LIBRARY_MARK)
     if report.from_python:
-        return f"gaudit.check({', '.join([repr(case.file), f'keyword={case.id!r}', *report.repeat_options])})"
-    path = f"./{case.file}" if case.file.startswith("-") else case.file
+        source = "library=True" if in_library else repr(case.file)
+        return f"gaudit.check({', '.join([source, f'keyword={case.id!r}', *report.repeat_options])})"
+    path = "--library" if in_library else f"./{case.file}" if case.file.startswith("-") else case.file
     return " ".join(map(shell_word, ["gaudit", "check", path, "-k", case.id, *report.repeat_options]))
 
 

@@ -1,7 +1,7 @@
 """The cases of a run, one at a time: loaded from their files, then narrowed by `-k` and `--shard`."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import TypeAlias
@@ -9,12 +9,23 @@ from typing import TypeAlias
 from gaudit.records.case import Case
 from gaudit.records.options import Options
 from gaudit.records.results import CaseResult
-from gaudit.run.discovery import is_model, refuse_other_kinds
+from gaudit.run.discovery import Found, discover, is_model, refuse_other_kinds
 from gaudit.run.task import explain
 from gaudit.spec import load_model_cases, load_spec
 from gaudit.spec.known import idle_entries, with_known
+from gaudit.spec.library import label_of, library_files
 
 Loaded: TypeAlias = Case | CaseResult  # What could not be loaded is a result already.
+
+
+def find_files(paths: Sequence[Path], options: Options) -> Found:
+    """The library comes first. A file of it that is named as well runs once."""
+    found = discover(paths)
+    if not options.library:
+        return found
+    shipped = {os.path.realpath(file): file for file in library_files()}
+    others = (file for file in found.files if os.path.realpath(file) not in shipped)
+    return found._replace(files=(*shipped.values(), *others))
 
 
 def select_cases(files: Sequence[Path], options: Options) -> Iterator[Loaded]:
@@ -32,13 +43,27 @@ def idle_known_entries(files: Sequence[Path], results: Iterable[CaseResult], opt
     return idle_entries(options.known, chain(results, _load(again, options)))
 
 
-def _matching(files: Sequence[Path], keyword: str, options: Options) -> Iterator[Loaded]:
-    homes = [file for file in files if keyword.startswith(f"{file}::")]
-    if named := next((case for case in _load(homes, options) if case.id == keyword), None):
-        yield named  # Without expanding the rest of what may be a huge sweep.
-        return
+def is_selected(id: str, keywords: Sequence[str], ids: Container[str]) -> bool:
+    """Whether `-k` selects an id, among all the `ids` of a run. A full id selects that case alone."""
+    return not keywords or any(id == keyword if keyword in ids else keyword in id for keyword in keywords)
+
+
+def in_quotes(keywords: Sequence[str]) -> str:
+    return " or ".join(f"'{keyword}'" for keyword in keywords)
+
+
+def _matching(files: Sequence[Path], keywords: Sequence[str], options: Options) -> Iterator[Loaded]:
+    homes = [file for file in files if any(keyword.startswith(f"{label_of(file)}::") for keyword in keywords)]
+    named: dict[str, Loaded] = {}
+    for case in _load(homes, options):
+        if case.id in keywords:
+            named[case.id] = case
+        if named.keys() == set(keywords):
+            yield from named.values()  # Without expanding the rest of what may be a huge sweep.
+            return
     for case in _load(files, options):
-        if keyword in case.id or (isinstance(case, CaseResult) and _may_hide(case, keyword)):
+        is_hiding = isinstance(case, CaseResult) and any(_may_hide(case, keyword) for keyword in keywords)
+        if is_hiding or is_selected(case.id, keywords, named):
             yield case
 
 
@@ -54,5 +79,5 @@ def _load(files: Sequence[Path], options: Options) -> Iterator[Loaded]:
             for case in load_model_cases(file, options) if is_model(file) else load_spec(file, options):
                 yield with_known(case, options) if isinstance(case, Case) else case
         except Exception as error:
-            finding = explain(error, options.tracebacks)
-            yield CaseResult(id=str(file), file=str(file), name=file.stem, verdict="error", findings=(finding,))
+            finding, label = explain(error, options.tracebacks), label_of(file)
+            yield CaseResult(id=label, file=label, name=file.stem, verdict="error", findings=(finding,))

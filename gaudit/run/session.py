@@ -11,12 +11,11 @@ from gaudit.records.options import Options
 from gaudit.records.results import CaseResult, Report, SweepPattern
 from gaudit.run import jobs
 from gaudit.run.backlog import Backlog
-from gaudit.run.discovery import discover
 from gaudit.run.dispatch import Dispatcher, Keep, Work
 from gaudit.run.files import require_writable_folder
 from gaudit.run.local import LocalRunner, one_blas_thread, to_standard_error
 from gaudit.run.patterns.rules import sweep_patterns
-from gaudit.run.selection import idle_known_entries, select_cases
+from gaudit.run.selection import find_files, idle_known_entries, select_cases
 from gaudit.run.staffing import AsManyAsPay, as_asked
 from gaudit.run.task import Job, Outcome, Runner, Task
 
@@ -58,7 +57,7 @@ def run_job(
     if options.repro is not None:
         require_writable_folder(options.repro)
     try:
-        found = discover(paths)
+        found = find_files(paths, options)
     except KeyboardInterrupt:
         raise Interrupted(Report(cases=(), complete=False)) from None
     backlog = Backlog(select_cases(found.files, options), options.fail_fast, progress.finished)

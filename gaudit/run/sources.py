@@ -8,15 +8,14 @@ from pathlib import Path
 from gaudit.records.case import Case, SubjectSpec, TensorSpec
 from gaudit.records.errors import GauditError, Location
 from gaudit.records.options import Options
-from gaudit.run.discovery import discover
-from gaudit.run.selection import select_cases
+from gaudit.run.selection import find_files, select_cases
 
 
 def refuse_to_overwrite(outputs: Sequence[Path], paths: Sequence[Path], options: Options) -> None:
     """Cases that `-k` or `--shard` leave out count too, since the next run needs their files."""
     if not (existing := [output for output in outputs if os.path.isfile(output)]):
         return
-    for source, reader in _sources(paths, options._replace(keyword=None, shard=None)).items():
+    for source, reader in _sources(paths, options._replace(keyword=(), shard=None)).items():
         for output in existing:
             if os.path.isfile(source) and os.path.samefile(source, output):
                 hint = "name another file after -o" if reader is None else f"{reader} reads it"
@@ -25,7 +24,7 @@ def refuse_to_overwrite(outputs: Sequence[Path], paths: Sequence[Path], options:
 
 def _sources(paths: Sequence[Path], options: Options) -> dict[Path, str | None]:
     """Each file, with the id of a case that reads it."""
-    files = [file for file in discover(paths).files if os.path.isfile(file)]  # A pipe can be read only once.
+    files = [file for file in find_files(paths, options).files if os.path.isfile(file)]  # A pipe is read only once.
     sources: dict[Path, str | None] = dict.fromkeys([*files, *options.inputs.values()])
     if options.known:
         sources[options.known.path] = None

@@ -9,10 +9,11 @@ from gaudit.records.findings import GRADIENT_CODES
 from gaudit.spec import keys, subjects, tensors, values
 from gaudit.spec.keys import Key, any_of, by_name, defined, list_of, mapping_of, object_of, one_or_list, words
 from gaudit.spec.nodes import Node
+from gaudit.spec.one_function import read_op
 from gaudit.spec.sweeps import fixed, read_sweep, swept
 
 MAX_THREADS = 256
-CLAIMS = ("graph", "expect", "same_as", "subject")  # Without one, a case may still pass, having checked less.
+CLAIMS = ("graph", "op", "expect", "same_as", "subject")  # Without one, a case may still pass, having checked less.
 
 _TOLERANCE_KEYS = {
     "rtol": Key(fixed(values.non_negative), keys.NUMBER, "The error allowed, relative to the reference. Default 0."),
@@ -106,11 +107,16 @@ CASE_KEYS = {
         keys.STRING,
         "One expression, or lines of `name = expression` whose last line gives the output.",
     ),
+    "op": Key(
+        swept(read_op),
+        keys.STRING,
+        "A function to call on the inputs in order, with `args` as its keywords, in place of `graph`.",
+    ),
     "onnx": Key(fixed(tensors.read_path), keys.STRING, "A model file, in place of `graph`."),
     "dims": Key(
         by_name(swept(values.integer), "a mapping of axis names to sizes"),
         mapping_of(keys.SIZE),
-        "The sizes of a model's dynamic axes.",
+        "The sizes that shapes and expressions name, or those of a model's dynamic axes.",
     ),
     "outputs": Key(
         fixed(_read_outputs),
@@ -129,8 +135,8 @@ CASE_KEYS = {
     ),
     "dtype": Key(
         swept(values.floating_dtype),
-        words(INEXACT),
-        "Inputs are rounded to it, and the subject runs in it. Default: float64, or a model's own types.",
+        one_or_list(words(INEXACT)),
+        "Inputs are rounded to it, and the subject runs in it. A list is a sweep. Default: float64, or a model's own.",
     ),
     "wide": Key(
         fixed(_read_names),
@@ -162,7 +168,7 @@ CASE_KEYS = {
     "args": Key(
         _read_arguments,
         {"type": "object"},
-        "Keyword arguments for the subject. A value may name a sweep variable, or be {dtype: float32}.",
+        "Keyword arguments for the subject and `op`. A value may name a sweep variable, or be {dtype: float32}.",
     ),
     "init": Key(_read_arguments, {"type": "object"}, "The constructor arguments of a module."),
     "allow": Key(

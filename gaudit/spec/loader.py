@@ -13,6 +13,8 @@ from gaudit.spec.case_keys import CASE_KEYS, CLAIMS, FILE_KEYS
 from gaudit.spec.cases import Mistake, expand_case
 from gaudit.spec.composer import compose
 from gaudit.spec.files import read_text
+from gaudit.spec.library import label_of
+from gaudit.spec.node_lists import refuse_a_list_of_nodes
 from gaudit.spec.nodes import Node, node_of, quote
 from gaudit.spec.overrides import apply_options
 
@@ -22,10 +24,10 @@ def load_spec(path: Path, options: Options) -> Iterator[Case | CaseResult]:
 
     A mistake that costs the whole file gives one result, whose id is the file alone.
     """
-    file = str(path)
+    file = label_of(path)
     try:
         if not (roots := compose(path, read_text(path))):
-            raise GauditError("the file is empty", Location(file), "a spec needs at least 'inputs' and 'graph'")
+            raise GauditError("the file is empty", Location(str(path)), "a spec needs at least 'inputs' and 'graph'")
     except GauditError as error:
         label = Case(file=file, name=path.stem, line=error.location.line if error.location else 0)
         yield CaseResult.of_error(label, error)._replace(id=file)
@@ -34,7 +36,7 @@ def load_spec(path: Path, options: Options) -> Iterator[Case | CaseResult]:
         if isinstance(found, Case):
             yield found
             continue
-        found.error.location = found.error.location or Location(file, found.case.line, 1)
+        found.error.location = found.error.location or Location(str(path), found.case.line, 1)
         result = CaseResult.of_error(found.case, found.error)
         yield result if found.case.name else result._replace(id=file, name=path.stem)
 
@@ -109,6 +111,7 @@ def _split(root: Node) -> tuple[list[Node], Node | None]:
     if not isinstance(root.value, dict):
         hint = "put a list of cases under the key 'cases'" if isinstance(root.value, list) else None
         raise root.expected("a spec, which is a mapping with keys such as 'inputs' and 'graph'", hint)
+    refuse_a_list_of_nodes(root)
     if "cases" not in root.value and all(name in CASE_KEYS for name in root.value):
         return [root], None
     given = keys.known_keys(root, FILE_KEYS)

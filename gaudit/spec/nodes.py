@@ -1,5 +1,6 @@
 """The tree that a spec is read from, whether it was typed as YAML or passed as Python values."""
 
+import copy
 import os
 import re
 import textwrap
@@ -65,6 +66,12 @@ class Node:
         node = node_of(value, self.label)
         for part in (node, *(node.value if isinstance(node.value, list) else ())):
             part.document, part.row, part.last_row, part.column = self.document, self.row, self.row, self.column
+        return node
+
+    def holding(self, items: dict[str, "Node"]) -> "Node":
+        """Return a copy of a mapping, with other values under its keys."""
+        node = copy.copy(self)
+        node.value = items
         return node
 
     def error(self, message: str, hint: str | None = None) -> GauditError:

@@ -38,6 +38,10 @@ def apply_options(fields: dict[str, Any], options: Options) -> None:
         fields["tolerance"] = _tolerance(fields.get("tolerance", Tolerance(0.0, 0.0)), options)
     if options.dims and "onnx" in fields:
         fields["dims"] = transform(fields.get("dims", {}), lambda own: {**own, **options.dims})
+    elif options.dims and "dims" in fields:
+        fields["dims"] = transform(
+            fields["dims"], lambda own: {name: options.dims.get(name, own[name]) for name in own}
+        )
     if options.inputs:
         fields["inputs"] = transform(fields.get("inputs", {}), lambda own: _replace_inputs(own, options.inputs, fields))
 

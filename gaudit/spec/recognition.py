@@ -11,12 +11,13 @@ from gaudit.records.errors import GauditError
 from gaudit.spec.case_keys import FILE_KEYS
 from gaudit.spec.composer import compose
 from gaudit.spec.files import decode, read_start, read_text
+from gaudit.spec.node_lists import lists_nodes
 from gaudit.spec.nodes import Node
 from gaudit.spec.tensors import TENSOR_KEYS, read_path
 
 _SAMPLE_BYTES = 1 << 16
 _LEAST_RESEMBLANCE = 0.75
-_TELLING_KEYS = ("graph", "onnx", "cases", "subject", "reference", "same_as", "expect", "wrt")
+_TELLING_KEYS = ("graph", "op", "onnx", "cases", "subject", "reference", "same_as", "expect", "wrt")
 _ANY_KEY = re.compile(r"""\b(\w+)["']? *:""")
 _TOP_KEY = re.compile(r"""^["']?([\w-]+)["']? *:""", re.MULTILINE)
 _TEMPLATE = re.compile(r"\{\{|\{%|<%")
@@ -95,7 +96,7 @@ def _may_be_spec(root: Node) -> bool:
             return _resembles_cases(root.value)
         if "inputs" in root.value and all(key in FILE_KEYS for key in root.value):
             return True
-    return any(map(_has_tensor_inputs, _case_mappings(root)))
+    return any(_has_tensor_inputs(case) or lists_nodes(case) for case in _case_mappings(root))
 
 
 def _resembles_cases(top: dict[str, Node]) -> bool:

@@ -48,7 +48,7 @@ def _variables_in(source: Source, node: Node, variables: Variables) -> list[str]
     used = [name_among(part.id, variables) for part in parts if isinstance(part, ast.Name) and part not in called]
     for name in used:
         if name not in variables:
-            hint = did_you_mean(name, variables) or f"give it values, as in sweep: {{{name}: [2, 3]}}"
+            hint = did_you_mean(name, variables) or f"write dims: {{{name}: 2}}, or sweep: {{{name}: [2, 3]}}"
             raise node.error(f"{quote(name)} is not a size or a sweep variable", hint)
     return used
 

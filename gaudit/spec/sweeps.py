@@ -3,6 +3,7 @@
 A case is read once. What names a variable comes back as a `Varying`, and only that part is worked out at each point.
 """
 
+import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -90,6 +91,11 @@ class Sweep(NamedTuple):
     def values_of(self, variable: str) -> list[Node]:
         listed = (point for axis in self.axes if not isinstance(axis, _Span) for point in axis)
         return [point[variable] for point in listed if variable in point]
+
+    def extended(self, variable: str, choices: Node) -> "Sweep":
+        axes = [*self.axes, _read_axis(variable, choices)]
+        _check_size(math.prod(map(len, axes)), choices)
+        return Sweep({**self.variables, variable: choices}, axes)
 
     def holding(self, variable: str, value: str) -> "Sweep":
         """Return the sweep with a variable held at one value, and without the points that this makes equal."""

@@ -78,7 +78,11 @@ TENSOR_KEYS = {
         words(_STRUCTURES),
         "Of the last two axes: generated values and finite-difference steps keep it.",
     ),
-    "dtype": Key(swept(values.dtype), words(DTYPES), "The element type. Default: the case's."),
+    "dtype": Key(
+        swept(values.dtype),
+        keys.one_or_list(words(DTYPES)),
+        "The element type. Default: the case's. A list is a sweep.",
+    ),
     "grad": Key(swept(values.boolean), any_of(keys.BOOLEAN, keys.STRING), "`false` makes the input a constant."),
     "layout": Key(
         swept(_read_layout),

@@ -9,7 +9,7 @@ cases:
 
   #   jax.grad(jnp.std)(jnp.ones(3))  # NaN, where zeros would do
   - name: std of equal values
-    inputs: {x: [1, 1, 1]}
+    inputs: {x: [1.0, 1, 1]}
     graph: std(x)
     xfail: the infinite slope of the root meets a zero
 

@@ -56,7 +56,7 @@ cases:
   #   torch.ones(1).scatter_reduce(0, torch.tensor([0]), src, "amax", include_self=False).backward()
   #   src.grad  # 0.5, although the result is src
   - name: scatter_reduce where the excluded value equals the result
-    inputs: {x: [1], src: [1]}
+    inputs: {x: [1.0], src: [1.0]}
     graph: scatter_reduce(x, 0, [0], src, "amax", include_self=False)
     xfail: the value that is left out is still counted among the ties
 

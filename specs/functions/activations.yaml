@@ -1,6 +1,6 @@
 # Activations, across their kinks and into their tails.
 inputs:
-  x: {shape: [4, 6], range: [-5, 5]}
+  x: {shape: [4, 6], fill: 10 * uniform - 5}
 cases:
   - {name: relu, graph: relu(x)}
   - {name: leaky_relu, graph: leaky_relu(x)}

@@ -2,7 +2,7 @@
 dtype: complex128
 cases:
   - {name: complex, dtype: float64, inputs: {a: {shape: [2, 3]}, b: {shape: [3]}}, graph: "complex(a, b) ** 2"}
-  - {name: polar, dtype: float64, inputs: {r: {shape: [2, 3], range: [0.3, 3]}, t: {shape: [3]}}, graph: "polar(r, t)"}
+  - {name: polar, dtype: float64, inputs: {r: {shape: [2, 3], fill: 0.3 + 2.7 * uniform, range: [0, inf]}, t: {shape: [3]}}, graph: "polar(r, t)"}
   - {name: view_as_complex, dtype: float64, inputs: {x: {shape: [3, 2]}}, graph: "view_as_complex(x)"}
   - name: complex_parts
     sweep: {f: [real, imag, conj, angle, view_as_real, abs, sign]}

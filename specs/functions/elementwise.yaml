@@ -16,18 +16,18 @@ cases:
   - {name: asinh, graph: asinh(x)}
   - {name: erf, graph: erf(x)}
   - {name: erfc, graph: erfc(x)}
-  - {name: sqrt, graph: sqrt(x), inputs: {x: {shape: [3, 4], range: [0.25, 4]}}}
-  - {name: rsqrt, graph: rsqrt(x), inputs: {x: {shape: [3, 4], range: [0.25, 4]}}}
-  - {name: reciprocal, graph: reciprocal(x), inputs: {x: {shape: [3, 4], range: [0.25, 4]}}}
-  - {name: log, graph: log(x), inputs: {x: {shape: [3, 4], range: [0.25, 4]}}}
-  - {name: log2, graph: log2(x), inputs: {x: {shape: [3, 4], range: [0.25, 4]}}}
-  - {name: log10, graph: log10(x), inputs: {x: {shape: [3, 4], range: [0.25, 4]}}}
-  - {name: log1p, graph: log1p(x), inputs: {x: {shape: [3, 4], range: [-0.75, 4]}}}
-  - {name: tan, graph: tan(x), inputs: {x: {shape: [3, 4], range: [-0.9, 0.9]}}}
-  - {name: asin, graph: asin(x), inputs: {x: {shape: [3, 4], range: [-0.9, 0.9]}}}
-  - {name: acos, graph: acos(x), inputs: {x: {shape: [3, 4], range: [-0.9, 0.9]}}}
-  - {name: atanh, graph: atanh(x), inputs: {x: {shape: [3, 4], range: [-0.9, 0.9]}}}
-  - {name: acosh, graph: acosh(x), inputs: {x: {shape: [3, 4], range: [1.25, 4]}}}
+  - {name: sqrt, graph: sqrt(x), inputs: {x: {shape: [3, 4], fill: 0.25 + 3.75 * uniform}}}
+  - {name: rsqrt, graph: rsqrt(x), inputs: {x: {shape: [3, 4], fill: 0.25 + 3.75 * uniform}}}
+  - {name: reciprocal, graph: reciprocal(x), inputs: {x: {shape: [3, 4], fill: 0.25 + 3.75 * uniform}}}
+  - {name: log, graph: log(x), inputs: {x: {shape: [3, 4], fill: 0.25 + 3.75 * uniform}}}
+  - {name: log2, graph: log2(x), inputs: {x: {shape: [3, 4], fill: 0.25 + 3.75 * uniform}}}
+  - {name: log10, graph: log10(x), inputs: {x: {shape: [3, 4], fill: 0.25 + 3.75 * uniform}}}
+  - {name: log1p, graph: log1p(x), inputs: {x: {shape: [3, 4], fill: 4.75 * uniform - 0.75}}}
+  - {name: tan, graph: tan(x), inputs: {x: {shape: [3, 4], fill: 1.8 * uniform - 0.9}}}
+  - {name: asin, graph: asin(x), inputs: {x: {shape: [3, 4], fill: 1.8 * uniform - 0.9}}}
+  - {name: acos, graph: acos(x), inputs: {x: {shape: [3, 4], fill: 1.8 * uniform - 0.9}}}
+  - {name: atanh, graph: atanh(x), inputs: {x: {shape: [3, 4], fill: 1.8 * uniform - 0.9}}}
+  - {name: acosh, graph: acosh(x), inputs: {x: {shape: [3, 4], fill: 1.25 + 2.75 * uniform}}}
   - {name: sign, graph: x * sign(x)}
   - {name: floor, graph: x * floor(x)}
   - {name: ceil, graph: x * ceil(x)}

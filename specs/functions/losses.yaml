@@ -37,10 +37,10 @@ cases:
     inputs: {x: [0, 0, -12, 12, -12, 12], target: {value: [0, 1, 0, 1, 1, 0], grad: false}}
     graph: binary_cross_entropy_with_logits(x, target, reduction="none")
   - name: kl_div over the batch
-    inputs: {target: {shape: [4, 3], range: [0.1, 0.9]}}
+    inputs: {target: {shape: [4, 3], fill: 0.1 + 0.8 * uniform, range: [0, 1]}}
     graph: kl_div(x, target, reduction="batchmean")
   - name: kl_div with a target of logarithms
-    inputs: {target: {shape: [4, 3], range: [-3, 0]}}
+    inputs: {target: {shape: [4, 3], fill: -3 * uniform, range: [-inf, 0]}}
     graph: kl_div(x, target, reduction="sum", log_target=True)
   - name: ctc_loss with a repeated label and unequal lengths
     inputs: {x: {shape: [5, 2, 4]}, targets: {value: [[1, 1, 2], [3, 0, 0]], dtype: int64}}

@@ -22,7 +22,7 @@ cases:
     inputs:
       x: {shape: [4, 3]}
       mean: {shape: [3], grad: false}
-      var: {shape: [3], range: [0.5, 2], grad: false}
+      var: {shape: [3], fill: 0.5 + 1.5 * uniform, range: [0, inf], grad: false}
       w: {shape: [3]}
       b: {shape: [3]}
     graph: batch_norm(x, mean, var, w, b)

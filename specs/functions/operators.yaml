@@ -5,7 +5,7 @@ cases:
   - {name: floor_divide, graph: x * (x // 0.75)}
   - {name: remainder, graph: x % 0.75}
   - name: remainder by a tensor
-    inputs: {divisor: {shape: [4], range: [0.5, 2]}}
+    inputs: {divisor: {shape: [4], fill: 0.5 + 1.5 * uniform}}
     graph: x % divisor
   - {name: equal, graph: x * (arange(4) == 2)}
   - {name: not_equal, graph: x * (arange(4) != 2)}

@@ -8,7 +8,7 @@ cases:
   - {name: prod, graph: "prod(x, axis=1)"}
   - {name: prod with zeros, graph: "prod(x, axis=1)", inputs: {x: [[2, 0, 3], [0, 5, 0]]}}
   - {name: max, graph: "max(x, axis=-1)"}
-  - {name: max at a tie, graph: max(x), inputs: {x: [1, 3, 3]}}
+  - {name: max at a tie, graph: max(x), inputs: {x: [1.0, 3, 3]}}
   - {name: min, graph: "min(x, axis=(0, 1))"}
   - {name: argmax, graph: "gather(x, 1, argmax(x, axis=1, keepdims=True))"}
   - {name: argmin, graph: "gather(x, 1, argmin(x, axis=1, keepdims=True))"}

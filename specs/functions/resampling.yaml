@@ -31,7 +31,7 @@ cases:
       grid: [[[[-1.1, -0.5], [0.3, 0.1], [0.9, 1.1]], [[-0.5, 0.6], [1.4, 0], [0.2, 0]]]]
     graph: grid_sample(x, grid, align_corners=False)
   - name: grid_sample, bicubic with reflection
-    inputs: {x: {shape: [1, 2, 4, 4]}, grid: {shape: [1, 2, 3, 2], range: [-2, 2]}}
+    inputs: {x: {shape: [1, 2, 4, 4]}, grid: {shape: [1, 2, 3, 2], fill: 4 * uniform - 2}}
     graph: grid_sample(x, grid, mode="bicubic", padding_mode="reflection", align_corners=True)
   - name: grid_sample, nearest
     inputs:

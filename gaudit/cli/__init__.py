@@ -12,6 +12,7 @@ from gaudit.cli.flow import flow
 from gaudit.cli.grad import grad
 from gaudit.cli.helping import Group
 from gaudit.cli.lookup import ops, schema
+from gaudit.cli.report import report
 from gaudit.cli.watch import watch
 from gaudit.records.errors import GauditError
 from gaudit.terminal import streams
@@ -21,7 +22,7 @@ _WRONG_CALL = 2
 
 @click.group(
     cls=Group,
-    commands=[watch, check, grad, flow, ops, schema],
+    commands=[watch, check, report, grad, flow, ops, schema],
     context_settings={"help_option_names": ["-h", "--help"]},
     examples={
         "gaudit watch train.py": "Audit every hand-written backward pass that a program uses.",

@@ -41,6 +41,7 @@ SELECTING = list(map(_parameter, table.SELECTING))
 CHANGING_CASES = list(map(_parameter, table.CHANGING_CASES))
 TOLERANCES = list(map(_parameter, table.TOLERANCES))
 AUDITING = list(map(_parameter, table.AUDITING))
+ALLOW_INCONCLUSIVE = _parameter(table.OPTIONS["allow_inconclusive"])
 VERBOSITY = [
     click.Option(["-v", "--verbose"], count=True, help="Show more. May repeat."),
     click.Option(["-q", "--quiet"], count=True, help="Show less, and no progress bar."),

@@ -53,13 +53,21 @@ def plan_outputs(
     files: Sequence[Path], format: str | None, formats: Mapping[str, str], paths: Sequence[Path], options: "Options"
 ) -> list[Output]:
     """Return where to write what, having refused whatever could not be written once the work is done."""
-    from gaudit.run.discovery import SUFFIXES
     from gaudit.run.files import require_writable
     from gaudit.run.sources import refuse_to_overwrite
 
     if options.write_known:
         require_writable(options.write_known)
         _known_so_far(options.write_known)
+    outputs = outputs_for(files, format, formats)
+    refuse_to_overwrite([output.path for output in outputs if output.path], paths, options)
+    return outputs
+
+
+def outputs_for(files: Sequence[Path], format: str | None, formats: Mapping[str, str]) -> list[Output]:
+    from gaudit.run.discovery import SUFFIXES
+    from gaudit.run.files import require_writable
+
     outputs = []
     for file in files:
         if str(file) in ("-", "/dev/stdout", "/dev/fd/1"):
@@ -69,7 +77,6 @@ def plan_outputs(
         if file.suffix.lower() in SUFFIXES and os.path.isfile(file) and not _is_earlier_gradient(file, formats):
             raise GauditError("the output would overwrite a spec or a model", Location(str(file)))
         outputs.append(Output(file, format or _format_of(file, formats)))
-    refuse_to_overwrite([output.path for output in outputs if output.path], paths, options)
     return outputs or [Output(None, format or "text")]
 
 
@@ -99,7 +106,8 @@ def write_known(report: "Report", options: "Options") -> None:
     from gaudit.spec.known_entries import entries_for
 
     before = _known_so_far(path)
-    entries = [entry for entry in entries_for(report.cases) if entry not in before.splitlines()]
+    lines = set(before.splitlines())
+    entries = [entry for entry in entries_for(report.cases) if entry not in lines]
     if entries or not before:
         # As a further document, in which a key may stand again.
         documents = filter(None, (before.rstrip("\n"), "\n".join(entries)))

@@ -1,12 +1,13 @@
 """Options as their caller would write them. gaudit's messages name flags, and Python has keywords in their place."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 from gaudit import __version__
 from gaudit.options.table import OPTIONS, Option
+from gaudit.options.values import pair_text
 from gaudit.records.findings import Finding
 from gaudit.records.options import Options
 from gaudit.records.results import CaseResult, Run
@@ -22,14 +23,27 @@ _QUOTING_THE_SUBJECT = ("subject-error", "backward-error", "crashed")
 
 def repeat_words(options: Options) -> tuple[str, ...]:
     """Return, as command-line words, the options that bear on a case's result."""
-    words: list[str] = []
-    for option, value in _changed(options):
-        if option.metavar is None:
-            words.append(option.flags)
-            continue
-        several = value.items() if option.gathers is dict else value if option.gathers else [value]
-        words += [word for each in several for word in (option.flags, option.write(each))]
-    return tuple(words)
+    return tuple(word for option, value in _changed(options) for word in _words(option, value, option.write))
+
+
+def words_of_run(run: Run) -> tuple[str, ...] | None:
+    """Return the same for a run that a report describes, unless it has an option that this gaudit does not know."""
+    if not run.options.keys() <= OPTIONS.keys():
+        return None
+    given = [(OPTIONS[name], value) for name, value in run.options.items() if OPTIONS[name].changes_result]
+    return tuple(word for option, value in given for word in _words(option, value, _text))
+
+
+def _words(option: Option, value: Any, write: Callable[[Any], str]) -> list[str]:
+    if option.metavar is None:
+        return [option.flags]
+    is_several = option.gathers and isinstance(value, list | tuple)
+    several = value.items() if isinstance(value, Mapping) else value if is_several else [value]
+    return [word for each in several for word in (option.flags, write(each))]
+
+
+def _text(value: Any) -> str:
+    return pair_text(value) if isinstance(value, tuple) else str(value)
 
 
 def repeat_keywords(options: Options) -> tuple[str, ...]:

@@ -42,9 +42,7 @@ CHANGING_CASES = [
         values.dtype,
         offers=("float64", "float32", "float16", "bfloat16", "complex128", "complex64"),
     ),
-    Option(
-        "dims", "--dim", "Set a size of 'dims', or a model's axis.", "NAME=N", values.dimension, values.pair_text, dict
-    ),
+    Option("dims", "--dim", "Size a dynamic axis, or one of dims.", "NAME=N", values.dimension, values.pair_text, dict),
     Option("inputs", "--input", "Read an input from a file.", "NAME=FILE", values.input_file, values.pair_text, dict),
     Option("wrt", "--wrt", "Differentiate only these inputs and initializers.", "GLOB", values.text, gathers=tuple),
     Option("wide", "--wide", "Keep these nodes of a model in float32.", "GLOB", values.text, gathers=tuple),

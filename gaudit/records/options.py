@@ -1,11 +1,12 @@
 """What the caller asks of a run. An option beats the spec."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gaudit.records.case import SubjectSpec
+from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.errors import Location
+from gaudit.records.results import CaseResult
 
 
 class KnownEntry(NamedTuple):
@@ -21,6 +22,7 @@ class Known(NamedTuple):
 
     path: Path
     entries: tuple[KnownEntry, ...]
+    matching: Callable[[Case | CaseResult], list[int]]  # The positions of the entries whose globs match.
 
 
 class Options(NamedTuple):

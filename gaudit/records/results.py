@@ -1,7 +1,8 @@
 """The outcome of checks, cases and runs. Reports draw these and decide nothing."""
 
+import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
@@ -81,6 +82,7 @@ class CaseResult(NamedTuple):
     caller: str | None = None  # Under `gaudit watch`, the FILE:LINE that made the call.
     weights: Weights | None = None
     unsupported: bool = False  # Whether it is gaudit that skips the case, and not the user.
+    functions: tuple[str, ...] = ()  # Under `--subject`, those that its graph calls.
 
     @classmethod
     def of(cls, case: Case, verdict: Verdict, **details: Any) -> "CaseResult":
@@ -103,6 +105,15 @@ class SweepPattern(NamedTuple):
     rule: str | None  # Such as "m even, n even and k != m", when a short rule picks out exactly the failures.
 
 
+class Change(NamedTuple):
+    """A verdict that differs from that in an earlier report. None stands for a report without the case."""
+
+    id: str
+    before: Verdict | None
+    after: Verdict | None
+    worse: bool
+
+
 class Run(NamedTuple):
     """What made a report."""
 
@@ -123,22 +134,46 @@ class Report(NamedTuple):
     warnings: tuple[str, ...] = ()  # About the run, and not about any one case.
     program: tuple[str, ...] = ()  # The words that name what `gaudit watch` ran.
     allow_inconclusive: bool = False
-    repeat_options: tuple[str, ...] = ()  # What a repeat of one case needs: command-line words, or Python keywords.
+    # What a repeat of one case needs: command-line words, or Python keywords. None where a file has not kept them.
+    repeat_options: tuple[str, ...] | None = ()
     from_python: bool = False  # Whether its reader called a function, and so has no flags.
     run: Run | None = None
+    changes: tuple[Change, ...] | None = None  # Under `--since`. The cases are then only those that have changed.
 
     @property
     def checked_nothing(self) -> bool:
         """Whether every case is a skip, and the user has not asked for all of those."""
+        if self.changes is not None:
+            return False
         return all(case.verdict == "skip" for case in self.cases) and any(case.unsupported for case in self.cases)
 
     @property
     def summary(self) -> dict[Verdict, int]:
-        counts = Counter(case.verdict for case in self.cases)
-        return {verdict: counts[verdict] for verdict in VERDICTS}
+        return _counted(self.cases)
+
+    @property
+    def functions(self) -> dict[str, dict[Verdict, int]]:
+        """The verdicts of the cases that call each function."""
+        callers: dict[str, list[CaseResult]] = {}
+        for case in self.cases if self.changes is None else ():
+            for name in case.functions:
+                callers.setdefault(name, []).append(case)
+        return {name: _counted(callers[name]) for name in sorted(callers)}
+
+    @property
+    def missing_functions(self) -> dict[str, int]:
+        """The functions that never ran and that a skip blames, each with the number of cases that lack only it."""
+        idle = {name for name, counts in self.functions.items() if counts["skip"] == sum(counts.values())}
+        skips = [(case, {*re.findall(r"\w+", case.reason or "")}) for case in self.cases if case.unsupported]
+        missing = {name for case, words in skips for name in case.functions if name in idle and name in words}
+        lacking = ((missing.intersection(case.functions), words) for case, words in skips)
+        unlocked = Counter(name for names, words in lacking if len(names) == 1 for name in names & words)
+        return {name: unlocked[name] for name in sorted(missing, key=lambda name: (-unlocked[name], name))}
 
     @property
     def exit_status(self) -> ExitStatus:
+        if self.changes is not None and self.complete:
+            return ExitStatus.FAIL if any(change.worse for change in self.changes) else ExitStatus.OK
         summary = self.summary
         if summary["error"] or not self.cases or not self.complete:
             return ExitStatus.ERROR
@@ -151,3 +186,8 @@ class Report(NamedTuple):
     @property
     def ok(self) -> bool:
         return self.exit_status is ExitStatus.OK
+
+
+def _counted(cases: Iterable[CaseResult]) -> dict[Verdict, int]:
+    counts = Counter(case.verdict for case in cases)
+    return {verdict: counts[verdict] for verdict in VERDICTS}

@@ -13,7 +13,7 @@ from typing import Any
 from gaudit import __version__
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult, Check, Picture, Report
-from gaudit.report import wording
+from gaudit.report import tables, wording
 from gaudit.report.diagnostics import LONGEST_SOURCE, excerpt, hint_lines
 from gaudit.report.escaping import visible
 from gaudit.report.grids import sweep_grids
@@ -66,6 +66,7 @@ def _data(report: Report) -> dict[str, Any]:
         "caveats": wording.caveats(report),
         "summary": report.summary,
         "problems": wording.PROBLEMS,
+        "tables": list(_tables(report)),
         "sweeps": list(_sweeps(report)),
         "cases": cases,
     }
@@ -85,6 +86,15 @@ def _drawings(cases: Sequence[CaseResult]) -> dict[int, dict[str, Any]]:
             profile = [(depth.node, _rounded(depth.rms, _DIGITS_OF_A_SIZE)) for depth in case.profile]
             drawings[position] = {"figures": list(map(_figure, checks)), "profile": profile}
     return drawings
+
+
+def _tables(report: Report) -> Iterator[dict[str, Any]]:
+    if changes := tables.worst_last(report)[::-1]:
+        rows = [[change.id, tables.change_words(change), "worse" if change.worse else ""] for change in changes]
+        yield {"title": "Changes", "heading": ["case", "verdict", ""], "rows": rows, "open": True}
+    heading, rows = tables.function_table(report)
+    if rows:
+        yield {"title": "Functions", "heading": heading, "rows": rows, "note": tables.missing_sentence(report)}
 
 
 def _sweeps(report: Report) -> Iterator[dict[str, Any]]:

@@ -51,6 +51,8 @@ def _names(record: Any) -> list[str]:
 
 
 def _is_known(name: str, value: Any) -> bool:
+    if name == "changes":  # That there is none is an answer too.
+        return value is not None
     return bool(value) or (value == 0 and value is not False and name not in ("line", "column"))
 
 

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from gaudit.records.results import CaseResult, Report
+from gaudit.records.results import CaseResult, Change, Report
 from gaudit.report import wording
 from gaudit.report.escaping import visible
 from gaudit.report.page import Page
+from gaudit.report.tables import change_words
 from gaudit.report.text import draw_case
 
 _OUTCOMES = {"fail": "failure", "inconclusive": "failure", "error": "error", "xfail": "skipped", "skip": "skipped"}
@@ -17,38 +18,55 @@ _WIDTH = 120
 
 
 def report_junit(report: Report) -> str:
+    """Jenkins's schema allows no `skipped` on the root, and no `file` or `line` on a test."""
+    worse = {change.id: change for change in report.changes or () if change.worse}
     by_file = defaultdict(list)
     for case in report.cases:
-        by_file[case.file].append(case)
+        by_file[case.file].append(_test(case, report, worse.get(case.id)))
+    for change in worse.values():
+        if change.after is None:
+            file, _, name = change.id.partition("::")
+            by_file[file].append(_test(CaseResult(change.id, file, name, "skip"), report, change))
     root = Element("testsuites", name="gaudit", time=f"{report.seconds:.3f}")
-    root.extend([_suite(file, cases, report) for file, cases in by_file.items()])
-    if report.checked_nothing or not (report.complete and report.cases):
-        # A server that reads only this file must not take such a run for a success.
-        suite = SubElement(root, "testsuite", name="gaudit", time="0")
-        test = SubElement(suite, "testcase", classname="gaudit", name="run", time="0")
-        why = wording.NOTHING_CHECKED if report.cases else "no case was found"
-        SubElement(test, "error", message=why if report.complete else "incomplete: it was interrupted")
+    root.extend([_suite(file, tests) for file, tests in by_file.items()])
+    root.extend(_about_the_run(report))
     for element in (root, *root):
         for attribute, tag in _COUNTED.items():
             element.set(attribute, str(sum(1 for _ in element.iter(tag))))
+    del root.attrib["skipped"]
     indent(root)
     # Character references make the file right in whatever encoding it is printed.
     return f'<?xml version="1.0" encoding="utf-8"?>\n{tostring(root, encoding="us-ascii").decode()}\n'
 
 
-def _suite(file: str, cases: Sequence[CaseResult], report: Report) -> Element:
-    suite = Element("testsuite", name=visible(file), time=f"{sum(case.seconds for case in cases):.3f}")
-    suite.extend([_test(case, report) for case in cases])
+def _about_the_run(report: Report) -> list[Element]:
+    suite = Element("testsuite", name="gaudit", time="0")
+    if report.checked_nothing or not (report.complete and (report.cases or report.changes is not None)):
+        # A server that reads only this file must not take such a run for a success.
+        test = SubElement(suite, "testcase", classname="gaudit", name="run", time="0")
+        why = wording.NOTHING_CHECKED if report.cases else "no case was found"
+        SubElement(test, "error", message=why if report.complete else "incomplete: it was interrupted")
+    if caveats := wording.caveats(report):
+        SubElement(suite, "system-err").text = "\n".join(map(visible, caveats))
+    return [suite] if len(suite) else []
+
+
+def _suite(file: str, tests: Sequence[Element]) -> Element:
+    seconds = sum(float(test.attrib["time"]) for test in tests)
+    suite = Element("testsuite", name=visible(file), file=visible(file), time=f"{seconds:.3f}")
+    suite.extend(tests)
     return suite
 
 
-def _test(case: CaseResult, report: Report) -> Element:
+def _test(case: CaseResult, report: Report, worsening: Change | None) -> Element:
     file = visible(case.file)
     name = visible(case.id.removeprefix(f"{case.file}::")) or file
-    line = str(case.line or 1)
-    test = Element("testcase", classname=_class_name(file), name=name, file=file, line=line, time=f"{case.seconds:.3f}")
-    is_allowed = case.verdict == "inconclusive" and report.allow_inconclusive
-    if (outcome := _OUTCOMES.get(case.verdict)) and not is_allowed:
+    test = Element("testcase", classname=_class_name(file), name=name, time=f"{case.seconds:.3f}")
+    outcome = None if case.verdict == "inconclusive" and report.allow_inconclusive else _OUTCOMES.get(case.verdict)
+    if worsening and outcome in (None, "skipped"):
+        failure = SubElement(test, "failure", type="worse", message=change_words(worsening))
+        failure.text = worsening.after and _details(case, report)
+    elif outcome == "skipped" or (outcome and (worsening or report.changes is None)):
         codes = () if outcome == "skipped" else wording.error_codes(case)
         kind = visible(codes[0]) if codes else case.verdict
         SubElement(test, outcome, type=kind, message=visible(wording.headline(case))).text = _details(case, report)

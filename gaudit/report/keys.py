@@ -9,9 +9,10 @@ from typing import NamedTuple
 from gaudit.records.errors import Location
 from gaudit.records.findings import Component, Finding
 from gaudit.records.flow import Flow, FlowNode, Statistics
-from gaudit.records.results import CaseResult, Check, Report, Run, SweepPattern, Weights
+from gaudit.records.results import CaseResult, Change, Check, Report, Run, SweepPattern, Weights
 
 VERSION = 1
+ABSENT_IN_OLDER_REPORTS = ("warnings",)
 
 
 class Keys(NamedTuple):
@@ -32,7 +33,20 @@ KEYS: dict[type, Keys] = {
             "patterns": "How the failures of each sweep are spread.",
             "cases": "The cases, in the order in which they were found.",
         },
-        {"run": "What made the report."},
+        {
+            "run": "What made the report.",
+            "functions": "Under --subject, for each function, how many of the cases that call it have each verdict.",
+            "missing_functions": "The functions that the subject lacks, each with how many cases lack no other.",
+            "changes": "Under gaudit report --since, the verdicts that differ from the earlier report's.",
+        },
+    ),
+    Change: Keys(
+        {
+            "id": "The case's id.",
+            "before": "Its earlier verdict, or null for a new case.",
+            "after": "Its verdict now, or null for a case that has gone missing.",
+            "worse": "Whether this change makes the exit status 1.",
+        }
     ),
     Run: Keys(
         {
@@ -69,6 +83,7 @@ KEYS: dict[type, Keys] = {
             "caller": "Under gaudit watch, the FILE:LINE that made the call.",
             "weights": "How much of what a model stores was audited.",
             "unsupported": "True for a skip that the user did not ask for, as when the subject lacks a function.",
+            "functions": "Under --subject, the functions that its graph calls.",
         },
     ),
     Weights: Keys(
@@ -109,6 +124,7 @@ KEYS: dict[type, Keys] = {
             "edge": "The awkward input that brought it out, in words.",
             "worst": "The components that are furthest off.",
             "hint": "The usual cause, or what to do.",
+            "check": "The kind of the check that made it, which tells what worst compares.",
         },
     ),
     Location: Keys({"file": "The path."}, {"line": "Counted from 1.", "column": "Counted from 1, in characters."}),

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 from gaudit.records.results import Report
-from gaudit.report.keys import KEYS, VERSION
+from gaudit.report.keys import ABSENT_IN_OLDER_REPORTS, KEYS, VERSION
 
 Schema = dict[str, Any]
 
-_ABSENT_IN_OLDER_REPORTS = {"warnings"}
 _SCALARS: dict[Any, Schema] = {
     str: {"type": "string"},
     int: {"type": "integer"},
@@ -30,7 +29,7 @@ def schema() -> Schema:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "gaudit report",
         "type": "object",
-        "required": ["version", *(key for key in report["required"] if key not in _ABSENT_IN_OLDER_REPORTS)],
+        "required": ["version", *(key for key in report["required"] if key not in ABSENT_IN_OLDER_REPORTS)],
         "properties": {"version": version, **report["properties"]},
         "$defs": definitions,
     }

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult, Report
-from gaudit.report import wording
+from gaudit.report import tables, wording
 from gaudit.report.diagnostics import draw_chosen, draw_field, draw_findings, draw_sentence
 from gaudit.report.grouping import grouped
 from gaudit.report.page import Page, Span, columns, pad
@@ -25,6 +25,9 @@ def report_text(report: Report, verbosity: int, colour: bool, width: int) -> str
         _draw_skips(page, [case for case in report.cases if case.verdict == "skip"])
         _draw_remarkable(page, [case for case in report.cases if case.verdict in ("pass", "xfail")])
         _draw_problems(page, report)
+    if verbosity >= 0:
+        _draw_functions(page, report)
+        _draw_changes(page, report, verbose=verbosity > 0)
     page.gap()
     _draw_summary(page, report, quiet=verbosity < 0)
     return str(page)
@@ -188,10 +191,35 @@ def _draw_patterns(page: Page, report: Report) -> None:
         page.paragraph("  ", wording.pattern_sentence(pattern))
 
 
+def _draw_functions(page: Page, report: Report) -> None:
+    """The missing ones, whose every case is a skip, get a sentence in place of their rows."""
+    heading, rows = tables.function_table(report)
+    missing = report.missing_functions
+    page.gap()
+    if rows := [row for row in rows if row[0] not in missing]:
+        page.table("", heading, rows)
+    if sentence := tables.missing_sentence(report):
+        page.paragraph("", sentence)
+
+
+def _draw_changes(page: Page, report: Report, verbose: bool) -> None:
+    page.gap()
+    changes = tables.worst_last(report)
+    shown = changes if verbose else changes[-_IN_BRIEF:]
+    for change in shown:
+        label = Span("WORSE", "fail") if change.worse else Span("CHANGED", "note")
+        page.line(label, " ", Span(change.id, "strong"), f": {tables.change_words(change)}")
+    if len(shown) < len(changes):
+        page.omitted("", count(len(changes) - len(shown), "more change"))
+
+
 def _draw_summary(page: Page, report: Report, quiet: bool) -> None:
     if not (quiet and report.complete):
         for caveat in wording.caveats(report):
             page.paragraph("", caveat, role="faint" if report.complete else "warning")
+    if report.changes is not None:
+        page.line(Span(wording.tally(report), "pass" if report.ok else "fail"))
+        return
     spans = [*_tally(report), Span(f" in {wording.duration(report.seconds)}")]
     if sensitivity := wording.sensitivity(report):
         extended = [*spans, Span(f"; {sensitivity}")]

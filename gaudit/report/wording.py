@@ -84,9 +84,12 @@ def error_codes(case: CaseResult) -> tuple[str, ...]:
 
 def repeat_command(case: CaseResult, report: Report) -> str | None:
     """Return the command that runs one case again, or None for a case from no file and for a whole file's mistake."""
+    if report.repeat_options is None:
+        return None
     if report.program:
         return " ".join(map(shell_word, ["gaudit", "watch", "-k", case.id, *report.repeat_options, *report.program]))
-    if case.file.startswith("<") or (case.verdict == "error" and case.id == case.file):
+    is_live = case.file.startswith("<") or case.file.endswith(".py") or case.caller
+    if is_live or (case.verdict == "error" and case.id == case.file):
         return None
     in_library = case.file.startswith(LIBRARY_MARK)
     if report.from_python:
@@ -132,6 +135,9 @@ def check_evidence(check: Check) -> str:
 
 
 def tally(report: Report) -> str:
+    if report.changes is not None:
+        worse = sum(change.worse for change in report.changes)
+        return f"{len(report.changes)} changed, {worse} worse" if report.changes else "nothing changed"
     return ", ".join(f"{number:,} {verdict}" for verdict, number in report.summary.items() if number) or "no cases"
 
 

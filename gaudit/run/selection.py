@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Container, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import TypeAlias
 
@@ -10,6 +10,7 @@ from gaudit.records.case import Case
 from gaudit.records.options import Options
 from gaudit.records.results import CaseResult
 from gaudit.run.discovery import Found, discover, is_model, refuse_other_kinds
+from gaudit.run.shards import shard_of
 from gaudit.run.task import explain
 from gaudit.spec import load_model_cases, load_spec
 from gaudit.spec.known import idle_entries, with_known
@@ -30,11 +31,7 @@ def find_files(paths: Sequence[Path], options: Options) -> Found:
 
 def select_cases(files: Sequence[Path], options: Options) -> Iterator[Loaded]:
     cases = _matching(files, options.keyword, options) if options.keyword else _load(files, options)
-    if options.shard is None:
-        return cases
-    # Dealt like cards, so that each shard gets its share of every sweep.
-    number, count = options.shard
-    return islice(cases, number - 1, None, count)
+    return cases if options.shard is None else shard_of(cases, *options.shard)
 
 
 def idle_known_entries(files: Sequence[Path], results: Iterable[CaseResult], options: Options) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from gaudit.options.spelling import repeat_words, starting_run
 from gaudit.records.case import Case
 from gaudit.records.options import Options
-from gaudit.records.results import CaseResult, Report, SweepPattern
+from gaudit.records.results import CaseResult, Report
 from gaudit.run import jobs
 from gaudit.run.backlog import Backlog
 from gaudit.run.dispatch import Dispatcher, Keep, Work
@@ -18,6 +18,8 @@ from gaudit.run.patterns.rules import sweep_patterns
 from gaudit.run.selection import find_files, idle_known_entries, select_cases
 from gaudit.run.staffing import AsManyAsPay, as_asked
 from gaudit.run.task import Job, Outcome, Runner, Task
+
+_LOST = ("crashed", "timeout", "output-flood")
 
 
 class Interrupted(KeyboardInterrupt):
@@ -72,7 +74,7 @@ def run_job(
     outcomes = backlog.close()
     results = tuple(outcome.result for outcome in outcomes)
     try:
-        patterns = _patterns(results)
+        patterns = sweep_patterns(results)
     except KeyboardInterrupt:
         patterns, complete = (), False
     report = Report(
@@ -97,6 +99,11 @@ def perform(job: Job, options: Options, runner: Runner, cases: Sequence[Case], k
     task = Task(job, options.timeout, options.tracebacks)
     outcomes = runner.run(task, cases)
     for position, (failure, _) in enumerate(outcomes):
+        if options.subject and any(finding.code in _LOST for finding in failure.findings) and not failure.functions:
+            # A case that took its worker down still counts against its functions.
+            listing = task._replace(job=partial(jobs.list_functions, failure))
+            (listed,) = runner.run(listing, [cases[position]._replace(subject=None)])
+            outcomes[position] = Outcome(failure._replace(functions=listed.result.functions))
         if options.repro is not None and failure.verdict == "fail":
             keep(outcomes)
             # A task of its own: a crash or a hang at some smaller shape must not cost the verdict.
@@ -110,12 +117,6 @@ def _not_shrunk(failure: CaseResult, trouble: CaseResult) -> Outcome:
     cause = trouble.findings[0]
     warning = cause._replace(severity="warning", message=f"no smaller spec was written: {cause.message}")
     return Outcome(failure._replace(findings=(*failure.findings, warning)))
-
-
-def _patterns(results: Sequence[CaseResult]) -> tuple[SweepPattern, ...]:
-    if not any(result.params and result.verdict == "fail" for result in results):
-        return ()
-    return sweep_patterns(results)
 
 
 def work_here(backlog: Backlog, work: Work, options: Options, echo: Callable[[str], None]) -> None:

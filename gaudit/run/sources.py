@@ -1,7 +1,7 @@
 """The files that a run reads, which its outputs must not replace."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,10 +13,14 @@ from gaudit.run.selection import find_files, select_cases
 
 def refuse_to_overwrite(outputs: Sequence[Path], paths: Sequence[Path], options: Options) -> None:
     """Cases that `-k` or `--shard` leave out count too, since the next run needs their files."""
-    if not (existing := [output for output in outputs if os.path.isfile(output)]):
-        return
-    for source, reader in _sources(paths, options._replace(keyword=(), shard=None)).items():
-        for output in existing:
+    if any(map(os.path.isfile, outputs)):
+        refuse_to_replace(outputs, _sources(paths, options._replace(keyword=(), shard=None)))
+
+
+def refuse_to_replace(outputs: Sequence[Path], sources: Mapping[Path, str | None]) -> None:
+    """`sources` has each file, and the id of a case that reads it, if one does."""
+    for output in filter(os.path.isfile, outputs):
+        for source, reader in sources.items():
             if os.path.isfile(source) and os.path.samefile(source, output):
                 hint = "name another file after -o" if reader is None else f"{reader} reads it"
                 raise GauditError("this file is both an input and the output", Location(str(output)), hint)

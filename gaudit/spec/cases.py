@@ -9,12 +9,12 @@ from gaudit.records.errors import GauditError, Location
 from gaudit.records.options import Options
 from gaudit.spec import keys, values
 from gaudit.spec.case_keys import CASE_KEYS, CLAIMS
-from gaudit.spec.lookalikes import notes_on_shapes
 from gaudit.spec.node_lists import refuse_a_list_of_nodes
 from gaudit.spec.nodes import Node, quote
 from gaudit.spec.one_function import graph_of
 from gaudit.spec.overrides import apply_options
 from gaudit.spec.shorthands import named_sizes, with_dtypes_swept, with_sizes
+from gaudit.spec.slips import notes_on_shapes
 from gaudit.spec.sweeps import Point, Sweep, Varying, combine, read_sweep
 
 _DEFINITIONS = ("graph", "op", "onnx", "reference")  # The ways to say what is computed. A case has at most one.

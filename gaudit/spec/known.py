@@ -1,7 +1,6 @@
 """`--known FILE`: keys that are laid over cases without editing their specs."""
 
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from gaudit.records.case import Case
@@ -13,6 +12,7 @@ from gaudit.spec import keys, values
 from gaudit.spec.case_keys import CASE_KEYS
 from gaudit.spec.composer import compose
 from gaudit.spec.files import read_text
+from gaudit.spec.globs import Globs
 from gaudit.spec.nodes import Node, quote
 
 _KEYS = ("xfail", "skip", "allow", "tolerance", "compute")
@@ -22,13 +22,14 @@ def read_known(path: Path) -> Known:
     wanted = 'a mapping of case names to keys, such as "*Round*": {xfail: a straight-through estimator}'
     roots = filter(keys.is_given, compose(path, read_text(path)))
     entries = [_entry(glob, root.key(glob), node) for root in roots for glob, node in root.mapping(wanted).items()]
-    return Known(path, tuple(entries))
+    return Known(path, tuple(entries), Globs([entry.glob for entry in entries], path.parent))
 
 
 def with_known(case: Case, options: Options) -> Case:
     """An entry beats the spec and the entries above it, and an option beats them all. `allow` adds up."""
-    for entry in options.known.entries if options.known else ():
-        if matches(entry.glob, case) and _holds(entry, case):
+    known = options.known
+    for entry in [known.entries[position] for position in known.matching(case)] if known else ():
+        if _holds(entry, case):
             fields = {**entry.fields, "allow": case.allow | entry.fields.get("allow", frozenset())}
             if options.compute is not None:
                 fields.pop("compute", None)
@@ -41,10 +42,11 @@ def with_known(case: Case, options: Options) -> Case:
 
 def idle_entries(known: Known | None, cases: Iterable[Case | CaseResult]) -> tuple[str, ...]:
     """Return a warning for each entry that matches none of the cases, of which no more are drawn than that takes."""
-    idle, remaining = list(known.entries if known else ()), iter(cases)
-    while idle and (case := next(remaining, None)):
-        idle = [entry for entry in idle if not matches(entry.glob, case)]
-    return tuple(f"{entry.location}: the known entry {quote(entry.glob)} matches no case" for entry in idle)
+    idle, remaining = dict(enumerate(known.entries if known else ())), iter(cases)
+    while known and idle and (case := next(remaining, None)):
+        for position in known.matching(case):
+            idle.pop(position, None)
+    return tuple(f"{each.location}: the known entry {quote(each.glob)} matches no case" for each in idle.values())
 
 
 def _entry(glob: str, key: Node, node: Node) -> KnownEntry:
@@ -63,8 +65,3 @@ def _holds(entry: KnownEntry, case: Case) -> bool:
     dtype = None if case.onnx and not case.dtype else case.real_dtype
     dtypes = {real_dtype(each) for each in entry.dtypes}
     return (not dtypes or dtype in dtypes) and entry.edges in (None, bool(case.edges))
-
-
-def matches(glob: str, case: Case | CaseResult) -> bool:
-    globs = (glob, glob.replace("[", "[[]"))  # The brackets of a sweep's point stand for themselves.
-    return any(fnmatchcase(text, each) for text in (case.name, case.id) for each in globs)

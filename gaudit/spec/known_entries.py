@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from gaudit.records.results import CaseResult
-from gaudit.spec.known import matches
+from gaudit.spec.globs import matches
 
 # These can describe a gradient that is meant, such as a surrogate. A NaN or an exception never is.
 INTENDED_CODES = frozenset(
@@ -18,10 +18,19 @@ INTENDED_CODES = frozenset(
 
 def entries_for(results: Sequence[CaseResult]) -> list[str]:
     """Return the entries under which each failure among a run's results is expected."""
-    namesakes = defaultdict(list)
+    # A glob is a name or a point. So it is held against one case of each kind of that name, and those at that point.
+    kinds: dict[str, dict[str | None, CaseResult]] = defaultdict(dict)
+    twins = defaultdict(list)
     for result in results:
-        namesakes[result.name].append(result)
-    return list(dict.fromkeys(entry_for(each, namesakes[each.name]) for each in results if _needs_an_entry(each)))
+        kinds[result.name].setdefault(_keys(result) if _needs_an_entry(result) else None, result)
+        twins[_after_the_file(result)].append(result)
+    failures = filter(_needs_an_entry, results)
+    entries = (entry_for(each, [*kinds[each.name].values(), *twins[_after_the_file(each)]]) for each in failures)
+    return list(dict.fromkeys(entries))
+
+
+def _after_the_file(result: CaseResult) -> str:
+    return result.id.removeprefix(result.file)
 
 
 def entry_for(failure: CaseResult, others: Sequence[CaseResult]) -> str:
@@ -32,7 +41,8 @@ def entry_for(failure: CaseResult, others: Sequence[CaseResult]) -> str:
     parts = PurePath(failure.file).parts
     starts = ["*", *(f"*{'?'.join(map(_literal, parts[-count:]))}" for count in range(1, len(parts) + 1))]
     globs = [_literal(name), *(f"{start}::{_literal(name + point)}" for start in starts)]
-    glob = next((glob for glob in globs if not any(matches(glob, each) for each in unlike)), globs[-1])
+    texts = [text for each in unlike for text in (each.name, each.id)]
+    glob = next((glob for glob in globs if not any(matches(glob, text) for text in texts)), globs[-1])
     return f"{json.dumps(glob, ensure_ascii=False)}: {{{keys}}}"
 
 

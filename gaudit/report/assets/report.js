@@ -68,6 +68,12 @@ function shareBar() {
   return html("div", { class: "shares", "aria-hidden": true }, parts);
 }
 
+function tableSection({ title, heading, rows, note, open }) {
+  const summary = html("span", { class: "aside" }, note ?? `${counted(rows.length)} in all`);
+  const content = panel("listing", summary, () => table("numbers", heading, rows), open ?? false);
+  return html("section", { id: title.toLowerCase() }, html("h2", {}, title), html("div", { class: "card" }, content));
+}
+
 function switchTheme() {
   const { dataset } = document.documentElement;
   const current = dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
@@ -82,6 +88,7 @@ const main = html("main", {},
     report.caveats.map((caveat) => html("p", { class: "caveat" }, caveat)),
     shareBar(),
     html("div", { class: "tiles", role: "group", "aria-label": "Filter by verdict" }, tiles)),
+  report.tables.map(tableSection),
   sweepsSection(report, showCase),
   html("section", { id: "cases" }, html("div", { class: "toolbar" }, html("h2", {}, "Cases"), matches, reset, search), list));
 applyFilters();

@@ -15,6 +15,7 @@ equal, not_equal, less, less_equal = operator.eq, operator.ne, operator.lt, oper
 greater, greater_equal, bitwise_and, bitwise_or = operator.gt, operator.ge, operator.and_, operator.or_
 floor_divide = partial(torch.div, rounding_mode="floor")  # `//` refuses to be differentiated.
 stop_gradient = torch.detach
+polar = torch.polar  # `torch.linalg.polar`, which would be found first, is a decomposition.
 
 
 def cast(x: Tensor, dtype: torch.dtype) -> Tensor:

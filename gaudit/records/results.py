@@ -162,11 +162,11 @@ class Report(NamedTuple):
 
     @property
     def missing_functions(self) -> dict[str, int]:
-        """The functions that never ran and that a skip blames, each with the number of cases that lack only it."""
+        """The functions that never ran and that a skip blames, each with the skips whose other functions have run."""
         idle = {name for name, counts in self.functions.items() if counts["skip"] == sum(counts.values())}
         skips = [(case, {*re.findall(r"\w+", case.reason or "")}) for case in self.cases if case.unsupported]
         missing = {name for case, words in skips for name in case.functions if name in idle and name in words}
-        lacking = ((missing.intersection(case.functions), words) for case, words in skips)
+        lacking = ((idle.intersection(case.functions), words) for case, words in skips)
         unlocked = Counter(name for names, words in lacking if len(names) == 1 for name in names & words)
         return {name: unlocked[name] for name in sorted(missing, key=lambda name: (-unlocked[name], name))}
 

@@ -36,7 +36,7 @@ KEYS: dict[type, Keys] = {
         {
             "run": "What made the report.",
             "functions": "Under --subject, for each function, how many of the cases that call it have each verdict.",
-            "missing_functions": "The functions that the subject lacks, each with how many cases lack no other.",
+            "missing_functions": "The functions that the subject lacks, each with how many cases it would unlock.",
             "changes": "Under gaudit report --since, the verdicts that differ from the earlier report's.",
         },
     ),

@@ -13,7 +13,7 @@ from gaudit.spec.node_lists import refuse_a_list_of_nodes
 from gaudit.spec.nodes import Node, quote
 from gaudit.spec.one_function import graph_of
 from gaudit.spec.overrides import apply_options
-from gaudit.spec.shorthands import named_sizes, with_dtypes_swept, with_sizes
+from gaudit.spec.shorthands import check_sizes_are_used, named_sizes, with_dtypes_swept, with_sizes
 from gaudit.spec.slips import notes_on_shapes
 from gaudit.spec.sweeps import Point, Sweep, Varying, combine, read_sweep
 
@@ -68,6 +68,8 @@ def _read_case(node: Node, defaults: Node | None, options: Options) -> tuple[Swe
         _check_names_differ(given["inputs"].value, sweep, sizes)
     _check_what_is_audited(fields, node, options)
     _check_keys_are_used([name for name in own if name in fields and own[name].value], fields, options)
+    if "dims" in own and sizes:
+        check_sizes_are_used(given, sizes, places.get("dims"))
     if "op" in fields:
         _replace_op(fields)
     if notes := notes_on_shapes(given):

@@ -1,7 +1,9 @@
 """Short ways to state a sweep and its sizes: a list under `dtype`, and `dims` in a case with no model."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 
+from gaudit.records.errors import GauditError, Location
 from gaudit.records.options import Options
 from gaudit.spec import keys
 from gaudit.spec.nodes import Node, quote
@@ -43,6 +45,21 @@ def named_sizes(given: Mapping[str, Node], sweep: Sweep, options: Options) -> di
         if name in sweep.variables and node.text != name:
             raise dims.key(name).error(f"{quote(name)} names both a size and a sweep variable", "keep one")
     return sizes | {name: sizes[name].beside(size) for name, size in options.dims.items() if name in sizes}
+
+
+def check_sizes_are_used(given: Mapping[str, Node], sizes: Mapping[str, Node], place: Location | None) -> None:
+    words = {word for name, node in given.items() if name != "dims" for word in _words_in(node)}
+    if words.isdisjoint(sizes):
+        message = "'dims' needs an 'onnx' model, or a shape that names one of its sizes"
+        raise GauditError(message, place, f"write a shape as in {{shape: [{', '.join(sizes)}]}}")
+
+
+def _words_in(node: Node) -> Iterator[str]:
+    if isinstance(node.value, str):
+        yield from re.findall(r"\w+", node.value)
+    elif isinstance(node.value, list | dict):
+        for item in node.value.values() if isinstance(node.value, dict) else node.value:
+            yield from _words_in(item)
 
 
 def with_sizes(point: Point, sizes: Mapping[str, Node]) -> Point:

@@ -23,7 +23,9 @@ def notes_on_shapes(given: Mapping[str, Node]) -> tuple[Finding, ...]:
 def _looks_like_a_shape(node: Node) -> bool:
     if not (node.document and isinstance(node.value, list) and 0 < len(node.value) <= _MOST_AXES):
         return False
-    return all(type(item.value) is int and item.value > 0 for item in node.value)
+    sizes = [item.value for item in node.value]
+    counts_up = sizes == list(range(1, len(sizes) + 1))  # As in [1, 2, 3], which are everybody's first values.
+    return not counts_up and all(type(size) is int and size > 0 for size in sizes)
 
 
 def _note(name: str, node: Node) -> Finding:

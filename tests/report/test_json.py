@@ -84,7 +84,7 @@ def test_each_field_of_a_record_is_a_key_or_left_out_on_purpose():
         for name in get_type_hints(record)
         if name not in {*keys.always, *keys.when_known}
     }
-    figures = {"Check.picture", "Check.error_by_step", "CaseResult.profile", "Location.source", "Finding.check"}
+    figures = {"Check.picture", "Check.error_by_step", "CaseResult.profile", "Location.source"}
     for_text = {
         "Report.seconds",
         "Report.allow_inconclusive",

@@ -77,13 +77,13 @@ def test_a_missing_path_is_refused_with_a_hint(tmp_path, path, hint):
 
 def test_a_full_id_selects_one_case_and_other_text_all_that_hold_it(tmp_path):
     write(tmp_path, dict.fromkeys(["a.yaml", "sub/a.yaml"], SQUARE + "cases: [{name: sum 2}, {name: sum}, {name: b}]"))
-    assert ids(".", keyword="a.yaml::sum") == ["a.yaml::sum"]
-    assert ids("a.yaml", keyword="sum") == ["a.yaml::sum 2", "a.yaml::sum"]
+    assert ids(".", keyword=("a.yaml::sum",)) == ["a.yaml::sum"]
+    assert ids("a.yaml", keyword=("sum",)) == ["a.yaml::sum 2", "a.yaml::sum"]
 
 
 def test_a_keyword_never_hides_a_file_that_cannot_be_read(tmp_path):
     write(tmp_path, {"a.yaml": SQUARE + "cases: [{name: good}, {name: bad, dtyp: f32}]", "b.yaml": "inputs: {x: ["})
-    assert ids(".", keyword="good") == ["a.yaml::good", "b.yaml"]
+    assert ids(".", keyword=("good",)) == ["a.yaml::good", "b.yaml"]
 
 
 def test_shards_share_out_every_case_once(tmp_path):

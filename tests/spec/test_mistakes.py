@@ -30,7 +30,7 @@ MISTAKES = [
     ("^inputs: {x: 1}", "nothing to audit", "'graph'"),
     ("subject: ^torch", "runs the case's graph", ""),
     ("subject: {formula: ^{x: 1}}", "only a backward pass", ""),
-    ("graph: x\n^args: {a: 1}", "'args' needs a 'subject'", ""),
+    ("graph: x\n^args: {a: 1}", "'args' needs an 'op', a 'subject'", ""),
     ("graph: x\n^dims: {a: 1}", "'dims' needs an 'onnx' model", ""),
     ("graph: x\nmodes: ^[compiled]", "'modes' needs a torch or jax", ""),
     ("graph: x\ndevice: ^cuda", "'device' needs a torch or jax", ""),

@@ -74,6 +74,20 @@ export const KNOWN_BUGS = [
     x: [[1, 2], [3, 4]],
     right: [[1, 0], [1, 1]],
   },
+  {
+    bug: "resizeBilinear swaps the height and width of its gradient",
+    meets: { interpolate: ({ x }) => x.shape.at(-1) !== x.shape.at(-2) },
+    f: (x) => tf.image.resizeBilinear(tf.reshape(x, [1, 2, 1]), [1, 2]),
+    x: [1, 2],
+    right: [1, 1],
+  },
+  {
+    bug: "the gradient of resizeBilinear ignores halfPixelCenters",
+    meets: { interpolate: ({ align_corners }) => !align_corners },
+    f: (x) => tf.image.resizeBilinear(tf.reshape(x, [2, 2, 1]), [1, 1], false, true),
+    x: [1, 2, 3, 4],
+    right: [0.25, 0.25, 0.25, 0.25],
+  },
 ];
 
 if (process.argv[1] === fileURLToPath(import.meta.url)) {

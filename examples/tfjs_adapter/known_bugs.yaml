@@ -11,3 +11,7 @@ cases:
   - {name: matmul with a batch on one side, inputs: {a: {shape: [2, 3, 4]}, b: {shape: [4, 2]}}, graph: a @ b}
   - {name: maximum with broadcasting, inputs: {a: {shape: [2, 3]}, b: {shape: [3]}}, graph: "maximum(a, b)"}
   - {name: a lower triangle, inputs: {x: {shape: [3, 3]}}, graph: tril(x)}
+  - name: resizing an oblong image
+    inputs: {x: {shape: [1, 1, 2, 3]}}
+    graph: interpolate(x, (3, 3), mode="bilinear", align_corners=True)
+  - {name: resizing by pixel centres, inputs: {x: {shape: [1, 1, 2, 2]}}, graph: "interpolate(x, (3, 3), mode='bilinear')"}

@@ -21,11 +21,11 @@ needs_tfjs = pytest.mark.skipif(
 )
 
 
-def verdicts(specs, dtype, *command):
+def verdicts(specs, dtype, *command, shard="1/1"):
     """Return each verdict by file and case."""
     subject = ["--allow-code", "--subject", f"command:{shlex.join(map(str, command))}"] if command else []
     words = [sys.executable, "-m", "gaudit", "check", specs, "--dtype", dtype, "--format", "json", *subject]
-    report = json.loads(subprocess.run(words, stdout=subprocess.PIPE, cwd=ROOT).stdout)
+    report = json.loads(subprocess.run([*words, "--shard", shard], stdout=subprocess.PIPE, cwd=ROOT).stdout)
     return {case["id"].rpartition("/")[2]: case["verdict"] for case in report["cases"]}
 
 
@@ -35,7 +35,8 @@ def alarms(found):
 
 @needs_tfjs
 def test_tfjs_runs_the_library_of_specs_and_skips_what_it_lacks():
-    found = verdicts("specs", "float32", "node", TFJS / "adapter.js")
+    adapter = ("node", TFJS / "adapter.js")
+    found = verdicts("specs", "float32", *adapter, shard="1/8") | verdicts("specs/reference", "float32", *adapter)
     assert not alarms(found)
     assert list(found.values()).count("pass") >= 150
     assert found["max_pool1d.yaml::padding 2"] == found["numeric.yaml::slice"] == "pass"

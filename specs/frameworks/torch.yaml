@@ -1,4 +1,4 @@
-# Where PyTorch 2.13 on the CPU really is wrong. Each comment shows it without gaudit.
+# Where PyTorch 2.16 on the CPU really is wrong. Each comment shows it without gaudit.
 subject: torch
 cases:
   #   x = torch.zeros((), dtype=torch.float64, requires_grad=True)

@@ -32,6 +32,13 @@ def verdict(case, file):
     return audit(case._replace(subject=SubjectSpec("framework", file=str(file), from_option=True))).verdict
 
 
+def test_the_sweeps_pass_on_the_engine():
+    cases = select_cases([file for file in library_files() if file.parent.name == "sweeps"], Options())
+    results = [audit(case) for case in cases]
+    assert len(results) > 1000
+    assert [result.id for result in results if result.verdict != "pass" or result.findings] == []
+
+
 def test_the_library_finds_every_planted_fault(tmp_path):
     """One test, so that the library is read once however the tests are shared out."""
     source, missed = FRAMEWORK.read_text(), []

@@ -1,6 +1,5 @@
 """The package, installed with its required dependencies alone, does its main job outside the checkout."""
 
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,14 +15,18 @@ def run(*words, cwd):
     return done.stdout
 
 
-def audit(venv, specs):
+def audit(venv, *specs):
     """Return the text report, having seen that the files other than Python's are installed too."""
     folder = venv.parent
-    text = run(venv / "bin" / "gaudit", "check", specs, "-o", "report.html", cwd=folder)
+    text = run(venv / "bin" / "gaudit", "check", *specs, "-o", "report.html", cwd=folder)
     assert "<script" in (folder / "report.html").read_text(encoding="utf-8")
     assert (venv / "share" / "man" / "man1" / "gaudit.1").is_file()
     (folder / "report.html").unlink()
     return text
+
+
+def specs_in(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*.yaml")}
 
 
 @pytest.mark.slow
@@ -32,16 +35,17 @@ def test_a_wheel_and_then_a_git_url_audit_the_specs(tmp_path):
     venv = tmp_path / "venv"
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin" / "python", "--quiet"]
     run(sys.executable, "-m", "venv", "--without-pip", venv, cwd=tmp_path)
-    shutil.copytree(ROOT / "specs", tmp_path / "specs")
 
     run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", ROOT, cwd=tmp_path)
     run(*pip, "install", "--no-compile", *tmp_path.glob("*.whl"), cwd=tmp_path)
-    assert "67 pass, 2 xfail" in audit(venv, "specs/reference")
-    assert "skip" in run(venv / "bin" / "gaudit", "check", "specs/frameworks", cwd=tmp_path)
+    assert "67 pass, 2 xfail" in audit(venv, "--library", "-k", "gaudit:specs/reference/")
+    assert "skip" in run(venv / "bin" / "gaudit", "check", "--library", "-k", "/frameworks/", cwd=tmp_path)
+    (shipped,) = venv.glob("lib/*/site-packages/gaudit/specs")
+    assert specs_in(shipped) == specs_in(ROOT / "specs")
 
     if not (ROOT / ".git").exists():
         pytest.skip("the wheel works, but this copy of the source has no git URL")
     run(*pip, "uninstall", "--yes", "gradient-audit", cwd=tmp_path)
     assert not (venv / "bin" / "gaudit").exists()
     run(*pip, "install", "--no-compile", f"git+{ROOT.as_uri()}", cwd=tmp_path)  # What is committed, and no more.
-    assert " pass" in audit(venv, "specs/reference/cumprod.yaml")
+    assert " pass" in audit(venv, "--library", "-k", "reference/cumprod.yaml")

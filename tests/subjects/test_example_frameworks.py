@@ -40,14 +40,14 @@ def test_every_known_entry_names_a_case():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "shard", "least"), [("autograd", "1/2", 80), ("mlx", "1/3", 55), ("tinygrad", "1/30", 4)]
+    ("name", "shard", "least"), [("autograd", "1/14", 70), ("mlx", "1/22", 55), ("tinygrad", "1/200", 4)]
 )
 def test_a_part_of_the_specs_raises_no_alarm_but_the_known_ones(name, shard, least):
     require(name)
     subject = ["--allow-code", "--subject", f"framework:{FOLDER / f'on_{name}.py'}"]
     known = ["--known", FOLDER / "known" / f"{name}.yaml"]
     run = ["--shard", shard, "-j", "1", "--format", "json"]
-    words = ["-m", "gaudit", "check", "specs/functions", *subject, *known, *run]
+    words = ["-m", "gaudit", "check", "specs/functions", "specs/sweeps", *subject, *known, *run]
     cases = json.loads(subprocess.run([sys.executable, *words], stdout=subprocess.PIPE, cwd=ROOT).stdout)["cases"]
     alarms = {case["id"]: case["findings"] for case in cases if case["verdict"] not in ("pass", "skip", "xfail")}
     if not is_the_version_on_the_page(name):  # A fault may have been mended.

@@ -22,6 +22,7 @@ show("cross", pull(lambda b: np.cross(np.array([[1.0, 0, 0]] * 2), b), [[0, 0, 1
 show("prod", pull(np.prod, [2, 0, 3]), [0, 6, 0])
 show("norm", pull(lambda x: np.linalg.norm(x, np.inf), [1, -3, 2]), [0, -1, 0])
 show("sinc", pull(np.sinc, 0), 0)
+show("rfft", pull(lambda x: np.fft.rfft(x, norm="backward")[0], [1, 2, 3, 4]), [1, 1, 1, 1])
 show("det", pull(np.linalg.det, [[0, 0], [3, 4]]), [[4, -3], [0, 0]])
 show("einsum", pull(lambda x: np.einsum("ii->i", x), ones), np.eye(2))
 show("roll", pull(lambda x: np.roll(x, (1, 1), (0, 1)), ones), ones)

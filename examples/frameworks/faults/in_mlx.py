@@ -32,6 +32,7 @@ show("scatter maximum", pull(lambda x: x.at[mx.array([0])].maximum(x), [1]), [1]
 show("mean", lambda: mx.full(8, 10_000, mx.float16).mean(), 10_000)
 show("BatchNorm", pull(nn.BatchNorm(1, affine=False), [[0], [0]], mx.float16), [[0], [0]])
 show("cumprod, large", pull(mx.cumprod, [100, 100, 6], mx.float16), [701, 700, 10_000])
+show("elu, large", pull(nn.elu, [100]), [1])
 show("assignment", pull(assign, [1, 1]), [2, 2])
 
 # These are real functions of a real t, so no convention for complex gradients comes into them.

@@ -21,6 +21,7 @@ def normalized(weight):
 
 show("cast", pull(lambda x: x * x.int(), [2.5]), [2])
 show("elu", pull(Tensor.elu, [0]), [1])
+show("elu, large", pull(Tensor.elu, [100]), [1])
 show("erf, at zero", pull(Tensor.erf, [0]), [2 / math.sqrt(math.pi)])
 show("asin", pull(lambda x: x.asin() - x.acos() + x.atan(), [0]), [3])
 show("atan", pull(Tensor.atan, [100], dtypes.float16), [1e-4], rtol=0.01)

@@ -1,4 +1,4 @@
-"""Faults of PyTorch 2.13.0 on the CPU, shown without gaudit."""
+"""Faults of PyTorch 2.16.0 on the CPU, shown without gaudit."""
 
 import math
 from functools import partial
@@ -38,7 +38,6 @@ show("scatter_reduce, prod", pull(product, [1e-4, 1e-4], torch.float16), [1e-4, 
 show("logcumsumexp", pull(lambda x: x.logcumsumexp(0), [100, 100], torch.bfloat16), [1.5, 0.5], rtol=0.05)
 show("erf", lambda: torch.tensor(1e-10).bfloat16().erf().float(), 1.128e-10, rtol=0.05)
 rows, ids = torch.zeros(512, 1).bfloat16(), first.repeat(512)
-show("layer_norm", pull(lambda bias: F.layer_norm(rows, [1], torch.ones_like(bias), bias), [0], torch.bfloat16), [512])
 show("embedding", pull(lambda table: F.embedding(ids, table) + table[ids], [[0]], torch.bfloat16), [[1024]])
 image, centres = [[[[0]]]], torch.zeros(1, 1, 512, 2).bfloat16()
 show("grid_sample", pull(lambda x: F.grid_sample(x, centres, align_corners=False), image, torch.bfloat16), [[[[512]]]])

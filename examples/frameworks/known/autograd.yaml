@@ -47,3 +47,17 @@
 "*/arithmetic.yaml::hypot": &half {xfail: NumPy adds up rows in float16, when: {edges: true, dtype: float16}}
 "*/arithmetic.yaml::logaddexp": *half
 "*::sinc next to zero": {skip: rounding hides the slope}
+
+# In specs/sweeps
+"*/binary.yaml::where[s=[[3,4],[1,4],*": &unsummed {xfail: the gradient of a broadcast operand is not summed}
+"*/binary.yaml::where[s=[[3,4],[3,4],[3,1]]]": *unsummed
+"*/binary.yaml::where[s=[[3,4],[],*": *unsummed
+"*/moving.yaml::permute[*order=[-1,*": {xfail: transpose mishandles a negative axis}
+"*/moving.yaml::repeat[count=3,axis=-1]": {xfail: repeat mishandles a negative axis}
+"*/moving.yaml::broadcast_to[s=[]]": &leading {xfail: new leading axes}
+"*/moving.yaml::broadcast_to[s=[?]]": *leading
+"*/moving.yaml::broadcast_to[s=[?,?]]": *leading
+"*/reducing.yaml::zeros in a product*": {xfail: it divides by each factor}
+"*/reducing.yaml::norm of an order[order=inf,*": {xfail: the formula for a finite order is used for inf}
+"*/spectra.yaml::of complex values[f=irfft,*backward]": &scaled {xfail: a norm other than ortho scales the gradient wrongly}
+"*/spectra.yaml::of real values[axis=1,*": *scaled

@@ -70,3 +70,17 @@
 "*::interpolate, linear with aligned corners": *narrow
 ---
 "*/activations.yaml::selu": {xfail: exp(x) - 1 cancels at tiny inputs, when: {edges: true}}
+
+# In specs/sweeps
+"*/unary.yaml::tails[f=elu,size=800]": &overflows {xfail: the branch that is not taken overflows}
+"*/unary.yaml::tails[f=elu,size=100]": {<<: *overflows, when: {dtype: float32}}
+"*/unary.yaml::with a setting[f=leaky_relu,setting=2.5]": {xfail: it is the maximum of the two lines}
+"*/unary.yaml::activation[f=selu,*": {xfail: its constants have five or six digits, when: {dtype: float64}}
+"*/unary.yaml::above zero[f=log2,*": &narrow {xfail: a part of it is in float32, when: {dtype: float64}}
+"*/unary.yaml::above zero[f=log10,*": *narrow
+"*/unary.yaml::inside one[f=erfinv,*": *narrow
+"*/layers.yaml::layer_norm*": *narrow
+"*/layers.yaml::rms_norm*": *narrow
+"*/layers.yaml::group_norm*": *narrow
+"*/layers.yaml::large eps*": *narrow
+"*/windows.yaml::resize[*size=[8,10],aligned=True]": *narrow

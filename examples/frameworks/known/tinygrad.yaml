@@ -56,3 +56,15 @@
 "*::cummax": *unlinked
 "*::logcumsumexp": *unlinked
 "*/cumprod.yaml::*": *unlinked
+
+# In specs/sweeps
+"*/unary.yaml::tails[f=elu,size=800]": &overflows {xfail: the branch that is not taken overflows}
+"*/unary.yaml::tails[f=elu,size=100]": {<<: *overflows, when: {dtype: float32}}
+"*/unary.yaml::at zero[f=elu]": {xfail: the slope at 0 is 0}
+"*/unary.yaml::activation[f=selu,*": {xfail: its constants have five or six digits, when: {dtype: float64}}
+"*/unary.yaml::activation[f=gelu,*": &polynomial {xfail: a polynomial with the digits of float32, when: {dtype: float64}}
+"*/unary.yaml::at zero[f=gelu]": *polynomial
+"*/unary.yaml::smooth[f=erf,*": *polynomial
+"*/unary.yaml::smooth[f=atan,*": *polynomial
+"*/unary.yaml::inside one[f=asin,*": *polynomial
+"*/unary.yaml::inside one[f=acos,*": *polynomial

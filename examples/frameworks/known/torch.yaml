@@ -1,4 +1,4 @@
-# For --known. docs/faults-found.md describes each of these, in PyTorch 2.13.0 on the CPU.
+# For --known. docs/faults-found.md describes each of these, in PyTorch 2.16.0 on the CPU.
 # The cases in specs/frameworks/torch.yaml are marked there.
 
 # Wrong gradients
@@ -24,8 +24,7 @@
 "*::scatter_reduce[reduce=prod,itself=True]": {xfail: the product underflows, when: {edges: true, dtype: float16}}
 "*::logcumsumexp": {xfail: it subtracts its rounded output, when: {edges: true, dtype: bfloat16}}
 "*::erf": {xfail: it is 0 at tiny inputs, when: {edges: true, dtype: bfloat16}}
-"*/normalization.yaml::layer_norm": &bfloat16 {xfail: it adds up in bfloat16, when: {edges: true, dtype: bfloat16}}
-"*/attention.yaml::grouped queries": *bfloat16
+"*/attention.yaml::grouped queries": &bfloat16 {xfail: it adds up in bfloat16, when: {edges: true, dtype: bfloat16}}
 "*/indexing.yaml::an index tensor": *bfloat16
 "*/indexing.yaml::embedding": *bfloat16
 "*/indexing.yaml::embedding with padding": *bfloat16
@@ -35,3 +34,6 @@
 
 # What it lacks
 "*::i0 at zero, to second order": {skip: i1 has no gradient in the half types, when: {dtype: [float16, bfloat16]}}
+
+# In specs/sweeps
+"*/unary.yaml::activation[f=hardsigmoid,*": {xfail: the slope of 1/6 is a float32 constant, when: {dtype: float64}}

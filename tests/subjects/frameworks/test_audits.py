@@ -1,5 +1,6 @@
 """Whole audits of the examples, of a deep model, and of the frameworks themselves."""
 
+import random
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -61,13 +62,15 @@ def test_two_transformer_layers_in_bfloat16(case):
     ("kind", "dtype"), [*(("torch", dtype) for dtype in PRECISIONS), ("jax", "float64"), ("jax", "float32")]
 )
 def test_the_frameworks_raise_no_false_alarm(kind, dtype):
-    cases = cases_in(ROOT / "specs/functions", dtype=dtype, subject=SubjectSpec(kind, from_option=True))
+    options = {"dtype": dtype, "subject": SubjectSpec(kind, from_option=True)}
+    cases = cases_in(ROOT / "specs/functions", **options)
+    if (kind, dtype) != ("torch", "float64"):  # That one tries every function. The others take a sample of all.
+        count = 250 if kind == "torch" else 42 if dtype == "float64" else 14  # JAX compiles for every shape.
+        cases = random.Random(dtype).sample(cases + cases_in(ROOT / "specs/sweeps", **options), count)
     known = Options(known=read_known(ROOT / f"examples/frameworks/known/{kind}.yaml"))
     cases = [with_known(case, known) for case in cases]
-    if kind == "jax":  # It compiles every operation at every shape, so each dtype takes a part of the cases.
-        cases = cases[::8] if dtype == "float64" else cases[1::24]
     with quick_jax_compiler() if dtype == "float64" else nullcontext():  # float32 gets the code that users get.
-        verdicts = {name_of(case): audit(case).verdict for case in cases}
+        verdicts = {case.id: audit(case).verdict for case in cases}
     alarms = {name for name, verdict in verdicts.items() if verdict not in ("pass", "skip", "xfail")}
     assert not alarms
     is_half = dtype.endswith("float16")  # Those have no complex numbers, and no decompositions.

@@ -14,6 +14,7 @@ from gaudit.report.keys import ABSENT_IN_OLDER_REPORTS, KEYS, VERSION
 
 _HINT = "write one with: gaudit check ... -o report.json"
 _NOUNS = {str: "text", int: "a whole number", bool: "true or false", list: "a list", dict: "an object"}
+_LONGEST_TIME = 1e12
 _hints_of = cache(get_type_hints)
 
 
@@ -36,6 +37,8 @@ def read_report(path: Path) -> Report:
         raise GauditError(f"this report is damaged: {misfit}", place) from None
     if {verdict: number for verdict, number in report.summary.items() if number} != _counts(data["summary"]):
         raise GauditError("this report is damaged: its summary does not count its cases", place)
+    if untimed := [at for at, case in enumerate(report.cases) if not 0 <= case.seconds < _LONGEST_TIME]:
+        raise GauditError(f"this report is damaged: cases[{untimed[0]}].seconds is not a time", place)
     options = report.run.options if report.run else {}
     # The first release did not record its options, and then only `ok` shows that it let such cases through.
     was_lenient = options.get("allow_inconclusive") is True or data["ok"] is True

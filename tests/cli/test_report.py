@@ -122,6 +122,7 @@ def test_no_change_is_a_success_unless_the_run_is_incomplete(gaudit):
         (lambda text: text.replace('"verdict": "fail"', '"verdict": "good"'), "cases[1].verdict is not one of"),
         (lambda text: text.replace('"verdict": "fail"', '"verdict": "pass"'), "does not count its cases"),
         (lambda text: text.replace('"seconds": 0.0', '"seconds": []'), "cases[0].seconds is not a number"),
+        (lambda text: text.replace('"seconds": 0.0', '"seconds": NaN'), "cases[0].seconds is not a time"),
         (lambda text: text.replace('"id"', '"di"'), "cases[0] has no 'id'"),
         (lambda text: text.replace('"cases"', '"changes": [], "cases"'), "holds only what changed"),
     ],
@@ -133,6 +134,15 @@ def test_a_file_that_is_no_sound_report_is_refused(gaudit, change, message):
     assert done.status == 2
     assert message in done.err
     assert "a.json" in done.err
+
+
+def test_a_sweep_whose_variables_differ_between_reports_is_drawn(gaudit):
+    for variable in "mn":
+        cases = [result("s", "fail" if size % 2 else "pass", params={variable: size}) for size in range(6)]
+        Path(f"{variable}.json").write_text(render(report_of(*cases), "json"))
+    done = gaudit("report", "m.json", "n.json", "-o", "r.html")
+    assert (done.status, done.err) == (1, "")
+    assert "6 of 12 fail" in done.out
 
 
 def test_an_input_is_not_overwritten(gaudit):

@@ -7,6 +7,7 @@ from playwright.sync_api import sync_playwright
 
 from gaudit.records.errors import Location
 from gaudit.records.findings import Finding
+from gaudit.records.results import Change
 from gaudit.report import render
 from tests.report.support import ACTIVE, SCALED, awkward_everywhere, every_kind, pictured, report_of, result, sweep
 
@@ -40,6 +41,17 @@ def show(browser, tmp_path):
         page.close()
     assert faults == []
     assert set(requests) == {path.as_uri()}
+
+
+def test_functions_and_changes_have_their_tables(show):
+    lacking = result("b", "skip", functions=("sin",), unsupported=True, reason="there is no sin")
+    page = show(report_of(result("a", functions=("exp",)), lacking))
+    assert "sin (1)" in page.inner_text("#functions summary")
+    page.click("#functions summary")
+    assert page.inner_text("#functions tbody").split() == ["exp", "1", "-", "sin", "-", "1"]
+    page = show(report_of(changes=(Change("a.yaml::<b>", "pass", None, True),)))
+    assert page.inner_text("#changes tbody").split() == ["a.yaml::<b>", "pass", "->", "missing", "worse"]
+    assert "1 changed, 1 worse" in page.inner_text("h1")
 
 
 def listed(page):

@@ -43,6 +43,11 @@ def softmax(function, x, axis):
     return function(x, axis)
 
 
+def logsumexp(x, axis, keepdims):
+    need(axis is None or isinstance(axis, int), "logsumexp over several axes")
+    return x.logsumexp(axis, keepdims)
+
+
 def reduction(function):
     return lambda x, axis, keepdims: function(x, axis, keepdims)
 
@@ -189,7 +194,8 @@ FUNCTIONS = {
     "softmax": partial(softmax, Tensor.softmax),
     "log_softmax": partial(softmax, Tensor.log_softmax),
     # Reductions and scans
-    **{name: reduction(getattr(Tensor, name)) for name in ("sum", "mean", "prod", "max", "min", "logsumexp")},
+    **{name: reduction(getattr(Tensor, name)) for name in ("sum", "mean", "prod", "max", "min")},
+    "logsumexp": logsumexp,
     "argmax": reduction(Tensor.argmax),
     "argmin": reduction(Tensor.argmin),
     "var": lambda x, axis, ddof, keepdims: x.var(axis, keepdims, ddof),

@@ -17,7 +17,7 @@ from gaudit.spec.tensors import TENSOR_KEYS, read_path
 
 _SAMPLE_BYTES = 1 << 16
 _LEAST_RESEMBLANCE = 0.75
-_TELLING_KEYS = ("graph", "op", "onnx", "cases", "subject", "reference", "same_as", "expect", "wrt")
+_TELLING_KEYS = ("graph", "onnx", "cases", "subject", "reference", "same_as", "expect", "wrt")
 _ANY_KEY = re.compile(r"""\b(\w+)["']? *:""")
 _TOP_KEY = re.compile(r"""^["']?([\w-]+)["']? *:""", re.MULTILINE)
 _TEMPLATE = re.compile(r"\{\{|\{%|<%")

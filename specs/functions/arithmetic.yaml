@@ -7,9 +7,10 @@ cases:
   - {name: sub, graph: a - b}
   - {name: mul, graph: a * b}
   - {name: div, graph: a / b}
-  - {name: pow, graph: b ** a}
+  # These two have no gradient where both operands are zero.
+  - {name: pow, graph: b ** a, inputs: &apart {b: {shape: [4], range: [0.5, 2]}}}
+  - {name: hypot, graph: "hypot(a, b)", inputs: *apart}
   - {name: atan2, graph: "atan2(a, b)"}
-  - {name: hypot, graph: "hypot(a, b)"}
   - {name: logaddexp, graph: "logaddexp(a, b)"}
   - {name: xlogy, graph: "xlogy(a, b)"}
   - {name: maximum, graph: "maximum(a, b)"}

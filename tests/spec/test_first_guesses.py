@@ -122,6 +122,8 @@ def test_a_list_of_nodes_is_refused_with_a_spec_that_works(specs):
 
 def test_another_tools_nodes_are_still_passed_over(specs):
     assert is_plainly_not_a_spec(specs.write("inputs: [raw.csv]\nnodes: [{run: clean.sh}]\nschedule: daily"))
+    assert is_plainly_not_a_spec(specs.write("name: deploy\nops: [build, push]"))
+    assert not is_plainly_not_a_spec(specs.write(X + "op: tanh"))
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,8 @@ show("normalize", lambda: F.normalize(torch.zeros(2).half(), dim=0), [0, 0])
 show("norm", pull(lambda x: x.norm(3), [1e-3, 1e-3], torch.float16), [0.63, 0.63])
 show("cumprod, large", pull(lambda x: x.cumprod(0), [100, 100, 6], torch.float16), [701, 700, 10_000])
 show("digamma, large", pull(lambda x: x.digamma() / 4, -0.003, torch.float16), 27_773)
+show("xlogy", pull(lambda y: torch.xlogy(0, y), 0), 0)
+show("polar", pull(lambda r: torch.polar(r, 0 * one), [0]), [1])
 show("complex pow", pull(lambda t: torch.tensor(0j) ** (t + 1j), 2), 0)
 show("complex sigmoid", lambda: torch.tensor(-1000 + 1j).sigmoid(), 0)
 

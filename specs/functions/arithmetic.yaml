@@ -7,12 +7,12 @@ cases:
   - {name: sub, graph: a - b}
   - {name: mul, graph: a * b}
   - {name: div, graph: a / b}
-  # These two have no gradient where both operands are zero.
+  # These three are singular where both operands are zero.
   - {name: pow, graph: b ** a, inputs: &apart {b: {shape: [4], range: [0.5, 2]}}}
   - {name: hypot, graph: "hypot(a, b)", inputs: *apart}
+  - {name: xlogy, graph: "xlogy(a, b)", inputs: *apart}
   - {name: atan2, graph: "atan2(a, b)"}
   - {name: logaddexp, graph: "logaddexp(a, b)"}
-  - {name: xlogy, graph: "xlogy(a, b)"}
   - {name: maximum, graph: "maximum(a, b)"}
   - {name: minimum, graph: "minimum(a, b)"}
   - {name: maximum at a tie, graph: "maximum(a, b)", inputs: {a: [1.0, 2, 3], b: [3.0, 2, 1]}}

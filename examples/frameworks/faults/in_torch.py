@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from showing import show
 
+torch.set_num_threads(1)  # Each thread has its own sum, so several would need longer sums to show a fault.
+
 
 def pull(function, values, dtype=torch.float64):
     x = torch.tensor(values, dtype=dtype, requires_grad=True)
@@ -28,7 +30,6 @@ show("normalize", lambda: F.normalize(torch.zeros(2).half(), dim=0), [0, 0])
 show("norm", pull(lambda x: x.norm(3), [1e-3, 1e-3], torch.float16), [0.63, 0.63])
 show("cumprod, large", pull(lambda x: x.cumprod(0), [100, 100, 6], torch.float16), [701, 700, 10_000])
 show("digamma, large", pull(lambda x: x.digamma() / 4, -0.003, torch.float16), 27_773)
-show("xlogy", pull(lambda y: torch.xlogy(0, y), 0), 0)
 show("polar", pull(lambda r: torch.polar(r, 0 * one), [0]), [1])
 show("complex pow", pull(lambda t: torch.tensor(0j) ** (t + 1j), 2), 0)
 show("complex sigmoid", lambda: torch.tensor(-1000 + 1j).sigmoid(), 0)
@@ -40,6 +41,7 @@ show("scatter_reduce, prod", pull(product, [1e-4, 1e-4], torch.float16), [1e-4, 
 show("logcumsumexp", pull(lambda x: x.logcumsumexp(0), [100, 100], torch.bfloat16), [1.5, 0.5], rtol=0.05)
 show("erf", lambda: torch.tensor(1e-10).bfloat16().erf().float(), 1.128e-10, rtol=0.05)
 rows, ids = torch.zeros(512, 1).bfloat16(), first.repeat(512)
+show("layer_norm", pull(lambda bias: F.layer_norm(rows, [1], torch.ones_like(bias), bias), [0], torch.bfloat16), [512])
 show("embedding", pull(lambda table: F.embedding(ids, table) + table[ids], [[0]], torch.bfloat16), [[1024]])
 image, centres = [[[[0]]]], torch.zeros(1, 1, 512, 2).bfloat16()
 show("grid_sample", pull(lambda x: F.grid_sample(x, centres, align_corners=False), image, torch.bfloat16), [[[[512]]]])

@@ -7,7 +7,6 @@
 "*::scatter_reduce[reduce=am??,itself=False]": {xfail: the excluded value is counted in a tie, when: {edges: true}}
 "*::quantile by its share": {xfail: the gradient of q is zero on an element, when: {edges: true}}
 "*/losses.yaml::ctc_loss with *": {xfail: the gradient is NaN at a probability of zero, when: {edges: true}}
-"*/arithmetic.yaml::xlogy": {xfail: 0 / 0 where both arguments are zero, when: {edges: true}}
 "*::polar": {xfail: the gradient is zero at a length of zero, when: {edges: true, dtype: [float64, float32]}}
 "*::complex_pow": {xfail: the gradient of the exponent is NaN at a base of zero, when: {edges: true}}
 "*/reductions.yaml::norm of order 3": {xfail: it overflows at tiny inputs, when: {edges: true, dtype: float16}}
@@ -26,7 +25,8 @@
 "*::scatter_reduce[reduce=prod,itself=True]": {xfail: the product underflows, when: {edges: true, dtype: float16}}
 "*::logcumsumexp": {xfail: it subtracts its rounded output, when: {edges: true, dtype: bfloat16}}
 "*::erf": {xfail: it is 0 at tiny inputs, when: {edges: true, dtype: bfloat16}}
-"*/attention.yaml::grouped queries": &bfloat16 {xfail: it adds up in bfloat16, when: {edges: true, dtype: bfloat16}}
+"*/normalization.yaml::layer_norm": &bfloat16 {xfail: it adds up in bfloat16, when: {edges: true, dtype: bfloat16}}
+"*/attention.yaml::grouped queries": *bfloat16
 "*/indexing.yaml::an index tensor": *bfloat16
 "*/indexing.yaml::embedding": *bfloat16
 "*/indexing.yaml::embedding with padding": *bfloat16

@@ -33,10 +33,15 @@ def _parameter(option: table.Option) -> click.Option:
 
 
 PATHS = click.Argument(["paths"], metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path))
+PATHS_OR_LIBRARY = [
+    click.Argument(["paths"], metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path)),
+    _parameter(table.LIBRARY),
+]
 SELECTING = list(map(_parameter, table.SELECTING))
 CHANGING_CASES = list(map(_parameter, table.CHANGING_CASES))
 TOLERANCES = list(map(_parameter, table.TOLERANCES))
 AUDITING = list(map(_parameter, table.AUDITING))
+ALLOW_INCONCLUSIVE = _parameter(table.OPTIONS["allow_inconclusive"])
 VERBOSITY = [
     click.Option(["-v", "--verbose"], count=True, help="Show more. May repeat."),
     click.Option(["-q", "--quiet"], count=True, help="Show less, and no progress bar."),

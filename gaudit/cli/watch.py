@@ -45,6 +45,7 @@ def watch(words: tuple[str, ...], is_module: bool, format: str | None, files: tu
     """
     from gaudit.report import render
     from gaudit.run.files import require_writable_folder
+    from gaudit.run.selection import in_quotes
     from gaudit.terminal.progress import progress_for
     from gaudit.watch.session import watch as watch_program
 
@@ -71,7 +72,9 @@ def watch(words: tuple[str, ...], is_module: bool, format: str | None, files: tu
     if report.complete and not has_calls:
         raise GauditError("the program used no hand-written backward pass", hint=_NOTHING_SEEN)
     if report.complete and not report.cases:
-        raise GauditError(f"no case has an id that holds '{options.keyword}'", hint="to list the ids, use -v for -k")
+        raise GauditError(
+            f"no case has an id that holds {in_quotes(options.keyword)}", hint="to list the ids, use -v for -k"
+        )
     return report.exit_status
 
 

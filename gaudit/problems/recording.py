@@ -49,7 +49,7 @@ def record(
         inputs[name] = marked(as_tensor(values) if is_constant else graph.input(name, values, each.dtype), each.shape)
 
     if source := source or case.graph:
-        scope = {**case.params, **dict.fromkeys(problem.order), **inputs}
+        scope = {**case.constants, **dict.fromkeys(problem.order), **inputs}
         interpreter = Interpreter(source, scope, graph, problem.dtype)
         outputs, calls = interpreter.run()
         if not case.loss:
@@ -74,7 +74,7 @@ def run_model(
     )
     if not case.loss:
         return Recording(graph, inputs, outputs, outputs, None, branches.untaken)
-    scope = {**case.params, **dict.fromkeys(problem.order), **inputs, **names_for_loss(case, outputs)}
+    scope = {**case.constants, **dict.fromkeys(problem.order), **inputs, **names_for_loss(case, outputs)}
     loss, _ = evaluate(case.loss, with_identifiers(scope), graph, problem.dtype)
     return Recording(graph, inputs, loss, outputs, None, branches.untaken)
 

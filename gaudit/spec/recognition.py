@@ -11,6 +11,7 @@ from gaudit.records.errors import GauditError
 from gaudit.spec.case_keys import FILE_KEYS
 from gaudit.spec.composer import compose
 from gaudit.spec.files import decode, read_start, read_text
+from gaudit.spec.node_lists import lists_nodes
 from gaudit.spec.nodes import Node
 from gaudit.spec.tensors import TENSOR_KEYS, read_path
 
@@ -95,7 +96,7 @@ def _may_be_spec(root: Node) -> bool:
             return _resembles_cases(root.value)
         if "inputs" in root.value and all(key in FILE_KEYS for key in root.value):
             return True
-    return any(map(_has_tensor_inputs, _case_mappings(root)))
+    return any(_has_tensor_inputs(case) or lists_nodes(case) for case in _case_mappings(root))
 
 
 def _resembles_cases(top: dict[str, Node]) -> bool:

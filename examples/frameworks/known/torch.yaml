@@ -1,4 +1,4 @@
-# For --known. docs/faults-found.md describes each of these, in PyTorch 2.13.0 on the CPU.
+# For --known. docs/faults-found.md describes each of these, in PyTorch 2.16.0 on the CPU.
 # The cases in specs/frameworks/torch.yaml are marked there.
 
 # Wrong gradients
@@ -7,6 +7,7 @@
 "*::scatter_reduce[reduce=am??,itself=False]": {xfail: the excluded value is counted in a tie, when: {edges: true}}
 "*::quantile by its share": {xfail: the gradient of q is zero on an element, when: {edges: true}}
 "*/losses.yaml::ctc_loss with *": {xfail: the gradient is NaN at a probability of zero, when: {edges: true}}
+"*::polar": {xfail: the gradient is zero at a length of zero, when: {edges: true, dtype: [float64, float32]}}
 "*::complex_pow": {xfail: the gradient of the exponent is NaN at a base of zero, when: {edges: true}}
 "*/reductions.yaml::norm of order 3": {xfail: it overflows at tiny inputs, when: {edges: true, dtype: float16}}
 "*/reductions.yaml::cumprod with zeros": &overflows {xfail: a sum overflows, when: {edges: true, dtype: float16}}
@@ -35,3 +36,6 @@
 
 # What it lacks
 "*::i0 at zero, to second order": {skip: i1 has no gradient in the half types, when: {dtype: [float16, bfloat16]}}
+
+# In specs/sweeps
+"*/unary.yaml::activation[f=hardsigmoid,*": {xfail: the slope of 1/6 is a float32 constant, when: {dtype: float64}}

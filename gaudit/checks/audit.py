@@ -14,9 +14,10 @@ from gaudit.checks.flow import profile_of
 from gaudit.checks.judge.flaws import fail_for_raising
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.literals import check_literals
-from gaudit.checks.open_signs import check_open_signs, examined_apart_from_open_signs
+from gaudit.checks.open_signs import check_mixed_signs, examined_apart_from_open_signs
+from gaudit.checks.other_points import along_symmetric_steps, check_beside_zeros
 from gaudit.checks.own_reference import examined_by_own_forward
-from gaudit.checks.preparation import build, prepared, working_on
+from gaudit.checks.preparation import UnlikeTies, build, prepared, working_on
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.expressions.unused import unused_findings
@@ -43,6 +44,9 @@ def audit(case: Case, inspect: Inspector | None = None, *, names_layers: bool = 
             result = _audit_refusal(case) if case.expect.error is not None else _audit(case, inspect, names_layers)
     except Unsupported as error:
         result = CaseResult.of(case, "skip", reason=error.message, unsupported=True)
+    except UnlikeTies as error:
+        finding = Finding("not-accumulated", "error", error.message, hint=error.hint)
+        result = CaseResult.of(case, "fail", checks=(Check("behaviour", "fail"),), findings=(finding,))
     except NotInstalled as error:  # A known fault of a framework is no reason to demand that framework.
         skipped = CaseResult.of(case, "skip", reason=error.message, unsupported=True)
         result = skipped if case.xfail else CaseResult.of_error(case, error)
@@ -59,6 +63,7 @@ def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = Fa
         if case.test_data and recording:
             _check_test_data(ledger, problem, recording)
         ledger.note(*problem.case.remarks)
+        remarks = ledger.findings
         by_own_forward = None if recording else examined_by_own_forward(ledger, problem, code)
         examination = by_own_forward[0] if by_own_forward else Examination(problem, recording, code)
         if case.reference:
@@ -72,8 +77,13 @@ def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = Fa
             if inspect:
                 inspect(examination, None, {})
         else:
+            if ledger.verdict == "fail" and (symmetric := along_symmetric_steps(ledger, examination)):
+                ledger = symmetric
+                ledger.note(*remarks)
+                case = case._replace(edges=None)  # They would leave the symmetric matrices.
             if ledger.verdict != "fail":
-                check_open_signs(ledger, examination, truth)
+                check_mixed_signs(ledger, examination, truth)
+                check_beside_zeros(ledger, examination, truth)
             if problem.model and recording:
                 profile, of_literals = _check_model(ledger, truth, recording)
                 weights = count_weights(problem, ledger.checks, truth.function.absent)

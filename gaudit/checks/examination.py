@@ -39,8 +39,6 @@ from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.pairs import held_shape, natural
 from gaudit.records.results import Check
-from gaudit.subjects.aligned import Anchored
-from gaudit.subjects.factors import factors_among
 from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongKindOfGradient, WrongOutputs, default_names
 
 # How many arrays of inputs and outputs an audit holds at its peak, for each upstream.
@@ -73,13 +71,6 @@ class Examination:
         self.implementations = implementations
         self.source: Source = "graph" if recording else "reference" if implementations.reference else "subject"
         self.outputs, constant = self._true_outputs()
-        self.factors = None if recording or usual else factors_among(list(self.outputs.values()))
-        if self.factors:
-            anchor = list(self.outputs.values())[self.factors.vectors]
-            implementations = Implementations(
-                *(Anchored(each, anchor) if each and each.has_forward else each for each in implementations)
-            )
-            self.implementations = implementations
         audited = audited_outputs(self.case, {name: each.dtype.kind in "fc" for name, each in self.outputs.items()})
         codomain = Space({name: held_shape(self.outputs[name]) for name in audited})
 

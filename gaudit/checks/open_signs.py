@@ -6,51 +6,27 @@ from gaudit.checks.examination import Examination, Implementations
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.truth.truth import Truth
 from gaudit.checks.truth.widest import widest_black_box
-from gaudit.records.findings import Finding
 from gaudit.records.results import Check
-from gaudit.subjects.aligned import Anchored
-from gaudit.subjects.factors import are_close, differ_by_phases, holds_vectors
+from gaudit.subjects.factors import differ_by_phases, holds_vectors
 from gaudit.subjects.protocol import Request
 
 
 def examined_apart_from_open_signs(ledger: Ledger, examination: Examination, code: Implementations) -> Examination:
-    """Leave out a reference whose vectors have other signs or phases, unless the subject's can be turned to them."""
+    """Leave out a reference whose vectors have other signs or phases. Only a graph can say that those are open."""
     problem, true = examination.problem, list(examination.outputs.values())
     if not (examination.source == "reference" and code.subject and code.subject.has_forward and holds_vectors(true)):
         return examination
     if not differ_by_phases(code.subject.run(Request.for_outputs(problem)).natural_outputs, true):
         return examination
-    assert examination.subject
-    if are_close(examination.subject.at(problem.point).value, examination.function.value):
-        return examination
     doubt = (
-        "the subject's vectors differ from the reference's in sign or phase, so the two are not compared: "
-        "give both one convention, or return what does not depend on it"
+        "the subject's vectors have other signs or phases than the reference's, so the two are not compared: "
+        "give both one convention, or give a 'graph'"
     )
     ledger.add(Check("forward", "inconclusive"), doubt=doubt)
     return Examination(problem, None, Implementations(code.subject))
 
 
-def check_open_signs(ledger: Ledger, examination: Examination, truth: Truth) -> None:
-    _remark_on_other_signs(ledger, examination)
-    _difference_mixed_signs(ledger, examination, truth)
-
-
-def _remark_on_other_signs(ledger: Ledger, examination: Examination) -> None:
-    subject, factors = examination.implementations.subject, examination.factors
-    if not (factors and examination.case.reference and isinstance(subject, Anchored)):
-        return
-    if not subject.has_other_signs(examination.problem):
-        return
-    message = "the subject's orthonormal vectors have other signs than the reference's"
-    if factors.is_lone:
-        doubt = f"{message}: if they come from a decomposition, return all of its factors, or give a 'graph'"
-        ledger.add(Check("forward", "inconclusive"), doubt=doubt)
-    else:
-        ledger.note(Finding("unchecked", "note", f"{message}, which a decomposition leaves open"))
-
-
-def _difference_mixed_signs(ledger: Ledger, examination: Examination, truth: Truth) -> None:
+def check_mixed_signs(ledger: Ledger, examination: Examination, truth: Truth) -> None:
     """The graph cannot say what such outputs should be, but the subject's gradient must be their slope."""
     if not (examination.subject and any(each.mixes_signs for each in truth.ambiguities)):
         return

@@ -43,6 +43,8 @@ class Rule(Enum):
     ALLOWED = "sets aside", "A code that `allow` lists describes these components."
 
     OTHER_SLOPE = "shows valid", "At a kink or tie, any convex combination of the slopes that meet there is right."
+    OTHER_TIE = "shows valid", "Where a tie makes the output jump, as in a top-k, it may be broken either way."
+    SYMMETRIC_STEPS = "shows valid", "At a symmetric matrix, your function's gradient is right along symmetric steps."
     SAME_IN_DTYPE = "shows valid", "Run in the dtype, the graph or reference gives the same value."
     CHECKED_NEARBY = "shows valid", "Code that sits on a kink or jump is differenced at a point beside it."
     ZERO = "shows valid", "The true gradient is zero, so its bound is absolute, and no relative error could show."
@@ -76,17 +78,26 @@ SHARES_FOR_A_COMPONENT = 2  # Of its own size, and of the largest in its tensor.
 SHARES_FOR_AN_OUTPUT = 4  # Of an output, the only question is whether it is the same function.
 SHARES_AT_AN_EDGE = 4  # In the half types.
 SHARES_IN_A_WIDER_RUN = 2
-SHARES_OF_NOISE = 4
+SHARES_OF_NOISE = 3
 SHARES_BETWEEN_CALLS = 16  # Two calls that differ by more do not differ by rounding.
 NOISE_THAT_REPEATS = 0.5  # Constants round the same way at every input, and are amplified as the noise is.
 STANDARD_ERRORS = 4  # By which a repeated error must stand out from the noise.
 DEVIATIONS_FOR_A_COMPONENT = 6  # The same for one component among many.
 OUTLIER = 8  # How far the case's own point may stray, in the largest deviations that were seen nearby.
-NOISE_BEYOND_THE_TRUTHS = 8  # A kernel may be so much noisier than its graph or reference in the same dtype.
+NOISE_BEYOND_THE_TRUTHS = 4  # A kernel may be so much noisier than its graph or reference in the same dtype.
 MARGIN = 1.5  # Over an error or a jump that was measured in the truth.
 MODEL_FOR_A_NORM, MODEL_FOR_A_COMPONENT = 0.6, 4  # The graph's model takes each rounding at its worst.
 OUTPUT_ROUNDINGS = 4  # Seen as a slope, under `cancellation`.
 FINER_THAN_MEASURED = 256  # In a wider run, small components may err so many times more than large ones are seen to.
+
+# Holding each slice of a gradient to its own size. Its bias may take all of these.
+SHARES_FOR_A_SLICE, NOISE_FOR_A_SLICE, TRUTHS_ERRORS_FOR_A_SLICE = 8, 2, 8
+ROUNDINGS_UNDER_A_SLICE = 16  # Of the tensor's largest value, in the type in which sums are kept.
+SHORTEST_SLICE = 4
+
+# Upstreams, and the values that stand in for a tensor of zeros.
+SPREAD_OF_ROWS = 1.5  # The standard deviation of the logarithm of a row's scale.
+IN_PLACE_OF_ZEROS = (0.02, 0.2)
 
 # Under `gaudit watch`, holding a call that is made again to what the program got.
 SHARES_OF_A_RERUN = 1
@@ -95,7 +106,8 @@ NOISE_OF_A_RERUN = 4  # So many times that noise is allowed.
 RECORD_CONVICTS = 4  # The program's gradient is wrong if it is so many times further from one that is right.
 
 # The nearby inputs at which a subject's rounding is measured.
-JITTER = 8  # Values shrink by up to so many roundoffs, or by half of their digits if that is more.
+JITTER = 8  # So many roundoffs show how rough a function is, and whether a choice is close.
+JITTER_NEARBY = 4  # Values shrink by up to so many roundoffs in the half types, and else by half of their digits.
 MOST_POINTS, FEWEST_POINTS, ELEMENTS_FOR_POINTS = 8, 4, 2e6
 
 # Bounds from a model of rounding: for finite differences, `expect` and test data.
@@ -140,6 +152,7 @@ SINGLES_WHEN_FINE = (32, 3e5)  # Components of an input that are differenced alo
 SINGLES_WHEN_COARSE = (128, 3e6)  # In a narrow dtype, a random direction drowns in rounding.
 COMPONENTS_FOR_TWO_UPSTREAMS = 2_000_000
 POLES_TRIED = 16
+WAYS_TO_BREAK_TIES = 16
 COMPONENTS_SAMPLED = 2**15  # For the norms of a tensor that is at least 4 times as large. That gives them to 1%.
 WORST_OF_A_CHUNK = 256  # So many components beyond their bounds join a sample even when it has no more room.
 

@@ -19,7 +19,7 @@ from gaudit.problems.spec_inputs import problem_with_graph, problem_without_grap
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import COMPLEX, PRECISIONS, Array, widen
-from gaudit.records.errors import Unsupported
+from gaudit.records.errors import GauditError, Unsupported
 from gaudit.records.findings import Finding, first_few
 from gaudit.subjects import Forward, open_subject
 from gaudit.subjects.aligned import Aligned
@@ -46,6 +46,8 @@ def prepared(case: Case) -> Iterator[tuple[Problem, Recording | None, Implementa
         parameters = {**(reference.parameters() if reference else {}), **(subject.parameters() if subject else {})}
         paths = {**(reference.paths() if reference else {}), **(subject.paths() if subject else {})}
         case = case._replace(labels={**paths, **case.labels})
+        if subject and reference:
+            _require_the_same_ties(subject, reference)
         if subject and reference and (own := reference.parameters()):
             case = _remarking_on_weights(
                 case, "reference", [name for name in own if not np.array_equal(own[name], parameters[name])]
@@ -76,6 +78,21 @@ def build(case: Case, parameters: Mapping[str, Array]) -> tuple[Problem, Recordi
 
         return problem_with_model(case)
     return problem_with_graph(case, parameters) if case.graph else (problem_without_graph(case, parameters), None)
+
+
+class UnlikeTies(GauditError):
+    """Two weights are one in the subject or in its reference, and not in both."""
+
+
+def _require_the_same_ties(subject: Subject, reference: Subject) -> None:
+    for tied, apart, one, other in (
+        (subject, reference, "subject", "reference"),
+        (reference, subject, "reference", "subject"),
+    ):
+        for path, first in tied.ties().items():
+            if {path, first} <= set(apart.paths().values()):
+                message = f"{first} and {path} are one weight in the {one}, and two in the {other}"
+                raise UnlikeTies(f"{message}, where each gets only a part of its gradient", hint="tie them in both")
 
 
 def _remarking_on_weights(case: Case, other: str, names: Sequence[str]) -> Case:

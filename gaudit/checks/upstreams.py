@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.checks.policy import COMPONENTS_FOR_TWO_UPSTREAMS
+from gaudit.checks.policy import COMPONENTS_FOR_TWO_UPSTREAMS, SPREAD_OF_ROWS
 from gaudit.problems.problem import Problem
 from gaudit.problems.space import Space
 from gaudit.problems.stated import by_output, place_of, stated_values
 from gaudit.records.case import Case, Layout, TensorSpec
-from gaudit.records.dtypes import Array, round_to
+from gaudit.records.dtypes import Array, Shape, round_to
 from gaudit.records.errors import GauditError
 from gaudit.records.pairs import as_pairs, held_shape, is_complex, natural_shape
 
@@ -41,10 +41,23 @@ def draw_upstreams(
     uniform = np.random.default_rng([seed, 1]).uniform(-1, 1, (count, codomain.size))
     random = round_to(uniform + np.copysign(0.5, uniform), dtype)  # Away from 0, so that every output counts.
     random = np.rint(8 * random) / 8 if exact else random
+    if count > 1 and not exact:
+        random[0] = round_to(_with_a_range(codomain, np.random.default_rng([seed, 8])), dtype)
     ones = codomain.ones()
     own = [] if stated is None or (stated == ones).all() else [stated]
     rows = np.vstack([*own, ones, random])
     return Upstreams(rows, len(own), rows[0])
+
+
+def _with_a_range(codomain: Space, generator: np.random.Generator) -> Array:
+    """Normal values, in rows of very different scales, as training gives. Only there does a stale scale show."""
+
+    def drawn(shape: Shape) -> Array:
+        rows = natural_shape(shape)[:-1] or natural_shape(shape)
+        scales = generator.lognormal(0, SPREAD_OF_ROWS, (*rows, *[1] * (len(shape) - len(rows))))
+        return np.asarray(generator.standard_normal(shape) * scales / scales.max(initial=0.0))
+
+    return codomain.vector(map(drawn, codomain.shapes.values()))
 
 
 def stated_layout(case: Case) -> Layout:

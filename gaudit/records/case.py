@@ -176,6 +176,7 @@ class Case(NamedTuple):
     labels: Mapping[str, str] = {}  # How messages call the inputs that have a dotted path.
     keeps_dtypes: bool = False  # Whether a live module runs in the dtypes that it has.
     remarks: tuple[Finding, ...] = ()  # What became known while the case was made.
+    stays_narrow: bool = False  # Whether the subject must not be run in a wider dtype, in which it has crashed.
     strict: bool = False  # Whether a warning fails the case.
     allow_code: bool = False
     max_memory: int | None = None  # Bytes.

@@ -64,6 +64,10 @@ class LimitExceeded(GauditError):
     code = "limit-exceeded"
 
 
+class DeviceFull(LimitExceeded, AssertionError):
+    """A GPU has run out of memory. From `assert_gradients` it also fails the test, as any error does."""
+
+
 class NotInstalled(GauditError):
     """The case needs an optional framework that is missing."""
 

@@ -30,6 +30,7 @@ GRADIENT_CODES = {
     "blocked": "never reaches this input",
     "other-weights": "is audited at weights that are not those of its reference or export",
     "unchecked": "could not be judged at some components",
+    "hidden-by-zeros": "is zero only because some tensor is, and so was also audited with values in that",
     "shared-weight": "is the sum for weights that the exporter merged, or a part for one that it split",
     "unused": "is that of a graph with a line that nothing reads, or with an output that is a bare number",
 }

@@ -1,10 +1,10 @@
-"""Errors after which a GPU refuses all further work in the process, so that they are crashes and not refusals."""
+"""Errors of a GPU that are no refusals of the inputs: it has crashed, or it is full."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gaudit.records.errors import DeviceFault, GauditError
+from gaudit.records.errors import DeviceFault, DeviceFull, GauditError
 
 # As CUDA and HIP describe them. PyTorch, Triton, JAX and CuPy pass these words on, in exceptions of many types.
 _STICKY = re.compile(
@@ -13,6 +13,7 @@ _STICKY = re.compile(
     r"|not supported on global/shared address space|uncorrectable ECC error)( was encountered| triggered)?",
     re.IGNORECASE,
 )
+_FULL = re.compile(r"OutOfMemoryError|RESOURCE_EXHAUSTED|(CUDA|HIP|XPU|MPS).{0,30}out of memory")
 _LONGEST_SEARCH = 4_000
 
 
@@ -22,6 +23,8 @@ def device_faults() -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        if _FULL.search(str(error)[:_LONGEST_SEARCH]):
+            raise DeviceFull("the device ran out of memory", hint="use smaller shapes, or free some of it") from error
         if not (found := _STICKY.search(str(error)[:_LONGEST_SEARCH])):
             raise
         location, hint = (error.location, error.hint) if isinstance(error, GauditError) else (None, None)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaudit.records.dtypes import Array, widen
-from gaudit.subjects.protocol import Given, Request, Response, Subject
+from gaudit.subjects.protocol import Given, Request, Response, Subject, Wrapper
 
 
 class Twin(NamedTuple):
@@ -42,11 +42,12 @@ def twins(
     }  # A split one has no whole gradient.
 
 
-class Exported(Subject):
+class Exported(Wrapper):
     """`twins` has the model's inputs too, by the names that the module's call gives them."""
 
     def __init__(self, inner: Subject, twins: Mapping[str, Twin]) -> None:
-        self.inner, self.twins = inner, twins
+        super().__init__(inner)
+        self.twins, self.ways = twins, ()  # Those ways name inputs, which have other names inside.
 
     def run(self, request: Request) -> Response:
         def inwards(tensors: Mapping[str, Given | None]) -> dict[str, Given]:
@@ -69,6 +70,3 @@ class Exported(Subject):
             second_gradients=outwards(response.second_gradients),
             computed=computed,
         )
-
-    def drew_random_numbers(self) -> bool:
-        return self.inner.drew_random_numbers()

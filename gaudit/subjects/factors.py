@@ -43,6 +43,7 @@ def differ_by_phases(first: Sequence[Array], second: Sequence[Array]) -> bool:
     """Whether they are the same factors but for a sign or phase of each vector, however the vectors are laid out."""
     if (at := _vectors_among(first)) is None or [each.shape for each in first] != [each.shape for each in second]:
         return False
+    first, second = _without_spare_vectors(first), _without_spare_vectors(second)
 
     def is_turned(one: Array, other: Array, phases: Array) -> bool:
         if one.ndim <= phases.ndim or one.shape[:-2] != phases.shape[:-1]:
@@ -55,6 +56,16 @@ def differ_by_phases(first: Sequence[Array], second: Sequence[Array]) -> bool:
         not are_close(phases, np.ones(1)) and all(is_turned(*pair, phases) for pair in zip(first, second, strict=True))
         for phases in candidates
     )
+
+
+def _without_spare_vectors(outputs: Sequence[Array]) -> Sequence[Array]:
+    """A full decomposition may complete its basis in any way."""
+    if not (factors := factors_among(outputs)) or factors.rows is None:
+        return outputs
+    kept, rows = list(outputs), outputs[factors.rows]
+    count = min(rows.shape[-1], outputs[factors.vectors].shape[-2])
+    kept[factors.vectors], kept[factors.rows] = kept[factors.vectors][..., :count], rows[..., :count, :]
+    return kept
 
 
 def are_close(one: Array, other: Array) -> bool:

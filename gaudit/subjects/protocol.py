@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from gaudit.problems.problem import Problem
@@ -114,6 +115,10 @@ class Subject:
         """The dotted path of each parameter."""
         return {}
 
+    def ties(self) -> dict[str, str]:
+        """For each further path under which a module holds a parameter, the first."""
+        return {}
+
     def layers(self, request: Request) -> AbstractContextManager[Sequence[Layer]]:
         """Run it, and give its outermost layers. They can be called again until the context ends."""
         return nullcontext(())
@@ -131,6 +136,24 @@ class Subject:
 
     def close(self) -> None:
         """Release what the case held."""
+
+
+class Wrapper(Subject):
+    """A subject around another, which can do whatever that one can."""
+
+    def __init__(self, inner: Subject) -> None:
+        self.inner, self.ways, self.signature = inner, inner.ways, inner.signature
+        self.sets_threads, self.can_stay_wide = inner.sets_threads, inner.can_stay_wide
+
+    def by_autograd(self, problem: Problem) -> Subject | None:
+        if (inner := self.inner.by_autograd(problem)) is None:
+            return None
+        other = copy(self)
+        other.inner = inner
+        return other
+
+    def drew_random_numbers(self) -> bool:
+        return self.inner.drew_random_numbers()
 
 
 class WrongOutputs(SubjectError):

@@ -21,12 +21,13 @@ from gaudit.subjects.protocol import (
     Request,
     Response,
     Subject,
+    Wrapper,
     check_outputs,
     default_names,
 )
 
 
-class WithLoss(Subject):
+class WithLoss(Wrapper):
     """`shapes` names the outputs that the code must give, and `reads` the inputs that the case's graph reads."""
 
     def __init__(
@@ -36,9 +37,8 @@ class WithLoss(Subject):
         shapes: Mapping[str, Shape] | None = None,
         reads: Collection[str] | None = None,
     ) -> None:
-        self.inner = inner
-        self.case, self.can_stay_wide, self.ways = case, inner.can_stay_wide, inner.ways
-        self.shapes = shapes
+        super().__init__(inner)
+        self.case, self.shapes = case, shapes
         self.labels = _labels(inner, case, reads)
 
     def record(self, problem: Problem) -> Recording:
@@ -54,8 +54,9 @@ class WithLoss(Subject):
             request._replace(inputs=inputs, wrt=[name for name in request.wrt if name in inputs], upstream=None)
         )
 
-    def drew_random_numbers(self) -> bool:
-        return self.inner.drew_random_numbers()
+    def by_autograd(self, problem: Problem) -> Subject | None:
+        inputs = {name: problem.inputs.get(name) for name in problem.order if name not in self.labels}
+        return super().by_autograd(Problem(problem.case._replace(wrt=None), problem.dtype, inputs))
 
 
 class _Run:

@@ -10,6 +10,7 @@ from typing import Any
 from gaudit.records.case import Case
 from gaudit.records.errors import Location
 from gaudit.records.options import Known, Options
+from gaudit.spec.globs import Globs
 from gaudit.spec.known import with_known
 from gaudit.spec.overrides import apply_options
 from gaudit.watch.messages import Way
@@ -53,7 +54,8 @@ def with_todays_ids(known: Known) -> Known:
         glob = re.sub(r"[\w.]*(<locals>\.[\w.]*)*<locals>\.", "", shortened(glob))
         return re.sub(r"(?<=[\[,])shape=(\d+(?:x\d+)*|scalar)(?=[,\]])", _as_rank, glob)
 
-    return known._replace(entries=tuple(each._replace(glob=migrated(each.glob)) for each in known.entries))
+    entries = tuple(each._replace(glob=migrated(each.glob)) for each in known.entries)
+    return Known(known.path, entries, Globs([each.glob for each in entries], known.path.parent))
 
 
 def _as_rank(shape: re.Match[str]) -> str:

@@ -139,8 +139,9 @@ WITHOUT_A_GRAPH = {
 
 @pytest.mark.parametrize(("gain", "verdict"), [(1, "pass"), (1.01, "fail")])
 @pytest.mark.parametrize("name", WITHOUT_A_GRAPH)
-def test_factors_are_known_by_their_values_where_there_is_no_graph(name, gain, verdict):
+def test_with_no_graph_other_signs_are_neither_turned_nor_blamed(name, gain, verdict):
     shape, kernel, reference = WITHOUT_A_GRAPH[name]
+    verdict = "inconclusive" if reference and gain == 1 else verdict
     subject = torch_subject(lambda a: kernel(a if gain == 1 else Spoil.apply(a, gain)))
     keys = {"subject": subject, "reference": reference and torch_subject(reference), "dtype": "float32"}
     result = audited(inputs={"a": {"shape": shape}}, **keys)
@@ -257,8 +258,16 @@ def test_a_polar_factor_has_no_gradient_where_a_column_flips(drops_zeros, verdic
     assert audited(inputs={"a": {"shape": [4, 4]}}, edges=only("zeros"), **keys).verdict == verdict
 
 
-@pytest.mark.parametrize(("gain", "is_named"), [(1, True), (1.5, False)])
-def test_a_gradient_that_holds_only_for_symmetric_steps_is_named_so(gain, is_named):
-    subject = torch_subject(lambda a: torch.linalg.eigvalsh(Spoil.apply(a, gain)))
-    result = audited(inputs={"a": [[2, 1], [1, 5]]}, subject=subject)
-    assert (result.verdict, "stays symmetric" in result.findings[0].hint) == ("fail", is_named)
+@pytest.mark.parametrize(("a", "verdict"), [([[2, 1], [1, 5]], "pass"), ([[2, 7], [1, 5]], "fail")])
+def test_a_gradient_that_holds_only_for_symmetric_steps_passes_only_at_a_symmetric_matrix(a, verdict):
+    result = audited(inputs={"a": a}, subject=torch_subject(torch.linalg.eigvalsh))
+    assert (result.verdict, "symmetric" in result.findings[0].hint) == (verdict, True)
+
+
+def test_a_reflection_beside_a_translation_is_not_turned_into_a_rotation():
+    def pose(angle, shift, side=1):
+        cos, sin = angle.cos(), angle.sin()
+        return torch.stack([torch.stack([cos, -side * sin]), torch.stack([sin, side * cos])]), 2 * shift
+
+    keys = {"subject": torch_subject(lambda a, shift: pose(a, shift, -1)), "reference": torch_subject(pose)}
+    assert audited(inputs={"angle": 0.7, "shift": [0.3, -1.2]}, **keys).verdict == "inconclusive"

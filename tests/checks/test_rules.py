@@ -45,6 +45,11 @@ def router(x):
     return x.sigmoid().topk(2).values.sum(1)
 
 
+def gated(x):
+    """The two largest pass. Of equal ones, that is the first."""
+    return x.exp() * (x.argsort(descending=True, stable=True).argsort() < 2)
+
+
 def spurious_zero(gain):
     kernel = numpy_subject(lambda x: (0 * x, lambda g: [(gain - 1) * g]))
     return audited("0 * x", {"x": [1, 2]}, subject=kernel)
@@ -81,6 +86,8 @@ CASES = {
     Rule.CONSTANT: with_an_exponent,
     Rule.ALLOWED: in_numpy("sin(x)", [0, 1, 2], np.sin, lambda x: np.cos(x) * x / x, allow=["non-finite"]),
     Rule.OTHER_SLOPE: in_numpy("relu(x)", [0, 1, -1], lambda x: x.clip(0), lambda x: x >= 0),
+    Rule.OTHER_TIE: in_torch(lambda x: gated(x.flip(0)).flip(0), [3, 1, 1, 0], reference=gated),
+    Rule.SYMMETRIC_STEPS: in_torch(torch.linalg.eigvalsh, [[2, 1], [1, 5]]),
     Rule.SAME_IN_DTYPE: in_torch(router, {"shape": [32, 16], "fill": "4 + normal"}, reference=router, dtype="bfloat16"),
     Rule.CHECKED_NEARBY: in_torch(lambda x: x.max(0).values, [2, 2, 1]),
     Rule.ZERO: spurious_zero,
@@ -120,8 +127,10 @@ def test_a_right_gradient_needs_the_rule_and_the_report_says_so(rule, monkeypatc
 
 
 @pytest.mark.parametrize("rule", CASES, ids=lambda rule: rule.label)
-def test_a_wrong_gradient_fails_despite_the_rule(rule):
-    assert CASES[rule](-3).verdict == "fail"
+def test_twice_the_stated_error_fails_despite_the_rule(rule):
+    checks = [each for each in CASES[rule](1).checks if each.verdict == "pass"]
+    stated = max(each.detectable_error or each.detectable_absolute_error or 0 for each in checks)
+    assert CASES[rule](1 + 2 * stated).verdict == "fail", stated
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])

@@ -6,9 +6,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from gaudit.checks.comparison import Comparison, length
+from gaudit.checks.comparison import Comparison, finite, length
 from gaudit.checks.judge.rules import Tensor
 from gaudit.checks.measure.conduct import Runs
+from gaudit.checks.policy import BLUNT, JITTER_NEARBY, MEANINGFUL, SHARES_BETWEEN_CALLS, share_of
 from gaudit.checks.truth.subject_function import SubjectFunction
 from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS
 from gaudit.records.errors import SubjectError, Unsupported
@@ -43,9 +44,41 @@ def kinder_conditions(runs: Runs, name: str, comparison: Comparison) -> Sequence
         return [layout_dependent(f"the gradient of {name} is right for contiguous tensors, but not", function, name)]
     dtype = function.setting.dtype or function.problem.dtype
     if dtype != "float64" and is_right_with(dtype="float64"):
+        if _is_another_formula(runs, name, comparison):
+            message = f"the gradient of {name} is right in float64, but in {dtype} it has an error that is no rounding"
+            hint = f"compare the code for {dtype} with that for float64, or look for an intermediate that overflows"
+            return [Finding("mismatch", "error", message, name, hint=hint)]
         message = f"the gradient of {name} is right in float64, but not in {dtype}, even allowing for its rounding"
         return [Finding("precision-loss", "error", message, name, hint=f"usually {_USUAL_LOSSES}")]
     return []
+
+
+def _is_another_formula(runs: Runs, name: str, comparison: Comparison) -> bool:
+    """Rounding is small, or flushes a value to zero or infinity, or changes when the upstream is scaled a little."""
+    function, part, last = runs.function, runs.function.domain.slices[name], comparison.row(len(comparison.actual) - 1)
+    precision = PRECISIONS[function.setting.dtype or function.problem.dtype]
+    kept = last.wrong[0] & np.isfinite(last.actual[0]) & (last.actual[0] != 0)
+    error = (last.actual - last.reference)[0, kept]
+    if length(error) <= max(SHARES_BETWEEN_CALLS * share_of(precision), BLUNT) * length(finite(last.reference)):
+        return False
+    wide, nearby = (
+        function.with_setting(dtype="float64"),
+        function.point
+        * (1 - JITTER_NEARBY * precision.roundoff * np.random.default_rng(0).uniform(0, 1, (1, function.domain.size))),
+    )
+    upstream = 0.7 * runs.upstreams.rows[-1]
+    again = (function.gradients_at(nearby, upstream) - wide.gradients_at(nearby, upstream))[0, part][kept] / 0.7
+    return length(again - error) < MEANINGFUL * length(error)
+
+
+def _is_sparse_and_gross(comparison: Comparison, roundoff: float) -> bool:
+    """Rounding is dense and small. Is the error in a few components, and there as large as the values are?"""
+    wrong, error, sizes = comparison.wrong, comparison.error, np.abs(finite(comparison.reference)) * comparison.judged
+    nonzero = np.count_nonzero(sizes) or 1
+    if np.count_nonzero((error > roundoff / 16 * sizes) & (sizes > 0)) < nonzero / 2:
+        return True
+    typical = np.maximum(sizes[wrong], length(sizes) / nonzero**0.5)
+    return bool(0 < wrong.sum() < nonzero / 16 and (error[wrong] > MEANINGFUL * typical).mean() > 1 / 2)
 
 
 def _draws_anew(runs: Runs, part: slice, comparison: Comparison) -> bool:
@@ -72,7 +105,7 @@ def coarse_rounding(tensor: Tensor, comparison: Comparison, what: str) -> Findin
     error = comparison.part(slice(None), slice(-1, None)).relative_error
     level = next((each for each, most in _COARSER if error <= most), None)
     level = own if level and level.roundoff <= own.roundoff else level
-    if level is None:
+    if level is None or _is_sparse_and_gross(comparison, level.roundoff):
         return None
     row = None if tensor.is_whole else comparison.worst_row()  # Each costs ten runs.
     comparison = comparison if row is None else comparison.row(row)

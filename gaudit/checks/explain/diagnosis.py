@@ -17,7 +17,7 @@ from gaudit.checks.explain.hypotheses import (
     rearrangement,
     the_one_contribution,
 )
-from gaudit.checks.explain.whereabouts import describe_complex_place, describe_place
+from gaudit.checks.explain.whereabouts import describe_complex_place, describe_concentration, describe_place
 from gaudit.records.dtypes import Array
 from gaudit.records.findings import Finding
 from gaudit.records.pairs import is_complex
@@ -42,7 +42,7 @@ _ONLY_THE_DIAGONAL = "has only what each element sends to its own output, not to
 Statement: TypeAlias = tuple[str, str]  # A finding's code, and what is so.
 
 
-def diagnose(evidence: Evidence, causes: Sequence[Finding] = ()) -> list[Finding]:
+def diagnose(evidence: Evidence, causes: Sequence[Finding] = (), place: str | None = None) -> list[Finding]:
     """Return every finding that is true of the gradient, after the `causes` that other tests have found."""
     name, comparison = evidence.name, evidence.comparison
     statements = list(_statements(evidence))
@@ -55,7 +55,7 @@ def diagnose(evidence: Evidence, causes: Sequence[Finding] = ()) -> list[Finding
     elif not statements:
         statements = [("mismatch", _how_far(evidence))]
 
-    place = "" if evidence.is_diffuse else _place(evidence)
+    place = place or (_where_most(evidence) if evidence.is_diffuse else _place(evidence))
     findings = list(causes)
     for code, statement in statements:
         is_everywhere = code in ("scaled", "sign-flipped", "permuted", "ignores-upstream") or evidence.is_absent
@@ -97,7 +97,10 @@ def _hint(code: str, statement: str, evidence: Evidence) -> str:
     if versus != TRUE:
         return "two ways to write one function can differ in their gradients by a stop_gradient or a cast"
     if statement.startswith("agrees"):
-        return "usually an approximation, a short constant, or a value kept in a narrower type: see 'compute'"
+        return (
+            "usually an approximation, a short constant, or a solver that stops early: if that is meant, state a "
+            "'tolerance'"
+        )
     if statement == _ONLY_THE_DIAGONAL:
         return "usually an elementwise rule for an operation, such as a softmax or a norm, whose outputs share a sum"
     if code in ("mismatch", "missing", "spurious") and has_the_symmetric_part(evidence.comparison, evidence.shape):
@@ -108,6 +111,15 @@ def _hint(code: str, statement: str, evidence: Evidence) -> str:
     return USUAL_CAUSES[code]
 
 
+def _where_most(evidence: Evidence) -> str:
+    comparison = evidence.comparison
+    if not comparison.judged.all() or is_complex(evidence.shape):
+        return ""
+    return describe_concentration(
+        finite(comparison.error[-1]).reshape(evidence.shape), finite(comparison.reference[-1]).reshape(evidence.shape)
+    )
+
+
 def _place(evidence: Evidence) -> str:
     actual, reference, _, judged = evidence.comparison
     wrong, examined = np.ravel(evidence.comparison.wrong.any(0)), judged.any(0).sum()
@@ -115,9 +127,10 @@ def _place(evidence: Evidence) -> str:
         return f"at {wrong.sum():,} of the {examined:,} components that were examined"
     matters = (judged & ((reference != 0) | (actual != 0))).any(0) | wrong
     shape = evidence.shape
-    return (describe_complex_place if is_complex(shape) else describe_place)(
+    place = (describe_complex_place if is_complex(shape) else describe_place)(
         evidence.name, wrong.reshape(shape), matters.reshape(shape), evidence.inputs
     )
+    return place if place.startswith(("only", "at all")) else ", ".join(filter(None, (place, _where_most(evidence))))
 
 
 def _statements(evidence: Evidence) -> Iterator[Statement]:

@@ -10,6 +10,8 @@ from gaudit.checks.explain import origins
 from gaudit.checks.explain.causes import coarse_rounding, kinder_conditions
 from gaudit.checks.explain.diagnosis import diagnose, digits_in_common
 from gaudit.checks.explain.hypotheses import TRUE, Evidence, constant_factor
+from gaudit.checks.explain.whereabouts import describe_slices
+from gaudit.checks.judge.slices import Slices
 from gaudit.checks.judge.tensor import Judgement
 from gaudit.checks.measure.conduct import Runs
 from gaudit.checks.measure.refutation import error_by_step
@@ -98,6 +100,17 @@ def of_components(check: Check, truth: Truth, comparison: Comparison, context: C
     assert name
     findings = diagnose(evidence_of(truth, name, comparison, context), _causes(name, comparison, context))
     return _with_evidence(check, truth, comparison, findings)
+
+
+def of_slices(check: Check, truth: Truth, slices: Slices, comparison: Comparison, context: Context) -> Failure:
+    """These are wrong for their own size."""
+    name = check.input
+    assert name
+    evidence = evidence_of(truth, name, comparison, context)._replace(factor=None)
+    first, *others = diagnose(
+        evidence, _causes(name, comparison, context), describe_slices(slices.axis, slices.positions, evidence.shape)
+    )
+    return _with_evidence(check, truth, comparison, [first, *others])
 
 
 def of_choices(check: Check, truth: Truth, comparison: Comparison, context: Context) -> Failure:

@@ -1,5 +1,6 @@
 """Naming the innermost submodule, or hand-written function, at which a fault starts."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -10,14 +11,17 @@ import numpy as np
 from gaudit.checks.comparison import finite, length
 from gaudit.problems.problem import Problem
 from gaudit.records.case import Case
+from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError
 from gaudit.records.findings import Finding, first_few
 from gaudit.records.results import CaseResult
 from gaudit.subjects.live.cases import cases_of_call
+from gaudit.subjects.live.tensors import to_array
 from gaudit.subjects.protocol import Layer, Request, Subject
 
 Audit: TypeAlias = Callable[[Case], CaseResult]
 
+_LEAST_GROWTH = 16  # A right layer may amplify a difference by less.
 _OF_ONE_LEVEL = 48  # Calls that are audited alone.
 _OF_THE_WHOLE = {
     "mutates-input",
@@ -87,20 +91,26 @@ def _first_to_part(
         twins: dict[str, list[Layer]] = {}
         for other in (each for each in in_order_of_ending(others) if not each.place):
             twins.setdefault(other.path, []).append(other)
-    parted, growth, so_far = None, 1.0, 1e-15
-    for layer in (each for each in in_order_of_ending(layers) if not each.place and twins.get(each.path)):
-        pairs = zip(layer.outputs, twins[layer.path].pop(0).outputs, strict=False)
-        apart = max(
-            (length(finite(a - b)) / (length(finite(b)) or 1) if a.shape == b.shape else 1.0 for a, b in pairs),
-            default=0.0,
-        )
-        so_far = max(so_far, float(np.finfo(float).eps), layer.roundoff)
+    own = [each for each in in_order_of_ending(layers) if not each.place]
+    calls = Counter(each.path for each in own)
+    parted, growth, so_far = None, float(_LEAST_GROWTH), float(np.finfo(float).eps)
+    for layer in [each for each in own if len(twins.get(each.path, ())) == calls[each.path]]:
+        twin = twins[layer.path].pop(0)
+        # A layer is not to blame for what it is given.
+        given = _apart(*([to_array(tensor) for tensor in each.inputs.values()] for each in (layer, twin)))
+        so_far, apart = max(so_far, layer.roundoff, given), _apart(layer.outputs, twin.outputs)
         if apart / so_far > growth:
             parted, growth = layer, apart / so_far
         so_far = max(so_far, apart)
     return parted and _at(
         parted, faults[0]._replace(message=f"the model first parts from its reference; {faults[0].message}")
     )
+
+
+def _apart(first: Sequence[Array], second: Sequence[Array]) -> float:
+    pairs = zip(first, second, strict=False)
+    distances = (length(finite(a - b)) / (length(finite(b)) or 1) if a.shape == b.shape else 1.0 for a, b in pairs)
+    return max(distances, default=0.0)
 
 
 def _audited_alone(layers: Sequence[Layer], wrong: Collection[str], case: Case, audit: Audit) -> Finding | None:

@@ -5,7 +5,12 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from gaudit.records.dtypes import Array
+from gaudit.records.dtypes import Array, Shape
+from gaudit.records.findings import first_few
+from gaudit.records.pairs import natural_shape
+
+_NEARLY_ALL = 0.9  # Of the sum of squares.
+_MOST_LISTED = 4
 
 
 def describe_place(name: str, wrong: Array, matters: Array, inputs: Mapping[str, Array]) -> str:
@@ -69,22 +74,44 @@ def _positions(like: Array, axis: int) -> Array:
     return np.broadcast_to(list(np.indices(like.shape, sparse=True))[axis], like.shape)
 
 
+def describe_slices(axis: int, positions: Array, shape: Shape) -> str:
+    return f"in {_slices(axis, positions, natural_shape(shape))}, whose values are small beside the others"
+
+
+def describe_concentration(error: Array, true: Array) -> str:
+    """Name the few slices that hold nearly all of an error, unless they hold most of the gradient too."""
+    found = []
+    for axis in range(error.ndim if error.any() and true.any() else 0):
+        others = tuple(other for other in range(error.ndim) if other != axis)
+        errors, sizes = (np.square(each / np.abs(each).max()).sum(others) for each in (error, true))
+        order = np.argsort(-errors)
+        positions = np.sort(order[: 1 + np.searchsorted(np.cumsum(errors[order]), _NEARLY_ALL * errors.sum())])
+        is_run = positions[-1] - positions[0] < 2 * len(positions)
+        positions = np.arange(positions[0], positions[-1] + 1) if is_run else positions
+        is_few = 2 * len(positions) <= len(errors) and (is_run or len(positions) <= _MOST_LISTED)
+        if is_few and 2 * sizes[positions].sum() <= sizes.sum():
+            found.append((len(positions) / len(errors), f"mostly in {_slices(axis, positions, error.shape)}"))
+    return min(found, default=(0, ""))[1]
+
+
+def _slices(axis: int, positions: Array, shape: Shape) -> str:
+    """Such as "the last 3 columns" or "positions 1 and 5 along axis 0"."""
+    noun = {(1, 0): "element", (2, 0): "row", (2, 1): "column"}.get((len(shape), axis), "position")
+    of_axis = f" along axis {axis}" if noun == "position" else ""
+    first, last, count = int(positions[0]), int(positions[-1]), len(positions)
+    if last - first >= count:
+        return f"{noun}s {first_few(list(map(str, positions)), _MOST_LISTED)}{of_axis}"
+    if first == 0 or last == shape[axis] - 1:
+        some = noun if count == 1 else f"{count} {noun}s"
+        return f"the {'last' if last == shape[axis] - 1 else 'first'} {some}{of_axis}"
+    return f"{noun} {first}{of_axis}" if count == 1 else f"{noun}s {first} to {last}{of_axis}"
+
+
 def _slabs(wrong: Array) -> Iterator[tuple[str, Array]]:
-    for axis, size in enumerate(wrong.shape):
+    for axis in range(wrong.ndim):
         along = _positions(wrong, axis)
         first, last = int(along[wrong].min()), int(along[wrong].max())
-        noun = {(1, 0): "element", (2, 0): "row", (2, 1): "column"}.get((wrong.ndim, axis), "position")
-        of_axis = f" along axis {axis}" if noun == "position" else ""
-        count = last - first + 1
-        some = f"{noun}{of_axis}" if count == 1 else f"{count} {noun}s{of_axis}"
-        if last == size - 1:
-            yield f"in the last {some}", along >= first
-        elif first == 0:
-            yield f"in the first {some}", along <= last
-        elif count == 1:
-            yield f"in {noun} {first}{of_axis}", along == first
-        else:
-            yield f"in {noun}s {first} to {last}{of_axis}", (along >= first) & (along <= last)
+        yield f"in {_slices(axis, np.arange(first, last + 1), wrong.shape)}", (along >= first) & (along <= last)
     if wrong.ndim >= 2:
         diagonal = _positions(wrong, -2) == _positions(wrong, -1)
         yield "on the diagonal", diagonal

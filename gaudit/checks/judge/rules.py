@@ -8,7 +8,7 @@ import numpy as np
 
 from gaudit.checks import policy as limits
 from gaudit.checks.comparison import finite, length, rms
-from gaudit.checks.measure.jumps import close_jumps
+from gaudit.checks.measure.jumps import close_jumps, with_ties_broken
 from gaudit.checks.measure.rounding import Kind, Results, Scatter, Trial, lengths
 from gaudit.checks.measure.sample import Picked, pick
 from gaudit.checks.policy import Policy, Rule
@@ -256,10 +256,29 @@ def own_noise(tensor: Tensor, standing: Standing) -> Standing:
     if trial.truth.source != "graph" and not trial.narrow:  # Then the truth shows only how it reacts to its inputs.
         reaction = lengths(np.where(standing.judged, finite(true - true.mean(0)), 0.0)).mean(0)
         standing = standing.widened(noise=limits.NOISE_BEYOND_THE_TRUTHS * reaction * trial.roundoff_in_jitters)
+    # An error in a few components that is as large as they are is never rounding, whether or not it moves.
+    gross = np.maximum(limits.MEANINGFUL * _scales(tensor, standing)[0], limits.OUTLIER * _usual(scatter, standing))
+    each = np.minimum(limits.DEVIATIONS_FOR_A_COMPONENT * scatter.deviation, gross)
     return standing.widened(
-        each=limits.DEVIATIONS_FOR_A_COMPONENT * scatter.deviation,
-        once=limits.OUTLIER * scatter.largest,
+        each=each,
+        once=np.minimum(limits.OUTLIER * scatter.largest, gross - each),
         whole=limits.NOISE_THAT_REPEATS * scatter.noise,
+    )
+
+
+def _usual(scatter: Scatter, standing: Standing) -> Array:
+    """The deviation that a tenth of the components reach. Where all is noise, that is larger than any true value."""
+    return np.quantile(scatter.deviation, 0.9, axis=1, keepdims=True) if standing.judged.size else np.zeros((1, 1))
+
+
+def other_tie(tensor: Tensor, standing: Standing) -> Standing:
+    truth = tensor.trial.truth
+    if tensor.kind != "values" or not any(gap.rule is Rule.JUMP for gap in truth.gaps):
+        return standing
+    others = with_ties_broken(truth.function)[:, tensor.picked.columns] * tensor.picked.weights
+    errors = np.vstack([standing.error, np.where(standing.judged, tensor.actual - others, 0.0)])
+    return standing._replace(
+        error=np.take_along_axis(errors, np.nan_to_num(np.abs(errors), nan=np.inf).argmin(0)[None], 0)
     )
 
 
@@ -355,6 +374,7 @@ STEPS = (
     Step(Rule.BESIDE_LARGER, beside_larger, is_foreseen=True),
     Step(Rule.INVENTED_INPUT, invented_input),
     Step(Rule.ZERO, zero),
+    Step(Rule.OTHER_TIE, other_tie, under_tolerance=True),
     Step(Rule.LOST_IN_DTYPE, lost_in_dtype, under_tolerance=True),
     Step(Rule.SAME_IN_DTYPE, same_in_dtype),
     Step(Rule.OWN_NOISE, own_noise),

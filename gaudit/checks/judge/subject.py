@@ -6,11 +6,12 @@ from functools import reduce
 
 import numpy as np
 
-from gaudit.checks.comparison import finite, length
+from gaudit.checks.comparison import Comparison, finite, length
 from gaudit.checks.explain import failures
 from gaudit.checks.explain.diagnosis import is_all_but_zero
 from gaudit.checks.explain.precision import warn_of_lost_digits
 from gaudit.checks.judge.rules import Tensor
+from gaudit.checks.judge.slices import Slices, wrong_slices
 from gaudit.checks.judge.tensor import Judgement, judge
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.measure.conduct import Runs
@@ -189,6 +190,10 @@ def check_subject(ledger: Ledger, truth: Truth, runs: Runs, policy: Policy) -> N
             continue
         gaps = {Rule.NOT_COMPUTED: ~runs.computed[part]}
         judgement = judgements[name] = judge_gradient(trial, name, policy, gaps)
+        if faint := _faint_faults(judgement, name, runs):
+            check = Check("subject", "fail", name, components=judgement.tensor.size)
+            ledger.add(*failures.of_slices(check, truth, *faint, context))
+            continue
         check_gradient(ledger, "subject", name, judgement, context)
         if judgement.verdict == "fail" and (allowed := _allowed_components(judgement, ledger.allow)).any():
             rest = judge_gradient(trial, name, policy, gaps | {Rule.ALLOWED: allowed})
@@ -202,6 +207,27 @@ def check_subject(ledger: Ledger, truth: Truth, runs: Runs, policy: Policy) -> N
             own = ledger.fresh()
             check_gradient(own, "subject", name, judgement, failures.Context())
             ledger.merge(own, f"in-{dtype}" if dtype != truth.problem.dtype else "")
+
+
+def _faint_faults(judgement: Judgement, name: str, runs: Runs) -> tuple[Slices, Comparison] | None:
+    """Slices that pass only beside larger ones. What is right in a wider dtype is rounding after all."""
+    tensor, shape = judgement.tensor, runs.function.domain.shapes[name]
+    is_widened = judgement.excused.keys() - {Rule.NOT_COMPUTED.label, Rule.OTHER_SLOPE.label}
+    if judgement.verdict != "pass" or not is_widened or len(shape) < 2 or not runs.computed.all():
+        return None
+    if tensor.trial.truth.source == "subject" or tensor.policy.tolerance or not tensor.policy.is_thorough:
+        return None
+    if not (found := wrong_slices(judgement, shape)):
+        return None
+    if (wide := _widest_runs(runs)) and wide is not runs:
+        comparison = found[1]
+        errors = (
+            length((each[:, tensor.part] - comparison.reference)[comparison.wrong])
+            for each in (wide.gradients, runs.gradients)
+        )
+        if next(errors) < MEANINGFUL * next(errors):
+            return None
+    return found
 
 
 def _check_unstated(ledger: Ledger, name: str, runs: Runs) -> None:

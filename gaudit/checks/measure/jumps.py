@@ -18,6 +18,7 @@ from gaudit.checks.policy import (
     POLES_TRIED,
     RESIDUE,
     SMOOTH_GAIN,
+    WAYS_TO_BREAK_TIES,
     WELL_AWAY,
 )
 from gaudit.checks.truth.differentiable import Differentiable
@@ -84,19 +85,46 @@ def jumps_of_code(function: Differentiable) -> Jumps | None:
         jumped |= _fails_to_shrink(*changes, sizes).any(0)
     if not jumped.any():
         return None
+    for point in _tipping_points(function):  # Of several that tie, each may win.
+        jumped |= _has_jumped(function, function.values(point[None])[0])
     feeding = function.sources_of_outputs(jumped)
+    for point in _tipping_points(function):
+        feeding |= np.isnan(function.gradients_at(point[None], np.where(jumped, np.nan, 0.0))[0])
     if not feeding.any():  # Autograd gives `round` and its like a gradient of zeros, which no upstream shows in.
-        feeding = _tipping(function, jumped, sizes)
+        feeding = _tipping(function, jumped)
     return Jumps(feeding, feeding)
 
 
-def _tipping(function: Differentiable, jumped: Array, sizes: Array) -> Array:
+def with_ties_broken(function: Differentiable) -> Array:
+    """The outputs at points that break ties in several ways. Those that jump at a threshold keep their own value."""
+    shifts = NEARBY * max(function.typical.values()) * np.array([[1.0], [-1.0]])  # Equal inputs stay equal.
+    at_threshold = _has_jumped(function, function.free_values(function.point + shifts)).any(0)
+    values = np.array([function.free_values(point[None])[0] for point in _tipping_points(function)])
+    return np.where(_has_jumped(function, values) & ~at_threshold, values, function.value)
+
+
+def _tipping_points(function: Differentiable) -> Iterator[Array]:
+    generator = np.random.default_rng(1)
+    for _ in range(WAYS_TO_BREAK_TIES // 2):
+        way = generator.uniform(-1, 1, function.domain.size)
+        yield from (function.nearby(way), function.nearby(-way))
+
+
+def _has_jumped(function: Differentiable, values: Array) -> Array:
+    """Whether each output has moved further, within a tipping step, than a smooth function would."""
+    moved: Array = np.abs(values - function.value) > SMOOTH_GAIN * NEARBY * typical_sizes(
+        function.codomain, function.value
+    )
+    return moved
+
+
+def _tipping(function: Differentiable, jumped: Array) -> Array:
     """The components that tip these outputs, if each has one. Each run tells one bit of their positions."""
     positions, sources = np.arange(function.domain.size), np.zeros(jumped.sum(), int)
 
     def tipped(moved: Array) -> Array:
         values = function.values(function.nearby(np.array([[1.0], [-1.0]]) * moved))
-        is_tipped: Array = (np.abs(values - function.value) > SMOOTH_GAIN * NEARBY * sizes).any(0)[jumped]
+        is_tipped: Array = _has_jumped(function, values).any(0)[jumped]
         return is_tipped
 
     for bit in range(function.domain.size.bit_length()):

@@ -14,6 +14,7 @@ from gaudit.checks.policy import (
     ELEMENTS_FOR_POINTS,
     FEWEST_POINTS,
     JITTER,
+    JITTER_NEARBY,
     MEANINGFUL,
     MOST_POINTS,
     SHARES_FOR_A_COMPONENT,
@@ -106,7 +107,10 @@ class Trial:
         self._roughness: dict[tuple[Precision, int | None], Results] = {}
         self._modelled: dict[tuple[Kind, int | None], Array | None] = {}
         self._refused: Array = np.empty(0, int)  # Which of the nearby points.
-        self.jitter = min(max(JITTER * precision.roundoff, precision.roundoff**0.5), MEANINGFUL)
+        # Further away, a fault that hangs on an index or a threshold would move about, and be taken for noise.
+        self.jitter = (
+            min(JITTER_NEARBY * precision.roundoff, MEANINGFUL) if precision.is_half else precision.roundoff**0.5
+        )
         self.roundoff_in_jitters = precision.roundoff / self.jitter * 12**0.5  # In their standard deviation.
         # No framework has TF32 or float8 for every operator, so the errors of bfloat16 are scaled to stand for those.
         self._stand_in = PRECISIONS.get(self.precision.name, PRECISIONS["bfloat16"])
@@ -156,8 +160,7 @@ class Trial:
             return _joined(self._run(implementation, *self._rounded(*place)) for place in places)
 
         pairs = zip(along(self.subject), along(function), strict=True)
-        bends = (finite(np.diff(actual - true, 2, axis=0)) for actual, true in pairs)
-        return Results(*(np.hypot.reduce(each, 0, keepdims=True) / (6 * len(each)) ** 0.5 for each in bends))
+        return Results(*(_rough_part(finite(actual - true)) for actual, true in pairs))
 
     def stored(self, values: Array) -> Array:
         return round_to(values, self.precision.name if self.precision.name in PRECISIONS else self.truth.problem.dtype)
@@ -228,7 +231,7 @@ class Trial:
 
     @cached_property
     def true_nearby(self) -> Results:
-        assert self.actual_nearby  # Which settles the points.
+        _ = self.actual_nearby  # Which settles the points.
         return self._nearby(self.truth.function)
 
     @cached_property
@@ -285,6 +288,13 @@ class Trial:
             if each and each.range:
                 points[:, part] = keep_inside(points[:, part], each.range, each.dtype)
         return points, round_to(upstreams, wider or problem.dtype)
+
+
+def _rough_part(line: Array) -> Array:
+    """Of five errors at even steps. Rounding is as large in their fourth difference as in their second ones."""
+    second, fourth = (np.hypot.reduce(np.diff(line, order, axis=0), 0, keepdims=True) for order in (2, 4))
+    second, fourth = np.abs(second) / 18**0.5, np.abs(fourth) / 70**0.5
+    return np.asarray(second * np.minimum(1, 2 * finite(lengths(fourth) / lengths(second))))
 
 
 def _shrunk(values: Array, salts: Array, jitter: float) -> Array:

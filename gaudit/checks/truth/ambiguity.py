@@ -5,7 +5,6 @@ choice. Of code, only factors that are themselves outputs are known.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from copy import copy
 from functools import partial
 from typing import NamedTuple
 
@@ -22,7 +21,6 @@ from gaudit.engine.graph import Role
 from gaudit.engine.replay import SMOOTH, Replay
 from gaudit.engine.signs import TANGLED, differs, here_and_aside, sign_labels
 from gaudit.records.dtypes import Array, Precision
-from gaudit.subjects.aligned import Anchored
 from gaudit.subjects.factors import factors_among
 
 _WHY: dict[Open, str] = {
@@ -120,12 +118,8 @@ def ambiguities_of_code(
 
 
 def _flips(function: SubjectFunction, precision: Precision) -> list[Ambiguity]:
-    """To keep the signs hides a jump that is a change of sign, as that of a polar factor at a column of zeros."""
-    if not isinstance(function.subject, Anchored):
-        return []
-    unturned = copy(function)
-    unturned.subject = function.subject.inner
-    lost = _jumping(unturned.at(function.point), precision) & ~_jumping(function, precision)
+    """Orthonormal vectors may jump at an edge, as a polar factor does at a column of zeros."""
+    lost = _jumping(function, precision)
     return [Ambiguity(None, _FLIP, lost, lost, function.sources_of_outputs(lost))] if lost.any() else []
 
 

@@ -14,7 +14,7 @@ from gaudit.checks.truth.differentiable import Differentiable, second_order_doma
 from gaudit.problems.problem import Problem
 from gaudit.problems.space import Space
 from gaudit.records.case import Layout, Mode
-from gaudit.records.dtypes import FLOAT64, Array, Precision, Shape, round_to
+from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array, Precision, Shape, round_to
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.pairs import is_complex
 from gaudit.subjects.aliases import run_with_aliases
@@ -55,6 +55,8 @@ class Answer(NamedTuple):
 
 class SubjectFunction(Differentiable):
     """`outputs` names all of the subject's outputs, in order. Those in `codomain` are audited."""
+
+    is_reference = False
 
     def __init__(self, subject: Subject, problem: Problem, outputs: Sequence[str], codomain: Space) -> None:
         self.subject, self.problem, self.outputs = subject, problem, outputs
@@ -165,7 +167,10 @@ class SubjectFunction(Differentiable):
 
     def _run(self, point: Array, upstream: Array | None, second: Mapping[str, Given] | None) -> Response:
         problem, setting = self.problem, self.setting
-        space = problem.space
+        space, wider = problem.space, PRECISIONS.get(setting.dtype or "", PRECISIONS[problem.dtype])
+        is_barred = problem.case.stays_narrow and not self.is_reference
+        if is_barred and wider.roundoff < PRECISIONS[problem.dtype].roundoff:
+            raise Unsupported(f"the subject crashes in {wider.name}")
         moved = space.unpack(space.project(point.copy()) if space.structures else point)
         is_own = point.shape == problem.point.shape and point.ctypes.data == problem.point.ctypes.data
         inputs: dict[str, Given | None] = dict.fromkeys(problem.order)

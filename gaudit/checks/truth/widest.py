@@ -16,6 +16,7 @@ _FLOAT32 = PRECISIONS["float32"]
 def widest_reference(reference: SubjectFunction) -> SubjectFunction:
     """It runs in float64, unless it then draws other random numbers."""
     plain = reference.with_setting(layout="contiguous", upstream_layout="contiguous", threads=None)
+    plain.is_reference = True
     wide = plain.with_setting(dtype="float64").at(plain.point)
     if not wide.subject.can_stay_wide:  # It may cast to a narrower type inside.
         wide = _computing_in(wide, _measured(wide))

@@ -43,6 +43,11 @@ class Worker:
             (again,) = outcomes = self._run_once(task, cases[:1])
             if not _crash_in(again, cases[0]):
                 return [_with_note_of(crash, again)]
+        if (crash := _crash_in(outcomes[0], cases[0])) and crash.code == "crashed" and _may_be_widened(cases[0]):
+            (narrow,) = self._run_once(task, [cases[0]._replace(stays_narrow=True)])
+            if not _crash_in(narrow, cases[0]):
+                message = f"it was audited in {cases[0].dtype} alone, because in a wider dtype {crash.message}"
+                return [_with_finding(Finding("crashed", "note", message), narrow)]
         return outcomes
 
     def _run_once(self, task: Task, cases: Sequence[Case]) -> list[Outcome]:
@@ -114,7 +119,15 @@ def _crash_in(outcome: Outcome, case: Case) -> Finding | None:
 def _with_note_of(crash: Finding, outcome: Outcome) -> Outcome:
     message = f"this was run again in a new worker, because in one that had run other cases {crash.message}"
     note = Finding("crashed", "note", message, hint="the fault may be an earlier case's, or strike only at times")
+    return _with_finding(note, outcome)
+
+
+def _with_finding(note: Finding, outcome: Outcome) -> Outcome:
     return outcome._replace(result=outcome.result._replace(findings=(*outcome.result.findings, note)))
+
+
+def _may_be_widened(case: Case) -> bool:
+    return bool(case.subject and case.real_dtype != "float64")
 
 
 def _describe(loss: WorkerLost, process: WorkerProcess, case: Case) -> Finding:

@@ -29,6 +29,9 @@ class State:
             self.layers |= module.named_modules(prefix=prefix)
             self.parameters |= module.named_parameters(prefix)
             self.buffers |= module.named_buffers(prefix)
+        first = {id(tensor): path for path, tensor in reversed(self.parameters.items())}
+        held = (each for prefix, module in modules.items() for each in module.named_parameters(prefix, True, False))
+        self.ties = {path: first[id(tensor)] for path, tensor in held if path not in self.parameters}
         self.paths: dict[str, str] = {}  # From the name of an input to the tensor that it sets.
         for path, tensor in (self.parameters | self.buffers).items():
             if torch.nn.parameter.is_lazy(tensor):
@@ -76,6 +79,9 @@ class State:
                     owner, _, name = path.rpartition(".")
                     self.layers[owner]._buffers[name] = data
                 else:
+                    if steps := tensor._post_accumulate_grad_hooks:  # Such a hook may step an optimizer.
+                        stack.callback(steps.update, dict(steps))
+                        steps.clear()
                     stack.callback(_set, tensor, tensor.data, tensor.grad if tensor.is_leaf else None)
                     _set(tensor, data, None)
             yield

@@ -67,6 +67,9 @@ class TorchSubject(Subject):
     def paths(self) -> dict[str, str]:
         return {input_name(path): path for path in self.target.state.inputs}
 
+    def ties(self) -> dict[str, str]:
+        return self.target.state.ties
+
     @contextmanager
     def layers(self, request: Request) -> Iterator[Sequence[Layer]]:
         request = naturally(request)

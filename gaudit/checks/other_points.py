@@ -1,0 +1,102 @@
+"""Inputs at which a verdict would mislead: zeros that hide a fault, and symmetry that a function may rely on."""
+
+import numpy as np
+
+from gaudit.checks.examination import Examination, Implementations
+from gaudit.checks.ledger import Ledger
+from gaudit.checks.own_reference import examined_by_own_forward
+from gaudit.checks.policy import IN_PLACE_OF_ZEROS, Rule
+from gaudit.checks.truth.truth import Truth
+from gaudit.problems.fills import keep_inside
+from gaudit.problems.problem import Input
+from gaudit.problems.recording import record
+from gaudit.problems.space import Space
+from gaudit.records.case import Expect
+from gaudit.records.dtypes import round_to
+from gaudit.records.errors import Refusal, Unsupported
+from gaudit.records.findings import Finding, first_few
+from gaudit.records.results import Check
+
+
+def check_beside_zeros(ledger: Ledger, examination: Examination, truth: Truth) -> None:
+    """A gradient that is zero only because of the point proves nothing, as behind a matrix that starts at zero."""
+    problem, function = examination.problem, truth.function
+    if not (examination.subject and problem.wrt) or ledger.verdict != "pass":
+        return
+    if not (function.domain.size and function.codomain.size):
+        if problem.case.subject and problem.case.subject.target:
+            ledger.add(Check("subject", "inconclusive"), doubt="its tensors are empty, so no gradient was checked")
+        return
+    silent = [name for name, part in function.domain.slices.items() if not truth.gradients[-1, part].any()]
+    zeros = [
+        name for name, each in problem.inputs.items() if each.is_float and each.values.size and not each.values.any()
+    ]
+    if not (silent and zeros):
+        return
+    generator = np.random.default_rng([problem.case.seed, 7])
+    moved = {name: _with_small_values(problem.inputs[name], generator) for name in zeros}
+    where, other = f"with small random values in {first_few(zeros, 3)}", ledger.fresh()
+    try:
+        beside = _examined(other, examination, moved)
+    except (Refusal, Unsupported) as error:
+        doubt = (
+            f"the gradient of {first_few(silent, 3)} is zero here, and {where} it cannot be audited: {error.message}"
+        )
+        ledger.add(Check("subject", "inconclusive"), doubt=doubt)
+        return
+    if woken := [name for name in silent if beside.gradients[-1, function.domain.slices[name]].any()]:
+        message = f"the gradient of {first_few(woken, 3)} is zero only at these inputs, so it was also audited {where}"
+        ledger.note(Finding("hidden-by-zeros", "note", message))
+    if woken or other.verdict != "pass":
+        ledger.merge(other, "beside-zeros")
+
+
+def along_symmetric_steps(ledger: Ledger, examination: Examination) -> Ledger | None:
+    """A function may read half of a symmetric matrix, or symmetrize its gradient. Return a pass if that is all."""
+    problem, subject = examination.problem, examination.case.subject
+    failed = {check.input for check in ledger.checks if check.verdict == "fail"}
+    names = [name for name in problem.wrt if name in failed]
+    if Rule.SYMMETRIC_STEPS not in examination.policy.rules or not (subject and subject.target and names):
+        return None
+    if None in failed or problem.case.expect.grad or not all(_is_symmetric(problem.inputs[name]) for name in names):
+        return None
+    other = ledger.fresh()
+    try:
+        _examined(other, examination, {name: problem.inputs[name]._replace(structure="symmetric") for name in names})
+    except (Refusal, Unsupported):
+        return None
+    for name in names:
+        message = f"{name} is symmetric, and its gradient is right only along the steps that keep it so"
+        hint = "if it may be any matrix, audit it at one that is not symmetric"
+        check = Check("subject", "pass", name, excused={Rule.SYMMETRIC_STEPS.label: problem.space.sizes[name]})
+        other.add(check, Finding("unchecked", "note", message, name, hint=hint))
+    return other if other.verdict == "pass" else None
+
+
+def _examined(ledger: Ledger, examination: Examination, changes: dict[str, Input]) -> Truth:
+    problem = examination.problem.changed(changes, expect=Expect(), same_as=None, test_data=None)
+    code = examination.implementations
+    if examination.recording:
+        return Examination(problem, record(problem), code).run(ledger)
+    code = code if problem.case.reference else Implementations(code.subject)  # Its forward may be no reference here.
+    by_own_forward = examined_by_own_forward(ledger, problem, code)
+    return by_own_forward[1] if by_own_forward else Examination(problem, None, code).run(ledger)
+
+
+def _with_small_values(zeros: Input, generator: np.random.Generator) -> Input:
+    """They are positive, since a tensor of zeros may be a variance, a weight of a class or a label."""
+    values = generator.uniform(*IN_PLACE_OF_ZEROS, zeros.values.size)
+    if zeros.structure:
+        Space({"": zeros.shape}, {"": zeros.structure}).project(values)
+    values = round_to(values, zeros.dtype).reshape(zeros.values.shape)
+    return zeros._replace(values=keep_inside(values, zeros.range, zeros.dtype) if zeros.range else values)
+
+
+def _is_symmetric(matrices: Input) -> bool:
+    """A diagonal or constant matrix is symmetric by accident."""
+    values = matrices.natural
+    if matrices.structure or values.ndim < 2 or not 1 < values.shape[-1] == values.shape[-2]:
+        return False
+    return np.array_equal(values, values.mT.conj()) and bool(
+        np.triu(values, 1).any() and (values != values.flat[0]).any()
+    )

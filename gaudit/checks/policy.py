@@ -94,6 +94,7 @@ FINER_THAN_MEASURED = 256  # In a wider run, small components may err so many ti
 SHARES_FOR_A_SLICE, NOISE_FOR_A_SLICE, TRUTHS_ERRORS_FOR_A_SLICE = 8, 2, 8
 ROUNDINGS_UNDER_A_SLICE = 16  # Of the tensor's largest value, in the type in which sums are kept.
 SHORTEST_SLICE = 4
+COMPONENTS_OF_SLICES = 2**18  # The worst slices along an axis that are tried at nearby points hold so many.
 
 # Upstreams, and the values that stand in for a tensor of zeros.
 SPREAD_OF_ROWS = 1.5  # The standard deviation of the logarithm of a row's scale.

@@ -258,9 +258,13 @@ def test_a_missing_conjugate_is_found_from_inputs_on_the_real_axis():
     assert "lacks a conjugate" in result.findings[0].message
 
 
-def test_a_tie_that_is_broken_another_way_is_named_and_can_be_kept_out():
+def test_a_tie_may_be_broken_another_way():
     first = torch_subject(lambda scores, experts: experts[scores.argmax()] * scores.amax())
     last = torch_subject(lambda scores, experts: experts.flip(0)[scores.flip(0).argmax()] * scores.amax())
     keys = {"inputs": {"scores": [0.1, 0.9, 0.4], "experts": [1, 2, 3]}, "subject": last, "reference": first}
-    assert "break a tie differently" in audited(edges=only("ties"), **keys).findings[0].hint
-    assert audited(edges=only("ties") | {"keep": ["scores"]}, **keys).verdict == "pass"
+    assert audited(edges=only("ties") | {"keep": ["experts"]}, **keys).verdict == "pass"
+
+
+def test_a_threshold_may_not_be_taken_another_way():
+    above, from_there = (torch_subject(lambda x, past=past: x.exp() * past(x, 1)) for past in (torch.gt, torch.ge))
+    assert audited(inputs={"x": [1, 2, 0]}, subject=above, reference=from_there).findings[0].code == "forward-mismatch"

@@ -130,7 +130,7 @@ def test_a_right_gradient_needs_the_rule_and_the_report_says_so(rule, monkeypatc
 def test_twice_the_stated_error_fails_despite_the_rule(rule):
     checks = [each for each in CASES[rule](1).checks if each.verdict == "pass"]
     stated = max(each.detectable_error or each.detectable_absolute_error or 0 for each in checks)
-    assert CASES[rule](1 + 2 * stated).verdict == "fail", stated
+    assert CASES[rule](max(1 + 2 * stated, np.nextafter(1, 2))).verdict == "fail", stated
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])

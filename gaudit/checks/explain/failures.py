@@ -72,7 +72,7 @@ def of_output(check: Check, judgement: Judgement, label: str, versus: str) -> Fa
         return of_values(check, comparison, shape, f"{label} agrees with {versus} to only about {digits} digits", hint)
     hint = "the two compute different functions: compare their arguments and defaults"
     if truth.usual and any(gap.rule is Rule.JUMP for gap in truth.gaps):
-        hint = "the true output jumps at this edge: the two may break a tie differently, or one may have > for >="
+        hint = "the true output jumps at this edge: one of the two may have > for >="
     return of_values(check, comparison, shape, f"{label} differs from {versus}", hint)
 
 

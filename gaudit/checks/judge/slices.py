@@ -68,7 +68,7 @@ def _suspects(tensor: Tensor, shape: Shape, error: Array, true: Array) -> Iterat
         bound = limits.SHARES_FOR_A_SLICE * tensor.policy.share * np.maximum(norms, beside * norms[-1])
         bound += (floor + precision.underflow) * length**0.5
         excess = (errors / bound).max(0)
-        worst = np.argsort(-excess)[: max(1, min(np.count_nonzero(excess > 1), limits.COMPONENTS_SAMPLED // length))]
+        worst = np.argsort(-excess)[: max(1, min(np.count_nonzero(excess > 1), limits.COMPONENTS_OF_SLICES // length))]
         if excess[worst[0]] > 1:
             positions = np.sort(worst)
             components = np.moveaxis(np.arange(tensor.size).reshape(shape).take(positions, axis), axis, 0)

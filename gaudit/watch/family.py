@@ -4,8 +4,10 @@ Run as a program, this is the guardian: it waits on its standard input, and if g
 """
 
 import os
+import re
 import sys
 from contextlib import suppress
+from itertools import takewhile
 
 import psutil
 
@@ -23,6 +25,20 @@ def members(mark: str, head: int | None = None) -> list[psutil.Process]:
             if process.environ().get(VARIABLE) == mark:
                 found.append(process)
     return [each for each in dict.fromkeys(found) if is_alive(each.pid)]
+
+
+def has_escaped(process: psutil.Process, boot: str) -> bool:
+    """Whether it runs a framework, and was started so that Python does not load the folder `boot`."""
+    with suppress(psutil.Error, AttributeError):  # macOS does not list a process's libraries.
+        flags = takewhile(
+            lambda word: re.fullmatch(r"-[A-Za-z]+", word) and word not in ("-m", "-c"), process.cmdline()[1:]
+        )
+        environment = process.environ()
+        is_followed = VARIABLE in environment and boot in environment.get("PYTHONPATH", "")
+        is_retitled = "python" not in os.path.basename(next(iter(process.cmdline()), "")).lower()  # Then both are lost.
+        if not (is_followed or is_retitled) or any(re.fullmatch(r"-[^WXmc]*[IES].*", flag) for flag in flags):
+            return any(re.search("torch_python|jaxlib", each.path) for each in process.memory_maps())
+    return False
 
 
 def is_alive(number: int) -> bool:

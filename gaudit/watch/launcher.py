@@ -50,6 +50,10 @@ class Program:
     def members(self) -> list[int]:
         return [each.pid for each in family.members(self._mark, self._head)]
 
+    def unfollowed(self) -> set[int]:
+        """Those that may run hand-written backward passes unseen, as after `PYTHONPATH=. python` in a shell."""
+        return {each.pid for each in family.members(self._mark, self._head) if family.has_escaped(each, _BOOT)}
+
     def kill(self) -> None:
         family.kill_all(self._mark, self._head)
         self.process.wait()

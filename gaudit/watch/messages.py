@@ -13,6 +13,7 @@ class Function(NamedTuple):
     framework: Literal["torch", "jax"] | None
     qualified_name: str
     backward: Location
+    is_installed_primitive: bool = False
 
     @property
     def name(self) -> str:

@@ -29,6 +29,8 @@ from gaudit.watch.verdicts import WORST_FIRST, result_of, telling_calls, with_ad
 _TICK = 0.02
 _SECONDS_TO_END = 5.0  # For the other processes, once the program has ended or has been told to stop.
 _SECONDS_TO_REACH_THE_STOP = 10.0  # For the other ranks, which are in the same step.
+_SECONDS_BETWEEN_LOOKS = 0.3  # Less than it takes to load a framework and to use it.
+_UNFOLLOWED = "the program started a Python with -I, -E or -S, or a shell replaced its PYTHONPATH: add to that instead"
 _LEFT_RUNNING = "a Python process that the program started was still running when the program ended"
 
 
@@ -84,7 +86,17 @@ class _Vigil:
 
     def see_the_program_out(self) -> None:
         process, collector = self._program.process, self._collector
-        self._wait(lambda: process.poll() is not None or process.pid in collector.auditors or bool(collector.stops))
+
+        def has_ended() -> bool:
+            return process.poll() is not None or process.pid in collector.auditors or bool(collector.stops)
+
+        while not (has_ended() or self._is_cut_off):
+            self._wait(has_ended, _SECONDS_BETWEEN_LOOKS)
+            if self._program.unfollowed():
+                self._lose_child(_UNFOLLOWED)
+
+    def _lose_child(self, reason: str) -> None:
+        self._collector.receive(Unaudited(Way(Function(None, "child process", Location("<program>"))), None, reason))
 
     def see_the_audits_out(self) -> None:
         program, collector = self._program, self._collector
@@ -99,8 +111,7 @@ class _Vigil:
             wait(lambda: not self._stragglers(), _SECONDS_TO_END)
             wait(lambda: not collector.auditors)
             if self._stragglers():
-                child = Function(None, "child process", Location("<program>"))
-                collector.receive(Unaudited(Way(child), None, _LEFT_RUNNING))
+                self._lose_child(_LEFT_RUNNING)
 
     def _stop_the_others(self, wait: Callable[..., None]) -> None:
         """Each process that has stopped waits to be killed, since its peers would take its end for a crash."""

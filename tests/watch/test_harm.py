@@ -1,5 +1,7 @@
 """What a program wrote, saved and ran is as it would have been, and `--calls` and `--save` lose nothing."""
 
+import zipfile
+
 import pytest
 
 from tests.run.support import write
@@ -29,6 +31,43 @@ def test_no_module_runs_twice_and_the_audit_leaves_no_trace(tmp_path, start):
     done = gaudit(tmp_path, "watch", "train.py")
     assert (done.status, done.out.count("backward"), (tmp_path / "log").read_text().count("backward")) == (0, 1, 1)
     assert (tmp_path / "saved").read_text() == str([[1.0] * 3, [2.0] * 3])
+
+
+@posix
+def test_the_audit_writes_to_none_of_the_programs_files(tmp_path):
+    body = """
+        import numpy as np
+
+        mapped = np.memmap("count", np.uint8, "w+", shape=1)
+
+        def factor(ctx):
+            mapped[0] += 1
+            torch.save(ctx.saved_tensors[0].tolist(), "last")
+            with open("log", "a") as log:
+                log.write(".")
+            return 2
+
+        step(square("Dumping", factor))
+        """
+    program(tmp_path, body)
+    assert gaudit(tmp_path, "watch", "train.py").verdicts == {"Dumping": "pass"}
+    assert ((tmp_path / "count").read_bytes(), (tmp_path / "log").read_text()) == (b"\x01", ".")
+    assert pytest.importorskip("torch").load(tmp_path / "last") == [1.0, 2.0, 3.0]
+
+
+def test_calls_leaves_an_archive_readable(tmp_path):
+    body = """
+        import itertools, zipfile
+
+        with zipfile.ZipFile("steps.zip", "a") as archive:
+            for number in itertools.count():
+                step(Right)
+                archive.writestr(str(number), "done")
+        """
+    program(tmp_path, body)
+    gaudit(tmp_path, "watch", "--calls", "2", "train.py")
+    with zipfile.ZipFile(tmp_path / "steps.zip") as archive:
+        assert archive.namelist() == ["0", "1"]
 
 
 @posix

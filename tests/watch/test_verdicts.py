@@ -74,6 +74,29 @@ def test_the_gradient_that_the_program_got_is_the_one_that_is_judged(tmp_path):
         assert reason in reasons(done)[name]
 
 
+def test_a_fault_in_one_step_or_in_another_rule_is_no_pass(tmp_path):
+    done = gaudit(tmp_path, "watch", PROGRAMS / "seldom.py")
+    doubts = {"NanInAnotherCall": "NaN", "OwnJvp": "jvp", "OwnVmap": "vmap"}
+    assert (len(done.verdicts), done.verdicts) == (8, as_named(done.verdicts) | dict.fromkeys(doubts, "inconclusive"))
+    assert all(word in reasons(done)[name] for name, word in doubts.items())
+
+
+def test_a_jax_rule_is_audited_to_the_order_that_the_program_took(tmp_path):
+    source = """
+import jax, jax.numpy as jnp
+
+@jax.custom_jvp
+def wrong_exp(x):
+    return jnp.exp(x)
+
+wrong_exp.defjvp(lambda x, tangent: (jnp.exp(*x), jax.lax.stop_gradient(jnp.exp(*x)) * tangent[0]))
+jax.grad(jax.grad(wrong_exp))(1.0)
+jax.grad(lambda a: jax.lax.custom_root(lambda x: x * x - a, 1.0, lambda *_: jnp.sqrt(a), lambda _, y: y))(4.0)
+"""
+    write(tmp_path, {"train.py": source})
+    assert gaudit(tmp_path, "watch", "train.py").verdicts == {"wrong_exp": "fail", "_custom_root": "fail"}
+
+
 @posix
 def test_trouble_costs_its_own_case(tmp_path):
     done = gaudit(tmp_path, "watch", "--timeout", "10", PROGRAMS / "troubled.py")

@@ -73,26 +73,14 @@ def _follow_children(subprocess: "Any") -> None:
         return
     start = subprocess.Popen.__init__
 
-    def start_watched(self: "Any", args: "Any", *rest: "Any", **settings: "Any") -> None:
+    def start_watched(self: "Any", *arguments: "Any", **settings: "Any") -> None:
         if settings.get("env") is not None:
             given = {os.fsdecode(name): value for name, value in settings["env"].items()}
             settings["env"] = {"GAUDIT_WATCH": _ORDERS, **given, "PYTHONPATH": _leading(given.get("PYTHONPATH"))}
-        start(self, args, *rest, **settings)
-        if isinstance(args, (list, tuple)) and len(args) > 2 and _ignores_this_file(list(map(os.fsdecode, args))):
-            _journal().lose_child(os.fsdecode(args[1]))
+        start(self, *arguments, **settings)
 
     start_watched.__wrapped__ = start  # type: ignore[attr-defined]
     subprocess.Popen.__init__ = start_watched
-
-
-def _ignores_this_file(words: "list[str]") -> bool:
-    """Whether it is a Python program with -I, -E or -S. Tools ask Python about itself in that way, with -c."""
-    flags = ""
-    for word in words[1:]:
-        if not word.startswith("-") or word.startswith("--"):
-            break
-        flags += word[:2] if word[1:2] in "WXm" else word
-    return os.path.basename(words[0]).startswith("python") and "c" not in flags and bool(set(flags) & set("IES"))
 
 
 def _keep_leading_the_path() -> None:

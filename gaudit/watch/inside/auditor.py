@@ -23,7 +23,10 @@ from gaudit.run.watchdog import TimedOut, Watchdog
 from gaudit.watch.inside import journal
 from gaudit.watch.inside.calls import Call, Replay, Tensor, in_words
 from gaudit.watch.inside.recorded import Likeness, held_to_the_record, likeness
-from gaudit.watch.messages import Finished, Judged, Plan, Specimen, Started, Way
+from gaudit.watch.messages import Finished, Judged, Plan, Source, Specimen, Started, Way
+
+_STATEFUL = "its gradient depended on the program's state, which a spec cannot hold"
+_TIED_OPERANDS = "a package may give its primitive operands that belong together, such as a matrix and its factors"
 
 
 def audit_way(process: int, way: Way, calls: Sequence[Call], plan: Plan) -> None:
@@ -45,6 +48,8 @@ def audit_way(process: int, way: Way, calls: Sequence[Call], plan: Plan) -> None
             except BaseException as error:
                 cause = error if isinstance(error, Exception) else RuntimeError(in_words(error))
                 result = lost(case, explain(cause, plan.tracebacks)).result
+            if result is None:
+                continue
             result = result._replace(seconds=time.perf_counter() - started)
             journal.tell(Judged(process, way, result, call.caller, call.is_empty, specimen))
             if result.verdict == "error" and result.findings[0].code == "timeout":
@@ -52,14 +57,14 @@ def audit_way(process: int, way: Way, calls: Sequence[Call], plan: Plan) -> None
     journal.tell(Finished(process, way))
 
 
-def _audit_call(case: Case, way: Way, call: Call, saves: bool) -> tuple[CaseResult, Specimen | None]:
+def _audit_call(case: Case, way: Way, call: Call, saves: bool) -> tuple[CaseResult | None, Specimen | None]:
     """Audit the first replay that gives what the program got, or else the one that comes nearest."""
     tried: list[Likeness] = []
     for replaying in call.replays():
         with replaying as replay:
             tried.append(likeness(replay))
             if tried[-1].is_whole:
-                return _audit_replay(case, way, replay, tried[-1], saves)
+                return (None, None) if call.is_spare else _audit_replay(case, way, replay, tried[-1], saves)
     nearest = min(range(len(tried)), key=lambda at: tried[at].distance)
     with list(call.replays())[nearest] as replay:
         return _audit_replay(case, way, replay, tried[nearest], saves)
@@ -80,7 +85,11 @@ def _audit_replay(
         result = result._replace(verdict="inconclusive", reason=f"not audited: {result.reason}")
     elif replay.call.is_empty and result.verdict != "fail":
         result = CaseResult.of(case, "inconclusive", reason="it was called only with empty tensors")
-    return result, Specimen(case, replay.source()) if saves else None
+    elif way.function.is_installed_primitive and {each.code for each in result.findings} == {"spurious"}:
+        result = CaseResult.of(case, "inconclusive", reason=f"{result.findings[0].message}: {_TIED_OPERANDS}")
+    if not saves:
+        return result, None
+    return result, Specimen(case, replay.source() if like.is_whole else Source(obstacle=_STATEFUL))
 
 
 def _with_tensors(case: Case, replay: Replay) -> Case:
@@ -98,6 +107,7 @@ def _with_tensors(case: Case, replay: Replay) -> Case:
     return case._replace(
         inputs={name: _spec(tensor)._replace(grad=name in varied) for name, tensor in replay.inputs.items()},
         upstream=_upstream(call, case.real_dtype),
+        order=call.order,
         device=device,
         input_devices={name: each for name, each in devices.items() if each != (device or "cpu")},
         keeps_dtypes=replay.state is not None,

@@ -34,11 +34,17 @@ class Call:
         self.gradients: dict[str, Array | None] = {}
         self.sums: dict[str, Array] = {}  # Of a gradient that was added to a `.grad`, what that then held.
         self.notes: list[str] = []  # What its audit leaves out.
+        self.is_spare = False  # Whether others of its kind are audited in its stead, if it can be made again.
 
     @property
     def audited_outputs(self) -> tuple[int, ...]:
         """Those through which the program sent a gradient. If it sent none, all that could have taken one."""
         return tuple(sorted(self.upstream or self.outputs))
+
+    @property
+    def order(self) -> int:
+        """2 if the program has differentiated its backward pass."""
+        return 1
 
     @property
     def is_empty(self) -> bool:
@@ -51,6 +57,12 @@ class Call:
         """How many of its tensors could hide a fault, by being empty or all zero."""
         tensors = (*self.inputs.values(), *self.upstream.values())
         return sum(each.values.dtype.kind in "fc" and not np.any(each.values) for each in tensors)
+
+    @property
+    def made_a_nan(self) -> bool:
+        """Whether a finite upstream gave a gradient that is NaN."""
+        is_nan = any(each is not None and np.isnan(each).any() for each in self.gradients.values())
+        return is_nan and all(np.isfinite(each.values).all() for each in self.upstream.values())
 
     def replays(self) -> Iterator[AbstractContextManager["Replay"]]:
         """The ways to make it again, the plainest first."""

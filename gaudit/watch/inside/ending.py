@@ -7,12 +7,16 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from typing import NoReturn
 
 from gaudit.watch.inside import journal
 from gaudit.watch.inside.isolation import audit_apart, exit_at_once, flush_files, in_a_new_thread, instances
 from gaudit.watch.messages import Ending, Stopping
+
+_ARCHIVES = [("tarfile", "TarFile"), ("zipfile", "ZipFile"), ("gzip", "GzipFile"), ("bz2", "BZ2File")]
+_ARCHIVES += [("lzma", "LZMAFile"), ("compression.zstd", "ZstdFile"), ("h5py", "File")]
 
 before_audit: list[Callable[[], None]] = []  # With these a recorder gathers what is still on its way.
 _signals_in_wait: list[int | None] = []  # It is not empty while `finish` runs.
@@ -63,6 +67,7 @@ def stop(function: str | None) -> NoReturn:
     """End the program for `--calls`. An exception could be caught, or let a `finally` save a checkpoint."""
     with _finishing:
         flush_files()
+        _close_archives()
         journal.tell(Stopping(os.getpid(), function, _failed_tests()))
         finish()
         while True:  # gaudit kills all processes at once, since each would take the end of another for a crash.
@@ -101,3 +106,12 @@ def _failed_tests() -> int:
     sessions = instances(getattr(sys.modules.get("_pytest.main"), "Session", None))
     results = instances(getattr(sys.modules.get("unittest"), "TestResult", None))
     return sum(each.testsfailed for each in sessions) + sum(len(each.failures + each.errors) for each in results)
+
+
+def _close_archives() -> None:
+    """Without its last bytes an archive cannot be read at all, not even the members that it had before."""
+    for module, name in _ARCHIVES:
+        for archive in instances(getattr(sys.modules.get(module), name, None)):
+            with suppress(Exception):
+                archive.close()
+    flush_files()

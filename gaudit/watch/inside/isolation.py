@@ -17,6 +17,8 @@ from gaudit.watch.inside import journal
 from gaudit.watch.inside.calls import Call, in_words
 from gaudit.watch.messages import Auditing, Done, Finished, Plan, Unaudited, Way
 
+_MAP_FIXED = 0x10
+
 forbids_fork: list[Callable[[], bool]] = []
 exit_at_once = os._exit
 
@@ -36,6 +38,7 @@ def audit_apart(process: int, calls: Mapping[Way, Sequence[Call]], plan: Plan) -
     else:
         try:
             _detach()
+            _unshare_mapped_files()
             _audit_all(process, calls, plan, partial(_in_forks, process))
         finally:
             exit_at_once(0)
@@ -46,12 +49,14 @@ def _audit_all(process: int, calls: Mapping[Way, Sequence[Call]], plan: Plan, ru
         _revive_thread_pools()
         _name_the_script_again()
         from gaudit.watch.inside.auditor import audit_way
+        from gaudit.watch.inside.shadows import writes_shadowed
     except Exception as error:
         for way in plan.cases:
             journal.tell(Unaudited(way, None, f"its process cannot load gaudit: {in_words(error)}"))
             journal.tell(Finished(process, way))
     else:
-        run(lambda way: audit_way(process, way, calls[way], plan), list(plan.cases))
+        with writes_shadowed():
+            run(lambda way: audit_way(process, way, calls[way], plan), list(plan.cases))
     journal.tell(Done(process))
 
 
@@ -168,3 +173,20 @@ def _name_the_script_again() -> None:
     main = vars(sys.modules["__main__"])
     if path := getattr(main.get("__loader__"), "path", None):
         main.setdefault("__file__", path)
+
+
+def _unshare_mapped_files() -> None:
+    """Map anew, as a private copy, each file that the program writes to through memory."""
+    assert sys.platform == "linux"
+    import ctypes
+
+    remap = ctypes.CDLL(None).mmap
+    remap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_long]
+    with open("/proc/self/maps", "rb") as maps:
+        mappings = [line.rstrip(b"\n").split(maxsplit=5) for line in maps]
+    for span, access, offset, _, _, *path in mappings:
+        if access == b"rw-s" and path and os.path.isfile(path[0]):
+            start, end = (int(each, 16) for each in span.split(b"-"))
+            with suppress(OSError), open(path[0], "rb") as file:
+                flags = mmap.MAP_PRIVATE | _MAP_FIXED
+                remap(start, end - start, mmap.PROT_READ | mmap.PROT_WRITE, flags, file.fileno(), int(offset, 16))

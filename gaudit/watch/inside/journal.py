@@ -17,6 +17,8 @@ from gaudit.watch.inside.ways import without_numbers
 from gaudit.watch.messages import Function, Message, Seen, Unaudited, Way
 
 LEFT_OUT = "left-out"
+_FIRST_CALLS = 4  # Of one kind, that are all recorded.
+_NAN = "the program got a NaN gradient from a finite upstream, in a call that may not be among those that were kept"
 _CALLS_OF_A_STEP = 10_000  # A program that makes so many more with no backward pass has no steps.
 
 
@@ -30,17 +32,23 @@ class Kind(NamedTuple):
 
 
 class Series:
-    """The calls of one kind. It keeps the first and a late one, for each set of outputs that got an upstream."""
+    """The calls of one kind. For each set of outputs that got an upstream it keeps the first, a late one, and one
+    that made a NaN.
+
+    It also keeps a few others, which are audited only if making them again does not give what the program got.
+    """
 
     def __init__(self) -> None:
         self.way: Way | None = None
         self.kept: dict[Hashable, Call] = {}
+        self.others: list[Call] = []
+        self.nans: Any = 0  # How many more gradients were NaN than upstreams were not finite. It may be a tensor.
         self._count, self._latest, self._blanks = 0, 0, 1
 
     def is_due(self) -> bool:
         """Count a call. Ever fewer are recorded, but more while none has had a telling backward pass."""
         self._count += 1
-        if self._count <= self._latest + (self._latest // 8 if self._blanks else self._latest - 1):
+        if self._count <= self._latest + self._latest // (8 if self._blanks else 2) and self._count > _FIRST_CALLS:
             return False
         self._latest = self._count
         return True
@@ -53,9 +61,14 @@ class Series:
         else:
             fed, blanks = call.audited_outputs, call.blanks
             self.kept.pop(None, None)
-            if self.kept.setdefault((fed, "first"), call) is not call:
+            if call.made_a_nan:
+                self.kept.setdefault((fed, "nan"), call)
+            elif self.kept.setdefault((fed, "first"), call) is not call:
                 late = self.kept.get((fed, "late"))
-                self.kept[fed, "late"] = late if late and late.blanks < blanks else call
+                self.kept[fed, "late"], other = (late, call) if late and late.blanks < blanks else (call, late)
+                size = sum(each.values.nbytes for each in call.inputs.values())
+                if other and len(self.others) < limits.MOST_OTHER_CALLS and size <= limits.MOST_BYTES_OF_ANOTHER_CALL:
+                    self.others.append(other)
             self._blanks = min(self._blanks, blanks)
         if self.way:
             _book.announce(self.way, call.caller)
@@ -99,7 +112,12 @@ def open_with(text: str) -> None:
     if "orders" not in globals():
         orders, is_recording = Orders.of(text), True
         if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=take)  # The parent audits what it has kept.
+            os.register_at_fork(after_in_child=_forget)  # The parent audits what it has kept.
+
+
+def _forget() -> None:
+    global _book
+    _book = _Book()
 
 
 def take() -> dict[Way, list[Call]]:
@@ -109,7 +127,12 @@ def take() -> dict[Way, list[Call]]:
     calls: dict[Way, list[Call]] = {}
     for series in list(book.series.values()):
         if series.way and series.kept:
-            calls.setdefault(series.way, []).extend(series.kept.values())
+            for other in series.others:
+                other.is_spare = True
+            calls.setdefault(series.way, []).extend([*series.kept.values(), *series.others])
+            with suppress(Exception):  # Its device may be gone.
+                if series.nans > 0 and not any(each.made_a_nan for each in series.kept.values()):
+                    tell(Unaudited(series.way, None, _NAN))
     return calls
 
 
@@ -181,11 +204,6 @@ def leave_out(way: Way, reason: str, caller: Location | None = None, *, unless_s
     if is_recording and (way, reason) not in _book.told:
         _book.told.add((way, reason))
         tell(Unaudited(way, caller or places.find_caller(), reason, unless_seen))
-
-
-def lose_child(flag: str) -> None:
-    reason = f"the program started a Python with {flag}, which gaudit cannot follow"
-    leave_out(Way(Function(None, "child process", Location("<program>"))), reason)
 
 
 @contextmanager

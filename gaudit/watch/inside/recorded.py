@@ -71,13 +71,15 @@ def held_to_the_record(case: Case, result: CaseResult, like: Likeness) -> CaseRe
     wrong = [
         each for each in like.gradients if each.excess > RECORD_CONVICTS and each.relative > RECORD_CONVICTS * blur
     ]
-    findings = [each for each in map(_conviction, wrong) if each.code not in case.allow] if is_true else []
-    if findings:
+    findings = list(map(_conviction, wrong)) if is_true else []
+    if faults := [each for each in findings if each.code not in case.allow]:
         place = case.subject and case.subject.location
-        checks = tuple(Check("recorded", "fail", each.input) for each in findings)
+        checks = tuple(Check("recorded", "fail", each.input) for each in faults)
         return CaseResult.of(
-            case, "fail", checks=checks, findings=tuple(each._replace(location=place) for each in findings)
+            case, "fail", checks=checks, findings=tuple(each._replace(location=place) for each in faults)
         )
+    if len(findings) == like.distance:
+        return result._replace(findings=(*result.findings, *(each._replace(severity="note") for each in findings)))
     names = " and ".join(each.name for each in like.gradients if each.excess > 1)
     return CaseResult.of(
         case, "inconclusive", reason=f"the same call now gives another gradient of {names}: {_CHANGED}"

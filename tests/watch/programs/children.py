@@ -25,4 +25,4 @@ if __name__ == "__main__":
         use("Killed")
         os.kill(os.getpid(), 9)
     os.wait()
-    subprocess.run([sys.executable, "-I", "-m", "this"], stdout=subprocess.DEVNULL, check=True)
+    subprocess.run([sys.executable, "-I", "-c", "import time, torch; time.sleep(2)"], check=True)

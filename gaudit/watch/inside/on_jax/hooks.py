@@ -31,9 +31,11 @@ def install() -> None:
     internals.when_differentiating(_watcher_of)
 
 
-def _function(name: str, rule: Any) -> Function:
+def _function(name: str, rule: Any, *, is_primitive: bool = False) -> Function:
     if (key := (name, getattr(rule, "__code__", type(rule)))) not in _functions:
-        _functions[key] = Function("jax", name, place_of(rule))
+        _functions[key] = Function(
+            "jax", name, place_of(rule), is_primitive and places.is_installed(place_of(rule).file)
+        )
     return _functions[key]
 
 
@@ -41,7 +43,7 @@ def _watching(original: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         rule = journal.is_recording and wrappers.rule_of(self)
-        if not rule or places.is_frameworks_own(rule):
+        if not rule or (places.is_frameworks_own(rule) and not wrappers.runs_a_tangent_solve(rule)):
             return original(self, *args, **kwargs)
         written = wrappers.as_written(self.fun)
         with suppress(TypeError, ValueError):  # JAX has its own words for this.
@@ -72,7 +74,7 @@ def _watcher_of(primitive: Any, params: dict[str, Any]) -> Callable[[internals.B
 
     def watcher(bind: internals.Bind, operands: Sequence[Any]) -> Any:
         watched = Watched(
-            _function(primitive.name, rule),
+            _function(primitive.name, rule, is_primitive=True),
             way_of(params, lambda _: None),
             functools.partial(primitive.bind, **params),
             (rule, *filter(None, map(wrappers.first_hand_written, internals.rules_of(primitive)))),

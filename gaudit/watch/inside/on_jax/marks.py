@@ -24,6 +24,7 @@ class Taps(NamedTuple):
     forward: Listener | None  # In forward mode, it gets the mark's operands.
     backward: Callable[[Sequence[int]], Listener] | None  # Told which have a cotangent, it gets those and the operands.
     on_use: Callable[[], None] = lambda: None  # Told when a program that may run needs the derivative.
+    on_event: Callable[[str], None] = lambda _: None  # Told if that is "differentiated" again, or "mapped".
 
 
 # Learns which of the arrays are differentiated, and says who is to have their values.
@@ -34,7 +35,10 @@ def mark(arrays: Sequence[Any], observed: Sequence[Any], to: OnDifferentiation) 
     return list(_values.bind(*arrays, *observed, count=len(arrays), to=to, axes=()))
 
 
-def _identity(name: str, listener_of: Callable[[Any], Listener | None]) -> Primitive:
+def _identity(name: str) -> Primitive:
+    def listener_of(to: Any) -> Listener | None:
+        return to.forward if isinstance(to, Taps) else None
+
     def run(*operands: Any, count: int, to: Any, **_: Any) -> Sequence[Any]:
         if listener := listener_of(to):
             listener(*operands[count:])
@@ -67,6 +71,7 @@ def _is_zero(tangent: Any) -> bool:
 
 
 def _passing_tangents(primitive: Primitive, primals: Any, tangents: Any, *, count: int, **params: Any) -> Any:
+    params["to"].on_event("differentiated")
     return primitive.bind(*primals, count=count, **params), list(tangents[:count])
 
 
@@ -96,7 +101,7 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, count: int, to: Taps, 
         to.on_use()
     if fed and to.backward and not any(map(ad.is_undefined_primal, operands[count:])):
         arrays, listener = [cotangents[at] for at in fed], to.backward([of[at] for at in fed])
-        marked = _cotangents.bind(*arrays, *arrays, *operands[count:], count=len(fed), to=listener)
+        marked = _cotangents.bind(*arrays, *arrays, *operands[count:], count=len(fed), to=to._replace(forward=listener))
         cotangents = _replacing(cotangents, fed, marked)
     return _passing_cotangents(cotangents, *operands, count=count)
 
@@ -112,13 +117,15 @@ def _first_member(primitive: Primitive, operands: Any, dimensions: Any, *, count
     if any(axis is not None and not array.shape[axis] for array, axis in pairs):
         return operands[:count], dimensions[:count]
     first = [each if axis is None else jax.lax.index_in_dim(each, 0, axis, keepdims=False) for each, axis in pairs]
-    to = to._replace(backward=None) if isinstance(to, Taps) else to  # Its cotangents would be those of the batch.
+    if any(
+        axis is not None for _, axis in pairs[count if primitive is _cotangents else 0 :]
+    ):  # Else only the upstreams or tangents differ.
+        to.on_event("mapped")
+    to = to._replace(backward=None)  # Its cotangents would be those of the batch.
     return primitive.bind(*operands[:count], *first, count=count, to=to, **params), dimensions[:count]
 
 
-_values = _identity("gaudit_values", lambda _: None)
-_tangents = _identity("gaudit_tangents", lambda taps: taps.forward)
-_cotangents = _identity("gaudit_cotangents", lambda listener: listener)
+_values, _tangents, _cotangents = (_identity(f"gaudit_{each}") for each in ("values", "tangents", "cotangents"))
 ad.primitive_jvps[_values] = _differentiate
 ad.primitive_transposes[_tangents] = _transpose
 batching.primitive_batchers[_values] = _keep_the_batch

@@ -23,6 +23,7 @@ _NEVER_RAN = (
     "it was traced, but its backward pass never ran here, as under jax.export or in a branch that was not taken"
 )
 _FORWARD_MODE = "the tangents that the program got were not recorded, so only the output is known to be the same"
+_FIRST_MEMBER = "under vmap, only the first member of the batch was recorded"
 _FIRST_RUNS = 4  # Of one compiled call, these are all recorded, and then ever fewer.
 _rules: set[Any] = set()  # The code of those that are watched.
 
@@ -116,7 +117,7 @@ class Site:
             if odd := next((name for name, each in dtypes.items() if each not in DTYPES), None):
                 raise Obstacle(f"{odd} is {dtypes[odd]}, which gaudit does not audit")
             self._recording = _Recording(self, series, varied)
-            return Taps(None, partial(partial, self._recording.take_gradients))
+            return Taps(None, partial(partial, self._recording.take_gradients), on_event=self._recording.events.add)
         return None
 
     def on_outputs(self, arrays: Sequence[Any], is_varied: Sequence[bool], axes: Axes) -> Taps | None:
@@ -126,13 +127,20 @@ class Site:
         forward = partial(recording.take_outputs, ()) if self.watched.has_forward_mode else None
         way, caller = Way(self.watched.function, label="traced"), places.find_caller(self.stack)
         expect = partial(journal.leave_out, way, _NEVER_RAN, caller, unless_seen=True)
-        return Taps(forward, partial(partial, recording.take_outputs), expect)
+        return Taps(forward, partial(partial, recording.take_outputs), expect, recording.events.add)
 
 
 class JaxCall(Call):
-    def __init__(self, site: Site, inputs: dict[str, Tensor], varied: Sequence[str], axes: Axes) -> None:
+    def __init__(
+        self, site: Site, inputs: dict[str, Tensor], varied: Sequence[str], axes: Axes, events: set[str]
+    ) -> None:
         super().__init__(places.find_caller(site.stack), inputs, varied)
-        self.site, self.axes = site, axes
+        self.site, self.axes, self._events = site, axes, events
+        self.notes += [_FIRST_MEMBER] * ("mapped" in events)
+
+    @property
+    def order(self) -> int:
+        return 2 if "differentiated" in self._events else 1
 
     def replays(self) -> Iterator[AbstractContextManager[Replay]]:
         """Under `jit` a solver takes seconds in place of minutes, but not every function can be traced."""
@@ -146,8 +154,10 @@ class _Recording:
 
     def __init__(self, site: Site, series: journal.Series, varied: Sequence[str]) -> None:
         self._site, self._series, self._varied = site, series, varied
+        self._caller = places.find_caller(site.stack)
         self.axes: Axes = ()
         self.live: Sequence[int] = ()  # The outputs that have a tangent.
+        self.events: set[str] = set()  # What else the program does to the derivative.
         self._lock = threading.Lock()
         self._runs = {"outputs": 0, "gradients": 0}
         self._call: JaxCall | None = None
@@ -156,11 +166,12 @@ class _Recording:
     def take_outputs(self, fed: Sequence[int], *arrays: Any) -> None:
         site, count = self._site, len(self._site.outputs)
         _count_call(site.watched.function)
-        with self._lock, journal.recording(site.watched.function, self._series, places.find_caller(site.stack)):
+        with self._lock, journal.recording(site.watched.function, self._series, self._caller):
+            self._series.nans -= not all(np.isfinite(each).all() for each in arrays[: len(fed)])
             if not self._is_due("outputs"):
                 return
             upstream, outputs, inputs = arrays[: len(fed)], arrays[len(fed) :][:count], arrays[len(fed) + count :]
-            call = JaxCall(site, {}, self._varied, self.axes)
+            call = JaxCall(site, {}, self._varied, self.axes, self.events)
             for what, group in (("its arrays", inputs), ("its outputs", outputs), ("its upstreams", upstream)):
                 journal.reserve(
                     call, sum(np.size(each) * max(jnp.result_type(each).itemsize, 4) for each in group), what
@@ -175,6 +186,7 @@ class _Recording:
 
     def take_gradients(self, given: Sequence[int], *arrays: Any) -> None:
         with self._lock, journal.recording(self._site.watched.function, self._series):
+            self._series.nans += any(np.isnan(each).any() for each in arrays[: len(given)])
             if self._is_due("gradients"):
                 names = list(self._site.names)
                 found = {names[at]: _copy(each).values for at, each in zip(given, arrays, strict=False)}

@@ -49,6 +49,11 @@ def rule_of(custom: Any) -> Any:
     return rule and as_written(rule)
 
 
+def runs_a_tangent_solve(rule: Any) -> bool:
+    """The rule of `lax.custom_root` is JAX's own, but it is only as right as the solver that it was given."""
+    return _code_name(rule) == "_root_jvp"
+
+
 def callable_alone(custom: Any, call: Callable[..., Any]) -> Callable[..., Any]:
     """The wrappers of Flax NNX work only within the context that it opens around them."""
     if not (tag := getattr(custom.fun, "ctxtag", None)):

@@ -17,10 +17,11 @@ from gaudit.watch.inside.on_torch.internals import hidden_from_compiler
 from gaudit.watch.inside.on_torch.recording import Watched, before_call, leave_out_as_compiled
 from gaudit.watch.inside.sources import source_of
 from gaudit.watch.inside.ways import closures_of
-from gaudit.watch.messages import Function
+from gaudit.watch.messages import Function, Way
 
 _Function: Any = torch.autograd.Function
 _BELOW_AN_OVERRIDE = '_torch.autograd.Function.__dict__["apply"].__get__(None, {})'
+_FORWARD_MODE = "the program used its jvp; pass it to gaudit.assert_gradients with modes=['forward']"
 _codes: WeakKeyDictionary[type, tuple[Any, Function | None]] = WeakKeyDictionary()
 _kernels: dict[str, list[Any]] = defaultdict(list)  # Those that `Library.impl` got, by the operator's name.
 
@@ -72,6 +73,8 @@ def _function_of(owner: Any) -> Function | None:
 
 @hidden_from_compiler
 def _before_function(owner: Any, positional: Sequence[Any], keywords: dict[str, Any]) -> Callable[[Any], None] | None:
+    if internals.is_in_forward_mode() and not places.is_frameworks_own(owner.jvp):
+        journal.leave_out(Way(Function("torch", owner.__qualname__, place_of(owner.jvp)), label="jvp"), _FORWARD_MODE)
     if not (journal.is_recording and torch.is_grad_enabled()):
         return None
     parts = owner.forward, _backward_of(owner)
@@ -97,6 +100,7 @@ def _before_function(owner: Any, positional: Sequence[Any], keywords: dict[str, 
         tuple(map(innermost, parts)),
         lambda count: parameter_names(owner.forward, count, skip=takes_context),
         functools.partial(source_of, owner, form=_BELOW_AN_OVERRIDE if is_overridden else "{}.apply"),
+        has_own_vmap=owner.vmap is not _Function.vmap,
     )
     return before_call(watched, positional, keywords)
 

@@ -17,6 +17,7 @@ leaves_of: Callable[[Any], list[Any]] = _pytree.tree_leaves
 map_with_paths: Any = _pytree.tree_map_with_path
 is_transformed = _functorch.is_functorch_wrapped_tensor  # By `torch.func`.
 is_mapped = _functorch.is_batchedtensor
+is_in_an_old_batch = _functorch.is_legacy_batchedtensor  # As the upstreams of `jacobian(vectorize=True)` are.
 unwrapped = _functorch.get_unwrapped
 mapped_axis = _functorch.maybe_get_bdim
 _APPLY = vars(torch.autograd.Function)["apply"]
@@ -55,6 +56,10 @@ def is_traced(tensor: torch.Tensor) -> bool:
 def class_of(node: Any) -> Any:
     """The `autograd.Function` that a node of autograd's graph belongs to, if any."""
     return getattr(node, "_forward_cls", None)
+
+
+def is_in_forward_mode() -> bool:
+    return bool(torch.autograd.forward_ad._current_level >= 0)
 
 
 def is_in_backward() -> bool:

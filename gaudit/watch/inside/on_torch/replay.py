@@ -65,6 +65,12 @@ def _lend(stack: ExitStack, tensor: torch.Tensor, values: torch.Tensor) -> None:
     tensor.data = values
 
 
+def _without_history(tensor: torch.Tensor) -> None:
+    if tensor.grad_fn is not None:
+        with suppress(RuntimeError):  # It is a view.
+            tensor.detach_()
+
+
 class _TorchReplay(Replay):
     """`tied` are the program's own tensors for some inputs. The leaves among them are passed as they are."""
 
@@ -77,7 +83,9 @@ class _TorchReplay(Replay):
         names = {id(each): name for name, each in call.reached.items()}
         found = {name: call.reached[name] for name in call.sums if name in call.reached}
         for tensor in read:
-            if not tensor.is_leaf:
+            if not tensor.requires_grad:  # If `forward` writes to it, its run as a reference gives it a history.
+                stack.callback(_without_history, tensor)
+            elif not tensor.is_leaf:
                 self._obstacle = _LOST_GRADIENT
             elif kind := oddity(tensor):
                 self._obstacle = f"it reads a weight that is {kind}, and gaudit audits plain tensors"
@@ -134,7 +142,7 @@ class _TorchReplay(Replay):
         return leaves, self(**tensors | {name: standing_for(leaf, tensors[name]) for name, leaf in leaves.items()})
 
     def _tensors_read(self, known: set[int]) -> list[torch.Tensor]:
-        """The other tensors that need a gradient and that both of two runs read. Those that a run makes are new."""
+        """The other tensors that both of two runs read. Those that a run makes are new."""
         runs = [_Reading(), _Reading()]
         lent = State(loose={name: self._call.reached[name] for name in self._call.reached_values})
         for run in runs:
@@ -156,5 +164,5 @@ class _Reading(TorchFunctionMode):
             "data",
         ):
             tensors = (each for each in internals.leaves_of((args, kwargs)) if isinstance(each, torch.Tensor))
-            self.tensors |= {id(each): each for each in tensors if each.requires_grad}
+            self.tensors |= {id(each): each for each in tensors}
         return func(*args, **(kwargs or {}))

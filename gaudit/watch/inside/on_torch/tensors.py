@@ -17,6 +17,12 @@ def needs_gradient(value: Any) -> bool:
     return type(value) in (list, tuple) and any(map(needs_gradient, value))
 
 
+def is_in_a_batch(tensor: torch.Tensor) -> bool:
+    return internals.is_mapped(tensor) or (
+        internals.is_transformed(tensor) and is_in_a_batch(internals.unwrapped(tensor))
+    )
+
+
 def oddity(tensor: torch.Tensor) -> str | None:
     """Say what the tensor is, if it is not one that gaudit can copy."""
     if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:

@@ -87,6 +87,11 @@ def limits() -> list[tuple[str, int | str, str]]:
         ("Such ways that differ only in numbers", kept.MOST_VALUES_OF_NUMBERS, "the same"),
         ("Sizes of one such way, with each setting of its objects' switches", kept.MOST_SIZES, "the same"),
         (
+            f"Further calls at one size that are made again, each of up to {size(kept.MOST_BYTES_OF_ANOTHER_CALL)}",
+            kept.MOST_OTHER_CALLS,
+            "the first and a late call are still audited",
+        ),
+        (
             "Inputs, outputs or upstreams of one watched call, at 4 bytes or more each number",
             size(kept.MOST_BYTES_OF_A_CALL),
             "`inconclusive`",

@@ -233,7 +233,7 @@ def lost_in_dtype(tensor: Tensor, standing: Standing) -> Standing:
     is_lost = ~np.isfinite(narrow) & ~(np.isfinite(actual) & (actual != 0))
     if not tensor.policy.tolerance:  # The user has said how many digits must survive.
         is_lost |= (narrow == 0) & (actual == 0)
-    return standing.without(is_lost & standing.wrong, tensor.true)
+    return standing.without(is_lost & (standing.error != 0), tensor.true)
 
 
 def same_in_dtype(tensor: Tensor, standing: Standing) -> Standing:

@@ -82,7 +82,8 @@ class Judgement(NamedTuple):
     def is_diffuse(self, whole: Comparison) -> bool:
         """Whether the fault is spread over components that are each within their own bound."""
         standing, wrong = self.standing, self.tensor.among_picked(whole.wrong)
-        return standing.is_off_as_a_whole(np.where(wrong, 0.0, standing.error)) or not standing.wrong.any()
+        rest = np.where(wrong | (self.tensor.actual == 0), 0.0, standing.error)  # A small one may be missing too.
+        return standing.is_off_as_a_whole(rest) or not standing.wrong.any()
 
 
 def judge(tensor: Tensor, judged: Array, gaps: Mapping[Rule, Array]) -> Judgement:

@@ -7,7 +7,7 @@ import numpy as np
 from gaudit.checks.comparison import rms
 from gaudit.checks.examination import Examination, Implementations
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.policy import BLUNT, QUICK_STEP, Rule
+from gaudit.checks.policy import BLUNT, MEANINGFUL, QUICK_STEP, Rule
 from gaudit.checks.truth.subject_function import SubjectFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.problems.problem import Problem
@@ -50,7 +50,7 @@ def _resolves_the_fault(check: Check, examination: Examination) -> bool:
     if not (check.verdict == "inconclusive" and check.input and check.detectable_absolute_error and examination.runs):
         return False
     claimed = examination.runs.gradients[-1, examination.function.domain.slices[check.input]]
-    return check.detectable_absolute_error < BLUNT * rms(claimed)
+    return check.detectable_absolute_error < MEANINGFUL * rms(claimed)
 
 
 def _has_its_own_slope(examination: Examination) -> bool:
@@ -61,6 +61,7 @@ def _has_its_own_slope(examination: Examination) -> bool:
     answer = function.ask(function.point, upstream)
     step = function.domain.project(step * answer.computed)
     # To one side of the point, which may itself lie on a jump.
-    near, far = function.values(function.point + np.array([step, 3 * step])) @ upstream
+    near, far = function.values(function.point + np.array([step, 3 * step]))
     terms = answer.gradient * step
-    return bool(abs((far - near) / 2 - terms.sum()) <= BLUNT * np.linalg.norm(terms))
+    is_flat = not terms.any() and 2 * np.count_nonzero(far != near) < len(near)  # A few may cross a stair.
+    return is_flat or bool(abs((far - near) @ upstream / 2 - terms.sum()) <= BLUNT * np.linalg.norm(terms))

@@ -262,7 +262,9 @@ def test_a_tie_may_be_broken_another_way():
     first = torch_subject(lambda scores, experts: experts[scores.argmax()] * scores.amax())
     last = torch_subject(lambda scores, experts: experts.flip(0)[scores.flip(0).argmax()] * scores.amax())
     keys = {"inputs": {"scores": [0.1, 0.9, 0.4], "experts": [1, 2, 3]}, "subject": last, "reference": first}
-    assert audited(edges=only("ties") | {"keep": ["experts"]}, **keys).verdict == "pass"
+    # Any of the scores may win, so no gradient is left to judge.
+    result = audited(edges=only("ties") | {"keep": ["experts"]}, **keys)
+    assert (result.verdict, result.findings) == ("inconclusive", ())
 
 
 def test_a_threshold_may_not_be_taken_another_way():

@@ -148,7 +148,8 @@ def test_every_sample_has_an_independent_reference(name):
 def test_every_sample(kind, sample):
     if kind == "jax" and sample == ("std(x)", {"x": ()}):
         pytest.skip("JAX gives NaN for the slope of std at 0, and a single value cannot be moved off that kink")
-    recording = record(sample) if kind == "torch" else off_the_kinks(sample)
+    # PyTorch's slope at a bound of `clamp` depends on its version.
+    recording = record(sample) if kind == "torch" and "clip(" not in sample.graph else off_the_kinks(sample)
     if not can_run(kind, sample.graph, recording):
         with pytest.raises(Unsupported):
             on_subject(kind, recording)

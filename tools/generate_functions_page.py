@@ -19,7 +19,8 @@ one, with examples and the other names that its arguments go by.
 
 - `x.f(a)` means `f(x, a)`, and `dim` and `keepdim` are accepted for `axis` and `keepdims`.
 - A function has NumPy's meaning and signature where NumPy has it, and otherwise PyTorch's.
-- At a kink or a tie, the engine's gradient is PyTorch's. A subject may give any valid one.
+- At a kink or a tie, the engine's gradient is PyTorch's, but for a bound of `clip`, where PyTorch's depends on its
+  version. A subject may give any valid one.
 
 These follow NumPy, and so differ from PyTorch's of the same names:
 

@@ -149,6 +149,4 @@ def grid_sample(
     """Read images or volumes at the `(x, y[, z])` points of `grid`, where -1 and 1 are the ends of each axis."""
     if x.ndim not in (4, 5):
         raise Refusal(f"the input must have 4 or 5 axes, not shape {list(x.shape)}")
-    if mode == "bicubic" and x.ndim == 5:
-        raise Refusal(f"mode 'bicubic' takes an input with 4 axes, not shape {list(x.shape)}")
     return sample_grid(x, grid, mode, padding_mode, bool(align_corners))

@@ -174,7 +174,11 @@ def test_gradients_at_ties_and_zeros_are_pytorchs(data, shape, seed):
         *((f"{name}(x, {axis})", f"a{name}(x, {axis})") for name in ("max", "min")),
         *((f"{name}(x, {axis})",) * 2 for name in ("prod", "cumprod", "logsumexp", "softmax", "log_softmax")),
         *((f"{name}(x, y)",) * 2 for name in ("maximum", "minimum", "atan2", "hypot", "logaddexp", "xlogy")),
-        *((f"clamp(x, {bounds})",) * 2 for bounds in ("y", "max=y", "y, y + 1", "y + 1, y")),
+        # PyTorch's own `clamp` makes another choice in each version.
+        ("clamp(x, y)", "where(x < y, y, x)"),
+        ("clamp(x, max=y)", "where(x > y, y, x)"),
+        ("clamp(x, y, y + 1)", "where(x > y + 1, y + 1, where(x < y, y, x))"),
+        ("clamp(x, y + 1, y)", "y + 0 * x"),
         *(
             (f"sort(x, {axis}, descending={down})", f"sort(x, dim={axis}, descending={down}, stable=True).values")
             for down in (False, True)

@@ -100,11 +100,11 @@ def random_upstream(shape):
     return np.random.default_rng(0).standard_normal(tuple(shape))
 
 
-def agree(text, constants=(), **arrays):
+def agree(text, constants=(), torch_text=None, **arrays):
     """Both refuse the call, or both give the same outputs, and the same gradients for all but the `constants`."""
     wrt = [name for name in _floats(arrays) if name not in constants]
     try:
-        outputs, grads = on_torch(text, arrays, wrt, random_upstream)
+        outputs, grads = on_torch(torch_text or text, arrays, wrt, random_upstream)
     except (RuntimeError, ValueError, IndexError):
         if currently_in_test_context():
             event("refused")

@@ -46,4 +46,6 @@ def test_empty_axes(draws):
 @random_calls
 def test_a_mask_beside_is_causal_applies_both(draws):
     q, k, v = (draws.normal(1, 2, 3, 4) for _ in range(3))
-    agree("scaled_dot_product_attention(q, k, v, m, is_causal=True)", q=q, k=k, v=v, m=draws.normal(3, 3) < 0.5)
+    both, causal = "scaled_dot_product_attention(q, k, v, m, is_causal=True)", np.tri(3, dtype=bool)
+    arrays = {"q": q, "k": k, "v": v, "m": draws.normal(3, 3) < 0.5, "causal": causal}
+    agree(both, torch_text="scaled_dot_product_attention(q, k, v, m & causal)", **arrays)

@@ -65,4 +65,4 @@ def test_normalize(draws):
         draws.one_of(-1, 0, 1, None, *[(0, -1), [0]] * bool(shape)),
     )
     x = draws.one_of(draws.normal(*shape), draws.coarse(*shape))
-    agree(f"normalize(x, {p}, {dim}, {draws.one_of(1e-12, 1.0, 1.3)})", x=x)
+    agree(f"normalize(x, {p}, {dim}, {draws.one_of(1e-12, 0.9, 1.3)})", x=x)

@@ -94,7 +94,11 @@ jax.grad(jax.grad(wrong_exp))(1.0)
 jax.grad(lambda a: jax.lax.custom_root(lambda x: x * x - a, 1.0, lambda *_: jnp.sqrt(a), lambda _, y: y))(4.0)
 """
     write(tmp_path, {"train.py": source})
-    assert gaudit(tmp_path, "watch", "train.py").verdicts == {"wrong_exp": "fail", "_custom_root": "fail"}
+    verdicts = gaudit(tmp_path, "watch", "train.py").verdicts
+    # In the newer versions `custom_root` is a primitive of hijax.
+    assert verdicts in [
+        {"wrong_exp": "fail"} | root for root in ({"_custom_root": "fail"}, {"custom_root": "inconclusive"})
+    ]
 
 
 @posix

@@ -92,13 +92,16 @@ def _hand_written_rule(primitive: Any) -> Any:
 
 
 def _notice_rules_among(primitive: Any, params: dict[str, Any]) -> None:
-    """One of JAX's own primitives may carry a user's rule: as an object with methods, or as a transpose."""
-    if owner := params.get("_prim"):
+    """One of JAX's own primitives may carry a user's rule: as an object with methods, as a transpose or as a solver."""
+    owner = params.get("_prim")
+    name = "custom_root" if hasattr(owner, "tangent_solve") else primitive.name
+    if name in ("linear_call", "custom_transpose_call", "custom_root"):
+        if caller := places.find_caller():
+            journal.leave_out(Way(Function("jax", name, caller)), _NO_REPLAY)
+    elif owner:
         methods = [getattr(type(owner), name, None) for name in _RULES_OF_A_CLASS]
         if rule := next((each for each in methods if each and not places.is_frameworks_own(each)), None):
             journal.leave_out(Way(_function(type(owner).__qualname__, rule)), _NO_REPLAY)
-    elif primitive.name in ("linear_call", "custom_transpose_call") and (caller := places.find_caller()):
-        journal.leave_out(Way(Function("jax", primitive.name, caller)), _NO_REPLAY)
 
 
 def _wait_and_try_the_marks() -> None:

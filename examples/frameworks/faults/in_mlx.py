@@ -32,6 +32,10 @@ show("scatter maximum", pull(lambda x: x.at[mx.array([0])].maximum(x), [1]), [1]
 show("mean", lambda: mx.full(8, 10_000, mx.float16).mean(), 10_000)
 show("BatchNorm", pull(nn.BatchNorm(1, affine=False), [[0], [0]], mx.float16), [[0], [0]])
 show("cumprod, large", pull(mx.cumprod, [100, 100, 6], mx.float16), [701, 700, 10_000])
+small = mx.array(1e-4, mx.float16)
+show("divide", pull(lambda y: small / y, 1e-4, mx.float16), -10_000, rtol=0.01)
+show("arctan2", pull(lambda y: mx.arctan2(y, small), 1e-4, mx.float16), 5000, rtol=0.01)
+show("rsqrt", pull(mx.rsqrt, 5e-4, mx.float16), -44_721, rtol=0.01)
 show("elu, large", pull(nn.elu, [100]), [1])
 show("assignment", pull(assign, [1, 1]), [2, 2])
 

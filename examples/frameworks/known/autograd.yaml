@@ -21,6 +21,8 @@
 "*::complex_cholesky": {xfail: it transposes without conjugating}
 "*::complex_matrices[f=pinv]": {xfail: it is wrong unless the matrix is square, when: {edges: true}}
 "*::complex_elementwise[f=tanh]": {xfail: it divides by a cosh that overflows, when: {edges: true}}
+"*/arithmetic.yaml::atan2": {xfail: the squares of tiny operands underflow, when: {edges: true, dtype: float16}}
+"*/arithmetic.yaml::div": {xfail: the square of a tiny divisor underflows, when: {edges: true, dtype: float16}}
 
 # The backward pass raises
 "*::det of a singular matrix": {xfail: it inverts the matrix}
@@ -61,3 +63,9 @@
 "*/reducing.yaml::norm of an order[order=inf,*": {xfail: the formula for a finite order is used for inf}
 "*/spectra.yaml::of complex values[f=irfft,*backward]": &scaled {xfail: a norm other than ortho scales the gradient wrongly}
 "*/spectra.yaml::of real values[axis=1,*": *scaled
+"*/reducing.yaml::large logits*": &hidden {skip: rounding hides the gradient, when: {dtype: float16}}
+"*/binary.yaml::far apart*": *hidden
+
+# What this file does not list the faults of. To see them, take an entry out.
+---
+"*/sweeps/*": {skip: the edges of each function are tried in specs/functions, when: {edges: true}}

@@ -53,3 +53,9 @@
 "*::complex_reductions[f=std]": *at_zeros
 "*::complex_norms[p=2]": *at_zeros
 "*::complex_norms[p=3]": *at_zeros
+
+# What this file does not list the faults of. To see them, take an entry out.
+---
+"*/sweeps/*": {skip: the edges of each function are tried in specs/functions, when: {edges: true}}
+---
+"*/sweeps/*": {skip: the sweeps have not been gone through in the half types, when: {dtype: [float16, bfloat16]}}

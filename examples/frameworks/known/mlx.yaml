@@ -14,6 +14,9 @@
 "*::scatter_reduce[reduce=am??,itself=True]": {xfail: each tied value gets the whole gradient, when: {edges: true}}
 "*/reductions.yaml::cumprod with zeros": &overflows {xfail: a sum overflows, when: {edges: true, dtype: float16}}
 "*/cumprod.yaml::two zeros": *overflows
+"*/arithmetic.yaml::atan2": {xfail: the squares of tiny operands underflow, when: {edges: true, dtype: float16}}
+"*/arithmetic.yaml::div": {xfail: the square of a tiny divisor underflows, when: {edges: true, dtype: float16}}
+"*/elementwise.yaml::rsqrt": {xfail: the slope overflows before it is halved, when: {edges: true, dtype: float16}}
 
 # Wrong outputs
 "*/losses.yaml::mse_loss": &mean {xfail: a mean overflows, when: {edges: true, dtype: float16}}
@@ -73,7 +76,7 @@
 
 # In specs/sweeps
 "*/unary.yaml::tails[f=elu,size=800]": &overflows {xfail: the branch that is not taken overflows}
-"*/unary.yaml::tails[f=elu,size=100]": {<<: *overflows, when: {dtype: float32}}
+"*/unary.yaml::tails[f=elu,size=100]": {<<: *overflows, when: {dtype: [float32, float16, bfloat16]}}
 "*/unary.yaml::with a setting[f=leaky_relu,setting=2.5]": {xfail: it is the maximum of the two lines}
 "*/unary.yaml::activation[f=selu,*": {xfail: its constants have five or six digits, when: {dtype: float64}}
 "*/unary.yaml::above zero[f=log2,*": &narrow {xfail: a part of it is in float32, when: {dtype: float64}}
@@ -84,3 +87,8 @@
 "*/layers.yaml::group_norm*": *narrow
 "*/layers.yaml::large eps*": *narrow
 "*/windows.yaml::resize[*size=[8,10],aligned=True]": *narrow
+"*/scanning.yaml::large logits[f=logcumsumexp,*": {skip: rounding hides the gradient, when: {dtype: [float16, bfloat16]}}
+
+# What this file does not list the faults of. To see them, take an entry out.
+---
+"*/sweeps/*": {skip: the edges of each function are tried in specs/functions, when: {edges: true}}

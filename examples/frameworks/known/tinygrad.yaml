@@ -68,3 +68,14 @@
 "*/unary.yaml::smooth[f=atan,*": *polynomial
 "*/unary.yaml::inside one[f=asin,*": *polynomial
 "*/unary.yaml::inside one[f=acos,*": *polynomial
+"*/layers.yaml::rms_norm*": &narrow {xfail: a part of it is in float32, when: {dtype: float64}}
+"*/layers.yaml::large eps[f=rms_norm]": *narrow
+"*/windows.yaml::resize[mode=bilinear,size=[8,10],aligned=True]": *narrow
+"*/windows.yaml::resize[mode=bilinear,size=[7,3],aligned=False]": *narrow
+"*/windows.yaml::resize[mode=bilinear,size=[1,2],aligned=True]": *narrow
+
+# What this file does not list the faults of. To see them, take an entry out.
+---
+"*/sweeps/*": {skip: the edges of each function are tried in specs/functions, when: {edges: true}}
+---
+"*/sweeps/*": {skip: the sweeps have not been gone through in the half types, when: {dtype: [float16, bfloat16]}}

@@ -13,6 +13,8 @@
 "*/reductions.yaml::cumprod with zeros": &overflows {xfail: a sum overflows, when: {edges: true, dtype: float16}}
 "*/cumprod.yaml::two zeros": *overflows
 "*::digamma between its poles": {xfail: the slope overflows, when: {edges: true, dtype: float16}}
+"*/arithmetic.yaml::atan2": {xfail: the squares of tiny operands underflow, when: {edges: true, dtype: float16}}
+"*/elementwise.yaml::rsqrt": {xfail: the slope overflows before it is halved, when: {edges: true, dtype: float16}}
 
 # Wrong outputs
 "*/normalization.yaml::normalize*": {xfail: its eps rounds to zero, when: {edges: true, dtype: float16}}
@@ -39,3 +41,10 @@
 
 # In specs/sweeps
 "*/unary.yaml::activation[f=hardsigmoid,*": {xfail: the slope of 1/6 is a float32 constant, when: {dtype: float64}}
+"*/products.yaml::square[f=matrix_exp,*": {xfail: it is wrong in the half types, when: {dtype: [float16, bfloat16]}}
+"*/reducing.yaml::large logits*": &hidden {skip: rounding hides the gradient, when: {dtype: [float16, bfloat16]}}
+"*/scanning.yaml::large logits[f=logcumsumexp,*": *hidden
+
+# What this file does not list the faults of. To see them, take an entry out.
+---
+"*/sweeps/*": {skip: the edges of each function are tried in specs/functions, when: {edges: true}}

@@ -1,5 +1,8 @@
 """Faults of JAX 0.10.2 on the CPU, shown without gaudit."""
 
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 from jax.scipy import linalg, special
@@ -27,6 +30,15 @@ show("expm", lambda: linalg.expm(jnp.array([[7.8]], jnp.float32))[0, 0], 2440.6)
 show("scatter add", lambda: jnp.zeros(1, jnp.float16).at[jnp.zeros(4096, int)].add(1), [4096])
 show("scatter max", pull(lambda x: x.at[jnp.zeros(1500, int)].max(1), [0], jnp.float16), [0])
 show("broadcast sum", pull(lambda bias: bias + jnp.zeros((31, 31), bias.dtype), 0, "bfloat16"), 961, rtol=0.01)
+
+# It ends its process, so it gets one of its own.
+ABORTS = """
+import jax, jax.numpy as jnp
+x, w = jnp.ones((1, 2, 2, 3, 2)), jnp.ones((1, 2, 2, 2, 3))
+convolve = lambda w: jax.lax.conv_general_dilated(x, w, (1, 1, 1), [(0, 0), (0, 0), (1, 1)], (2, 2, 2))
+jax.grad(lambda w: convolve(w).sum())(w).block_until_ready()
+"""
+show("conv", lambda: subprocess.run([sys.executable, "-c", ABORTS], capture_output=True, check=True).returncode, 0)
 
 # These are real functions of a real t, so no convention for complex gradients comes into them.
 show("complex arccosh", pull(lambda t: jnp.arccosh(t + 1j), -1), -0.351578)

@@ -21,6 +21,9 @@
 "*/linalg.yaml::det": {xfail: its products overflow, when: {edges: true, dtype: float16}}
 "*::complex_pow": {xfail: it is NaN at a base of zero, when: {edges: true}}
 
+# What it cannot run
+"*/windows.yaml::conv_transpose3d[stride=2,padding=1,*": {skip: XLA aborts in the backward pass}
+
 # The last few digits
 "*/special.yaml::sinc": {xfail: two terms cancel next to zero, when: {edges: true}}
 "*/special.yaml::i0": {xfail: the slope is 0 at tiny inputs, when: {edges: true}}

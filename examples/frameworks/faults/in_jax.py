@@ -35,10 +35,9 @@ show("broadcast sum", pull(lambda bias: bias + jnp.zeros((31, 31), bias.dtype), 
 ABORTS = """
 import jax, jax.numpy as jnp
 x, w = jnp.ones((1, 2, 2, 3, 2)), jnp.ones((1, 2, 2, 2, 3))
-convolve = lambda w: jax.lax.conv_general_dilated(x, w, (1, 1, 1), [(0, 0), (0, 0), (1, 1)], (2, 2, 2))
-jax.grad(lambda w: convolve(w).sum())(w).block_until_ready()
+jax.lax.conv_general_dilated(x, w, (1, 1, 1), [(0, 0), (0, 0), (1, 1)], (2, 2, 2)).block_until_ready()
 """
-show("conv", lambda: subprocess.run([sys.executable, "-c", ABORTS], capture_output=True, check=True).returncode, 0)
+show("conv", lambda: subprocess.run([sys.executable, "-c", ABORTS], capture_output=True).returncode, 0)
 
 # These are real functions of a real t, so no convention for complex gradients comes into them.
 show("complex arccosh", pull(lambda t: jnp.arccosh(t + 1j), -1), -0.351578)

@@ -22,7 +22,7 @@
 "*::complex_pow": {xfail: it is NaN at a base of zero, when: {edges: true}}
 
 # What it cannot run
-"*/windows.yaml::conv_transpose3d[stride=2,padding=1,*": {skip: XLA aborts in the backward pass}
+"*/windows.yaml::conv_transpose3d[stride=2,padding=1,*": {skip: XLA aborts while it compiles this}
 
 # The last few digits
 "*/special.yaml::sinc": {xfail: two terms cancel next to zero, when: {edges: true}}

@@ -39,7 +39,7 @@ def test_a_wheel_and_then_a_git_url_audit_the_specs(tmp_path):
     run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", ROOT, cwd=tmp_path)
     run(*pip, "install", "--no-compile", *tmp_path.glob("*.whl"), cwd=tmp_path)
     assert "67 pass, 2 xfail" in audit(venv, "--library", "-k", "gaudit:specs/reference/")
-    assert "skip" in run(venv / "bin" / "gaudit", "check", "--library", "-k", "/frameworks/", cwd=tmp_path)
+    assert " skip" in audit(venv, "--library", "-k", "/frameworks/", "-k", "cumprod.yaml::vector")
     (shipped,) = venv.glob("lib/*/site-packages/gaudit/specs")
     assert specs_in(shipped) == specs_in(ROOT / "specs")
 

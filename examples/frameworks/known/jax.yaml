@@ -13,6 +13,9 @@
 "*/normalization.yaml::rms_norm*": *rsqrt
 "*/normalization.yaml::group_norm": *rsqrt
 "*::batch_norm in training": *rsqrt
+"*/elementwise.yaml::rsqrt": *rsqrt
+"*/arithmetic.yaml::div": {xfail: the slope of a division overflows, when: {edges: true, dtype: float16}}
+"*/arithmetic.yaml::atan2": {xfail: the squares of tiny operands underflow, when: {edges: true, dtype: float16}}
 "*::normalize by the 1-norm": {xfail: the slope of a division overflows, when: {edges: true, dtype: float16}}
 "*/attention.yaml::plain": &squared {xfail: a softmax squares its sum, when: {edges: true, dtype: float16}}
 "*/attention.yaml::grouped queries": *squared

@@ -13,6 +13,9 @@
 "*/normalization.yaml::rms_norm*": *rsqrt
 "*/normalization.yaml::group_norm": *rsqrt
 "*::batch_norm in training": *rsqrt
+"*/elementwise.yaml::rsqrt": *rsqrt
+"*/arithmetic.yaml::div": {xfail: the slope of a division overflows, when: {edges: true, dtype: float16}}
+"*/arithmetic.yaml::atan2": {xfail: the squares of tiny operands underflow, when: {edges: true, dtype: float16}}
 "*::normalize by the 1-norm": {xfail: the slope of a division overflows, when: {edges: true, dtype: float16}}
 "*/attention.yaml::plain": &squared {xfail: a softmax squares its sum, when: {edges: true, dtype: float16}}
 "*/attention.yaml::grouped queries": *squared
@@ -20,6 +23,9 @@
 # Wrong outputs
 "*/linalg.yaml::det": {xfail: its products overflow, when: {edges: true, dtype: float16}}
 "*::complex_pow": {xfail: it is NaN at a base of zero, when: {edges: true}}
+
+# What it cannot run
+"*/windows.yaml::conv_transpose3d[stride=2,padding=1,*": {skip: XLA aborts while it compiles this}
 
 # The last few digits
 "*/special.yaml::sinc": {xfail: two terms cancel next to zero, when: {edges: true}}
@@ -53,3 +59,9 @@
 "*::complex_reductions[f=std]": *at_zeros
 "*::complex_norms[p=2]": *at_zeros
 "*::complex_norms[p=3]": *at_zeros
+
+# What this file does not list the faults of. To see them, take an entry out.
+---
+"*/sweeps/*": {skip: the edges of each function are tried in specs/functions, when: {edges: true}}
+---
+"*/sweeps/*": {skip: the sweeps have not been gone through in the half types, when: {dtype: [float16, bfloat16]}}

@@ -64,4 +64,4 @@ def _has_its_own_slope(examination: Examination) -> bool:
     near, far = function.values(function.point + np.array([step, 3 * step]))
     terms = answer.gradient * step
     is_flat = not terms.any() and 2 * np.count_nonzero(far != near) < len(near)  # A few may cross a stair.
-    return is_flat or bool(abs((far - near) @ upstream / 2 - terms.sum()) <= BLUNT * np.linalg.norm(terms))
+    return bool(is_flat or abs((far - near) @ upstream / 2 - terms.sum()) <= BLUNT * np.linalg.norm(terms))

@@ -162,3 +162,10 @@ def kernel(x):
 print(gaudit.audit(kernel, p, graph="exp(3 * x)").cases[0].verdict)
 """
     assert subprocess.run([sys.executable, "-O", "-c", script], capture_output=True, text=True).stdout == "fail\n"
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.bfloat16])
+def test_a_nan_that_the_graph_has_in_float64_too_is_no_loss_of_the_dtype(dtype):
+    a, b = torch.tensor([[0, 1.5], [0, 2.5]], dtype=dtype)
+    with pytest.raises(AssertionError, match=r"error\[non-finite\]"):
+        gaudit.assert_gradients(lambda a, b: (a * a + b * b).sqrt(), a, b, graph="hypot(a, b)")

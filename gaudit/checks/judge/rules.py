@@ -231,6 +231,8 @@ def lost_in_dtype(tensor: Tensor, standing: Standing) -> Standing:
         return standing
     narrow, actual = tensor.of(results)[0], tensor.actual
     is_lost = ~np.isfinite(narrow) & ~(np.isfinite(actual) & (actual != 0))
+    if tensor.kind == "gradients":  # What the truth lacks in float64 too is no loss of the dtype's.
+        is_lost &= tensor.trial.judged[tensor.picked.columns]
     if not tensor.policy.tolerance:  # The user has said how many digits must survive.
         is_lost |= (narrow == 0) & (actual == 0)
     return standing.without(is_lost & (standing.error != 0), tensor.true)

@@ -124,7 +124,7 @@ def _tipping(function: Differentiable, jumped: Array) -> Array:
 
     def tipped(moved: Array) -> Array:
         values = function.values(function.nearby(np.array([[1.0], [-1.0]]) * moved))
-        is_tipped: Array = _has_jumped(function, values).any(0)[jumped]
+        is_tipped: Array = _has_jumped(function, values)[:, jumped].any(0)
         return is_tipped
 
     for bit in range(function.domain.size.bit_length()):

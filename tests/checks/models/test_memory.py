@@ -8,6 +8,7 @@ import pytest
 from onnx import helper
 
 from gaudit.checks.audit import audit
+from gaudit.checks.measure import differences
 from tests.checks.support import case_of
 from tests.onnx_import.support import save_model, save_text
 
@@ -51,3 +52,10 @@ def test_sizes_that_gaudit_chose_shrink_before_it_refuses(tmp_path):
     result = limited(path, 4 * MIB)
     assert (result.verdict, result.chosen["batch"], result.chosen["length"]) == ("pass", "1", "4")
     assert limited(path, 4 * MIB, dims={"length": 8}).verdict == "error"
+
+
+def test_moving_one_input_at_a_time_gives_the_same_checks(tmp_path, monkeypatch):
+    case = case_of(onnx=str(layers(tmp_path)))
+    whole = audit(case)
+    monkeypatch.setattr(differences, "_MOST_COPIED", 0)
+    assert (whole.verdict, audit(case).checks) == ("pass", whole.checks)

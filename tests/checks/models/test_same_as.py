@@ -13,7 +13,7 @@ from gaudit.problems import space
 from tests.checks.models import zoo
 from tests.checks.models.support import checked
 from tests.onnx_export.test_exports import untied
-from tests.onnx_import.support import parse_text
+from tests.onnx_import.support import parse_text, save_text
 
 LAYERS = """(float[3, 4] x) => (float[3, 2] y)
     <float[4, 2] w = {0.3, -0.7, 1.1, 0.2, -0.4, 0.9, 0.6, -1.3}, float[2] b = {0.1, -0.2}> {
@@ -163,7 +163,8 @@ def test_a_changed_node_is_found_behind_an_additive_mask(tmp_path):
 def test_a_quantized_copy_is_told_how_far_apart_it_is(tmp_path):
     x = np.float32([0.33, -1.27, 2.04, 0.58])
     first = save_text(tmp_path, "(float[4] x) => (y) { y = Identity(x) }").rename(tmp_path / "first.onnx")
-    copy = "(float[4] x) => (y) <float s = {0.1}, int8 z = {0}> { q = QuantizeLinear(x, s, z)  y = DequantizeLinear(q, s, z) }"
+    copy = """(float[4] x) => (y) <float s = {0.1}, int8 z = {0}>
+        { q = QuantizeLinear(x, s, z)  y = DequantizeLinear(q, s, z) }"""
     finding = checked(first, inputs={"x": x.tolist()}, same_as={"onnx": str(save_text(tmp_path, copy))}).findings[0]
     assert f"the outputs are {100 * np.linalg.norm(x.round(1) - x) / np.linalg.norm(x):.3g}% apart" in finding.message
     assert ("quantized" in finding.hint, "float8" in finding.hint) == (True, False)

@@ -20,7 +20,8 @@ PLACES = {
     "a function": """(float[2] x) => (float[2] y) { y = local.Scale(x) } <domain: "local", opset_import: ["": 17]>
         Scale (x) => (y) { w = Constant<value = float[2, 3] VALUES>()  NORM }""",
 }
-BRANCHES = """(float[2] x, int64 rate) => (float[2] z) <int64 usual = {16000}> { c = Equal(rate, usual)  [gate] z = If(c) <
+BRANCHES = """(float[2] x, int64 rate) => (float[2] z) <int64 usual = {16000}> {
+    c = Equal(rate, usual)  [gate] z = If(c) <
     then_branch = a () => (float[2] y) <float[2, 3] w = {1, 2, 3, 0, 0, 0}> { NORM },
     else_branch = b () => (float[2] y) <float[2] w = {3, 4}> { y = Mul(x, w) }> }""".replace("NORM", NORM)
 

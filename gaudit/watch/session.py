@@ -15,6 +15,7 @@ from gaudit.records.case import Case
 from gaudit.records.errors import GauditError, Location
 from gaudit.records.options import Options
 from gaudit.records.results import CaseResult, Report
+from gaudit.run.selection import is_selected
 from gaudit.run.session import Progress
 from gaudit.run.workers import system
 from gaudit.spec.known import idle_entries
@@ -179,8 +180,8 @@ def _plan(options: Options, everything: Collection[Way], ways: Sequence[Way]) ->
 
 
 def _selected(cases: dict[Way, Case], options: Options) -> dict[Way, Case]:
-    named = {way: case for way, case in cases.items() if case.id == options.keyword}
-    return named or {way: case for way, case in cases.items() if (options.keyword or "") in case.id}
+    ids = {case.id for case in cases.values()}
+    return {way: case for way, case in cases.items() if is_selected(case.id, options.keyword, ids)}
 
 
 def _save(

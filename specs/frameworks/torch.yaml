@@ -1,4 +1,4 @@
-# Where PyTorch 2.13 on the CPU really is wrong. Each comment shows it without gaudit.
+# Where PyTorch 2.16 on the CPU really is wrong. Each comment shows it without gaudit.
 subject: torch
 cases:
   #   x = torch.zeros((), dtype=torch.float64, requires_grad=True)
@@ -56,7 +56,7 @@ cases:
   #   torch.ones(1).scatter_reduce(0, torch.tensor([0]), src, "amax", include_self=False).backward()
   #   src.grad  # 0.5, although the result is src
   - name: scatter_reduce where the excluded value equals the result
-    inputs: {x: [1], src: [1]}
+    inputs: {x: [1.0], src: [1.0]}
     graph: scatter_reduce(x, 0, [0], src, "amax", include_self=False)
     xfail: the value that is left out is still counted among the ties
 

@@ -1,4 +1,4 @@
-"""Faults of PyTorch 2.13.0 on the CPU, shown without gaudit."""
+"""Faults of PyTorch 2.16.0 on the CPU, shown without gaudit."""
 
 import math
 from functools import partial
@@ -6,6 +6,8 @@ from functools import partial
 import torch
 import torch.nn.functional as F
 from showing import show
+
+torch.set_num_threads(1)  # Each thread has its own sum, so several would need longer sums to show a fault.
 
 
 def pull(function, values, dtype=torch.float64):
@@ -28,6 +30,7 @@ show("normalize", lambda: F.normalize(torch.zeros(2).half(), dim=0), [0, 0])
 show("norm", pull(lambda x: x.norm(3), [1e-3, 1e-3], torch.float16), [0.63, 0.63])
 show("cumprod, large", pull(lambda x: x.cumprod(0), [100, 100, 6], torch.float16), [701, 700, 10_000])
 show("digamma, large", pull(lambda x: x.digamma() / 4, -0.003, torch.float16), 27_773)
+show("polar", pull(lambda r: torch.polar(r, 0 * one), [0]), [1])
 show("complex pow", pull(lambda t: torch.tensor(0j) ** (t + 1j), 2), 0)
 show("complex sigmoid", lambda: torch.tensor(-1000 + 1j).sigmoid(), 0)
 

@@ -58,9 +58,13 @@ class Axes:
     def shapes(self, inputs: Sequence[ModelInput], sizes: Sizes) -> dict[str, Shape]:
         """Choose the sizes that are still open. Axes named by a formula, such as `2*half`, follow the others."""
         axes = [(each, axis, name) for each in inputs for axis, name in dynamic_axes(each).items()]
+        has_batch = any(axis == 0 for _, axis, _ in axes)
         for declared, axis, name in sorted(axes, key=lambda entry: _is_formula(entry[2])):
             if name not in self.sizes:
-                self.sizes[name] = self.chosen[name] = self.by_formula(name) or _usual(declared, axis, name, sizes)
+                usual = (
+                    sizes.batch if has_batch and _is_of_a_state(declared, axis) else _usual(declared, axis, name, sizes)
+                )
+                self.sizes[name] = self.chosen[name] = self.by_formula(name) or usual
         return {each.name: tuple(self._sizes_of(each)) for each in inputs}
 
     def _sizes_of(self, declared: ModelInput) -> Iterable[int]:
@@ -87,6 +91,11 @@ class Axes:
 
 def _is_formula(name: str) -> bool:
     return name in _FORMULAS or any(symbol in name for symbol in "+-*/")
+
+
+def _is_of_a_state(declared: ModelInput, axis: int) -> bool:
+    """Whether this is the unnamed batch of a recurrent state, which has shape [layers, batch, width]."""
+    return axis == 1 and tuple(map(type, declared.dims or ())) == (int, type(None), int)
 
 
 def _usual(declared: ModelInput, axis: int, name: str, sizes: Sizes) -> int:

@@ -104,3 +104,8 @@ def test_axes_named_with_a_question_mark_need_not_agree(generated):
 def test_a_node_that_the_outputs_do_not_need_is_no_obstacle(tmp_path, node):
     path = save_text(tmp_path, f"(float[2, 3] x) => (other, y) {{ y = Tanh(x)  other = {node} }}")
     assert [checked(path, outputs=outputs).verdict for outputs in (None, ["y"], [1])] == ["error", "pass", "pass"]
+
+
+def test_the_unnamed_axis_of_a_recurrent_state_is_the_batch(generated):
+    made = generated("(float[?, ?] x, float[4, ?, 3] state) => (y, z) { y = Tanh(x)  z = Tanh(state) }")
+    assert (made["x"].shape, made["state"].shape) == ((2, 8), (4, 2, 3))

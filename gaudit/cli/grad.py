@@ -11,7 +11,6 @@ from gaudit.cli.helping import Command
 from gaudit.cli.options import CHANGING_CASES, PATHS, RUNNING, SELECTING, TOLERANCES, read_options
 from gaudit.cli.outputs import Output, output_options, plan_outputs
 from gaudit.records.errors import GauditError
-from gaudit.records.results import ExitStatus
 from gaudit.terminal import streams
 
 if TYPE_CHECKING:
@@ -88,6 +87,7 @@ def _write_model(output: Output, paths: Sequence[Path], options: "Options", verb
 def _run(job: "Job", paths: Sequence[Path], options: "Options", verbosity: int) -> tuple[int, list["Outcome"]]:
     """Do the job, and tell what stands in the way of writing, or changes the meaning of what is written."""
     from gaudit.cli.running import require_cases, run_with_progress, tell_report
+    from gaudit.records.results import ExitStatus
 
     report, outcomes = run_with_progress(job, paths, options, verbosity)
     require_cases(report, options)

@@ -44,6 +44,8 @@ def breaches(recorded: Sequence[Assumptions], fitter: Fitter) -> Iterator[Breach
     for each in zip_longest(*(each.settled for each in recorded)):
         if len(set(each)) > 1:
             raise DependsOnSize(f"{next(filter(None, each[::-1]))[0]} takes other steps at other sizes")
+    if any(each.values.keys() != first.values.keys() for each in recorded):
+        raise DependsOnSize(f"{first.settled[-1][0]} takes other steps at other sizes")
     tables = {}
     for index in first.values:
         if not are_equal(arrays := [each.values[index] for each in recorded]):

@@ -90,7 +90,7 @@ class Problem:
         else:
             self.point = self.space.pack(given[name].values for name in self.wrt)[0]
         views = self.space.unpack(self.point)
-        self.inputs = {
+        self.inputs: dict[str, Input] = {
             name: each._replace(values=views[name] if name in views else widen(each.values))
             for name, each in given.items()
         }

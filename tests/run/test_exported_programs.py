@@ -21,7 +21,7 @@ def test_a_program_is_audited_at_its_examples_and_its_repro_finds_it(tmp_path, m
     monkeypatch.delenv("GAUDIT_ALLOW_CODE", raising=False)
     for name, leaks in (("right", False), ("wrong", True)):
         torch.export.save(torch.export.export(Scaled(leaks), (torch.tensor([1.5, -1]),), {"power": 2}), f"{name}.pt2")
-    assert "--allow-code" in gaudit.check("right.pt2").cases[0].findings[0].message
+    assert "needs allow_code" in gaudit.check("right.pt2").cases[0].findings[0].message
 
     right, wrong = gaudit.check("right.pt2", "wrong.pt2", allow_code=True, repro="repro").cases
     assert (right.verdict, {check.input for check in right.checks} - {None}) == ("pass", {"x", "weight"})

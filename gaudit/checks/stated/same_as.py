@@ -10,7 +10,7 @@ from gaudit.checks.explain import failures
 from gaudit.checks.judge.subject import check_gradient, check_outputs, judge_gradient, judge_outputs, sampled
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.measure.rounding import Results, Trial
-from gaudit.checks.policy import Policy
+from gaudit.checks.policy import GROSS, Policy, Rule
 from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Tensor
@@ -163,12 +163,37 @@ def _in_words(shapes: Iterable[Shape]) -> str:
 
 def _check_gradients(ledger: Ledger, trial: Trial, policy: Policy) -> None:
     context = failures.Context(absent=trial.subject.absent, versus=f"the {trial.truth.source}'s")
-    picked = sampled(trial, policy, np.array(True))
+    picked, zeros = sampled(trial, policy, np.array(True)), _zero_in_both(trial, policy)
     for name, part in trial.subject.domain.slices.items():
         if (trial.actual.gradients[..., part] == trial.true.gradients[..., part]).all():
             ledger.add(Check("same_as", "pass", name, components=part.stop - part.start, method="identical"))
+        elif name in zeros:
+            size = part.stop - part.start
+            ledger.add(Check("same_as", "pass", name, components=size, excused={Rule.ZERO.label: size}))
         else:
             check_gradient(ledger, "same_as", name, judge_gradient(picked, name, policy, {}), context)
+
+
+def _zero_in_both(trial: Trial, policy: Policy) -> list[str]:
+    """The gradients that each graph cancels to its float64 rounding. To judge those would take a model minutes."""
+    truth, actual = trial.truth, trial.actual.gradients[0]
+    if (
+        Rule.ZERO not in policy.rules
+        or policy.tolerance
+        or not truth.function.is_costly
+        or not np.isfinite(actual).all()
+    ):
+        return []
+    second = Trial(
+        truth._replace(function=trial.subject, gradients=actual), trial.subject, trial.actual, policy.precision
+    )
+    tiny = GROSS * length(finite(truth.gradients[-1]))  # Only these are worth measuring that rounding for.
+    return [
+        name
+        for name, part in truth.function.domain.slices.items()
+        if length(actual[-1, part]) < tiny and truth.judged_in(part).all()
+        if trial.truth_is_zero(part) and second.truth_is_zero(part)
+    ]
 
 
 def _like(truth: Truth, other: Recording, outputs: Mapping[str, Tensor]) -> GraphFunction:

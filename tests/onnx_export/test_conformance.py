@@ -34,7 +34,7 @@ def assert_onnxruntime_agrees(problem, path):
         return  # onnxruntime's Python interface takes only NumPy's own types.
     results = run(path, {port.name: port.tensor.value.astype(port.dtype) for port in inputs})
     share = max(PRECISIONS[dtype].roundoff for dtype in dtypes & PRECISIONS.keys()) ** 0.5
-    for name, tensor, _ in outputs:
+    for name, tensor, *_ in outputs:
         assert_close(results[name], tensor.value, share, name, scale=1.0)
 
 

@@ -25,6 +25,7 @@ from gaudit.subjects import Forward, open_subject
 from gaudit.subjects.aligned import Aligned
 from gaudit.subjects.exported import Exported, Twin, twins
 from gaudit.subjects.protocol import Request, Subject, default_names
+from gaudit.subjects.saved_programs import with_example_inputs
 from gaudit.subjects.with_loss import WithLoss
 
 
@@ -38,6 +39,7 @@ def working_on(case: Case) -> Iterator[None]:
 def prepared(case: Case) -> Iterator[tuple[Problem, Recording | None, Implementations]]:
     """Make the inputs, record the graph, and open the subject and the reference."""
     _check_combination(case)
+    case = with_example_inputs(case)
     with ExitStack() as stack:
         opened = partial(_opened, stack, case)
         # A module comes first, as its parameters are inputs.

@@ -10,12 +10,12 @@ from gaudit.records.case import Case
 from gaudit.records.options import Options
 from gaudit.records.results import CaseResult
 from gaudit.run.discovery import Found, discover, is_model, refuse_other_kinds
-from gaudit.run.exported_programs import is_exported_program, load_program_cases
 from gaudit.run.shards import shard_of
 from gaudit.run.task import explain
 from gaudit.spec import load_model_cases, load_spec
 from gaudit.spec.known import idle_entries, with_known
 from gaudit.spec.library import label_of, library_files
+from gaudit.subjects.saved_programs import case_of_program, is_exported_program
 
 Loaded: TypeAlias = Case | CaseResult  # What could not be loaded is a result already.
 
@@ -70,9 +70,9 @@ def _may_hide(unloaded: CaseResult, keyword: str) -> bool:
     return unloaded.id == unloaded.file or keyword.startswith(f"{unloaded.id}[")
 
 
-def _cases_in(file: Path, options: Options) -> Iterator[Loaded]:
+def _cases_in(file: Path, options: Options) -> Iterable[Loaded]:
     if is_exported_program(file):
-        return load_program_cases(file, options)
+        return [case_of_program(file, options)]
     refuse_other_kinds(file)
     return load_model_cases(file, options) if is_model(file) else load_spec(file, options)
 

@@ -11,8 +11,8 @@ class Scaled(torch.nn.Module):
         super().__init__()
         self.leaks, self.weight = leaks, torch.nn.Parameter(torch.tensor([0.5, 2.0]))
 
-    def forward(self, x, *, power):
-        return self.weight * x**power * (x.detach() if self.leaks else x)
+    def forward(self, x, shift, *, power):
+        return self.weight * (x + shift) ** power * (x.detach() if self.leaks else x)
 
 
 @pytest.mark.slow
@@ -20,7 +20,9 @@ def test_a_program_is_audited_at_its_examples_and_its_repro_finds_it(tmp_path, m
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("GAUDIT_ALLOW_CODE", raising=False)
     for name, leaks in (("right", False), ("wrong", True)):
-        torch.export.save(torch.export.export(Scaled(leaks), (torch.tensor([1.5, -1]),), {"power": 2}), f"{name}.pt2")
+        torch.export.save(
+            torch.export.export(Scaled(leaks), (torch.tensor([1.5, -1]), 0.25), {"power": 2}), f"{name}.pt2"
+        )
     assert "needs allow_code" in gaudit.check("right.pt2").cases[0].findings[0].message
 
     right, wrong = gaudit.check("right.pt2", "wrong.pt2", allow_code=True, repro="repro").cases

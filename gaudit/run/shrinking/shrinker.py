@@ -21,6 +21,7 @@ from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult
 from gaudit.run.shrinking.simplifications import SIMPLIFICATIONS
 from gaudit.run.shrinking.spec_writer import file_stem, write_spec
+from gaudit.subjects.saved_programs import with_example_inputs
 
 _MOST_AUDITS = 600
 _MOST_SECONDS = 60
@@ -29,7 +30,7 @@ _MOST_SECONDS = 60
 def write_repro(case: Case, result: CaseResult, folder: Path) -> CaseResult:
     path = folder / f"{file_stem(case)}.yaml"
     try:
-        _shrink_into(path, case, result.findings[0])
+        _shrink_into(path, with_example_inputs(case), result.findings[0])
     except BaseException:
         if not os.path.isfile(path):  # Tensors and a model are of no use without their spec.
             for suffix in (".npz", ".onnx"):

@@ -12,10 +12,10 @@ import numpy as np
 
 from gaudit.records.case import Case, PerOutput, Source, Stated, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import INEXACT, Array, widen
-from gaudit.run.exported_programs import is_exported_program
 from gaudit.run.files import write_atomically
 from gaudit.run.shrinking.simplifications import COUNTING, counting, shortest_digits
 from gaudit.spec.dump import dump_spec
+from gaudit.subjects.saved_programs import is_exported_program
 
 _LONGEST_STEM = 60
 _LARGEST_PATTERN_SPELT_OUT = 6

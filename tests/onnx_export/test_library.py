@@ -1,5 +1,7 @@
 """Every sample of every function, written at one input and run in onnxruntime at another."""
 
+from importlib import import_module
+
 import numpy as np
 import pytest
 import scipy.special
@@ -25,6 +27,7 @@ UNWRITABLE = {
 
 def test_each_primitive_is_lowered_or_known_not_to_be():
     registered()
+    import_module("gaudit.functions.special")  # Which loads its primitives only when a spec calls them.
     own = set(PRIMITIVES)
     assert (own - LOWERINGS.keys(), LOWERINGS.keys() - own) == (UNWRITABLE, set())
 

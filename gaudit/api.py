@@ -14,7 +14,7 @@ from gaudit.options import values
 from gaudit.options.reading import options_from_python
 from gaudit.options.spelling import repeat_keywords, reworded, with_keywords
 from gaudit.records import results as records
-from gaudit.records.errors import DeviceFull, GauditError
+from gaudit.records.errors import GauditError, TooLarge
 from gaudit.records.generators import generators_put_back
 from gaudit.report import render
 from gaudit.run import run
@@ -121,8 +121,8 @@ def assert_gradients(
     """Do as `audit`, and raise `AssertionError` unless it passes. Each warning is issued as a `GradientWarning`."""
     __tracebackhide__ = True
     report = audit(function, *tensors, inputs=inputs, **keys)
-    if full := [each for case in report.cases for each in case.findings if each.code == DeviceFull.code]:
-        raise DeviceFull(full[0].message, hint=full[0].hint)
+    if any(each.code == TooLarge.code for case in report.cases for each in case.findings):
+        raise TooLarge(render(report, "text"))
     # A skip that the caller did not ask for means that nothing was audited.
     accepted = ("pass", "xfail", "skip") if keys.get("skip") else ("pass", "xfail")
     if any(case.verdict not in accepted for case in report.cases):

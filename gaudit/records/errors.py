@@ -64,8 +64,8 @@ class LimitExceeded(GauditError):
     code = "limit-exceeded"
 
 
-class DeviceFull(LimitExceeded, AssertionError):
-    """A GPU has run out of memory. From `assert_gradients` it also fails the test, as any error does."""
+class TooLarge(LimitExceeded, AssertionError):
+    """From `assert_gradients`, so that a caller can tell a full memory from a wrong gradient."""
 
 
 class NotInstalled(GauditError):

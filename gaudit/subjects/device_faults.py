@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gaudit.records.errors import DeviceFault, DeviceFull, GauditError
+from gaudit.records.errors import DeviceFault, GauditError, LimitExceeded
 
 # As CUDA and HIP describe them. PyTorch, Triton, JAX and CuPy pass these words on, in exceptions of many types.
 _STICKY = re.compile(
@@ -24,7 +24,9 @@ def device_faults() -> Iterator[None]:
         yield
     except Exception as error:
         if _FULL.search(str(error)[:_LONGEST_SEARCH]):
-            raise DeviceFull("the device ran out of memory", hint="use smaller shapes, or free some of it") from error
+            raise LimitExceeded(
+                "the device ran out of memory", hint="use smaller shapes, or free some of it"
+            ) from error
         if not (found := _STICKY.search(str(error)[:_LONGEST_SEARCH])):
             raise
         location, hint = (error.location, error.hint) if isinstance(error, GauditError) else (None, None)

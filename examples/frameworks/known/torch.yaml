@@ -22,6 +22,7 @@
 "*/decompositions.yaml::matrix_exp*": {xfail: it is wrong in the half types, when: {dtype: [float16, bfloat16]}}
 
 # The last few digits
+"*/special.yaml::digamma between its poles": {xfail: the slope has about ten digits, when: {dtype: float64}}
 "*/special.yaml::sinc": &cancels {xfail: two terms cancel next to zero, when: {edges: true}}
 "*::sinc next to zero": *cancels
 "*::scatter_reduce[reduce=prod,itself=True]": {xfail: the product underflows, when: {edges: true, dtype: float16}}

@@ -82,6 +82,8 @@ def digits_in_common(comparison: Comparison) -> int | None:
 def _how_far(evidence: Evidence) -> str:
     if digits := digits_in_common(evidence.comparison):
         return f"agrees with the true one to only about {digits} digits"
+    if evidence.is_diffuse and 0 < evidence.comparison.relative_error < 1e-4:
+        return f"agrees with the true one to only about {round(-math.log10(evidence.comparison.relative_error))} digits"
     if evidence.is_diffuse and evidence.comparison.relative_error < 1:
         percent = float(f"{100 * evidence.comparison.relative_error:.2g}")
         return f"differs from the true one by {percent:g}% of its norm, at nearby inputs too"

@@ -1,4 +1,4 @@
-"""What watching costs a training step: `gaudit watch -q -k none benchmarks/watched_steps.py`."""
+"""What watching costs a training step: `gaudit watch -q benchmarks/watched_steps.py`."""
 
 import time
 import timeit

@@ -1,12 +1,10 @@
 //! Runs gaudit's specs on the backend named by the first argument.
 //!
-//! To audit your own framework, keep `protocol.rs`, implement its `Backend` in place of `toy.rs`,
-//! and list your backends below.
+//! To audit your own framework, implement `Backend` for it in place of `toy.rs`, and list your backends below.
 
-mod protocol;
 mod toy;
 
-use protocol::serve;
+use gaudit_protocol::serve;
 use toy::Toy;
 
 fn main() -> std::io::Result<()> {

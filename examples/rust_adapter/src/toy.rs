@@ -1,11 +1,19 @@
 //! A stand-in for your framework: reverse mode on a tape of scalars, with a short table of functions.
 
-use crate::protocol::{Answer, Args, Backend, Data, Refusal};
+use gaudit_protocol::{lacks, need, Answer, Args, Backend, Data, Kind, Refusal};
+use std::cell::RefCell;
 
 #[derive(Clone)]
 pub struct Tensor {
     shape: Vec<usize>,
     nodes: Vec<usize>, // Positions on the tape, row-major.
+}
+
+impl Tensor {
+    fn read(&self, value: impl Fn(usize) -> f64) -> Data {
+        let values = self.nodes.iter().map(|&node| value(node)).collect();
+        Data { kind: Kind::Float, shape: self.shape.clone(), values }
+    }
 }
 
 struct Node {
@@ -16,25 +24,27 @@ struct Node {
 pub struct Toy {
     dtype: &'static str,
     round: fn(f64) -> f64,
-    tape: Vec<Node>,
+    tape: RefCell<Vec<Node>>,
 }
 
 impl Backend for Toy {
     type Tensor = Tensor;
 
-    fn tensor(&mut self, data: Data, dtype: Option<&str>) -> Answer<Tensor> {
-        need(dtype.unwrap_or(self.dtype) == self.dtype, &format!("inputs that are not {}", self.dtype))?;
+    fn dtype(&self) -> &str {
+        self.dtype
+    }
+
+    fn tensor(&self, data: Data, _is_tracked: bool) -> Answer<Tensor> {
+        need(data.kind == Kind::Float, "indices, masks and complex numbers")?;
         let nodes = data.values.into_iter().map(|value| self.push(value, vec![])).collect();
         Ok(Tensor { shape: data.shape, nodes })
     }
 
-    fn data(&self, tensor: &Tensor) -> Data {
-        Data { shape: tensor.shape.clone(), values: tensor.nodes.iter().map(|&node| self.tape[node].value).collect() }
+    fn data(&self, tensor: &Tensor) -> Answer<Data> {
+        Ok(tensor.read(|node| self.value(node)))
     }
 
-    fn call(&mut self, function: &str, args: &Args<Tensor>) -> Answer<Vec<Tensor>> {
-        args.unset(&["rounding_mode", "dtype", "initial", "where", "axes"])?;
-        need(args.setting("alpha").as_f64().unwrap_or(1.0) == 1.0, "the argument 'alpha'")?;
+    fn call(&self, function: &str, args: &Args<Self>) -> Answer<Vec<Tensor>> {
         let result = match function {
             "add" => self.binary(args, |a, b| (a + b, 1.0, 1.0)),
             "sub" => self.binary(args, |a, b| (a - b, 1.0, -1.0)),
@@ -48,80 +58,84 @@ impl Backend for Toy {
             "sum" => self.sum(args),
             "transpose" => self.transpose(args),
             "matmul" => self.matmul(args),
-            _ => Err(Refusal::Unsupported(format!("the function '{function}'"))),
+            _ => lacks(&format!("the function '{function}'")),
         };
         Ok(vec![result?])
     }
 
-    fn gradients(&self, seeds: &[(&Tensor, Data)], wrt: &[&Tensor]) -> Vec<Option<Data>> {
-        let mut totals = vec![0.0; self.tape.len()];
+    fn gradients(&self, seeds: &[(&Tensor, Data)], wrt: &[&Tensor]) -> Answer<Vec<Option<Data>>> {
+        let tape = self.tape.borrow();
+        let mut totals = vec![0.0; tape.len()];
         for (output, upstream) in seeds {
             for (&node, weight) in output.nodes.iter().zip(&upstream.values) {
                 totals[node] += weight;
             }
         }
-        for (position, node) in self.tape.iter().enumerate().rev() {
+        for (position, node) in tape.iter().enumerate().rev() {
             let total = (self.round)(totals[position]);
             totals[position] = total;
             for &(operand, slope) in node.slopes.iter().filter(|_| total != 0.0) {
                 totals[operand] += slope * total;
             }
         }
-        let values = |tensor: &Tensor| tensor.nodes.iter().map(|&node| totals[node]).collect();
-        wrt.iter().map(|tensor| Some(Data { shape: tensor.shape.clone(), values: values(tensor) })).collect()
+        Ok(wrt.iter().map(|tensor| Some(tensor.read(|node| totals[node]))).collect())
     }
 }
 
 impl Toy {
     pub fn new(dtype: &'static str, round: fn(f64) -> f64) -> Self {
-        Toy { dtype, round, tape: vec![] }
+        Toy { dtype, round, tape: RefCell::default() }
     }
 
-    fn push(&mut self, value: f64, slopes: Vec<(usize, f64)>) -> usize {
-        self.tape.push(Node { value: (self.round)(value), slopes });
-        self.tape.len() - 1
+    fn push(&self, value: f64, slopes: Vec<(usize, f64)>) -> usize {
+        let mut tape = self.tape.borrow_mut();
+        tape.push(Node { value: (self.round)(value), slopes });
+        tape.len() - 1
+    }
+
+    fn value(&self, node: usize) -> f64 {
+        self.tape.borrow()[node].value
     }
 
     /// `rule` gives the value and the slope.
-    fn unary(&mut self, args: &Args<Tensor>, rule: fn(f64) -> (f64, f64)) -> Answer<Tensor> {
-        let mut x = args.tensor("x", self)?;
+    fn unary(&self, args: &Args<Self>, rule: fn(f64) -> (f64, f64)) -> Answer<Tensor> {
+        let mut x = args.tensor("x")?;
         for node in &mut x.nodes {
-            let (value, slope) = rule(self.tape[*node].value);
+            let (value, slope) = rule(self.value(*node));
             *node = self.push(value, vec![(*node, slope)]);
         }
         Ok(x)
     }
 
     /// `rule` gives the value and both slopes.
-    fn binary(&mut self, args: &Args<Tensor>, rule: fn(f64, f64) -> (f64, f64, f64)) -> Answer<Tensor> {
-        let (a, b) = (args.tensor("a", self)?, args.tensor("b", self)?);
+    fn binary(&self, args: &Args<Self>, rule: fn(f64, f64) -> (f64, f64, f64)) -> Answer<Tensor> {
+        let (a, b) = (args.tensor("a")?, args.tensor("b")?);
         need(a.shape == b.shape || a.shape.is_empty() || b.shape.is_empty(), "broadcasting, except of a number")?;
         let mut result = if a.shape.is_empty() { b.clone() } else { a.clone() };
         for (node, (&i, &j)) in result.nodes.iter_mut().zip(a.nodes.iter().cycle().zip(b.nodes.iter().cycle())) {
-            let (value, by_a, by_b) = rule(self.tape[i].value, self.tape[j].value);
+            let (value, by_a, by_b) = rule(self.value(i), self.value(j));
             *node = self.push(value, vec![(i, by_a), (j, by_b)]);
         }
         Ok(result)
     }
 
-    fn sum(&mut self, args: &Args<Tensor>) -> Answer<Tensor> {
-        args.unset(&["axis"])?;
-        let x = args.tensor("x", self)?;
-        let total = self.data(&x).values.iter().sum();
+    fn sum(&self, args: &Args<Self>) -> Answer<Tensor> {
+        let x = args.tensor("x")?;
+        let total = self.data(&x)?.values.iter().sum();
         let node = self.push(total, x.nodes.iter().map(|&node| (node, 1.0)).collect());
-        let rank = if args.setting("keepdims") == true { x.shape.len() } else { 0 };
+        let rank = if args.flag("keepdims")? { x.shape.len() } else { 0 };
         Ok(Tensor { shape: vec![1; rank], nodes: vec![node] })
     }
 
-    fn transpose(&mut self, args: &Args<Tensor>) -> Answer<Tensor> {
-        let x = args.tensor("x", self)?;
+    fn transpose(&self, args: &Args<Self>) -> Answer<Tensor> {
+        let x = args.tensor("x")?;
         let (rows, columns) = matrix(&x)?;
         let nodes = (0..rows * columns).map(|i| x.nodes[i % rows * columns + i / rows]).collect();
         Ok(Tensor { shape: vec![columns, rows], nodes })
     }
 
-    fn matmul(&mut self, args: &Args<Tensor>) -> Answer<Tensor> {
-        let (a, b) = (args.tensor("a", self)?, args.tensor("b", self)?);
+    fn matmul(&self, args: &Args<Self>) -> Answer<Tensor> {
+        let (a, b) = (args.tensor("a")?, args.tensor("b")?);
         let ((rows, inner), (height, columns)) = (matrix(&a)?, matrix(&b)?);
         if inner != height {
             return Err(Refusal::Error(format!("cannot multiply shapes {:?} and {:?}", a.shape, b.shape)));
@@ -131,8 +145,8 @@ impl Toy {
             let (mut total, mut slopes) = (0.0, vec![]);
             for k in 0..inner {
                 let (left, right) = (a.nodes[i / columns * inner + k], b.nodes[k * columns + i % columns]);
-                total += self.tape[left].value * self.tape[right].value;
-                slopes.extend([(left, self.tape[right].value), (right, self.tape[left].value)]);
+                total += self.value(left) * self.value(right);
+                slopes.extend([(left, self.value(right)), (right, self.value(left))]);
             }
             nodes.push(self.push(total, slopes));
         }
@@ -143,8 +157,4 @@ impl Toy {
 fn matrix(x: &Tensor) -> Answer<(usize, usize)> {
     need(x.shape.len() == 2, "a tensor that is not a matrix")?;
     Ok((x.shape[0], x.shape[1]))
-}
-
-fn need(condition: bool, lacking: &str) -> Answer<()> {
-    condition.then_some(()).ok_or_else(|| Refusal::Unsupported(lacking.into()))
 }

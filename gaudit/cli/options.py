@@ -33,6 +33,10 @@ def _parameter(option: table.Option) -> click.Option:
 
 
 PATHS = click.Argument(["paths"], metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path))
+PATHS_OR_LIBRARY = [
+    click.Argument(["paths"], metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path)),
+    _parameter(table.LIBRARY),
+]
 SELECTING = list(map(_parameter, table.SELECTING))
 CHANGING_CASES = list(map(_parameter, table.CHANGING_CASES))
 TOLERANCES = list(map(_parameter, table.TOLERANCES))
@@ -43,7 +47,8 @@ VERBOSITY = [
 ]
 RUNNING = [*map(_parameter, table.RUNNING), *VERBOSITY]
 WATCHING = [
-    *(_parameter(table.OPTIONS[name]) for name in ("edges", "compute", "known", "allow_inconclusive", "strict")),
+    *(_parameter(table.OPTIONS[name]) for name in ("edges", "compute", "known", "write_known")),
+    *(_parameter(table.OPTIONS[name]) for name in ("allow_inconclusive", "strict")),
     *map(_parameter, (*table.WATCHING, table.OPTIONS["timeout"])),
 ]
 

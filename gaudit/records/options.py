@@ -24,7 +24,8 @@ class Known(NamedTuple):
 
 
 class Options(NamedTuple):
-    keyword: str | None = None
+    keyword: tuple[str, ...] = ()
+    library: bool = False
     seed: int | None = None
     dtype: str | None = None
     compute: str | None = None
@@ -49,6 +50,7 @@ class Options(NamedTuple):
     shard: tuple[int, int] | None = None  # (I, N), with I from 1.
     scheduler: str | None = None
     fail_fast: bool = False
+    write_known: Path | None = None
     calls: int | None = None
     save: Path | None = None
     tracebacks: bool = False  # Whether a bug in gaudit is reported with its traceback.

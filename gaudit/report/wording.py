@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterable
 
+from gaudit.records.case import LIBRARY_MARK
 from gaudit.records.findings import Finding
-from gaudit.records.results import CaseResult, Check, Report, SweepPattern, Verdict
+from gaudit.records.results import CaseResult, Check, Report, SweepPattern, Verdict, Weights
 from gaudit.report.escaping import shell_word
 
 PROBLEMS: tuple[Verdict, ...] = ("fail", "error", "inconclusive")
+NOTHING_CHECKED = "nothing was checked: every case was skipped"
 
 _USUAL_DIGITS = 6
 _DIGITS_OF_FLOAT64 = 17
@@ -86,15 +88,21 @@ def repeat_command(case: CaseResult, report: Report) -> str | None:
         return " ".join(map(shell_word, ["gaudit", "watch", "-k", case.id, *report.repeat_options, *report.program]))
     if case.file.startswith("<") or (case.verdict == "error" and case.id == case.file):
         return None
+    in_library = case.file.startswith(LIBRARY_MARK)
     if report.from_python:
-        return f"gaudit.check({', '.join([repr(case.file), f'keyword={case.id!r}', *report.repeat_options])})"
-    path = f"./{case.file}" if case.file.startswith("-") else case.file
+        source = "library=True" if in_library else repr(case.file)
+        return f"gaudit.check({', '.join([source, f'keyword={case.id!r}', *report.repeat_options])})"
+    path = "--library" if in_library else f"./{case.file}" if case.file.startswith("-") else case.file
     return " ".join(map(shell_word, ["gaudit", "check", path, "-k", case.id, *report.repeat_options]))
 
 
 def pattern_sentence(pattern: SweepPattern) -> str:
     share = f"{pattern.failed:,} of {pattern.total:,} {'fails' if pattern.failed == 1 else 'fail'}"
     return f"{share}, all with {pattern.rule}" if pattern.rule else share
+
+
+def weights_sentence(weights: Weights) -> str:
+    return f"{weights.audited:,} of {weights.found:,} audited"
 
 
 def check_target(check: Check) -> str:
@@ -145,6 +153,8 @@ def caveats(report: Report) -> list[str]:
         notes.append(f"passed over {count(others, 'YAML file')} that {specs}")
     if report.json_specs:
         notes.append(f"passed over {count(report.json_specs, 'JSON spec')}: a .json file runs only when it is named")
+    if report.checked_nothing:
+        notes.append(NOTHING_CHECKED)
     if report.allow_inconclusive and report.summary["inconclusive"]:
         notes.append("inconclusive cases are allowed")
     if not report.complete:

@@ -5,18 +5,17 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-from gaudit.options.spelling import repeat_words
+from gaudit.options.spelling import repeat_words, starting_run
 from gaudit.records.case import Case
 from gaudit.records.options import Options
 from gaudit.records.results import CaseResult, Report, SweepPattern
 from gaudit.run import jobs
 from gaudit.run.backlog import Backlog
-from gaudit.run.discovery import discover
 from gaudit.run.dispatch import Dispatcher, Keep, Work
 from gaudit.run.files import require_writable_folder
 from gaudit.run.local import LocalRunner, one_blas_thread, to_standard_error
 from gaudit.run.patterns.rules import sweep_patterns
-from gaudit.run.selection import idle_known_entries, select_cases
+from gaudit.run.selection import find_files, idle_known_entries, select_cases
 from gaudit.run.staffing import AsManyAsPay, as_asked
 from gaudit.run.task import Job, Outcome, Runner, Task
 
@@ -53,12 +52,12 @@ def run_job(
     job: Job, paths: Sequence[Path], options: Options, *, progress: Progress | None = None
 ) -> tuple[Report, list[Outcome]]:
     """Do a job to the cases under `paths`, and return the report with the outcome of each of its cases."""
-    started = time.perf_counter()
+    started, this_run = time.perf_counter(), starting_run(options)
     progress = progress or Progress()
     if options.repro is not None:
         require_writable_folder(options.repro)
     try:
-        found = discover(paths)
+        found = find_files(paths, options)
     except KeyboardInterrupt:
         raise Interrupted(Report(cases=(), complete=False)) from None
     backlog = Backlog(select_cases(found.files, options), options.fail_fast, progress.finished)
@@ -86,6 +85,7 @@ def run_job(
         allow_inconclusive=options.allow_inconclusive,
         warnings=idle_known_entries(found.files, results, options) if complete else (),
         repeat_options=repeat_words(options),
+        run=this_run,
     )
     if not complete:
         raise Interrupted(report)

@@ -8,7 +8,6 @@
 "*/unary.yaml::tails[f=elu,size=*]": {xfail: exp overflows in the branch that is not taken}
 "*/activations.yaml::elu*": &elu {xfail: "exp overflows, and exp(x) - 1 cancels", when: {edges: true}}
 "*/activations.yaml::selu": *elu
-"*/arithmetic.yaml::pow": {xfail: the slopes of 0 ** 0 are NaN, when: {edges: true}}
 
 # Wrong outputs
 "*/decompositions.yaml::qr of a * matrix": {xfail: a tiny column is taken for zero, when: {edges: true}}

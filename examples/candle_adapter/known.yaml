@@ -22,7 +22,6 @@
 "*/activations.yaml::selu": *overflows
 
 # Wrong outputs
-"*/arithmetic.yaml::pow": {xfail: it takes the logarithm of the base, when: {edges: true}}
 "*/layers.yaml::confident and wrong": {xfail: it takes the logarithm of a sigmoid that has rounded to 0 or 1}
 
 # Conventions

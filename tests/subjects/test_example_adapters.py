@@ -96,3 +96,49 @@ def test_a_wrong_rule_in_the_rust_backend_is_found(rust_copy):
     finally:
         source.write_text(right)
     assert alarms(found) == {"numeric.yaml::sin": "fail"}
+
+
+@pytest.fixture(scope="module")
+def template(rust_copy, tmp_path_factory):
+    """The built template, set aside because another test rebuilds it with a fault."""
+    return shutil.copy(build(rust_copy), tmp_path_factory.mktemp("built"))
+
+
+def checked_on(template, tmp_path, case):
+    (tmp_path / "case.yaml").write_text(json.dumps(case | {"subject": {"command": [template, "f64"]}}))
+    words = [sys.executable, "-m", "gaudit", "check", "case.yaml", "--allow-code", "--format", "json"]
+    return json.loads(subprocess.run(words, stdout=subprocess.PIPE, cwd=tmp_path).stdout)["cases"][0]
+
+
+@pytest.mark.parametrize(
+    ("changes", "lacking"),
+    [
+        ({"device": "cuda:0"}, "the device 'cuda:0'"),
+        ({"graph": "sum(x, axis=0)"}, "the argument 'axis' of sum"),
+        ({"graph": "add(x, x, alpha=2)"}, "the argument 'alpha' of add"),
+        ({"dtype": "float32"}, "the dtype float32"),
+        ({"inputs": {"x": {"shape": [2, 3], "layout": "transposed"}}}, "layouts"),
+    ],
+)
+def test_the_rust_template_skips_what_it_would_ignore(template, tmp_path, changes, lacking):
+    plain = {"inputs": {"x": {"shape": [2, 3]}}, "graph": "sum(x)", "device": "cpu"}
+    assert checked_on(template, tmp_path, plain)["verdict"] == "pass"
+    found = checked_on(template, tmp_path, plain | changes)
+    assert found["verdict"] == "skip"
+    assert found["reason"].endswith(lacking)
+
+
+def test_the_rust_template_serves_aliases_and_other_calls(template):
+    def scalar(value):
+        return {"dtype": "float64", "shape": [], "data": [value]}
+
+    graph = [{"function": "mul", "args": {"a": {"ref": "a"}, "b": {"ref": "b"}}, "defaults": [], "results": ["y"]}]
+    request = {"id": 1, "inputs": {"a": scalar(3), "b": scalar(3)}, "wrt": ["a", "b"], "upstream": scalar(1)}
+    other = {"inputs": {"a": scalar(5), "b": scalar(7)}, "upstream": scalar(-2)}
+    extras = [{"aliases": {"b": "a"}}, *({"other": other | {"order": each}} for each in ("twice", "first", "last"))]
+    lines = "".join(json.dumps(request | {"graph": graph, "outputs": ["y"]} | extra) + "\n" for extra in extras)
+    done = subprocess.run([template, "f64"], input=lines, stdout=subprocess.PIPE, text=True, check=True)
+    answers = [json.loads(line) for line in done.stdout.splitlines()]
+    assert all(answer["heeded"] for answer in answers)
+    gradients = [[each and each["data"] for each in answer["grad"].values()] for answer in answers]
+    assert gradients == [[[6], None], *[[[3], [3]]] * 3]

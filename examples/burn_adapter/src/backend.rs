@@ -8,7 +8,8 @@ use gaudit_protocol::{Answer, Backend, Data, Kind, Layout, Refusal, catch_panic,
 pub type Args<'a> = gaudit_protocol::Args<'a, Burn>;
 
 /// What burn's panics say where it lacks something, such as a second backward pass through one graph.
-const LACKING: [&str; 4] = ["not implemented", "not yet implemented", "backward is not supported", "does not support retain_graph"];
+const LACKING: [&str; 4] =
+    ["not implemented", "not yet implemented", "backward is not supported", "does not support retain_graph"];
 
 pub struct Burn {
     pub device: Device,

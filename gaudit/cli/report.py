@@ -61,7 +61,7 @@ def report(
 
     outputs = outputs_for(files, format, REPORT_FORMATS)
     refuse_to_replace([output.path for output in outputs if output.path], dict.fromkeys([*paths, *since]))
-    found = _merged(paths)
+    found = _merged(paths, must_be_whole=not since)  # A comparison shows what is absent.
     if allow_inconclusive:
         found = found._replace(allow_inconclusive=True)
     if since:
@@ -70,11 +70,14 @@ def report(
     return found.exit_status
 
 
-def _merged(paths: Sequence[Path]) -> "Report":
+def _merged(paths: Sequence[Path], *, must_be_whole: bool = False) -> "Report":
     from gaudit.report.reading import read_report
-    from gaudit.run.merging import merged
+    from gaudit.run.merging import absent_shards, merged
 
-    found = merged([read_report(path) for path in {os.path.realpath(path): path for path in paths}.values()])
+    reports = [read_report(path) for path in {os.path.realpath(path): path for path in paths}.values()]
+    found = merged(reports)
+    if must_be_whole and (absent := absent_shards(reports)):
+        return found._replace(complete=False, absent_shards=absent)
     if found.complete and not found.cases:
         raise GauditError(f"there is no case in {', '.join(map(str, paths))}")
     return found

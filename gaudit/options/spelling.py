@@ -54,7 +54,8 @@ def repeat_keywords(options: Options) -> tuple[str, ...]:
 def starting_run(options: Options) -> Run:
     """Describe a run that starts now."""
     leniency = {"allow_inconclusive": True} if options.allow_inconclusive else {}
-    return Run(__version__, datetime.now(UTC).isoformat(timespec="seconds"), _literals(options) | leniency)
+    shard = options.shard and "/".join(map(str, options.shard))
+    return Run(__version__, datetime.now(UTC).isoformat(timespec="seconds"), _literals(options) | leniency, shard)
 
 
 def _literals(options: Options) -> dict[str, Any]:

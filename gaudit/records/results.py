@@ -121,6 +121,7 @@ class Run(NamedTuple):
     version: str
     time: str  # Of its start, in ISO 8601.
     options: Mapping[str, Any]  # Those that bear on verdicts, and that were given.
+    shard: str | None = None  # As in 1/4.
 
 
 class Report(NamedTuple):
@@ -130,6 +131,7 @@ class Report(NamedTuple):
     seconds: float = 0.0
     patterns: tuple[SweepPattern, ...] = ()
     complete: bool = True  # False when a signal cut the run short, or the watched program failed.
+    absent_shards: tuple[str, ...] = ()  # Of a merged report, which they make incomplete.
     passed_over: int = 0  # Files in searched directories: YAML that is plainly not a spec, and specs in JSON.
     json_specs: int = 0  # How many of those are specs in JSON.
     warnings: tuple[str, ...] = ()  # About the run, and not about any one case.

@@ -45,7 +45,9 @@ def _about_the_run(report: Report) -> list[Element]:
         # A server that reads only this file must not take such a run for a success.
         test = SubElement(suite, "testcase", classname="gaudit", name="run", time="0")
         why = wording.NOTHING_CHECKED if report.cases else "no case was found"
-        SubElement(test, "error", message=why if report.complete else "incomplete: it was interrupted")
+        SubElement(
+            test, "error", message=why if report.complete else "incomplete: it was interrupted, or lacks a shard"
+        )
     if caveats := wording.caveats(report):
         SubElement(suite, "system-err").text = "\n".join(map(visible, caveats))
     return [suite] if len(suite) else []

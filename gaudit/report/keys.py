@@ -27,7 +27,7 @@ KEYS: dict[type, Keys] = {
         {
             "summary": "How many cases have each verdict.",
             "ok": "Whether the exit status is 0.",
-            "complete": "False when the run was interrupted, or the watched program failed.",
+            "complete": "False when the run was interrupted, the watched program failed, or a shard is absent.",
             "passed_over": "How many files a search left out: YAML that is not a spec, and specs in JSON.",
             "warnings": "Sentences about the run as a whole, such as a known entry that matches no case.",
             "patterns": "How the failures of each sweep are spread.",
@@ -53,7 +53,8 @@ KEYS: dict[type, Keys] = {
             "version": "The version of gaudit.",
             "time": "When the run started, in ISO 8601.",
             "options": "The options that were given and that bear on verdicts, named as gaudit.check names them.",
-        }
+        },
+        {"shard": "The part of the run that the report holds, as in 1/4."},
     ),
     SweepPattern: Keys(
         {

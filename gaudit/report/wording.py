@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 
 from gaudit.records.case import LIBRARY_MARK
-from gaudit.records.findings import Finding
+from gaudit.records.findings import Finding, first_few
 from gaudit.records.results import CaseResult, Check, Report, SweepPattern, Verdict, Weights
 from gaudit.report.escaping import shell_word
 
@@ -171,6 +171,8 @@ def caveats(report: Report) -> list[str]:
         notes.append("inconclusive cases are allowed")
     if not report.complete:
         cause = "the program or its audit ended early" if report.program else "the run was interrupted"
+        if report.absent_shards:
+            cause = f"there is no report of shard {first_few(report.absent_shards, 8)}"
         notes.append(f"incomplete: {cause}, and these are the results so far")
     return notes
 

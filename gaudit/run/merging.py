@@ -32,8 +32,15 @@ def merged(reports: Sequence[Report]) -> Report:
         warnings=tuple(dict.fromkeys(warnings)),
         allow_inconclusive=all(report.allow_inconclusive for report in reports if report.summary["inconclusive"]),
         repeat_options=first.repeat_options if is_one_run else None,
-        run=first.run if is_one_run else None,
+        run=first.run._replace(shard=None) if first.run and is_one_run else None,
     )
+
+
+def absent_shards(reports: Sequence[Report]) -> tuple[str, ...]:
+    """A job that died wrote no report, and the others must not stand for the whole run."""
+    present = {report.run.shard for report in reports if report.run and report.run.shard}
+    totals = sorted({int(found[1]) for shard in present if (found := re.fullmatch(r"[0-9]+/([0-9]{1,6})", shard))})
+    return tuple(shard for total in totals for at in range(total) if (shard := f"{at + 1}/{total}") not in present)
 
 
 def since(report: Report, earlier: Report) -> Report:

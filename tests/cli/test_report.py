@@ -27,6 +27,17 @@ def saved(name, *verdicts, **details):
     return name
 
 
+def test_passing_shards_do_not_stand_for_an_absent_one(gaudit):
+    write(Path(), {"s.yaml": SWEEP.replace("m: 1..4", "m: [1, 3]")})
+    for number in "123":
+        gaudit("check", "s.yaml", "--shard", f"{number}/3", "-o", f"{number}.json")
+    done = gaudit("report", "1.json", "3.json")
+    assert (done.status, "no report of shard 2/3" in done.out) == (2, True)
+    assert gaudit("report", "1.json", "2.json", "3.json", "-o", "all.json").status == 0
+    assert gaudit("report", "all.json").status == 0
+    assert gaudit("report", "1.json", "3.json", "--since", "all.json").status == 1
+
+
 def test_shards_merge_into_the_whole_run(gaudit):
     write(Path(), {"s.yaml": SWEEP})
     whole = json.loads(gaudit("check", "s.yaml", "--seed", "3", "--format", "json").out)

@@ -19,7 +19,7 @@ spec keys: [allow, args, atol, cases, command, compute, device, dims, dtype, edg
   value, version, wide, wrt, xfail]
 report Change: [after, before, id, worse]
 report: [cases, changes, complete, functions, missing_functions, ok, passed_over, patterns, run, summary, version, warnings]
-report Run: [options, time, version]
+report Run: [options, shard, time, version]
 report Weights: [audited, found]
 report SweepPattern: [failed, file, name, rule, total]
 report Check: [components, detectable_absolute_error, detectable_error, dtype, edge, excused, input, kind, method, output,

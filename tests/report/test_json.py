@@ -87,6 +87,7 @@ def test_each_field_of_a_record_is_a_key_or_left_out_on_purpose():
     figures = {"Check.picture", "Check.error_by_step", "CaseResult.profile", "Location.source"}
     for_text = {
         "Report.seconds",
+        "Report.absent_shards",
         "Report.allow_inconclusive",
         "Report.repeat_options",
         "Report.json_specs",

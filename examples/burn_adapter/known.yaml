@@ -2,6 +2,7 @@
 # The entries for --edges are those of specs/functions.
 
 # Wrong gradients
+"*::whole powers in a tensor[base=0,exponent=0]": {xfail: 0 times 1 / 0}
 "*/windows.yaml::conv1d[n=18,stride=2,padding=?,dilation=1,groups=2]": {xfail: the gradient of the weight is not cut to size}
 "*/linalg.yaml::cross": {xfail: the gradient of a broadcast operand is not summed}
 "*::ctc_loss with a repeated label and unequal lengths": {xfail: one of two equal paths gets all, when: {edges: true}}

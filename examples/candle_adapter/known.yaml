@@ -20,8 +20,12 @@
 "*/unary.yaml::tails[f=mish,size=*]": {xfail: exp overflows}
 "*/activations.yaml::mish": &overflows {xfail: exp overflows, when: {edges: true}}
 "*/activations.yaml::selu": *overflows
+"*::an image that is used again[f=interpolate,size=8,first=True]": {xfail: the other path's gradient is overwritten}
+"*::conv2d that leaves a border unread[height=5,width=6]": &border {xfail: one output padding serves both axes}
+"*::conv2d that leaves a border unread[height=6,width=5]": *border
 
 # Wrong outputs
+"*::whole powers in a tensor[*]": {xfail: it takes the logarithm of the base}
 "*/layers.yaml::confident and wrong": {xfail: it takes the logarithm of a sigmoid that has rounded to 0 or 1}
 
 # Conventions

@@ -15,6 +15,15 @@ cases:
   - name: residual
     graph: x + f(x)
     sweep: {f: [exp, tanh, relu, neg]}
+  # A backward pass that sets the gradient of its input, and does not add to it, loses the other path.
+  - name: an image that is used again
+    inputs: {x: {shape: [1, 1, 4, 4]}}
+    graph: (f(x, size) + sum(x * x) if first else sum(x * x) + f(x, size))
+    sweep:
+      - {f: interpolate, size: 8, first: true}
+      - {f: interpolate, size: 8, first: false}
+      - {f: avg_pool2d, size: 2, first: true}
+      - {f: avg_pool2d, size: 2, first: false}
   - name: diamond
     graph: |
       h = exp(x)

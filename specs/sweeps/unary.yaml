@@ -52,6 +52,10 @@ cases:
     inputs: {x: {shape: [6], fill: (0.5 + uniform) * (1 - 2 * (i % 2))}}
     graph: x ** p
     sweep: {p: [-2, -1, 1, 2, 3, 4]}
+  - name: whole powers in a tensor
+    inputs: {x: {shape: [2], fill: base + 2 * i}, p: {shape: [2], fill: exponent + i, grad: false}}
+    graph: x ** p
+    sweep: [{base: -1.5, exponent: 2}, {base: -1.5, exponent: 3}, {base: 0, exponent: 0}, {base: 0, exponent: 2}]
   - name: fractional power
     inputs: {x: {shape: [6], fill: 0.5 + uniform}}
     graph: x ** p

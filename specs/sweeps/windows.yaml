@@ -9,6 +9,10 @@ cases:
     inputs: {x: {shape: [2, 4, 6, 7]}, w: {shape: [2, 4 // groups, 2, 3]}, b: {shape: [2]}}
     graph: conv2d(x, w, b, stride, padding, dilation, groups)
     sweep: {stride: [1, 2, [3, 2]], padding: [0, 1, [2, 0]], dilation: [1, [2, 1]], groups: 1..2}
+  - name: conv2d that leaves a border unread
+    inputs: {x: {shape: [1, 2, height, width]}, w: {shape: [2, 2, 3, 3]}}
+    graph: conv2d(x, w, stride=2)
+    sweep: {height: 5..6, width: 5..6}
   - name: conv2d by kernel
     inputs: {x: {shape: [batch, channels, 5, 5]}, w: {shape: [channels, channels, k, k]}}
     graph: conv2d(x, w)

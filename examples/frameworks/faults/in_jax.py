@@ -43,5 +43,6 @@ show("conv", lambda: subprocess.run([sys.executable, "-c", ABORTS], capture_outp
 # These are real functions of a real t, so no convention for complex gradients comes into them.
 show("complex arccosh", pull(lambda t: jnp.arccosh(t + 1j), -1), -0.351578)
 show("complex sign", pull(lambda t: jnp.sign(t + 1j), 0), 1)
+show("power", pull(lambda x: x ** jnp.array(0.0), 0), 0)
 show("complex power", lambda: jnp.power(jnp.array(0j), jnp.array(2 + 1j)), 0)
 show("complex sinh", lambda: jnp.sinh(1e-20 + 0j).real, 1e-20)

@@ -22,6 +22,7 @@
 
 # Wrong outputs
 "*/linalg.yaml::det": {xfail: its products overflow, when: {edges: true, dtype: float16}}
+"*::whole powers in a tensor[base=0,exponent=0]": {xfail: 0 times 1 / 0}
 "*::complex_pow": {xfail: it is NaN at a base of zero, when: {edges: true}}
 
 # What it cannot run

@@ -4,6 +4,7 @@
 "*::a row that fills a matrix": {xfail: full multiplies the gradient by the value}
 "*::a cast to integers and back": {xfail: a gradient passes through integers}
 "*::the power of zero": {xfail: 0 times 1 / 0}
+"*::whole powers in a tensor[base=0,exponent=0]": {xfail: 0 times 1 / 0}
 "*::complex_reductions[f=cumprod]": {xfail: a conjugate is missing}
 "*::complex_reductions[f=prod]": {xfail: a conjugate is missing at second order}
 "*::complex_parts[f=sign]": {xfail: a complex sign has no gradient}

@@ -107,7 +107,8 @@ def write_known(report: "Report", options: "Options") -> None:
 
     before = _known_so_far(path)
     lines = set(before.splitlines())
-    entries = [entry for entry in entries_for(report.cases) if entry not in lines]
+    is_partial = bool(options.keyword or options.shard or options.fail_fast or not report.complete)
+    entries = [entry for entry in entries_for(report.cases, is_partial=is_partial) if entry not in lines]
     if entries or not before:
         # As a further document, in which a key may stand again.
         documents = filter(None, (before.rstrip("\n"), "\n".join(entries)))

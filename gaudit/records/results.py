@@ -145,10 +145,15 @@ class Report(NamedTuple):
 
     @property
     def checked_nothing(self) -> bool:
-        """Whether every case is a skip, and the user has not asked for all of those."""
-        if self.changes is not None:
+        """Whether every case with a gradient is a skip, and the user has not asked for all of those."""
+
+        def has_no_gradient(case: CaseResult) -> bool:
+            kinds = {check.kind for check in case.checks}
+            return case.verdict == "pass" and bool(kinds) and kinds <= {"behaviour", "forward", "expect"}
+
+        if self.changes is not None or not any(case.unsupported for case in self.cases):
             return False
-        return all(case.verdict == "skip" for case in self.cases) and any(case.unsupported for case in self.cases)
+        return all(case.verdict == "skip" or has_no_gradient(case) for case in self.cases)
 
     @property
     def summary(self) -> dict[Verdict, int]:

@@ -9,7 +9,7 @@ from gaudit.records.results import CaseResult, Check, Report, SweepPattern, Verd
 from gaudit.report.escaping import shell_word
 
 PROBLEMS: tuple[Verdict, ...] = ("fail", "error", "inconclusive")
-NOTHING_CHECKED = "nothing was checked: every case was skipped"
+NOTHING_CHECKED = "nothing was checked: every case with a gradient was skipped"
 
 _USUAL_DIGITS = 6
 _DIGITS_OF_FLOAT64 = 17

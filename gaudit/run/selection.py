@@ -41,6 +41,14 @@ def idle_known_entries(files: Sequence[Path], results: Iterable[CaseResult], opt
     return idle_entries(options.known, chain(results, _load(again, options)))
 
 
+def idle_keywords(results: Sequence[CaseResult], options: Options) -> tuple[str, ...]:
+    """A `-k` with a typing error must not hide beside one that matches."""
+    if not results or options.shard or options.fail_fast:
+        return ()
+    idle = (each for each in options.keyword or () if not any(each in result.id for result in results))
+    return tuple(f"no case has an id that holds '{keyword}'" for keyword in idle if len(options.keyword) > 1)
+
+
 def is_selected(id: str, keywords: Sequence[str], ids: Container[str]) -> bool:
     """Whether `-k` selects an id, among all the `ids` of a run. A full id selects that case alone."""
     return not keywords or any(id == keyword if keyword in ids else keyword in id for keyword in keywords)

@@ -15,7 +15,7 @@ from gaudit.run.dispatch import Dispatcher, Keep, Work
 from gaudit.run.files import require_writable_folder
 from gaudit.run.local import LocalRunner, one_blas_thread, to_standard_error
 from gaudit.run.patterns.rules import sweep_patterns
-from gaudit.run.selection import find_files, idle_known_entries, select_cases
+from gaudit.run.selection import find_files, idle_keywords, idle_known_entries, select_cases
 from gaudit.run.staffing import AsManyAsPay, as_asked
 from gaudit.run.task import Job, Outcome, Runner, Task
 
@@ -72,6 +72,8 @@ def run_job(
         complete = False
 
     outcomes = backlog.close()
+    if job is jobs.audit_case:
+        outcomes += map(Outcome, _for_a_forgotten_dtype([outcome.result for outcome in outcomes], options))
     results = tuple(outcome.result for outcome in outcomes)
     try:
         patterns = sweep_patterns(results)
@@ -85,13 +87,24 @@ def run_job(
         passed_over=found.passed_over,
         json_specs=found.json_specs,
         allow_inconclusive=options.allow_inconclusive,
-        warnings=idle_known_entries(found.files, results, options) if complete else (),
+        warnings=(*idle_keywords(results, options), *idle_known_entries(found.files, results, options))
+        if complete
+        else (),
         repeat_options=repeat_words(options),
         run=this_run,
     )
     if not complete:
         raise Interrupted(report)
     return report, outcomes
+
+
+def _for_a_forgotten_dtype(results: Sequence[CaseResult], options: Options) -> list[CaseResult]:
+    """The few cases that state float32 themselves must not stand for all those that run in float64 by default."""
+    skips = [each for each in results if each.unsupported and "float64" in (each.reason or "")]
+    if options.dtype or not options.subject or len(skips) == len(results) or 2 * len(skips) <= len(results):
+        return []
+    reason = f"the subject lacks float64, so {len(skips):,} cases were skipped: give --dtype float32"
+    return [CaseResult(id="<run>::float64", file="<run>", name="float64", verdict="inconclusive", reason=reason)]
 
 
 def perform(job: Job, options: Options, runner: Runner, cases: Sequence[Case], keep: Keep) -> list[Outcome]:

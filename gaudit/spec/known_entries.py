@@ -16,8 +16,8 @@ INTENDED_CODES = frozenset(
 )
 
 
-def entries_for(results: Sequence[CaseResult]) -> list[str]:
-    """Return the entries under which each failure among a run's results is expected."""
+def entries_for(results: Sequence[CaseResult], *, is_partial: bool = False) -> list[str]:
+    """Return the entries under which each failure is expected. Of a partial run, a name may match unseen cases too."""
     # A glob is a name or a point. So it is held against one case of each kind of that name, and those at that point.
     kinds: dict[str, dict[str | None, CaseResult]] = defaultdict(dict)
     twins = defaultdict(list)
@@ -25,7 +25,10 @@ def entries_for(results: Sequence[CaseResult]) -> list[str]:
         kinds[result.name].setdefault(_keys(result) if _needs_an_entry(result) else None, result)
         twins[_after_the_file(result)].append(result)
     failures = filter(_needs_an_entry, results)
-    entries = (entry_for(each, [*kinds[each.name].values(), *twins[_after_the_file(each)]]) for each in failures)
+    entries = (
+        entry_for(each, [*kinds[each.name].values(), *twins[_after_the_file(each)]], is_partial=is_partial)
+        for each in failures
+    )
     return list(dict.fromkeys(entries))
 
 
@@ -33,7 +36,7 @@ def _after_the_file(result: CaseResult) -> str:
     return result.id.removeprefix(result.file)
 
 
-def entry_for(failure: CaseResult, others: Sequence[CaseResult]) -> str:
+def entry_for(failure: CaseResult, others: Sequence[CaseResult], *, is_partial: bool = False) -> str:
     """Return the entry for one failure, under the shortest glob that matches no case which it does not suit."""
     keys = _keys(failure)
     unlike = [each for each in others if not _needs_an_entry(each) or _keys(each) != keys]
@@ -41,6 +44,7 @@ def entry_for(failure: CaseResult, others: Sequence[CaseResult]) -> str:
     parts = PurePath(failure.file).parts
     starts = ["*", *(f"*{'?'.join(map(_literal, parts[-count:]))}" for count in range(1, len(parts) + 1))]
     globs = [_literal(name), *(f"{start}::{_literal(name + point)}" for start in starts)]
+    globs = globs[2:] if is_partial else globs
     texts = [text for each in unlike for text in (each.name, each.id)]
     glob = next((glob for glob in globs if not any(matches(glob, text) for text in texts)), globs[-1])
     return f"{json.dumps(glob, ensure_ascii=False)}: {{{keys}}}"

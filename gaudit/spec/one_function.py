@@ -27,7 +27,12 @@ def graph_of(op: Source, inputs: Mapping[str, Any], args: Mapping[str, Any], pla
             raise GauditError(message, places.get(f"{key}.{name}"), "use letters, digits and _")
     settings = {name: _spelt(value, places.get(f"args.{name}")) for name, value in args.items()}
     function = find(op.text.rpartition(".")[2])
-    by_position = [*_by_position(function, list(inputs), settings)] if function else list(inputs)
+    parameters = function.signature.parameters if function else {}
+    # An input that is named as an optional parameter is meant for that, as `bias` is where no `weight` is given.
+    optional = (name for name, each in parameters.items() if each.default is not Parameter.empty)
+    settings = {name: name for name in optional if name in list(inputs)[1:]} | settings
+    unnamed = [name for name in inputs if settings.get(name) != name]
+    by_position = [*_by_position(function, unnamed, settings)] if function else unnamed
     arguments = ", ".join([*by_position, *(f"{name}={value}" for name, value in settings.items())])
     return op._replace(text=f"{op.text}({arguments})")
 

@@ -5,7 +5,7 @@ cases:
     inputs: {a: {shape: [2, 3, 4], fill: &positive 0.5 + 1.5 * uniform}, b: {shape: s, fill: *positive}}
     sweep:
       f: &functions [add, sub, mul, div, pow, maximum, minimum, atan2, hypot, logaddexp, xlogy, remainder]
-      s: &patterns [[], [4], [3, 1], [1, 3, 4], [2, 1, 4], [2, 3, 1]]
+      s: &patterns [[], [1], [4], [3, 1], [3, 4], [1, 3, 4], [2, 1, 4], [2, 3, 1]]
   - name: left broadcasts
     inputs: {a: {shape: s, fill: *positive}, b: {shape: [2, 3, 4], fill: *positive}}
     sweep: {f: *functions, s: *patterns}

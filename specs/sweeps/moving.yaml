@@ -36,6 +36,10 @@ cases:
     graph: concat([x, y])
     sweep: {m: [1, 17], n: [1, 18]}
   - {name: stack, inputs: {x: {shape: [2, 3]}, y: {shape: [2, 3]}}, graph: "stack([x, y], axis)", sweep: {axis: -3..2}}
+  - name: stack of three
+    inputs: {x: {shape: [2, 3]}, y: {shape: [2, 3]}, z: {shape: [2, 3]}}
+    graph: stack([x, y, z], axis)
+    sweep: {axis: [0, -1]}
   - {name: stack rank 0, inputs: {x: {shape: []}, y: {shape: []}}, graph: "stack([x, y])"}
   - {name: split, inputs: {x: {shape: [4, 4, 4]}}, graph: "split(x, at, axis)", sweep: {at: [2, [1, 3]], axis: [0, 1, -1]}}
   - {name: one part of a split, inputs: {x: {shape: [2, 6]}}, graph: "split(x, 3, 1)[part]", sweep: {part: 0..2}}

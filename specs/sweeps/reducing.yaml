@@ -19,6 +19,11 @@ cases:
     inputs: {x: {shape: [2, 3, 2, 3]}}
     sweep: {f: [sum, mean, prod, max, min, var, logsumexp], axis: [[0, 2], [-1, 1], [1, 2, 3]], keep: [false]}
   - {name: everything, inputs: {x: {shape: s}}, graph: f(x), sweep: {f: *functions, s: [[19], [2, 3, 1, 2]]}}
+  - {name: everything with keepdims, inputs: {x: {shape: [3, 5]}}, graph: "f(x, keepdims=True)", sweep: {f: [sum, mean, prod, max, min, var, std, logsumexp]}}
+  - name: spread over several axes
+    inputs: {x: {shape: [2, 3, 4]}}
+    graph: f(x, axis=(0, 2), ddof=ddof)
+    sweep: {f: [var, std], ddof: 0..1}
   - {name: rank 0, inputs: {x: {shape: []}}, graph: f(x), sweep: {f: [sum, mean, prod, max, min, logsumexp]}}
   - name: tied
     inputs: {x: {value: [[1, 3, 3], [1, 1, 3]]}}

@@ -8,6 +8,7 @@ cases:
   - {name: rank 3, inputs: {x: {shape: [2, 3, 4]}}, sweep: {f: *functions, axis: -3..2}}
   - {name: rank 4, inputs: {x: {shape: [2, 3, 2, 3]}}, sweep: {f: *functions, axis: [0, 1, -2, -1]}}
   - {name: long axis, inputs: {x: {shape: s, fill: 1 + 0.25 * normal}}, sweep: {f: *functions, s: [[2, 35]], axis: [1]}}
+  - {name: long first axis, inputs: {x: {shape: [35, 2], fill: 1 + 0.25 * normal}}, sweep: {f: *functions, axis: [0]}}
   - {name: axis of one, inputs: {x: {shape: [3, 1]}}, sweep: {f: [softmax, cumsum, cumprod, flip], axis: [1]}}
   # Without the shift by its own maximum, a row overflows or vanishes.
   - name: large logits

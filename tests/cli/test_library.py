@@ -46,6 +46,40 @@ def test_paths_and_keywords_add_up_and_no_file_runs_twice(gaudit):
     assert ids(gaudit("check", *words, "--format", "json")) == [VECTOR, "right.yaml::right"]
 
 
+def test_a_keyword_that_matches_nothing_is_told_beside_one_that_does(gaudit):
+    done = gaudit("check", "--library", "-k", VECTOR, "-k", "tpyo", "--format", "json")
+    assert json.loads(done.out)["warnings"] == ["no case has an id that holds 'tpyo'"]
+
+
+@pytest.mark.parametrize(
+    ("source", "cases", "words"),
+    [
+        (
+            FRAMEWORK.replace("float64", "float32"),
+            "[{name: a, dtype: float32}, {name: b}, {name: c}]",
+            "give --dtype float32",
+        ),
+        (
+            FRAMEWORK + "def vjp(*_):\n    raise NotImplementedError\n",
+            "[{name: a}, {name: b, inputs: {x: {shape: [3], grad: false}}}]",
+            "nothing was checked",
+        ),
+    ],
+    ids=["no float64", "no backward pass"],
+)
+def test_a_few_passes_do_not_stand_for_the_cases_that_a_subject_cannot_run(gaudit, source, cases, words):
+    write(Path(), {"mine.py": source, "s.yaml": f"inputs: {{x: {{shape: [3]}}}}\ngraph: -x\ncases: {cases}"})
+    done = gaudit("check", "s.yaml", "--allow-code", "--subject", "framework:mine.py")
+    assert (done.status, words in " ".join(done.out.split()), "1 pass" in done.out) == (3, True, True)
+
+
+def test_an_entry_from_a_part_of_a_run_excuses_no_other_case(gaudit):
+    sweep = 'inputs: {x: {shape: [n]}}\ngraph: x * x\nsubject: {formula: {x: "x * upstream"}}\nsweep: {n: [2, 3]}'
+    write(Path(), {"a/s.yaml": sweep, "a/t.yaml": f"name: s\n{sweep}"})
+    gaudit("check", "a", "-k", "s.yaml::s[n=2]", "--write-known", "known.yaml")
+    assert "1 pass, 3 fail" in gaudit("check", "a", "--known", "known.yaml").out
+
+
 def test_a_failure_of_the_library_can_be_repeated_and_made_known(gaudit):
     case = "gaudit:specs/reference/numeric.yaml::exp"
     write(Path(), {"f.py": FRAMEWORK.replace('"sin": np.sin', '"exp": np.exp')})

@@ -36,6 +36,8 @@ def audited(specs, text, **options):
         (TWO + "op: einsum\nargs: {equation: 'ij,jk->ik'}", "einsum('ij,jk->ik', a, b)"),
         ("inputs: {x: {shape: [2, 3]}, i: {shape: [2, 5]}}\nop: gather\nargs: {dim: 1}", "gather(x, 1, i)"),
         ("inputs: {x: {shape: [2, 3]}, w: {shape: [4, 3]}, b: null}\nop: linear", "linear(x, w, b)"),
+        ("inputs: {x: {shape: [5]}, max: 0.1}\nop: clip", "clip(x, max=max)"),
+        ("inputs: {p: {shape: [2, 3]}}\nop: normalize", "normalize(p)"),
         (X + "graph: x\ncases: [{op: tanh}]", "tanh(x)"),
     ],
 )

@@ -124,8 +124,7 @@ def _tipping(function: Differentiable, jumped: Array) -> Array:
 
     def tipped(moved: Array) -> Array:
         values = function.values(function.nearby(np.array([[1.0], [-1.0]]) * moved))
-        is_tipped: Array = _has_jumped(function, values)[:, jumped].any(0)
-        return is_tipped
+        return np.asarray(_has_jumped(function, values)[:, jumped].any(0))
 
     for bit in range(function.domain.size.bit_length()):
         sources |= tipped(positions >> bit & 1) << bit

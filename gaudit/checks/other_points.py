@@ -54,11 +54,14 @@ def check_beside_zeros(ledger: Ledger, examination: Examination, truth: Truth) -
 def along_symmetric_steps(ledger: Ledger, examination: Examination) -> Ledger | None:
     """A function may read half of a symmetric matrix, or symmetrize its gradient. Return a pass if that is all."""
     problem, subject = examination.problem, examination.case.subject
-    failed = {check.input for check in ledger.checks if check.verdict == "fail"}
+    failures = [check for check in ledger.checks if check.verdict == "fail"]
+    failed = {check.input for check in failures}
     names = [name for name in problem.wrt if name in failed]
     if Rule.SYMMETRIC_STEPS not in examination.policy.rules or not (subject and subject.target and names):
         return None
-    if None in failed or problem.case.expect.grad or not all(_is_symmetric(problem.inputs[name]) for name in names):
+    # What the user has stated is not checked again, so it must not have failed.
+    is_stated = problem.case.expect.grad or any(each.kind == "same_as" for each in failures)
+    if None in failed or is_stated or not all(_is_symmetric(problem.inputs[name]) for name in names):
         return None
     other = ledger.fresh()
     try:
@@ -70,6 +73,8 @@ def along_symmetric_steps(ledger: Ledger, examination: Examination) -> Ledger | 
         hint = "if it may be any matrix, audit it at one that is not symmetric"
         check = Check("subject", "pass", name, excused={Rule.SYMMETRIC_STEPS.label: problem.space.sizes[name]})
         other.add(check, Finding("unchecked", "note", message, name, hint=hint))
+    if problem.case.edges:
+        other.note(Finding("unchecked", "note", "no edge was tried, since edges would leave the symmetric matrices"))
     return other if other.verdict == "pass" else None
 
 

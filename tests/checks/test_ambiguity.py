@@ -271,3 +271,14 @@ def test_a_reflection_beside_a_translation_is_not_turned_into_a_rotation():
 
     keys = {"subject": torch_subject(lambda a, shift: pose(a, shift, -1)), "reference": torch_subject(pose)}
     assert audited(inputs={"angle": 0.7, "shift": [0.3, -1.2]}, **keys).verdict == "inconclusive"
+
+
+def test_symmetric_steps_say_that_no_edge_was_tried():
+    result = audited(inputs={"a": [[2, 1], [1, 5]]}, subject=torch_subject(torch.linalg.eigvalsh), edges=only("zeros"))
+    assert (result.verdict, "no edge was tried" in result.findings[-1].message) == ("pass", True)
+
+
+def test_symmetric_steps_hide_no_failure_of_same_as():
+    other = "a * a + 0.01 * (a - stop_gradient(a))"
+    result = audited("a * a", {"a": [[2, 1], [1, 5]]}, subject=torch_subject(torch.square), same_as=other)
+    assert (result.verdict, {each.kind for each in result.checks if each.verdict == "fail"}) == ("fail", {"same_as"})

@@ -69,10 +69,6 @@ class Recomputed:
         self._remember(index, value)
         return np.broadcast_to(np.zeros((), value.dtype), value.shape)
 
-    def forget(self) -> None:
-        self._recent.clear()
-        self._held = 0
-
     def _remember(self, index: int, value: Array) -> None:
         self._recent[index] = value
         self._held += self._sizes[index]

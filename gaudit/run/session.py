@@ -72,13 +72,13 @@ def run_job(
         complete = False
 
     outcomes = backlog.close()
-    if job is jobs.audit_case:
-        outcomes += map(Outcome, _for_a_forgotten_dtype([outcome.result for outcome in outcomes], options))
+    outcomes += map(Outcome, _for_a_forgotten_dtype([outcome.result for outcome in outcomes], options))
     results = tuple(outcome.result for outcome in outcomes)
     try:
         patterns = sweep_patterns(results)
     except KeyboardInterrupt:
         patterns, complete = (), False
+    idle = (*idle_keywords(results, options), *idle_known_entries(found.files, results, options)) if complete else ()
     report = Report(
         cases=results,
         seconds=time.perf_counter() - started,
@@ -87,9 +87,7 @@ def run_job(
         passed_over=found.passed_over,
         json_specs=found.json_specs,
         allow_inconclusive=options.allow_inconclusive,
-        warnings=(*idle_keywords(results, options), *idle_known_entries(found.files, results, options))
-        if complete
-        else (),
+        warnings=idle,
         repeat_options=repeat_words(options),
         run=this_run,
     )

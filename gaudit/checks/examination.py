@@ -1,55 +1,51 @@
 """The audit of one problem at one point: establish the truth, and hold each implementation against it."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, cast
 
 import numpy as np
 
+from gaudit.checks import policy as limits
+from gaudit.checks.differentiable.base import Differentiable
+from gaudit.checks.differentiable.code import SubjectFunction
+from gaudit.checks.differentiable.graph import GraphFunction
+from gaudit.checks.differentiable.runs import Runs
+from gaudit.checks.differentiable.tensors import Tensors
+from gaudit.checks.differentiable.widest import widest_black_box, widest_reference
 from gaudit.checks.explain import origins
 from gaudit.checks.explain.failures import Context
 from gaudit.checks.explain.precision import warn_of_precision_loss
-from gaudit.checks.judge import flaws
-from gaudit.checks.judge.differences import check_differences
-from gaudit.checks.judge.subject import check_subject
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.measure.conduct import Runs
 from gaudit.checks.policy import Policy, Rule
+from gaudit.checks.preparation import Implementations
 from gaudit.checks.progress import announce
 from gaudit.checks.stated.expectations import check_expectations
 from gaudit.checks.stated.same_as import SameAs
 from gaudit.checks.stated.thread_counts import check_threads
 from gaudit.checks.truth.ambiguity import Ambiguity, ambiguities, ambiguities_of_code
 from gaudit.checks.truth.branch_cuts import on_branch_cuts
-from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.checks.truth.establish import establish
-from gaudit.checks.truth.graph_function import GraphFunction
-from gaudit.checks.truth.subject_function import SubjectFunction
 from gaudit.checks.truth.truth import Source, Truth
-from gaudit.checks.truth.widest import widest_black_box, widest_reference
 from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_layout, stated_upstream
+from gaudit.checks.verdicts import flaws
+from gaudit.checks.verdicts.numeric import check_differences
+from gaudit.checks.verdicts.subject import check_subject
 from gaudit.engine.memory import reserve_vectors
 from gaudit.problems.model_memory import footprint_of
 from gaudit.problems.problem import Problem
-from gaudit.problems.recording import Recording, audited_outputs, record
+from gaudit.problems.recording import Recording, record
 from gaudit.problems.space import Space
 from gaudit.records.case import Layout
 from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS, Array, Precision, real_dtype
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
-from gaudit.records.pairs import held_shape, natural
+from gaudit.records.pairs import natural
 from gaudit.records.results import Check
-from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongKindOfGradient, WrongOutputs, default_names
+from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongKindOfGradient, WrongOutputs
 
 # How many arrays of inputs and outputs an audit holds at its peak, for each upstream.
 _COPIES = 6
-
-
-class Implementations(NamedTuple):
-    """The code that a case runs, beside its graph."""
-
-    subject: Subject | None = None
-    reference: Subject | None = None
 
 
 class BackwardError(SubjectError):
@@ -70,26 +66,10 @@ class Examination:
         self.problem, self.case, self.recording, self.usual = problem, problem.case, recording, usual
         self.implementations = implementations
         self.source: Source = "graph" if recording else "reference" if implementations.reference else "subject"
-        self.outputs, constant = self._true_outputs()
-        audited = audited_outputs(self.case, {name: each.dtype.kind in "fc" for name, each in self.outputs.items()})
-        codomain = Space({name: held_shape(self.outputs[name]) for name in audited})
-
-        def view(implementation: Subject) -> SubjectFunction:
-            function = SubjectFunction(implementation, problem, list(self.outputs), codomain)
-            return function.with_setting(upstream_layout=upstream_layout or stated_layout(self.case))
-
-        self.subject = view(implementations.subject) if implementations.subject else None
-        self.policy = Policy.of(self.case, precision_of(problem, recording, self.subject), at_edge=bool(usual))
         self.runs: Runs | None = None  # The subject's answers, once it has been run.
-        self.function: Differentiable
-        if recording:
-            self.function = GraphFunction.of(problem, recording)
-        elif implementations.reference:
-            self.function = widest_reference(view(implementations.reference))
-        else:
-            assert self.subject
-            like = usual.function if usual and usual.source == "subject" else None
-            self.function = widest_black_box(self.subject, like if isinstance(like, SubjectFunction) else None)
+        self.function, self.subject, self.outputs, constant = self._opened(upstream_layout or stated_layout(self.case))
+        codomain, audited = self.function.codomain, self.function.codomain.shapes
+        self.policy = Policy.of(self.case, precision_of(problem, recording, self.subject), at_edge=bool(usual))
         stated = None if usual else stated_upstream(problem, codomain, self.function.value, list(self.outputs))
         size, exact = problem.space.size, bool(self.case.tolerance)
         self.upstreams = draw_upstreams(codomain, size, problem.dtype, self.case.seed, stated, exact=exact)
@@ -101,35 +81,41 @@ class Examination:
         has_any = Rule.DETACHED_OUTPUT in self.policy.rules and any(name not in constant for name in audited)
         self.is_detached = codomain.vector((np.array(has_any and name in constant) for name in audited), bool)
 
-    def _true_outputs(self) -> tuple[Mapping[str, Array], list[str]]:
-        """They are in their natural form. Also return the names of those that are marked as having no gradient."""
+    def _opened(self, layout: Layout) -> tuple[Differentiable, SubjectFunction | None, Mapping[str, Array], list[str]]:
+        """Choose the true function. Also return the subject, the true outputs, and those that have no gradient."""
+        (subject, reference), usual = self.implementations, self.usual.function if self.usual else None
+
+        def view(code: Subject, outputs: Sequence[str] = (), codomain: Space | None = None) -> SubjectFunction:
+            function = SubjectFunction(
+                code, self.problem, outputs, codomain or Space({}), usual.limits if usual else None
+            )
+            return function.with_setting(upstream_layout=layout)
+
         if self.recording:
-            return {name: natural(output.value, output.shape) for name, output in self.recording.outputs.items()}, []
-        implementation = self.implementations.reference or self.implementations.subject
-        assert implementation
-        function = SubjectFunction(implementation, self.problem, [], Space({}))
-        response = (function.with_setting(dtype="float64") if self.implementations.reference else function).forward()
-        names = default_names(len(response.outputs))
-        return dict(zip(names, response.natural_outputs, strict=True)), [names[at] for at in response.constant]
+            graph = GraphFunction.of(self.problem, self.recording)
+            outputs = {name: natural(output.value, output.shape) for name, output in self.recording.outputs.items()}
+            return graph, view(subject, list(outputs), graph.codomain) if subject else None, outputs, []
+        if reference:
+            function = first = widest_reference(view(reference))
+            own = view(subject, function.outputs, function.codomain) if subject else None
+        else:
+            assert subject
+            own = first = view(subject).at(self.problem.point)
+            is_like = self.usual and self.usual.source == "subject" and isinstance(usual, SubjectFunction)
+            function = widest_black_box(own, cast(SubjectFunction, usual) if is_like else None)
+        outputs = dict(zip(first.outputs, first.first.natural_outputs, strict=True))
+        return function, own, outputs, [first.outputs[at] for at in first.first.constant]
 
     def run(self, ledger: Ledger) -> Truth:
         case = self.case
         truth, runs = self._audit(ledger, self.function, self.subject, self.upstreams.only_at(~self.is_detached))
         if ledger.verdict == "inconclusive":
-            ledger.doubts = (
-                *dict.fromkeys(each.why for each in truth.ambiguities if each.slopes.any()),
-                *ledger.doubts,
-            )
+            ledger.doubt_first(*(each.why for each in truth.ambiguities if each.slopes.any()))
         self.runs = runs
         if not self.usual:
             own = runs if runs and runs.function.subject.has_forward else None
-            flaws.check_nan_output(
-                ledger,
-                truth,
-                own.value if own else truth.function.value,
-                runs.gradients if runs else truth.gradients,
-                self._at_finite_inputs,
-            )
+            value, gradients = own.value if own else truth.function.value, (runs or truth).tensors
+            flaws.check_nan_output(ledger, truth, value, gradients, self._at_finite_inputs)
             check_expectations(ledger, truth, self.policy, self.outputs, runs)
             if case.threads:
                 check_threads(ledger, truth, runs)
@@ -151,7 +137,7 @@ class Examination:
         usual, runs = self.runs, _runs_of(self.runs.function.with_setting(**setting), truth.upstreams)
         is_same = (runs.gradients == usual.gradients) | (np.isnan(runs.gradients) & np.isnan(usual.gradients))
         if runs.misshapen or not is_same.all(where=runs.computed):
-            policy = self.policy._replace(is_thorough=False)
+            policy = self.policy._replace(at_edge=True)
             flaws.check_shapes_and_writes(ledger, runs)
             check_subject(ledger, truth, runs, policy)
 
@@ -174,47 +160,46 @@ class Examination:
     def _audit(
         self, ledger: Ledger, function: Differentiable, subject: SubjectFunction | None, upstreams: Upstreams
     ) -> tuple[Truth, Runs | None]:
-        announce("the backward pass")
-        policy, upstreams = (
-            self.policy,
-            upstreams.only_at(~function.codomain.whole_numbers(~np.isfinite(function.value))),
-        )
-        open_ends: list[Ambiguity] = []
-        if isinstance(function, GraphFunction):
-            open_ends = ambiguities(function, policy.precision, self._nodes_of_a_kernel())
-            open_ends += on_branch_cuts(function) if subject else ()
-        elif function is self.function and isinstance(function, SubjectFunction):
-            open_ends = ambiguities_of_code(function, self.outputs, policy.precision, at_edge=bool(self.usual))
-        for each in open_ends:
-            upstreams = each.upstreams_around(upstreams)
-        if isinstance(function, SubjectFunction):
-            own = _runs_of(function, upstreams) if self.source == "subject" else Runs(function, upstreams)
-            gradients, context = own.gradients, Context(own, own.absent)
-        else:
-            assert isinstance(function, GraphFunction)
-            function.differentiate(upstreams.rows[-1])
-            own, gradients, context = None, function.gradients(upstreams.rows), Context(None, function.absent)
-        truth, found = establish(
-            self.problem, self.source, function, upstreams, gradients, policy, own.computed if own else None, open_ends
-        )
-        truth = truth._replace(
-            usual=self.usual, detached=int(self.is_detached.sum()) if function is self.function else 0
-        )
+        """Establish the truth, hold the subject against it, and verify it by finite differences."""
+        truth, own = self._truth_of(function, upstreams)
+        context, policy = Context(own, own.absent if own else function.absent), self.policy
         is_audited = self.source == "subject" or not subject
-        flaws.check_flaws(ledger, truth, found, context, is_audited=is_audited)
-
+        flaws.check_flaws(ledger, truth, policy, context, is_audited=is_audited)
         compared, runs = ledger.fresh(), None
-        if subject and own and self.source == "subject" and own.function.setting.dtype in (None, self.problem.dtype):
+        if own and own.function.is_as_stated:
             flaws.check_conduct(compared, runs := own, policy)  # It is its own truth, so only its conduct is left.
         elif subject:
             runs = self._compare(compared, truth, subject, policy)
         if own and self.source == "subject" and own.function.codomain is own.function.audited:
             flaws.check_layouts(compared, own.function)
-        if is_audited or policy.is_thorough or compared.verdict == "fail":  # At an edge, agreement is proof enough.
+        if is_audited or not policy.at_edge or compared.verdict == "fail":  # At an edge, agreement is proof enough.
             self._verify(ledger, truth, context, compared, runs)
         else:
             ledger.merge(compared)
         return truth, runs
+
+    def _truth_of(self, function: Differentiable, upstreams: Upstreams) -> tuple[Truth, Runs | None]:
+        """Differentiate the function, under upstreams that leave out the outputs which have no derivative."""
+        announce("the backward pass")
+        upstreams = upstreams.only_at(~function.codomain.whole_numbers(~np.isfinite(function.value)))
+        precision, is_first, open_ends = self.policy.precision, function is self.function, list[Ambiguity]()
+        if isinstance(function, GraphFunction):
+            open_ends = ambiguities(function, precision, self._nodes_of_a_kernel())
+            open_ends += on_branch_cuts(function) if self.subject else ()
+        elif is_first and isinstance(function, SubjectFunction):
+            open_ends = ambiguities_of_code(function, self.outputs, precision, at_edge=bool(self.usual))
+        for each in open_ends:
+            upstreams = each.upstreams_around(upstreams)
+        if isinstance(function, GraphFunction):
+            function.differentiate(upstreams.rows[-1])
+            own, gradients = None, Tensors(function.domain, function.gradients(upstreams.rows))
+        else:
+            assert isinstance(function, SubjectFunction)
+            own = _runs_of(function, upstreams) if self.source == "subject" else Runs(function, upstreams)
+            gradients = own.tensors
+        detached = int(np.count_nonzero(self.is_detached)) if is_first else 0
+        truth = Truth(self.problem, self.source, function, upstreams, gradients, open_ends, self.usual, detached)
+        return establish(truth, self.policy, own.computed if own and own.masks else None), own
 
     def _nodes_of_a_kernel(self) -> list[int]:
         """The graph's results, before any loss, if the subject computes them by code of its own."""
@@ -243,10 +228,15 @@ class Examination:
         if differing and self.source == "subject" and runs and runs is not context.runs:
             # A wide run that is wrong, and differs from the narrow one, does not count. Its forward pass still does.
             again, others = ledger.fresh(), truth.function.domain.shapes.keys() - differing
-            check_differences(again, truth._replace(gradients=runs.gradients), self.policy, Context(runs, runs.absent))
+            narrow = (truth.searched() if truth.searched else truth)._replace(tensors=runs.tensors, borne_out={})
+            check_differences(again, narrow, self.policy, Context(runs, runs.absent))
             numeric, compared = numeric.without(differing), compared.without(differing, "subject")
             numeric.merge(again.without(others))
-        ledger.merge(compared.without(refuted, "subject") if self.source != "subject" else compared)
+        if self.source == "subject":  # Its wide run is the truth, and is known to be right only so far.
+            resolved = {each.input: each.detectable_error or 0.0 for each in numeric.checks}
+            ledger.merge(compared, recheck=lambda each: _no_sharper_than(each, resolved.get(each.input, 0.0)))
+        else:
+            ledger.merge(compared.without(refuted, "subject"))
         ledger.merge(numeric)
 
     def _compare(self, ledger: Ledger, truth: Truth, subject: SubjectFunction, policy: Policy) -> Runs | None:
@@ -295,8 +285,11 @@ class Examination:
         outside = ledger.fresh()
         self._compare(outside, truth, subject.with_setting(mode="vmap", order="outside"), policy)
         how = "differentiated from outside"
-        outside.checks = tuple(check._replace(method=how) for check in outside.checks)
-        ledger.merge(outside, reword=lambda each: each._replace(message=f"{how}, {each.message}"))
+        ledger.merge(
+            outside,
+            reword=lambda each: each._replace(message=f"{how}, {each.message}"),
+            recheck=lambda each: each._replace(method=how),
+        )
 
     def _second_order(self, ledger: Ledger, first: Truth, same_as: SameAs | None) -> None:
         """Audit the backward pass as a function of its own, of the inputs and the upstream."""
@@ -321,6 +314,10 @@ class Examination:
         ledger.merge(second, "order-2")
 
 
+def _no_sharper_than(check: Check, error: float) -> Check:
+    return check._replace(detectable_error=max(check.detectable_error, error)) if check.detectable_error else check
+
+
 def _unused_weights(ledger: Ledger, truth: Truth, absent: Collection[str]) -> Iterator[Finding]:
     failed = {check.input for check in ledger.checks if check.verdict == "fail"}
     for name in absent:
@@ -330,14 +327,14 @@ def _unused_weights(ledger: Ledger, truth: Truth, absent: Collection[str]) -> It
 
 def _runs_of(subject: SubjectFunction, upstreams: Upstreams) -> Runs:
     try:
-        return Runs(subject, upstreams, watches_writes=subject.setting.dtype in (None, subject.problem.dtype))
+        return Runs(subject, upstreams)
     except (WrongOutputs, LossOutOfRange):
         raise
     except SubjectError as error:
         is_a_fault = subject.subject.has_forward or isinstance(error, WrongKindOfGradient)
         if not is_a_fault or subject.codomain is not subject.audited:
             raise
-        subject.ask(subject.point, None)
+        subject.at(subject.point)
         raise BackwardError(error.message, error.location, error.hint) from error
 
 
@@ -350,7 +347,8 @@ def precision_of(problem: Problem, recording: Recording | None, subject: Subject
         )
     if subject and subject.subject.has_forward:
         with suppress(WrongOutputs):  # The comparison reports that.
-            names.update(subject.forward().dtypes)
+            names.update((subject.first if hasattr(subject, "first") else subject.forward()).dtypes)
+    names = names if Rule.COARSEST_DTYPE in limits.RULES else {problem.dtype}
     if subject and problem.case.compute:
         names.add(problem.case.compute)
     return coarsest(

@@ -9,6 +9,8 @@ from typing import TypeAlias
 import numpy as np
 
 from gaudit.checks.comparison import length
+from gaudit.checks.differentiable.graph import GraphFunction
+from gaudit.checks.differentiable.tensors import Tensors
 from gaudit.checks.examination import precision_of
 from gaudit.checks.explain import origins
 from gaudit.checks.explain.failures import Context
@@ -16,13 +18,13 @@ from gaudit.checks.explain.harm import Cause, narrow_values
 from gaudit.checks.explain.layers import in_order_of_ending, is_first_not_finite
 from gaudit.checks.explain.precision import warn_of_precision_loss
 from gaudit.checks.explain.weights import untaken_branches
-from gaudit.checks.judge.flaws import check_flaws
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.policy import Policy
 from gaudit.checks.preparation import prepared, working_on
 from gaudit.checks.truth.establish import establish
-from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.truth.truth import Truth
 from gaudit.checks.upstreams import draw_upstreams, stated_upstream
+from gaudit.checks.verdicts.flaws import check_flaws
 from gaudit.engine import Origin
 from gaudit.problems.space import Space
 from gaudit.records.case import Case
@@ -52,9 +54,9 @@ def flow(case: Case) -> Flow:
         ledger, precision = Ledger(), precision_of(problem, recording)
         upstreams = upstreams.only_at(np.isfinite(function.value))
         function.differentiate(upstreams.rows[-1])
-        gradients = function.gradients(upstreams.rows)
-        truth, flaws = establish(problem, "graph", function, upstreams, gradients, Policy.of(case, precision))
-        check_flaws(ledger, truth, flaws, Context(), is_audited=True)
+        gradients, policy = Tensors(function.domain, function.gradients(upstreams.rows)), Policy.of(case, precision)
+        truth = establish(Truth(problem, "graph", function, upstreams, gradients), policy)
+        check_flaws(ledger, truth, policy, Context(), is_audited=True)
         ledger.note(*origins.blocked_inputs(truth, function, recording))
         ledger.note(*untaken_branches(problem, recording, function.absent) if problem.model else ())
         causes = [] if precision is FLOAT64 else warn_of_precision_loss(ledger, truth, precision, function)

@@ -21,7 +21,6 @@ from gaudit.problems.fills import keep_inside
 from gaudit.problems.gradient_draft import gradient_draft
 from gaudit.problems.problem import Problem
 from gaudit.problems.recording import Recording
-from gaudit.problems.space import by_size
 from gaudit.problems.spec_inputs import is_left_to_chance
 from gaudit.records.case import Case, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import Array, round_to
@@ -75,20 +74,13 @@ def _write(problem: Problem, path: Path) -> list[Finding]:
 
 
 def _audit_of_file(problem: Problem, path: Path) -> Ledger:
-    fresh, groups = _at_fresh_inputs(problem, path), by_size(problem.space.sizes)
-    ledger, is_large = Ledger(fresh.allow), len(groups) > 1
+    fresh = _at_fresh_inputs(problem, path)
+    ledger, own = Ledger(fresh.allow), Ledger(fresh.allow)
     del problem  # A large model need not be held twice.
-    for names in groups:
-        own = ledger.fresh()
-        with prepared(fresh._replace(wrt=tuple(names)) if is_large else fresh) as parts:
-            examination = Examination(*parts)
-            # To state the smallest error that a pass would have caught takes minutes for a large model.
-            examination.policy = examination.policy._replace(is_thorough=not is_large)
-            truth = examination.verify(own)
-            if names is groups[0]:
-                _check_outputs(own, path, examination, truth)
-        own.checks = tuple(each._replace(detectable_error=None) for each in own.checks)
-        ledger.merge(own, "in-the-written-model")
+    with prepared(fresh) as parts:
+        examination = Examination(*parts)
+        _check_outputs(own, path, examination, examination.verify(own))
+    ledger.merge(own, "in-the-written-model", recheck=lambda each: each._replace(detectable_error=None))
     return ledger
 
 

@@ -34,10 +34,16 @@ class Ledger:
     def note(self, *findings: Finding) -> None:
         self.findings += tuple(each._replace(severity="note") if each.code in self.allow else each for each in findings)
 
-    def merge(self, other: "Ledger", label: str = "", reword: Callable[[Finding], Finding] = lambda same: same) -> None:
+    def merge(
+        self,
+        other: "Ledger",
+        label: str = "",
+        reword: Callable[[Finding], Finding] = lambda same: same,
+        recheck: Callable[[Check], Check] = lambda same: same,
+    ) -> None:
         """Take over the results of a further audit, such as that of another mode or order, which `label` names."""
         suffix, prefix = (f":{label}", f"{label.replace('-', ' ')}: ") if label else ("", "")
-        self.checks += tuple(check._replace(kind=check.kind + suffix) for check in other.checks)
+        self.checks += tuple(recheck(check._replace(kind=check.kind + suffix)) for check in other.checks)
         self.findings += tuple(reword(each._replace(message=prefix + each.message)) for each in other.findings)
         self.doubts += tuple(prefix + doubt for doubt in other.doubts)
 
@@ -50,6 +56,9 @@ class Ledger:
         )
         rest.doubts = self.doubts
         return rest
+
+    def doubt_first(self, *doubts: str) -> None:
+        self.doubts = (*dict.fromkeys(doubts), *self.doubts)
 
     def forbid_warnings(self) -> None:
         warnings = [each for each in self.findings if each.severity == "warning"]

@@ -5,9 +5,10 @@ A model need not be smooth in them. They are audited apart, so that they can nei
 
 from collections.abc import Iterator
 
-from gaudit.checks.examination import Examination, Implementations
+from gaudit.checks.examination import Examination
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.policy import Rule
+from gaudit.checks.preparation import Implementations
 from gaudit.checks.truth.truth import Truth
 from gaudit.problems.problem import Problem
 from gaudit.problems.recording import record

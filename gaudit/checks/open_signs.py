@@ -1,11 +1,9 @@
 """What is left to ask of a subject whose outputs hang on the signs that a decomposition leaves open."""
 
-from copy import copy
-
-from gaudit.checks.examination import Examination, Implementations
+from gaudit.checks.examination import Examination
 from gaudit.checks.ledger import Ledger
+from gaudit.checks.preparation import Implementations
 from gaudit.checks.truth.truth import Truth
-from gaudit.checks.truth.widest import widest_black_box
 from gaudit.records.results import Check
 from gaudit.subjects.factors import differ_by_phases, holds_vectors
 from gaudit.subjects.protocol import Request
@@ -30,8 +28,10 @@ def check_mixed_signs(ledger: Ledger, examination: Examination, truth: Truth) ->
     """The graph cannot say what such outputs should be, but the subject's gradient must be their slope."""
     if not (examination.subject and any(each.mixes_signs for each in truth.ambiguities)):
         return
-    alone, own = copy(examination), ledger.fresh()
-    alone.source, alone.function = "subject", widest_black_box(examination.subject)
+    alone, own = (
+        Examination(examination.problem, None, Implementations(examination.implementations.subject)),
+        ledger.fresh(),
+    )
     for each in truth.ambiguities:
         if not each.mixes_signs:
             alone.upstreams = alone.upstreams.only_at(~each.slopes)

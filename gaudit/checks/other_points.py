@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from gaudit.checks.examination import Examination, Implementations
+from gaudit.checks.examination import Examination
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.own_reference import examined_by_own_forward
 from gaudit.checks.policy import IN_PLACE_OF_ZEROS, Rule
+from gaudit.checks.preparation import Implementations
 from gaudit.checks.truth.truth import Truth
 from gaudit.problems.fills import keep_inside
 from gaudit.problems.problem import Input
@@ -27,10 +28,8 @@ def check_beside_zeros(ledger: Ledger, examination: Examination, truth: Truth) -
         if problem.case.subject and problem.case.subject.target:
             ledger.add(Check("subject", "inconclusive"), doubt="its tensors are empty, so no gradient was checked")
         return
-    silent = [name for name, part in function.domain.slices.items() if not truth.gradients[-1, part].any()]
-    zeros = [
-        name for name, each in problem.inputs.items() if each.is_float and each.values.size and not each.values.any()
-    ]
+    zeros = [name for name, extremes in problem.extremes.items() if extremes == (0, 0)]
+    silent = [name for name in function.domain.shapes if zeros and not truth.tensors.largest[name][-1]]
     if not (silent and zeros):
         return
     generator = np.random.default_rng([problem.case.seed, 7])
@@ -44,7 +43,7 @@ def check_beside_zeros(ledger: Ledger, examination: Examination, truth: Truth) -
         )
         ledger.add(Check("subject", "inconclusive"), doubt=doubt)
         return
-    if woken := [name for name in silent if beside.gradients[-1, function.domain.slices[name]].any()]:
+    if woken := [name for name in silent if beside.tensors.largest[name][-1]]:
         message = f"the gradient of {first_few(woken, 3)} is zero only at these inputs, so it was also audited {where}"
         ledger.note(Finding("hidden-by-zeros", "note", message))
     if woken or other.verdict != "pass":

@@ -5,10 +5,14 @@ from contextlib import suppress
 import numpy as np
 
 from gaudit.checks.comparison import rms
-from gaudit.checks.examination import Examination, Implementations
+from gaudit.checks.differentiable.code import SubjectFunction
+from gaudit.checks.differentiable.tensors import Tensors
+from gaudit.checks.differentiable.widest import FURTHER
+from gaudit.checks.examination import Examination
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.policy import BLUNT, MEANINGFUL, QUICK_STEP, Rule
-from gaudit.checks.truth.subject_function import SubjectFunction
+from gaudit.checks.policy import BLUNT, GLANCE_STEPS, MEANINGFUL, Rule
+from gaudit.checks.preparation import Implementations
+from gaudit.checks.truth.glance import claims
 from gaudit.checks.truth.truth import Truth
 from gaudit.problems.problem import Problem
 from gaudit.records.errors import GauditError
@@ -28,7 +32,7 @@ def examined_by_own_forward(
     trial = ledger.fresh()
     with suppress(GauditError):
         examination = Examination(problem, None, Implementations(subject, own))
-        if not _has_its_own_slope(examination):
+        if not (problem.wrt and _has_its_own_slope(examination)):
             return None
         truth = examination.run(trial)
         of_the_reference = [each for each in trial.checks if each.kind.startswith(("forward", "numeric"))]
@@ -39,7 +43,7 @@ def examined_by_own_forward(
             and all(gap.rule in harmless for gap in truth.gaps)
             and all(each.verdict == "pass" or _resolves_the_fault(each, examination) for each in of_the_reference)
         )
-        if is_sound and trial.verdict != "inconclusive" and problem.wrt:
+        if is_sound and trial.verdict != "inconclusive":
             ledger.merge(trial)
             return examination, truth
     return None
@@ -56,12 +60,12 @@ def _resolves_the_fault(check: Check, examination: Examination) -> bool:
 def _has_its_own_slope(examination: Examination) -> bool:
     """One difference spares the whole audit where autograd cannot follow the forward pass, as in a bisection."""
     function, upstream = examination.function, examination.upstreams.rows[-1]
-    step = QUICK_STEP**2 * function.scale * np.random.default_rng(0).uniform(-1, 1, function.domain.size)
     assert isinstance(function, SubjectFunction)
-    answer = function.ask(function.point, upstream)
-    step = function.domain.project(step * answer.computed)
+    (answer,) = function.answers(upstream[None], is_last=False)
+    moving = {name: answer.computed.get(name) for name in function.domain.shapes}
+    slopes, (terms,) = claims(function, Tensors(function.domain, [answer.gradients]), moving)
     # To one side of the point, which may itself lie on a jump.
-    near, far = function.values(function.point + np.array([step, 3 * step]))
-    terms = answer.gradient * step
-    is_flat = not terms.any() and 2 * np.count_nonzero(far != near) < len(near)  # A few may cross a stair.
-    return bool(is_flat or abs((far - near) @ upstream / 2 - terms.sum()) <= BLUNT * np.linalg.norm(terms))
+    near, far = (function.ahead(each * GLANCE_STEPS[0], moving) for each in (1, FURTHER))
+    is_flat = not terms and 2 * np.count_nonzero(far != near) < len(near)  # A few may cross a stair.
+    slope = np.sum((far - near) * upstream) / ((FURTHER - 1) * GLANCE_STEPS[0])
+    return bool(is_flat or abs(slope - sum(slopes.values())) <= BLUNT * terms)

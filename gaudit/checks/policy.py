@@ -1,5 +1,6 @@
 """Every rule that forgives something, and every threshold and budget that bears on a verdict."""
 
+import math
 from enum import Enum
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -34,6 +35,11 @@ class Rule(Enum):
     FAULTY_TRUTH = "sets aside", "The gradient of the graph or reference is itself not finite there."
     BEYOND_RANGE = "sets aside", "The true value is too large for the dtype."
     LOST_IN_DTYPE = "sets aside", "Run in the dtype, the graph or reference gives zero or no finite value there too."
+    MANY_KINKS = (
+        "sets aside",
+        "Too many components lie on kinks to take them apart. Only their ranges and their total are tested, and in a "
+        "large function only the piece that it picks.",
+    )
     NOT_COMPUTED = (
         "sets aside",
         "The subject gives no value: forward mode computes a sample, and a `padding_idx` is frozen.",
@@ -44,20 +50,25 @@ class Rule(Enum):
 
     OTHER_SLOPE = "shows valid", "At a kink or tie, any convex combination of the slopes that meet there is right."
     OTHER_TIE = "shows valid", "Where a tie makes the output jump, as in a top-k, it may be broken either way."
+    OTHER_SIGNS = "shows valid", "Beside a graph, the vectors of a decomposition are turned to the graph's signs."
+    ROUNDED_TRUTH = "shows valid", "Under a `tolerance`, the true value may be rounded to the dtype first."
+    RIGHT_WHEN_WIDER = "shows valid", "A slice of small values that is wrong in the dtype is right in a wider one."
     SYMMETRIC_STEPS = "shows valid", "At a symmetric matrix, your function's gradient is right along symmetric steps."
     SAME_IN_DTYPE = "shows valid", "Run in the dtype, the graph or reference gives the same value."
     CHECKED_NEARBY = "shows valid", "Code that sits on a kink or jump is differenced at a point beside it."
     ZERO = "shows valid", "The true gradient is zero, so its bound is absolute, and no relative error could show."
 
-    BESIDE_LARGER = (
+    COARSEST_DTYPE = (
         "widens",
-        "A formula that cancels leaves the rounding of a tensor's largest values in its small ones.",
+        "An input, an output or a cast has a coarser dtype than the gradient, and sets the share.",
     )
     OWN_NOISE = "widens", "The error changes from one nearby input to the next, as rounding does and a bug does not."
     TRUTH_IN_DTYPE = "widens", "Run in the dtype, the graph or reference errs as much."
     GRAPH_ROUNDING = "widens", "One rounding of each operation in the graph moves the result as much."
     CLOSE_CHOICE = "widens", "Rounding may tip a comparison that is close, which happens at one input and not the next."
     CANCELLATION = "widens", "With no graph or reference, an error may stem from the rounding of the subject's outputs."
+    BETWEEN_CALLS = "widens", "Two equal calls may add up in another order, and so differ by rounding."
+    COARSE_INSIDE = "widens", "Code is seen to compute more coarsely than its dtype, so its differences are as coarse."
     NARROW_CONSTANTS = "widens", "In a wider dtype, a kernel's constants may be no finer than the case's dtype."
     INVENTED_INPUT = "widens", "At an edge, an honest formula may lose half its digits."
     TYPED_DIGITS = "widens", "An expected value is no finer than its last digit."
@@ -79,6 +90,9 @@ SHARES_FOR_AN_OUTPUT = 4  # Of an output, the only question is whether it is the
 SHARES_AT_AN_EDGE = 4  # In the half types.
 SHARES_IN_A_WIDER_RUN = 2
 SHARES_OF_NOISE = 3
+# A broad gradient of a costly function never passes if it is a multiple of the true one that is further from it than
+# this, with no more other error than that. So a pass can state its detectable error with no further run.
+SHARES_FOR_A_FACTOR, SHARES_BESIDE_A_FACTOR, COMPONENTS_OF_A_BROAD_GRADIENT = 2.5, 2, 32
 SHARES_BETWEEN_CALLS = 16  # Two calls that differ by more do not differ by rounding.
 NOISE_THAT_REPEATS = 0.5  # Constants round the same way at every input, and are amplified as the noise is.
 STANDARD_ERRORS = 4  # By which a repeated error must stand out from the noise.
@@ -119,8 +133,9 @@ NEGLIGIBLE = 1e-6  # A claim of zero needs differences that are at least this cl
 
 # Finite differences.
 QUICK_STEP = 2.0**-10
-# One difference may bear out a costly truth for a narrower dtype, whose outputs may be off by a few roundings.
-GLANCE_STEPS, GLANCE_AGREES, DEEP_ROUNDING = (2.0**-17, 2.0**-20), 1e-8, 8
+# One difference along one direction may bear out a costly truth. It may miss by this share of the slope's terms, and by
+# so many roundings of each output. An input needs a further look if it is resolved no better than its share, or this.
+GLANCE_STEPS, GLANCE_AGREES, ROUNDINGS_AT_A_GLANCE, GLANCE_RESOLVES = (2.0**-20, 2.0**-24), 1e-8, 128, 1e-4
 COARSE_GLANCE_STEPS = (2.0**-2, 2.0**-5)  # In float32: for a function that is linear, and for one that is not.
 COINCIDENCE = 2.0**-36  # Two numbers do not come this close by chance, whatever their estimated errors.
 SHARP = 1e-7  # A quick agreement to within this share of the largest slope needs no closer look.
@@ -154,8 +169,7 @@ SINGLES_WHEN_COARSE = (128, 3e6)  # In a narrow dtype, a random direction drowns
 COMPONENTS_FOR_TWO_UPSTREAMS = 2_000_000
 POLES_TRIED = 16
 WAYS_TO_BREAK_TIES = 16
-COMPONENTS_SAMPLED = 2**15  # For the norms of a tensor that is at least 4 times as large. That gives them to 1%.
-WORST_OF_A_CHUNK = 256  # So many components beyond their bounds join a sample even when it has no more room.
+CALLS_FOR_A_SURVEY = 256  # Of code that is refuted, to see where else it is wrong.
 
 # How many edges are tried.
 INPUTS_TRIED_ALONE = 3  # They get edges of their own, beside those that change all inputs at once.
@@ -177,12 +191,17 @@ class Policy(NamedTuple):
     rules: frozenset[Rule]
     tolerance: Tolerance | None
     seed: int
-    is_thorough: bool  # False at an edge, where only a fault matters, and a pass states no bound.
+    at_edge: bool  # There only a fault matters, and a pass states no bound.
+    most_left_by_cancelling: float = math.inf  # In a small component. A wider run is measured for this.
 
     @classmethod
     def of(cls, case: Case, precision: Precision, *, at_edge: bool = False) -> "Policy":
         rules = RULES if at_edge else RULES - _ONLY_AT_EDGES
-        return cls(precision, share_of(precision), rules, case.tolerance, case.seed, not at_edge)
+        return cls(precision, share_of(precision), rules, case.tolerance, case.seed, at_edge)
+
+    @property
+    def for_outputs(self) -> "Policy":
+        return self._replace(share=SHARES_FOR_AN_OUTPUT * self.share)
 
     @property
     def accumulator_share_at_an_edge(self) -> float:

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.checks.examination import Implementations
+from gaudit.checks import policy
 from gaudit.checks.progress import announce
 from gaudit.engine import Graph, Tensor
 from gaudit.engine.decompositions import left_open
@@ -27,6 +28,13 @@ from gaudit.subjects.exported import Exported, Twin, twins
 from gaudit.subjects.protocol import Request, Subject, default_names
 from gaudit.subjects.saved_programs import with_example_inputs
 from gaudit.subjects.with_loss import WithLoss
+
+
+class Implementations(NamedTuple):
+    """The code that a case runs, beside its graph."""
+
+    subject: Subject | None = None
+    reference: Subject | None = None
 
 
 @contextmanager
@@ -173,7 +181,7 @@ def _opens_last(case: Case) -> bool:
 def _has_own_signs(case: Case, recording: Recording) -> bool:
     """Whether the graph has a decomposition, whose signs a kernel need not share. A program may be a single kernel."""
     is_kernel = case.subject and case.subject.stands_alone
-    return bool(is_kernel and left_open(recording.graph, "signs"))
+    return bool(is_kernel and policy.Rule.OTHER_SIGNS in policy.RULES and left_open(recording.graph, "signs"))
 
 
 def _calls_to_run(problem: Problem, recording: Recording) -> CallList | None:

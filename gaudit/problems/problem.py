@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -94,6 +95,17 @@ class Problem:
             name: each._replace(values=views[name] if name in views else widen(each.values))
             for name, each in given.items()
         }
+
+    @cached_property
+    def extremes(self) -> dict[str, tuple[float, float]]:
+        """The least and the greatest value of each floating-point input that has any. Both are NaN if one is."""
+        floats = ((name, each.values) for name, each in self.inputs.items() if each.is_float and each.values.size)
+        return {name: (float(values.min()), float(values.max())) for name, values in floats}
+
+    @property
+    def is_finite(self) -> bool:
+        """Whether all that is differentiated is."""
+        return bool(np.isfinite([self.extremes.get(name, (0, 0)) for name in self.wrt]).all())
 
     def changed(self, changes: Mapping[str, Input], **keys: Any) -> "Problem":
         inputs = {name: changes.get(name, self.inputs.get(name)) for name in self.order}

@@ -1,7 +1,7 @@
 """Several named tensors as one flat vector, so that the checks deal with functions from vectors to vectors."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -11,23 +11,11 @@ from gaudit.records.dtypes import Array, Shape
 from gaudit.records.pairs import in_both_parts, is_complex, natural
 
 CHUNK = 1 << 15
-_FEW, _MANY = 2**14, 2**20  # Components of a small tensor, and of a large model.
 
 
 def chunks(part: slice) -> Iterator[slice]:
     """Pieces that fit the cache, so that a pass over a large vector needs no large temporaries."""
     return (slice(start, min(start + CHUNK, part.stop)) for start in range(part.start, part.stop, CHUNK))
-
-
-def by_size(sizes: Mapping[str, int]) -> list[list[str]]:
-    """Part the tensors of a large model into the small and the large ones, to be judged one group after the other.
-
-    A bias whose gradient cancels to zero is judged at many nearby points, which would hold all weights each.
-    """
-    if sum(sizes.values()) <= _MANY:
-        return [list(sizes)]
-    small = [name for name, size in sizes.items() if size <= _FEW]
-    return [group for group in (small, [name for name in sizes if name not in small]) if group]
 
 
 class Space:
@@ -39,6 +27,15 @@ class Space:
         self.slices = {name: slice(*limits) for name, limits in zip(shapes, pairwise(ends), strict=True)}
         self.size = ends[-1]
         self.complex_parts = [part for name, part in self.slices.items() if is_complex(shapes[name])]
+
+    def only(self, names: Collection[str]) -> "Space":
+        shapes = {name: shape for name, shape in self.shapes.items() if name in names}
+        return Space(shapes, {name: each for name, each in self.structures.items() if name in names})
+
+    def part_of(self, flat: Array, names: Collection[str]) -> Array:
+        """Cut vectors down to those of the space that has `only` these tensors."""
+        parts = (flat[..., part] for name, part in self.slices.items() if name in names)
+        return np.concatenate([flat[..., :0], *parts], -1)
 
     def pack(self, tensors: Iterable[Array | bool | None], batch: int = 1, dtype: type = float) -> Array:
         """Join tensors, in order and with or without a batch axis, into shape (batch, size). None is zeros."""

@@ -84,9 +84,12 @@ def _with_parameters(
     """A module's parameters follow the arguments. The spec may give values for some of them."""
     assert dtype in PRECISIONS
     arguments = {name: each for name, each in inputs.items() if name not in parameters}
+
+    def weight(values: Array) -> Input:
+        return Input.of(values if values.dtype.name == dtype else round_to(widen(values), dtype), dtype)
+
     return arguments | {
-        name: (inputs.get(name) or Input.of(round_to(widen(values), dtype), dtype))._replace(is_weight=True)
-        for name, values in parameters.items()
+        name: (inputs.get(name) or weight(values))._replace(is_weight=True) for name, values in parameters.items()
     }
 
 

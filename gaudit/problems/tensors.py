@@ -83,7 +83,7 @@ def _convert(values: Array, dtype: str, spec: TensorSpec) -> Array:
     if values.dtype.kind == "c":
         raise GauditError(f"the values are complex, but the dtype is {dtype}", hint="use complex64 or complex128")
     if dtype in PRECISIONS:
-        return round_to(np.array(values, np.float64, order="C"), dtype)
+        return round_to(np.array(values, np.float64, order="C", copy=dtype == "float64" or None), dtype)
     if values.dtype.kind == "f" and (fractional := values[values != np.floor(values)]).size:
         hint = "use whole numbers (// and floor() give them), or a floating-point dtype"
         raise GauditError(f"{fractional[0]} is not a whole number, but the dtype is {dtype}", hint=hint)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import Unsupported
+from gaudit.records.tensors import Tensor, to_numpy
 from gaudit.subjects.protocol import Request, Response, Subject
 
 
@@ -31,8 +32,8 @@ def run_with_aliases(subject: Subject, request: Request) -> Response:
     return response._replace(gradients=summed(response.gradients), second_gradients=summed(response.second_gradients))
 
 
-def total(own: Array | None, other: Array | None) -> Array | None:
+def total(own: Tensor | None, other: Tensor | None) -> Tensor | None:
     """A gradient of the wrong shape stays as it is, for the audit to report."""
     if own is None or other is None:
         return other if own is None else own
-    return np.asarray(own + other) if own.shape == other.shape else own
+    return np.asarray(to_numpy(own) + to_numpy(other)) if own.shape == other.shape else own

@@ -22,7 +22,8 @@ class Aligned(Wrapper):
         )
 
     def run(self, request: Request) -> Response:
-        response = self.inner.run(request)
+        kept = {name: each and each._replace(is_spare=False) for name, each in request.inputs.items()}
+        response = self.inner.run(request := request._replace(inputs=kept))
         if not (signs := self._signs(request, response.outputs)):
             return response
         if request.upstream:
@@ -31,6 +32,7 @@ class Aligned(Wrapper):
             response = self.inner.run(request._replace(upstream=turned))
         of_upstreams = zip(response.second_upstream_gradients, signs, strict=False)
         return response._replace(
+            turned=True,
             outputs=[output * sign.astype(output.dtype) for output, sign in zip(response.outputs, signs, strict=True)],
             second_upstream_gradients=[None if each is None else each * sign for each, sign in of_upstreams],
         )

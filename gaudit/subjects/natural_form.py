@@ -37,7 +37,7 @@ def naturally(value: Held) -> Held:
     elif isinstance(value, list):
         converted = list(map(naturally, value))
     elif isinstance(value, Request):
-        converted = Request._make(map(naturally, value))
+        converted = Request._make(map(naturally, value._replace(tape=None)))._replace(tape=value.tape)
     return converted  # type: ignore[no-any-return]
 
 
@@ -53,8 +53,8 @@ def _in_pairs(response: Response, request: Request) -> Response:
     def paired(gradient: Array | None, of: Given | None, name: str) -> Array | None:
         if gradient is None or of is None:
             return gradient
-        check_kind(gradient.dtype.kind == "c", of.is_complex, name)
-        return as_pairs(gradient)
+        check_kind(is_complex := "complex" in str(gradient.dtype), of.is_complex, name)
+        return as_pairs(gradient) if is_complex else gradient
 
     def by_input(gradients: Mapping[str, Array | None]) -> dict[str, Array | None]:
         return {name: paired(each, request.inputs[name], name) for name, each in gradients.items()}

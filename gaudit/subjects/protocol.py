@@ -10,6 +10,7 @@ from gaudit.records.case import Layout, Mode
 from gaudit.records.dtypes import PRECISIONS, Array, Shape, real_dtype
 from gaudit.records.errors import Location, SubjectError
 from gaudit.records.pairs import flagged, is_complex, kind_in_words, natural, natural_shape
+from gaudit.records.tensors import Tensor
 
 if TYPE_CHECKING:
     from gaudit.subjects.signatures import Signature
@@ -27,6 +28,7 @@ class Given(NamedTuple):
     dtype: str
     layout: Layout = "contiguous"  # "broadcast" gives stride 0 to each axis along which the values are constant.
     is_complex: bool = False  # Then the values are pairs, and `dtype` is that of the parts.
+    is_spare: bool = False  # Whether no one reads the array again, so that it may itself be the fresh copy.
 
     @property
     def shape(self) -> Shape:
@@ -46,6 +48,8 @@ class Request(NamedTuple):
     frozen: Collection[str] = ()  # Not in `wrt`, and to need no gradient even if they are a module's parameters.
     aliases: Mapping[str, str] = {}  # Each of these inputs is the very same tensor as an earlier one.
     watches_writes: bool = True  # Whether `Response.mutated` is wanted, which costs a copy of each input.
+    # Requests that share one differ only in their upstreams. A subject may keep its forward pass there.
+    tape: list[Any] | None = None
 
     @classmethod
     def for_outputs(cls, problem: Problem) -> "Request":
@@ -57,10 +61,13 @@ class Request(NamedTuple):
 
 
 class Response(NamedTuple):
-    """Arrays are float64, int64 or bool copies, in whatever shape the subject gave. A large gradient may be float32."""
+    """Arrays are float64, int64 or bool copies, in whatever shape the subject gave.
+
+    A large, real gradient of first order may instead be the subject's own tensor, on its device.
+    """
 
     outputs: Sequence[Array]
-    gradients: Mapping[str, Array | None] = {}
+    gradients: Mapping[str, Tensor | None] = {}
     second_gradients: Mapping[str, Array | None] = {}  # Of sum(gradient * second_upstream), for each of `wrt`...
     second_upstream_gradients: Sequence[Array | None] = ()  # ...and for each upstream.
     mutated: Sequence[str] = ()  # The inputs that the call wrote to, and "upstream".
@@ -69,6 +76,7 @@ class Response(NamedTuple):
     operations: int = 0  # How many its backward pass has, where a forward pass alone tells.
     constant: Sequence[int] = ()  # The positions of the outputs that the subject marks as having no gradient.
     complex: Sequence[int] = ()  # The positions of the outputs that are pairs. A gradient is if its input is.
+    turned: bool = False  # Whether some of its vectors were given the signs of the case's graph.
 
     @property
     def shapes(self) -> list[Shape]:

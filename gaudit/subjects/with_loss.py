@@ -12,6 +12,7 @@ from gaudit.problems.recording import Recording
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array, Shape, round_to
 from gaudit.records.pairs import is_complex
+from gaudit.records.tensors import to_numpy
 from gaudit.subjects.aliases import total
 from gaudit.subjects.loss import Loss
 from gaudit.subjects.protocol import (
@@ -67,6 +68,9 @@ class _Run:
         inputs = {name: given for name, given in request.inputs.items() if name not in subject.labels}
         wrt = [name for name in request.wrt if name in inputs]
         aliases = {name: first for name, first in request.aliases.items() if name in inputs and first in inputs}
+        inputs = {
+            name: given and given._replace(is_spare=False) for name, given in inputs.items()
+        }  # The loss reads them.
         self.forward = request._replace(inputs=inputs, wrt=wrt, upstream=None, second_upstream=None, aliases=aliases)
         self.mutated: list[str] = []
 
@@ -170,4 +174,4 @@ def _named(response: Response, shapes: Mapping[str, Shape] | None) -> dict[str, 
 
 
 def _are_finite(arrays: Iterable[Array | None]) -> bool:
-    return all(np.isfinite(array).all() for array in arrays if array is not None)
+    return all(np.isfinite(to_numpy(array)).all() for array in arrays if array is not None)

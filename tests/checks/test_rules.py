@@ -1,5 +1,6 @@
 """Each rule has a right gradient that does not pass without it, and a wrong one that fails with it."""
 
+from itertools import count
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -15,6 +16,7 @@ from tests.checks.test_ambiguity import other_svd
 from tests.checks.test_spoilt import Spoil
 
 INF, NAN = float("inf"), float("nan")
+FAINT, CALLS = torch.tensor([1.0] * 7 + [2**-10]), count()
 
 
 def in_numpy(graph, x, forward, slope, **keys):
@@ -48,6 +50,14 @@ def router(x):
 def gated(x):
     """The two largest pass. Of equal ones, that is the first."""
     return x.exp() * (x.argsort(descending=True, stable=True).argsort() < 2)
+
+
+def flushing(x):
+    """In a half type its backward pass loses the small columns beside 1."""
+    y = x.sin()
+    if y.requires_grad:
+        y.register_hook(lambda gradient: gradient + 1 - 1)
+    return y * FAINT.to(x.dtype)
 
 
 def spurious_zero(gain):
@@ -91,7 +101,17 @@ CASES = {
     Rule.SAME_IN_DTYPE: in_torch(router, {"shape": [32, 16], "fill": "4 + normal"}, reference=router, dtype="bfloat16"),
     Rule.CHECKED_NEARBY: in_torch(lambda x: x.max(0).values, [2, 2, 1]),
     Rule.ZERO: spurious_zero,
-    Rule.BESIDE_LARGER: in_numpy("exp(x)", spread(50, -30, 1), np.exp, lambda x: np.exp(x) + 1 - 1, dtype="float32"),
+    Rule.MANY_KINKS: in_numpy("relu(x)", [0] * 300 + [1, 2], lambda x: x.clip(0), lambda x: x >= 0),
+    Rule.OTHER_SIGNS: in_torch(lambda x: -torch.linalg.qr(x).Q, {"shape": [3, 3]}, "qr(x)[0]"),
+    Rule.ROUNDED_TRUTH: in_numpy(
+        "x / 3", [1, 2], lambda x: x / 3, lambda x: np.float64(1 / 3), dtype="float32", tolerance={"rtol": 1e-9}
+    ),
+    Rule.RIGHT_WHEN_WIDER: in_torch(
+        flushing, {"shape": [8, 8]}, reference=lambda x: x.sin() * FAINT.to(x.dtype), dtype="bfloat16"
+    ),
+    Rule.COARSEST_DTYPE: in_torch(lambda x: x.bfloat16().sin(), spread(40, 0, 1), "sin(x)", dtype="float32"),
+    Rule.BETWEEN_CALLS: in_numpy("sin(x)", [1, 2], np.sin, lambda x: np.cos(x) * (1 + 1e-15 * (next(CALLS) % 3))),
+    Rule.COARSE_INSIDE: in_numpy(None, spread(6, 0, 1), lambda x: np.sin(x.astype(np.float16)).astype(float), np.cos),
     Rule.OWN_NOISE: in_torch(
         moment_norm, spread(64, 39, 43), reference=lambda x: (x - x.mean()) / x.std(correction=0), dtype="float32"
     ),

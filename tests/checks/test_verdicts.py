@@ -9,7 +9,7 @@ from torch.autograd import Function
 
 import gaudit
 from gaudit import assert_gradients
-from gaudit.checks.measure import pieces
+from gaudit.checks.kinks import pieces
 
 D = torch.float64
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.engine.graph import Role
 from gaudit.engine.replay import Replay
 from gaudit.records.dtypes import Array

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from gaudit.checks.comparison import finite, length
+from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.edges.edge import Edge
 from gaudit.checks.edges.site import Site
 from gaudit.checks.edges.values import rows_of
 from gaudit.checks.policy import INPUTS_TRIED_ALONE, MEANINGFUL
-from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.engine.graph import Role
 from gaudit.problems.model_guesses import is_mask
 from gaudit.problems.problem import Input

@@ -2,15 +2,16 @@
 
 import numpy as np
 
+from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.edges.edge import Attempt, Edge, Outcome, listed
 from gaudit.checks.edges.ill_posed import IllPosed, refuse_if_ill_posed, rounding_chooses
-from gaudit.checks.examination import BackwardError, Examination, Implementations
-from gaudit.checks.judge import flaws
+from gaudit.checks.examination import BackwardError, Examination
+from gaudit.checks.kinks.jumps import poles
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.measure.jumps import poles
 from gaudit.checks.policy import POLES_TRIED, Rule
-from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.preparation import Implementations
 from gaudit.checks.truth.truth import Truth
+from gaudit.checks.verdicts import flaws
 from gaudit.problems.problem import Input, Problem, named_by
 from gaudit.problems.recording import record
 from gaudit.records.case import Edges
@@ -103,7 +104,7 @@ class Site:
                 examination.call_again(ledger, self.truth, **edge.setting)
             elif (truth := examination.run(ledger)) and edge.is_mask:
                 flaws.check_masked(ledger, truth, examination.runs)
-            elif truth and edge.is_tiny and self._may_be_another_choice(ledger) and rounding_chooses(truth, self.truth):
+            elif truth and edge.is_tiny and self._may_be_another_choice(ledger, examination, truth):
                 raise IllPosed("rounding decides a choice")
         except BackwardError as error:
             if edge.upstream_layout:
@@ -117,9 +118,10 @@ class Site:
             finding = Finding(code, "error", f"{fault} {error.message}", location=error.location, hint=error.hint)
             ledger.add(Check("behaviour", "fail"), finding)
 
-    def _may_be_another_choice(self, ledger: Ledger) -> bool:
-        codes = {each.code for each in ledger.findings if each.severity == "error"}
-        return bool(codes) and "non-finite" not in codes and Rule.ILL_POSED in self.usual.policy.rules
+    def _may_be_another_choice(self, ledger: Ledger, examination: Examination, truth: Truth) -> bool:
+        is_finite = (examination.runs or truth).tensors.is_finite
+        is_suspect = ledger.verdict == "fail" and is_finite and Rule.ILL_POSED in self.usual.policy.rules
+        return is_suspect and rounding_chooses(truth, self.truth)
 
     def _has_a_finite_gradient(self, examination: Examination) -> bool:
         function, usual = examination.function, self.truth.function

@@ -2,9 +2,9 @@
 
 from itertools import product
 
+from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.explain.origins import finding_at
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.engine.replay import FREE, Replay
 from gaudit.onnx_import import steer
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 import numpy as np
 
 from gaudit.checks.comparison import Comparison, finite, length
-from gaudit.checks.judge.rules import Tensor
-from gaudit.checks.measure.conduct import Runs
+from gaudit.checks.differentiable.code import SubjectFunction
+from gaudit.checks.differentiable.runs import Runs
 from gaudit.checks.policy import BLUNT, JITTER_NEARBY, MEANINGFUL, SHARES_BETWEEN_CALLS, share_of
-from gaudit.checks.truth.subject_function import SubjectFunction
+from gaudit.checks.rounding.outcome import Outcome
 from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
@@ -99,17 +99,16 @@ def layout_dependent(what: str, function: SubjectFunction, name: str | None = No
     return Finding("layout-dependent", "error", message, name, hint=hint)
 
 
-def coarse_rounding(tensor: Tensor, comparison: Comparison, what: str) -> Finding | None:
+def coarse_rounding(outcome: Outcome, comparison: Comparison, what: str) -> Finding | None:
     """Is the error rounding? Then it changes when the inputs move by as much as an arithmetic of its size resolves."""
-    trial, own = tensor.trial, tensor.policy.precision
+    trial, own = outcome.trial, outcome.standing.policy.precision
     error = comparison.part(slice(None), slice(-1, None)).relative_error
     level = next((each for each, most in _COARSER if error <= most), None)
     level = own if level and level.roundoff <= own.roundoff else level
     if level is None or _is_sparse_and_gross(comparison, level.roundoff):
         return None
-    row = None if tensor.is_whole else comparison.worst_row()  # Each costs ten runs.
-    comparison = comparison if row is None else comparison.row(row)
-    roughness = np.where(comparison.judged, tensor.of(trial.roughness(level, row))[0], 0.0)
+    comparison = comparison.part(trial.sample(outcome.key))
+    roughness = np.where(comparison.judged, trial.roughness(outcome.key, level), 0.0)
     if not length(roughness) > length(comparison.error) / 3:
         return None
     # In a large tensor, the honest rounding of the other components outweighs a few gross errors.

@@ -5,18 +5,21 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from gaudit.checks.comparison import Comparison, finite
+from gaudit.checks.blocks import columns_of
+from gaudit.checks.comparison import Comparison, finite, length
+from gaudit.checks.differences.refutation import Curve, error_by_step
+from gaudit.checks.differentiable.graph import GraphFunction
+from gaudit.checks.differentiable.runs import Runs
 from gaudit.checks.explain import origins
 from gaudit.checks.explain.causes import coarse_rounding, kinder_conditions
 from gaudit.checks.explain.diagnosis import diagnose, digits_in_common
 from gaudit.checks.explain.hypotheses import TRUE, Evidence, constant_factor
 from gaudit.checks.explain.whereabouts import describe_slices
-from gaudit.checks.judge.slices import Slices
-from gaudit.checks.judge.tensor import Judgement
-from gaudit.checks.measure.conduct import Runs
-from gaudit.checks.measure.refutation import error_by_step
+from gaudit.checks.judge import is_off_as_a_whole
 from gaudit.checks.policy import Rule
-from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.rounding.outcome import Outcome
+from gaudit.checks.rounding.slices import Slices
+from gaudit.checks.rounding.standing import Standing
 from gaudit.checks.truth.truth import Truth
 from gaudit.records.dtypes import Array, Shape
 from gaudit.records.findings import Finding
@@ -40,6 +43,7 @@ class Context(NamedTuple):
     absent: Collection[str] = ()
     is_other_function: bool = False
     versus: str = TRUE
+    curve: Curve = ()  # Of the error against the step, where that is known already.
 
 
 def failed(check: Check, comparison: Comparison, shape: Shape) -> Check:
@@ -61,11 +65,37 @@ def unless_equal(check: Check, comparison: Comparison, shape: Shape, message: st
     )
 
 
-def of_output(check: Check, judgement: Judgement, label: str, versus: str) -> Failure:
-    assert check.output
-    truth, comparison = judgement.tensor.trial.truth, judgement.in_whole(as_shown=True)
-    shape = truth.function.codomain.shapes[check.output]
-    if rounding := coarse_rounding(judgement.tensor, judgement.shown, label):
+def comparison_of(standing: Standing) -> Comparison:
+    """Every component at the case's own point. Just those are wrong that convict."""
+    actual, true = map(columns_of, standing.pair[:2])
+    true = np.where(standing.judged, finite(true), true)
+    bound, is_right = standing.bounds_in_whole(true), ~standing.in_whole(standing.judgement.wrong, np.zeros(1, bool))
+    np.fmax(bound, np.abs(actual - true), out=bound, where=is_right)
+    return Comparison.of(actual, true, bound, standing.judged)
+
+
+def _as_shown(standing: Standing, comparison: Comparison) -> Comparison:
+    """Where only the norm convicts, the components that carry most of the error are shown as the wrong ones."""
+    bounds, wrong, _ = standing.judgement
+    if wrong.any():
+        return comparison
+    share = np.minimum(bounds.bias, bounds.noise) / np.sqrt(standing.errors.components)
+    return Comparison.of(comparison.actual, comparison.reference, share, standing.judged & (standing.pair.at()[0] != 0))
+
+
+def _is_diffuse(standing: Standing, comparison: Comparison) -> bool:
+    """Whether the fault is spread over components that are each within their own bound."""
+    rest = np.where(
+        comparison.wrong | (comparison.actual == 0), 0.0, standing.pair.at()[0]
+    )  # A small one may be missing.
+    norms = np.array([[length(row)] for row in rest])
+    return not standing.judgement.wrong.any() or is_off_as_a_whole(norms, standing.judgement.bounds)
+
+
+def of_output(check: Check, outcome: Outcome, label: str, versus: str) -> Failure:
+    truth, comparison = outcome.trial.truth, _as_shown(outcome.standing, comparison_of(outcome.standing))
+    shape = truth.function.codomain.shapes[outcome.key.name]
+    if rounding := coarse_rounding(outcome, comparison, label):
         return failed(check, comparison, shape), rounding._replace(worst=comparison.worst(shape))
     if digits := digits_in_common(comparison):
         hint = "the difference repeats, so it is no rounding: compare constants such as eps, and approximations"
@@ -76,17 +106,17 @@ def of_output(check: Check, judgement: Judgement, label: str, versus: str) -> Fa
     return of_values(check, comparison, shape, f"{label} differs from {versus}", hint)
 
 
-def of_gradient(check: Check, judgement: Judgement, context: Context) -> Failure:
-    name = check.input
-    assert name
-    comparison, truth = judgement.in_whole(as_shown=False), judgement.tensor.trial.truth
-    shown = comparison if judgement.standing.wrong.any() else judgement.in_whole(as_shown=True)
-    at_kink = np.broadcast_to(judgement.standing.at_kink, comparison.actual.shape[1])
-    evidence = evidence_of(truth, name, comparison, context, judgement.comparison)
-    evidence = evidence._replace(at_kink=at_kink, is_diffuse=judgement.is_diffuse(comparison))
+def of_gradient(check: Check, outcome: Outcome, context: Context) -> Failure:
+    standing, name, truth = outcome.standing, outcome.key.name, outcome.trial.truth
+    if outcome.slices:
+        return _of_slices(check, outcome, outcome.slices, context)
+    comparison = comparison_of(standing)
+    shown = _as_shown(standing, comparison)
+    evidence = evidence_of(truth, name, comparison, context, comparison.part(outcome.trial.sample(outcome.key)))
+    evidence = evidence._replace(at_kink=standing.at_kink, is_diffuse=_is_diffuse(standing, comparison))
     # To cross a kink is as rough as rounding is.
     if not (context.is_other_function or evidence.factor or evidence.is_wrong_only_at_kinks) and (
-        rounding := coarse_rounding(judgement.tensor, judgement.shown, f"the gradient of {name}")
+        rounding := coarse_rounding(outcome, shown, f"the gradient of {name}")
     ):
         findings = [rounding._replace(input=name)]
     else:
@@ -99,18 +129,20 @@ def of_components(check: Check, truth: Truth, comparison: Comparison, context: C
     name = check.input
     assert name
     findings = diagnose(evidence_of(truth, name, comparison, context), _causes(name, comparison, context))
-    return _with_evidence(check, truth, comparison, findings)
+    return _with_evidence(check, truth, comparison, findings, context.curve)
 
 
-def of_slices(check: Check, truth: Truth, slices: Slices, comparison: Comparison, context: Context) -> Failure:
-    """These are wrong for their own size."""
-    name = check.input
-    assert name
+def _of_slices(check: Check, outcome: Outcome, slices: Slices, context: Context) -> Failure:
+    """These are wrong for their own size. Each of their components gets an equal part of their bounds."""
+    name, truth, comparison = outcome.key.name, outcome.trial.truth, comparison_of(outcome.standing)
+    distance, columns = np.abs(comparison.actual - comparison.reference), slices.components.ravel()
+    each = (slices.bound / slices.components.shape[1] ** 0.5).repeat(slices.components.shape[1], 1)
+    is_wrong = np.abs(outcome.standing.pair.at(columns)[0]) > each
+    distance[:, columns] = np.where(is_wrong, each, distance[:, columns])
+    comparison = comparison._replace(bound=distance)
     evidence = evidence_of(truth, name, comparison, context)._replace(factor=None)
-    first, *others = diagnose(
-        evidence, _causes(name, comparison, context), describe_slices(slices.axis, slices.positions, evidence.shape)
-    )
-    return _with_evidence(check, truth, comparison, [first, *others])
+    place = describe_slices(slices.axis, slices.positions, evidence.shape)
+    return _with_evidence(check, truth, comparison, diagnose(evidence, _causes(name, comparison, context), place))
 
 
 def of_choices(check: Check, truth: Truth, comparison: Comparison, context: Context) -> Failure:
@@ -166,7 +198,9 @@ def _causes(name: str, comparison: Comparison, context: Context) -> Sequence[Fin
     ]
 
 
-def _with_evidence(check: Check, truth: Truth, comparison: Comparison, findings: Sequence[Finding]) -> Failure:
+def _with_evidence(
+    check: Check, truth: Truth, comparison: Comparison, findings: Sequence[Finding], curve: Curve = ()
+) -> Failure:
     """Add the picture, the worst components, and for the first inputs the error against the step."""
     name = check.input
     assert name
@@ -175,7 +209,8 @@ def _with_evidence(check: Check, truth: Truth, comparison: Comparison, findings:
     if name in list(domain.shapes)[:_MOST_CURVES]:
         worst = int(finite(comparison.excess[row]).argmax())
         place, claimed = domain.slices[name].start + worst, comparison.actual[row, worst]
-        check = check._replace(error_by_step=error_by_step(truth.function, truth.upstreams.rows[row], place, claimed))
+        curve = curve or error_by_step(truth.function, truth.upstreams.rows[row], place, claimed)
+        check = check._replace(error_by_step=curve)
     shown = (findings[0]._replace(worst=comparison.worst(domain.shapes[name])), *findings[1:])
     return check, *shown
 
@@ -189,13 +224,15 @@ def notes_on_gaps(truth: Truth) -> Iterator[Finding]:
         return Finding("unchecked", "note", message, name)
 
     for gap in (gap for gap in truth.gaps if gap.rule not in (Rule.FAULTY_TRUTH, Rule.NOT_COMPUTED)):  # Told elsewhere.
+        why, node = gap.why or "it has a pole there", gap.node
+        if gap.rule is Rule.NON_FINITE_OUTPUT and isinstance(function, GraphFunction):
+            why, node = f"{why}, starting in {(birth := origins.birth_of_output(function))}", birth.node
         for name, part in function.domain.slices.items():
             if count := int(np.count_nonzero(gap.components[part])):
-                why = gap.why or "it has a pole there"
                 message = (
                     f"the gradient of {name} is unchecked at {count:,} of {part.stop - part.start:,} components: {why}"
                 )
-                yield note(message, gap.node, name)
+                yield note(message, node, name)
     for each in truth.ambiguities:
         if count := int(np.count_nonzero(each.slopes)):
             message = (

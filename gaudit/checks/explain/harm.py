@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gaudit.checks.comparison import length
+from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.explain.origins import trace_non_finite
-from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.engine.graph import Role
 from gaudit.engine.noise import rounded
 from gaudit.engine.replay import Replay

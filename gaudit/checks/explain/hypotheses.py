@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from gaudit.checks.comparison import Comparison, length
+from gaudit.checks.differentiable.base import Differentiable
+from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.policy import ELEMENTS_FOR_EVIDENCE, QUICK_STEP
-from gaudit.checks.truth.differentiable import Differentiable
-from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.upstreams import Upstreams
 from gaudit.engine.graph import Primitive
 from gaudit.engine.replay import Replay
@@ -60,7 +60,7 @@ def constant_factor(comparison: Comparison) -> float | None:
     is_lone = (comparison.judged & (np.abs(comparison.reference) > 2 * comparison.bound)).any(0).sum() == 1
     simple = [-1.0, float(np.rint(fitted)), 1 / (np.rint(1 / fitted) or 1)]
     most_left = min(length(actual - reference) / 4, 4 * length(actual - fitted * reference) + length(bound) / 64)
-    for factor in filter(None, simple if is_lone else [*simple, fitted]):
+    for factor in (each for each in (simple if is_lone else [*simple, fitted]) if each not in (0, 1)):
         residual = actual - factor * reference
         if (np.abs(residual) <= max(1.0, abs(factor)) * bound).all() and length(residual) <= most_left:
             return factor

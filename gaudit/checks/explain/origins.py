@@ -6,8 +6,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.explain.weights import idle_weights
-from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Graph, Origin
 from gaudit.engine.choices import stop_gradient
@@ -180,8 +180,8 @@ def _edges_backwards(graph: Graph) -> Iterator[tuple[int, int, bool]]:
 def blocked_inputs(truth: Truth, function: GraphFunction, recording: Recording) -> Iterator[Finding]:
     """Warn of inputs that no gradient reaches. In a model, a gradient of zeros alone counts too."""
     problem, idle = truth.problem, idle_weights(truth.problem, recording, function.absent)
-    for name, part in function.domain.slices.items():
-        is_blocked = name in function.absent or (problem.model and not truth.gradients[-1, part].any())
+    for name in function.domain.shapes:
+        is_blocked = name in function.absent or (problem.model and not truth.tensors.largest[name][-1])
         if is_blocked and name not in idle and name not in problem.case.expect.grad and function.domain.sizes[name]:
             yield _blocked(function, name)
 

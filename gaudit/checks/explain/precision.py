@@ -3,19 +3,20 @@
 import math
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gaudit.checks.comparison import length
+from gaudit.checks.differentiable.graph import GraphFunction
+from gaudit.checks.errors import norms_of
 from gaudit.checks.explain.harm import HELD, Cause, Damage, Harm, harm, narrow_values
 from gaudit.checks.explain.origins import finding_at
-from gaudit.checks.judge.tensor import Judgement
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.policy import MEANINGFUL, Rule
 from gaudit.checks.progress import announce
-from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.rounding.outcome import Outcome
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Graph, Origin
 from gaudit.engine.graph import Role
@@ -33,26 +34,22 @@ class _Effect(NamedTuple):
     cause: Cause
 
 
-def warn_of_lost_digits(
-    ledger: Ledger,
-    truth: Truth,
-    precision: Precision,
-    outputs: Mapping[str, Judgement],
-    gradients: Mapping[str, Judgement],
-) -> None:
+def warn_of_lost_digits(ledger: Ledger, truth: Truth, precision: Precision, outcomes: Sequence[Outcome]) -> None:
     """Say so where a subject is not blamed, because the function itself does not survive the dtype."""
 
-    def is_lost(judgement: Judgement) -> bool:
-        is_far = Rule.SAME_IN_DTYPE.label in judgement.excused and judgement.comparison.relative_error > MEANINGFUL / 4
-        return is_far or bool(judgement.excused.keys() & {Rule.LOST_IN_DTYPE.label, Rule.BEYOND_RANGE.label})
+    def is_lost(outcome: Outcome) -> bool:
+        if Rule.SAME_IN_DTYPE in outcome.excused:
+            norms = norms_of(outcome.standing.pair._replace(room=None))
+            if length(norms.error) > MEANINGFUL / 4 * length(norms.size):
+                return True
+        return bool(outcome.excused.keys() & {Rule.LOST_IN_DTYPE, Rule.BEYOND_RANGE})
 
-    lost = [name for name, each in gradients.items() if is_lost(each)]
+    lost = dict.fromkeys(each.key.name if each.key.kind == "gradient" else None for each in outcomes if is_lost(each))
     if isinstance(function := truth.function, GraphFunction):
-        has_doubt = any(each.verdict == "inconclusive" for each in gradients.values())
-        if precision is not FLOAT64 and (lost or has_doubt or any(map(is_lost, outputs.values()))):
+        if precision is not FLOAT64 and (lost or any(each.verdict == "inconclusive" for each in outcomes)):
             warn_of_precision_loss(ledger, truth, precision, function, function.domain.shapes)
         return
-    for name in [*lost, *[None][: any(map(is_lost, outputs.values()))]]:
+    for name in lost:
         what = f"the gradient of {name}" if name else "the output"
         message = f"{what} overflows or loses most of its digits in {precision.name}, as the plain function does"
         ledger.note(Finding("precision-loss", "warning", message, name, hint="rescale, or keep this in a wider dtype"))
@@ -137,8 +134,8 @@ def _spoilt(
             if name is None:
                 found = harm(function.graph.values[index], narrow, precision)
             else:
-                exact, judged = truth.gradients[row, domain.slices[name]], truth.judged_in(domain.slices[name])
-                exact = exact if judged.all() else np.where(judged, exact, np.nan)
+                exact, judged = truth.gradients[row, domain.slices[name]], truth.mask_of(name)
+                exact = exact if judged is None else np.where(judged, exact, np.nan)
                 found = harm(exact, domain.projected(name, narrow), precision)
             if found and (name in with_digits or not found.is_finite):
                 harms[name, index] = found

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gaudit.checks.comparison import Comparison, rounding_bound, stated_bound
+from gaudit.checks.differentiable.graph import GraphFunction
+from gaudit.checks.differentiable.runs import Runs
 from gaudit.checks.explain import failures
 from gaudit.checks.explain.diagnosis import diagnose, digits_in_common
 from gaudit.checks.explain.hypotheses import EXPECTED
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.measure.conduct import Runs
 from gaudit.checks.policy import Policy, Rule
-from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
 from gaudit.problems.stated import by_output, place_of, stated_values
 from gaudit.records.case import Stated, TensorSpec

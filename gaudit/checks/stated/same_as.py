@@ -1,21 +1,22 @@
 """Does a second graph or model give the same output and gradients?"""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 
+from gaudit.checks.blocks import are_equal
 from gaudit.checks.comparison import Comparison, finite, length
+from gaudit.checks.differentiable.graph import GraphFunction
+from gaudit.checks.differentiable.tensors import Key, Results
 from gaudit.checks.explain import failures
-from gaudit.checks.judge.subject import check_gradient, check_outputs, judge_gradient, judge_outputs, sampled
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.measure.rounding import Results, Trial
-from gaudit.checks.policy import GROSS, Policy, Rule
-from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.policy import RESIDUE, Policy, Rule
+from gaudit.checks.rounding.outcome import outcome_of
+from gaudit.checks.rounding.trial import Trial
 from gaudit.checks.truth.truth import Truth
-from gaudit.engine import Tensor
+from gaudit.checks.verdicts.subject import check_gradient, check_output, outputs_to_judge
 from gaudit.problems.recording import Recording, record
-from gaudit.problems.space import Space, by_size
 from gaudit.records.case import Source
 from gaudit.records.dtypes import PRECISIONS, Array, Shape
 from gaudit.records.errors import GauditError, Location
@@ -38,29 +39,23 @@ class SameAs:
 
     def check(self, ledger: Ledger, truth: Truth, policy: Policy, outputs: Mapping[str, Array]) -> None:
         """`outputs` are all the true ones, audited or not."""
-        own, node, groups = ledger.fresh(), None, [list(truth.function.domain.shapes)]
+        own, node = ledger.fresh(), None
         if model := self.model:
-            paired = {name: size for name, size in truth.function.domain.sizes.items() if name in model.pairing.paired}
-            groups, policy = by_size(paired), model.policy(policy)
-            # To state the smallest error that a pass would have caught takes minutes for a large model.
-            policy = policy._replace(is_thorough=policy.is_thorough and len(groups) == 1)
+            policy = model.policy(policy)
             own.note(*model.unpaired())
-        trial = compare_outputs(own, _only_of(truth, groups[0]), policy, outputs, self.recording)
+        # At the judge's nearby points both models must move alike, so what only one has is held still.
+        paired = truth.only(
+            [name for name in truth.function.domain.shapes if not model or name in model.pairing.paired]
+        )
+        trial = compare_outputs(own, paired, policy, outputs, self.recording)
         # Where a model's outputs differ, so do the gradients of hundreds of weights, and that is no news.
         if trial and not (model and own.verdict == "fail"):
             assert isinstance(trial.subject, GraphFunction)
-            second = _outputs_of(trial.subject)
-            self.function = _like(truth, self.recording, second)
-            _check_gradients(own, trial, policy)
-            for names in groups[1:]:
-                part = _only_of(truth, names)
-                _check_gradients(own, _trial(part, _like(part, self.recording, second), policy), policy)
-        if len(groups) > 1:
-            own.checks = tuple(each._replace(detectable_error=None) for each in own.checks)
+            self.function = trial.subject
+            _check_gradients(own, paired, trial.subject, trial.actual, policy)
         if model and own.verdict == "fail":
             node = model.parting(truth, policy)
-            own.findings = tuple(model.explained(each, trial) for each in own.findings)
-        ledger.merge(own, reword=lambda finding: self._reworded(finding, node))
+        ledger.merge(own, reword=lambda each: self._reworded(model.explained(each, trial) if model else each, node))
 
     def check_second_order(self, ledger: Ledger, truth: Truth, policy: Policy, upstream: Array) -> None:
         """`truth` is that of the backward pass under this upstream."""
@@ -69,7 +64,8 @@ class SameAs:
             own.note(Finding("unchecked", "note", "nothing is compared, as not all inputs and weights pair up"))
         elif self.function:
             policy = self.model.policy(policy) if self.model else policy
-            _check_gradients(own, _trial(truth, self.function.derivative(upstream), policy), policy)
+            second = self.function.derivative(upstream)
+            _check_gradients(own, truth, second, _results_of(second, truth), policy)
         ledger.merge(own, reword=self._reworded)
 
     def _reworded(self, finding: Finding, node: str | None = None) -> Finding:
@@ -94,7 +90,7 @@ class SecondModel:
         """That of the coarser model."""
         own = PRECISIONS[self.model.narrowest_float or "float64"]
         is_coarser = own.roundoff > first.precision.roundoff
-        return Policy.of(self.case, own, at_edge=not first.is_thorough) if is_coarser else first
+        return Policy.of(self.case, own, at_edge=first.at_edge) if is_coarser else first
 
     def unpaired(self) -> list[Finding]:
         sides = {"first": self.pairing.only_first, "second": self.pairing.only_second}
@@ -146,9 +142,11 @@ def compare_outputs(
         return None
     renamed = dict(zip(outputs, theirs, strict=True))
     audited = {name: renamed[name] for name in true.codomain.shapes}
-    trial = _trial(truth, _like(truth, other, audited), policy)
-    labels = {name: f"the output {name}" if truth.problem.model else "the output" for name in audited}
-    check_outputs(ledger, "same_as", judge_outputs(trial, policy), labels, first)
+    second = GraphFunction(other.graph, other.inputs, audited, true.domain, true.point)
+    trial = Trial(truth, second, _results_of(second, truth), policy, outputs_to_judge(truth))
+    for key in trial.standings:
+        label = f"the output {key.name}" if truth.problem.model else "the output"
+        check_output(ledger, "same_as", outcome_of(trial, key), label, first)
     for name, output in outputs.items():
         if output.dtype.kind not in "fc":
             exactly = Comparison.of(renamed[name].value.ravel(), output.ravel(), 0.0)
@@ -161,72 +159,30 @@ def _in_words(shapes: Iterable[Shape]) -> str:
     return f"[{', '.join('complex ' * is_complex(shape) + str(list(natural_shape(shape))) for shape in shapes)}]"
 
 
-def _check_gradients(ledger: Ledger, trial: Trial, policy: Policy) -> None:
-    context = failures.Context(absent=trial.subject.absent, versus=f"the {trial.truth.source}'s")
-    picked, zeros = sampled(trial, policy, np.array(True)), _zero_in_both(trial, policy)
-    for name, part in trial.subject.domain.slices.items():
-        if (trial.actual.gradients[..., part] == trial.true.gradients[..., part]).all():
-            ledger.add(Check("same_as", "pass", name, components=part.stop - part.start, method="identical"))
-        elif name in zeros:
-            size = part.stop - part.start
-            ledger.add(Check("same_as", "pass", name, components=size, excused={Rule.ZERO.label: size}))
+def _check_gradients(ledger: Ledger, truth: Truth, second: GraphFunction, actual: Results, policy: Policy) -> None:
+    context = failures.Context(absent=second.absent, versus=f"the {truth.source}'s")
+    settled, sizes = dict[str, Check](), second.domain.sizes
+    for name, size in sizes.items():
+        if are_equal(actual.gradients[name], truth.results.gradients[name]):
+            settled[name] = Check("same_as", "pass", name, components=size, method="identical")
+        elif Rule.ZERO in policy.rules and not policy.tolerance and _is_zero_in_both(name, truth, actual):
+            settled[name] = Check("same_as", "pass", name, components=size, excused={Rule.ZERO.label: size})
+    trial = Trial(truth, second, actual, policy, {Key("gradient", name): {} for name in sizes if name not in settled})
+    for name in sizes:
+        if name in settled:
+            ledger.add(settled[name])
         else:
-            check_gradient(ledger, "same_as", name, judge_gradient(picked, name, policy, {}), context)
+            check_gradient(ledger, "same_as", outcome_of(trial, Key("gradient", name)), context)
 
 
-def _zero_in_both(trial: Trial, policy: Policy) -> list[str]:
-    """The gradients that each graph cancels to its float64 rounding. To judge those would take a model minutes."""
-    truth, actual = trial.truth, trial.actual.gradients[0]
-    if (
-        Rule.ZERO not in policy.rules
-        or policy.tolerance
-        or not truth.function.is_costly
-        or not np.isfinite(actual).all()
-    ):
-        return []
-    second = Trial(
-        truth._replace(function=trial.subject, gradients=actual), trial.subject, trial.actual, policy.precision
+def _is_zero_in_both(name: str, truth: Truth, actual: Results) -> bool:
+    """Whether each graph cancels a gradient to its float64 rounding. To measure that would take a model minutes."""
+    return truth.function.is_costly and all(
+        each.is_finite and each.largest[name][-1] <= RESIDUE * max(own[-1] for own in each.largest.values())
+        for each in (truth.tensors, actual.gradients)
     )
-    tiny = GROSS * length(finite(truth.gradients[-1]))  # Only these are worth measuring that rounding for.
-    return [
-        name
-        for name, part in truth.function.domain.slices.items()
-        if length(actual[-1, part]) < tiny and truth.judged_in(part).all()
-        if trial.truth_is_zero(part) and second.truth_is_zero(part)
-    ]
 
 
-def _like(truth: Truth, other: Recording, outputs: Mapping[str, Tensor]) -> GraphFunction:
-    """The second graph, as a function of the truth's inputs."""
-    return GraphFunction(other.graph, other.inputs, outputs, truth.function.domain, truth.function.point)
-
-
-def _outputs_of(function: GraphFunction) -> dict[str, Tensor]:
-    return dict(zip(function.codomain.shapes, map(function.graph.tensor, function.outputs), strict=True))
-
-
-def _trial(truth: Truth, second: GraphFunction, policy: Policy) -> Trial:
+def _results_of(second: GraphFunction, truth: Truth) -> Results:
     second.differentiate(truth.upstreams.rows[-1])
-    actual = Results(second.value[None, None], second.gradients(truth.upstreams.rows)[None])
-    return Trial(truth, second, actual, policy.precision)
-
-
-def _only_of(truth: Truth, names: Collection[str]) -> Truth:
-    """The truth with all other inputs held still: at the judge's nearby points, both models must move alike."""
-    whole = truth.function
-    shapes = {name: shape for name, shape in whole.domain.shapes.items() if name in names}
-    if len(shapes) == len(whole.domain.shapes):
-        return truth
-    assert isinstance(whole, GraphFunction)
-    kept = whole.domain.vector((np.array(name in shapes) for name in whole.domain.shapes), bool)
-    domain = Space(shapes, {name: each for name, each in whole.domain.structures.items() if name in shapes})
-    inputs = dict(zip(whole.domain.shapes, map(whole.graph.tensor, whole.inputs), strict=True))
-    function = GraphFunction(whole.graph, inputs, _outputs_of(whole), domain, whole.point[kept])
-    function.differentiate(truth.upstreams.rows[-1])
-    return truth._replace(
-        function=function,
-        gradients=truth.gradients[:, kept],
-        gaps=[gap._replace(components=gap.components[kept]) for gap in truth.gaps],
-        valid=None if truth.valid is None else truth.valid[:, kept],
-        usual=truth.usual and _only_of(truth.usual, names),
-    )
+    return second.results(second.value, second.gradients(truth.upstreams.rows))

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gaudit.checks.comparison import Comparison
-from gaudit.checks.judge.flaws import check_unsupported
+from gaudit.checks.differentiable.base import Differentiable
+from gaudit.checks.differentiable.graph import GraphFunction
+from gaudit.checks.differentiable.runs import Runs
+from gaudit.checks.differentiable.tensors import Tensors
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.measure.conduct import Runs
-from gaudit.checks.truth.differentiable import Differentiable
-from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.checks.truth.truth import Truth
+from gaudit.checks.verdicts.flaws import check_unsupported
 from gaudit.engine import threads
 from gaudit.engine.replay import Replay
 from gaudit.records.dtypes import Array
@@ -54,7 +55,7 @@ def check_threads(ledger: Ledger, truth: Truth, runs: Runs | None) -> None:
 def _of_subject(runs: Runs, count: int) -> list[_Result]:
     function = runs.function
     answer = function.with_setting(threads=count).ask(function.point, runs.upstreams.rows[-1])
-    return list(_results(function, answer.value, answer.gradient))
+    return list(_results(function, answer.value, Tensors(function.domain, [answer.gradients]).flat[0]))
 
 
 def _of_engine(function: GraphFunction, count: int) -> list[_Result]:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gaudit.checks.comparison import finite
+from gaudit.checks.differentiable.base import Differentiable
+from gaudit.checks.differentiable.code import SubjectFunction
+from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.policy import FARTHER, GROSS, ILL_CONDITIONED, NEARBY, OFF_A_DEGENERACY
-from gaudit.checks.truth.differentiable import Differentiable
-from gaudit.checks.truth.graph_function import GraphFunction
-from gaudit.checks.truth.subject_function import SubjectFunction
 from gaudit.checks.upstreams import Upstreams
 from gaudit.engine.decompositions import Open, eigenvalues, left_open, singular_values
 from gaudit.engine.graph import Role

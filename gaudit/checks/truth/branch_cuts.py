@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.truth.ambiguity import Ambiguity
-from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.engine import Graph
 from gaudit.engine.choices import half_turns
 from gaudit.engine.replay import FREE, Replay

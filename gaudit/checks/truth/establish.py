@@ -1,112 +1,109 @@
-"""Differentiating a graph, a reference or a black box, and finding where it has no gradient or a faulty one."""
+"""Finding where a graph, a reference or a black box has no gradient, or a faulty one."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cache, partial
 
 import numpy as np
 
 from gaudit.checks.comparison import Comparison, finite, rounding_bound
-from gaudit.checks.explain import origins
-from gaudit.checks.measure.jumps import Jumps, is_plainly_smooth, jumps_of_code, jumps_of_graph, poles, sits_on_a_kink
-from gaudit.checks.measure.pieces import can_sample
-from gaudit.checks.measure.validity import Claim, validity
+from gaudit.checks.differentiable.graph import GraphFunction
+from gaudit.checks.kinks.jumps import Jumps, is_plainly_smooth, jumps_of_code, jumps_of_graph, poles, sits_on_a_kink
+from gaudit.checks.kinks.pieces import can_sample
+from gaudit.checks.kinks.validity import Claim, validity
 from gaudit.checks.policy import GROSS, Policy, Rule
 from gaudit.checks.progress import announce
-from gaudit.checks.truth.ambiguity import Ambiguity
-from gaudit.checks.truth.differentiable import Differentiable
-from gaudit.checks.truth.graph_function import GraphFunction
-from gaudit.checks.truth.truth import Gap, Source, Truth
-from gaudit.checks.upstreams import Upstreams
-from gaudit.problems.problem import Problem
+from gaudit.checks.truth.glance import glance
+from gaudit.checks.truth.truth import Flaws, Gap, Truth
 from gaudit.records.dtypes import FLOAT64, Array
 
 
-class Flaws(NamedTuple):
-    """What is wrong with the function's own gradient, short of differencing it."""
-
-    non_finite: Array  # Components at which it should be finite, and is not.
-    invalid: Comparison | None = None  # Its choices at kinks, beside valid ones.
-    on_kinks: int | None = 0  # How many components lie on kinks. None if they were too costly to try.
-
-
-def establish(
-    problem: Problem,
-    source: Source,
-    function: Differentiable,
-    upstreams: Upstreams,
-    gradients: Array,
-    policy: Policy,
-    computed: Array | None = None,
-    ambiguities: Sequence[Ambiguity] = (),
-) -> tuple[Truth, Flaws]:
-    """`gradients` are those of the function, under `upstreams` that leave out the outputs that are not finite.
-
-    `computed` marks the components that code has given.
-    """
-    truth = Truth(problem, source, function, upstreams, gradients, ambiguities=ambiguities)
-    is_broken = np.ravel(~np.isfinite(gradients).all(0))
-
-    def set_aside(gap: Gap) -> Truth:
-        components = gap.components & truth.judged
-        is_needed = gap.rule in policy.rules and components.any()
-        return truth._replace(gaps=(*truth.gaps, gap._replace(components=components))) if is_needed else truth
-
+def establish(truth: Truth, policy: Policy, computed: Array | None = None) -> Truth:
+    """Fill in the gaps, the kinks and the flaws. `computed` marks the components that code gave, unless it gave all."""
+    function = truth.function
     if computed is not None:
-        truth = set_aside(Gap(Rule.NOT_COMPUTED, ~computed))
-    truth = set_aside(Gap(Rule.NON_FINITE_INPUT, ~np.isfinite(function.point), "its value there is not finite"))
+        truth = _set_aside(truth, Gap(Rule.NOT_COMPUTED, ~computed), policy)
+    if not (truth.problem.is_finite and np.isfinite(function.point[truth.problem.space.size :]).all()):
+        why = "its value there is not finite"
+        truth = _set_aside(truth, Gap(Rule.NON_FINITE_INPUT, ~np.isfinite(function.point), why), policy)
     if not np.isfinite(function.value).all():
-        truth = set_aside(_behind_non_finite_outputs(function, is_broken | ~gradients.any(0)))
-    for each in ambiguities:
-        unfed = function.sources_of_outputs(each.slopes & ~upstreams.rows.any(0)) & ~gradients.any(0)
-        truth = set_aside(Gap(Rule.NOT_UNIQUE, unfed | each.spoilt, each.why, each.node))
-    announce("kinks")
-    if isinstance(function, GraphFunction):
-        jumps, has_kinks = jumps_of_graph(function), bool(function.ties)
-    elif function.precision is FLOAT64 and not (
-        function.is_costly and is_plainly_smooth(function, upstreams.rows[-1], gradients[-1])
-    ):
-        jumps = jumps_of_code(function)
-        continuous = truth.judged & ~is_broken & ~(jumps.components if jumps else np.False_)
-        has_kinks = sits_on_a_kink(function, upstreams.rows[-1], gradients[-1], continuous)
-    else:
-        jumps, has_kinks = None, False
-    if jumps:
-        why = "the output jumps there, so it has no derivative"
-        truth = set_aside(Gap(Rule.JUMP, jumps.components, why, jumps.node))
-    truth = truth._replace(has_kinks=has_kinks)
-
-    non_finite = is_broken & truth.judged
-    if non_finite.any() and Rule.POLE in policy.rules:
-        is_pole = poles(function, non_finite)
-        for part in function.domain.slices.values():  # Only a sample was tried, so one finite slope speaks for all.
-            is_pole[part] &= (is_pole[part] == non_finite[part]).all()
-        truth, non_finite = set_aside(Gap(Rule.POLE, is_pole)), non_finite & ~is_pole
-    truth = set_aside(Gap(Rule.FAULTY_TRUTH, non_finite))
-    invalid, on_kinks = _own_choices(truth, jumps, policy) if has_kinks else (None, 0)
-    if invalid and source != "subject":  # Agreeing with an invalid slope must be no credit to a subject.
-        truth = truth._replace(valid=invalid.reference)
-    return truth, Flaws(non_finite, invalid, on_kinks)
+        truth = _set_aside(truth, _behind_non_finite_outputs(truth), policy)
+    for each in truth.ambiguities:
+        unfed = function.sources_of_outputs(each.slopes & ~truth.upstreams.rows.any(0)) & ~truth.gradients.any(0)
+        truth = _set_aside(truth, Gap(Rule.NOT_UNIQUE, unfed | each.spoilt, each.why, each.node), policy)
+    if not function.holds_choices and (truth := glanced(truth, policy)).borne_out:
+        return truth._replace(searched=cache(partial(_searched, truth, policy)))
+    return _searched(truth, policy)
 
 
-def _behind_non_finite_outputs(function: Differentiable, is_useless: Array) -> Gap:
+def glanced(truth: Truth, policy: Policy) -> Truth:
+    """Take a glance at a costly truth. One that is itself under audit in float64 needs more than that."""
+    function, case = truth.function, truth.problem.case
+    is_audited = truth.source == "subject" or not case.subject
+    if truth.borne_out is not None or not function.is_costly or function.precision is not FLOAT64 or case.step:
+        return truth
+    if (is_audited and policy.precision is FLOAT64) or not (moving := truth.moving):
+        return truth
+    announce("finite differences")
+    return truth._replace(borne_out=glance(function, truth.upstreams.rows, truth.tensors, moving, policy.share))
+
+
+def _set_aside(truth: Truth, gap: Gap, policy: Policy) -> Truth:
+    components = gap.components & truth.judged
+    is_needed = gap.rule in policy.rules and components.any()
+    return truth._replace(gaps=(*truth.gaps, gap._replace(components=components))) if is_needed else truth
+
+
+def _behind_non_finite_outputs(truth: Truth) -> Gap:
+    function, is_useless = truth.function, ~np.isfinite(truth.gradients).all(0) | ~truth.gradients.any(0)
     components = is_useless & function.sources_of_outputs(function.codomain.whole_numbers(~np.isfinite(function.value)))
     # With no value at all, as for a mean over nothing, even what a mask hides has no slope to be held to.
-    components |= np.isnan(function.value).all()
-    if not isinstance(function, GraphFunction):
-        return Gap(Rule.NON_FINITE_OUTPUT, components, "the output is not finite")
-    birth = origins.birth_of_output(function)
-    return Gap(Rule.NON_FINITE_OUTPUT, components, f"the output is not finite, starting in {birth}", birth.node)
+    return Gap(Rule.NON_FINITE_OUTPUT, components | np.isnan(function.value).all(), "the output is not finite")
 
 
-def _own_choices(truth: Truth, jumps: Jumps | None, policy: Policy) -> tuple[Comparison | None, int | None]:
+def _searched(truth: Truth, policy: Policy) -> Truth:
+    """Look for jumps, kinks and poles."""
+    announce("kinks")
+    function = truth.function
+    is_broken = np.False_ if truth.tensors.is_finite else np.ravel(~np.isfinite(truth.gradients).all(0))
+    jumps, has_kinks = _jumps_and_kinks(truth, is_broken)
+    if jumps:
+        why = "the output jumps there, so it has no derivative"
+        truth = _set_aside(truth, Gap(Rule.JUMP, jumps.components, why, jumps.node), policy)
+    non_finite: Array = is_broken & truth.judged if is_broken.any() else np.zeros(1, bool)
+    if non_finite.any():
+        if Rule.POLE in policy.rules:
+            is_pole = poles(function, non_finite)
+            for part in function.domain.slices.values():  # Only a sample was tried, so one finite slope speaks for all.
+                is_pole[part] &= (is_pole[part] == non_finite[part]).all()
+            truth, non_finite = _set_aside(truth, Gap(Rule.POLE, is_pole), policy), non_finite & ~is_pole
+        truth = _set_aside(truth, Gap(Rule.FAULTY_TRUTH, non_finite), policy)
+    flaws = _own_choices(truth, jumps, policy) if has_kinks else Flaws()
+    return truth._replace(
+        has_kinks=has_kinks, flaws=flaws._replace(non_finite=non_finite if non_finite.any() else None)
+    )
+
+
+def _jumps_and_kinks(truth: Truth, is_broken: Array | np.bool_) -> tuple[Jumps | None, bool]:
+    if isinstance(function := truth.function, GraphFunction):
+        return jumps_of_graph(function), bool(function.ties)
+    if function.precision is not FLOAT64:
+        return None, False
+    upstream, gradient = truth.upstreams.rows[-1], truth.gradients[-1]
+    if function.is_costly and is_plainly_smooth(function, upstream, gradient):
+        return None, False
+    jumps = jumps_of_code(function)
+    continuous = truth.judged & ~is_broken & ~(jumps.components if jumps else np.False_)
+    return jumps, sits_on_a_kink(function, upstream, gradient, continuous)
+
+
+def _own_choices(truth: Truth, jumps: Jumps | None, policy: Policy) -> Flaws:
     """Finite differences see one smooth piece. Here the gradient must be valid among all that can be reached."""
     function, gradients, upstreams = truth.function, truth.gradients, truth.upstreams
     if not can_sample(function):
-        return None, None
-    suspects = truth.judged & ~jumps.beside if jumps else truth.judged
+        return Flaws(on_kinks=None)
+    suspects, is_exhaustive = truth.judged & ~jumps.beside if jumps else truth.judged, True
     valid, bound, on_kink = gradients.copy(), np.zeros(gradients.shape), np.zeros(function.domain.size, bool)
     share = max(GROSS, policy.share if truth.source == "subject" else 0.0)  # A black box has its dtype's constants.
-    rows = [-1, *([upstreams.ones] if policy.is_thorough or not function.holds_choices else [])]
+    rows = [-1] if policy.at_edge and function.holds_choices else [-1, upstreams.ones]
     for row in rows:
         claimed, upstream = gradients[row], upstreams.rows[row]
         bound[row] = share * np.abs(finite(gradients[[row, -1]])).max(initial=0.0, where=suspects)
@@ -115,8 +112,8 @@ def _own_choices(truth: Truth, jumps: Jumps | None, policy: Policy) -> tuple[Com
             bound[row] += rounding_bound(claimed, function.own_noise(upstream), FLOAT64)
             found = validity(function, upstream, Claim(claimed, suspects, bound[row]), policy)
         valid[row, found.invalid] = found.centre[found.invalid]
-        on_kink |= found.on_kink
+        on_kink, is_exhaustive = on_kink | found.on_kink, is_exhaustive and found.is_exhaustive
         if found.invalid.any():
             rows += [other for other in range(len(gradients) - 1) if other not in rows]
     comparison = Comparison.of(gradients, valid, bound, suspects)
-    return comparison if comparison.wrong.any() else None, int(on_kink.sum())
+    return Flaws(None, comparison if comparison.wrong.any() else None, int(on_kink.sum()), is_exhaustive)

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from gaudit.records.case import Layout
-from gaudit.records.dtypes import Array, dtype_named, widen
+from gaudit.records.dtypes import Array, dtype_named
 from gaudit.records.errors import GauditError
 from gaudit.records.kinds import SubjectKind
+from gaudit.records.tensors import is_torch, to_numpy
 
 
 def kind_of(value: Any) -> SubjectKind | None:
     """The framework of a tensor, and None for any other value."""
-    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
+    if is_torch(value):
         return "torch"
     if (jax := sys.modules.get("jax")) and isinstance(value, jax.Array):
         return None if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key) else "jax"
@@ -80,14 +81,11 @@ def plain(value: Any) -> Any:
 
 
 def to_array(tensor: Any) -> Array:
-    if kind_of(tensor) == "torch":
-        if tensor.layout is not sys.modules["torch"].strided:
-            raise GauditError(
-                f"an input is a {tensor.layout} tensor", hint="pass it dense, and convert it in the function"
-            )
-        tensor = tensor.detach().cpu()
-        tensor = (tensor.double() if tensor.is_floating_point() else tensor).numpy(force=True)
-    return np.array(widen(np.asarray(tensor)), order="C")
+    if is_torch(tensor) and tensor.layout is not sys.modules["torch"].strided:
+        hint = "pass it dense, and convert it in the function"
+        raise GauditError(f"an input is a {tensor.layout} tensor", hint=hint)
+    is_widened = str(tensor.dtype).endswith(("float32", "float16"))  # Which is a copy already.
+    return np.array(to_numpy(tensor), order="C", copy=not is_widened or None)
 
 
 def _is_dense(tensor: Any, order: Sequence[int]) -> bool:

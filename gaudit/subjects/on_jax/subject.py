@@ -16,6 +16,7 @@ from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.dtypes import ARITHMETICS, COMPLEX, INEXACT, Array, numpy_dtype, real_dtype, widen
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.records.generators import reseed
+from gaudit.records.tensors import LARGE, Tensor
 from gaudit.subjects import python_calls
 from gaudit.subjects.call_orders import Upstream, other_sample, pull_back_in_order
 from gaudit.subjects.device_faults import device_faults
@@ -92,7 +93,7 @@ class JaxSubject(Subject):
         try:
             found = pull_back_in_order(request, pullback, lambda other: self._linearized(other)[1])
             with self._guard(request):
-                gradients = _to_arrays(found)
+                gradients = list(map(_to_gradient, found)) if request.second_upstream is None else _to_arrays(found)
         except SubjectError as error:
             if not (culprit := _wrong_shape(error.message, request)):
                 raise
@@ -243,6 +244,13 @@ def _to_jax(given: Given) -> jax.Array:
 
 def _to_arrays(values: Sequence[jax.Array]) -> list[Array]:
     return [widen(np.array(value)) for value in values]
+
+
+def _to_gradient(value: jax.Array) -> Tensor:
+    """A large one stays where it is. On the CPU NumPy reads it in place, and has nothing to compile."""
+    if value.size <= LARGE or value.dtype.kind == "c" or len(value.devices()) > 1:
+        return widen(np.array(value))
+    return np.asarray(value) if next(iter(value.devices())).platform == "cpu" else value.block_until_ready()
 
 
 def _pull(pullback: Callable[[Any], Any], outputs: Sequence[jax.Array], fed: Mapping[int, jax.Array]) -> Any:

@@ -18,6 +18,7 @@ from gaudit.subjects.on_torch.targets import Tensors
 from gaudit.subjects.on_torch.tensors import (
     Copied,
     InputCopies,
+    is_hand_written,
     is_marked_dirty,
     to_array,
     to_arrays,
@@ -39,7 +40,10 @@ class Passes:
     def __init__(
         self, request: Request, placement: Placement, guard: Callable[[bool], AbstractContextManager[object]]
     ) -> None:
-        self.request = request
+        is_plain = request.mode == "eager" and request.order == "alone" and request.second_upstream is None
+        self.may_be_kept = request.tape is not None and is_plain and not request.watches_writes
+        self.kept: tuple[Sequence[torch.Tensor], Response] | None = None  # The forward pass, if it may serve again.
+        self.request = request._replace(tape=None)  # Which is to hold this.
         self.guard = guard
         self.has_state, self.trained = False, dict[str, Array]()
         self.copies = InputCopies(placement, request.watches_writes)
@@ -52,7 +56,7 @@ class Passes:
 
     def run(self, function: Function, held: Mapping[str, torch.Tensor], state: State) -> Response:
         """`held` are the parameters that now hold the values of some inputs, and so get their gradients."""
-        frozen = [name for name in self.leaves if name in held and not held[name].requires_grad]
+        frozen = [name for name in self.request.wrt if name in held and not held[name].requires_grad]
         self.trained = {name: mask for name, each in held.items() if (mask := state.trained(each)) is not None}
 
         def forward_again(request: Request) -> Callable[[Upstream], object]:
@@ -62,19 +66,30 @@ class Passes:
             except SubjectError as error:
                 raise Unsupported(f"the subject refuses the second call: {error.message}") from error
 
+        outputs, response = self.kept or self._first_pass(function, held, state)
+        declared = [name for name, tensor in self.inputs.items() if tensor is not None and is_marked_dirty(tensor)]
+        declared = [] if self.request.aliases else declared
+        if self.request.upstream is not None:
+            response = self._backward(outputs, response, frozen, forward_again)
+        return response._replace(mutated=[name for name in self.copies.mutated() if name not in declared])
+
+    def _first_pass(
+        self, function: Function, held: Mapping[str, torch.Tensor], state: State
+    ) -> tuple[Sequence[torch.Tensor], Response]:
+        """A hand-written backward pass may not survive a second call, and a buffer that was written to is put back."""
+        writes = state.writes() if self.may_be_kept else None
         outputs = self._forward(function, held, state)
+        is_walked = self.may_be_kept or self.request.upstream is None
+        nodes = nodes_behind([output.grad_fn for output in outputs]) if is_walked else []
         response = Response(
             [to_array(output) for output in outputs],  # At once, as the backward pass may reuse them.
             dtypes=[str(output.dtype).removeprefix("torch.") for output in outputs],
             constant=[position for position, output in enumerate(outputs) if not output.requires_grad],
+            operations=len(nodes),
         )
-        declared = [name for name, tensor in self.inputs.items() if tensor is not None and is_marked_dirty(tensor)]
-        declared = [] if self.request.aliases else declared
-        if self.request.upstream is None:
-            response = response._replace(operations=len(nodes_behind([output.grad_fn for output in outputs])))
-        else:
-            response = self._backward(outputs, response, frozen, forward_again)
-        return response._replace(mutated=[name for name in self.copies.mutated() if name not in declared])
+        if self.may_be_kept and state.writes() == writes and not any(map(is_hand_written, nodes)):
+            self.kept = outputs, response
+        return outputs, response
 
     def _forward(self, function: Function, held: Mapping[str, torch.Tensor], state: State) -> Sequence[torch.Tensor]:
         leaves = ((name, held.get(name, leaf)) for name, leaf in self.leaves.items())
@@ -106,10 +121,9 @@ class Passes:
                 raise
             return refused_gradient(self.request, forward.outputs, *culprit)
         gradients = dict(zip(self.leaves, found, strict=True))
+        own = partial(to_gradient, is_ours=self.has_state or bool(self.kept))
         response = forward._replace(
-            gradients=dict(
-                zip(self.leaves, map(to_gradient, found) if weights is None else to_arrays(found), strict=True)
-            ),
+            gradients=dict(zip(self.leaves, map(own, found) if weights is None else to_arrays(found), strict=True)),
             computed=self.trained
             | {name: np.zeros(given.values.shape, bool) for name in frozen if (given := self.request.inputs[name])},
         )
@@ -149,7 +163,7 @@ class Passes:
         if not (seeds and leaves):
             return [None] * len(leaves)
         outputs, upstreams = zip(*seeds, strict=True)
-        retains = keep_graph or self.request.order == "twice"
+        retains = keep_graph or self.request.order == "twice" or bool(self.kept)
         with self.guard(True):
             if not self.has_state or self.request.second_upstream is not None:
                 return torch.autograd.grad(outputs, leaves, upstreams, retains, keep_graph, allow_unused=True)

@@ -62,6 +62,11 @@ class State:
         """The floating-point parameters, by path."""
         return {path: each for path, each in self.parameters.items() if is_inexact(each) and path not in self.constant}
 
+    def writes(self) -> list[int]:
+        """A count for each tensor that is no parameter, which rises when that is written to in place."""
+        own = (each for layer in self.layers.values() for each in (*vars(layer).values(), *layer._buffers.values()))
+        return [each._version for each in own if isinstance(each, torch.Tensor)]
+
     @contextmanager
     def holding(
         self, values: Mapping[str, torch.Tensor], convert: Callable[[torch.Tensor], torch.Tensor]

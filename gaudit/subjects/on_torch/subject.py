@@ -62,7 +62,7 @@ class TorchSubject(Subject):
         self.forward_mode = ForwardMode(self._product)
 
     def parameters(self) -> dict[str, Array]:
-        return {input_name(path): to_array(tensor) for path, tensor in self.target.state.inputs.items()}
+        return {input_name(path): _in_numpy(tensor) for path, tensor in self.target.state.inputs.items()}
 
     def paths(self) -> dict[str, str]:
         return {input_name(path): path for path in self.target.state.inputs}
@@ -122,7 +122,11 @@ class TorchSubject(Subject):
             self.is_reference and python_calls.working_dtype(request, self.case) == "float64"
         )
         arithmetic = Widened(torch_dtype(self.case.real_dtype)) if is_wide else None
-        passes, target = Passes(request, self._placement(request), partial(self._guard, arithmetic)), self.target
+        if request.tape and request.second_upstream is None:
+            passes, target = request.tape[0], self.target
+            passes.request = request._replace(tape=None)
+        else:
+            passes, target = Passes(request, self._placement(request), partial(self._guard, arithmetic)), self.target
         held = {
             name: tensor
             for name in request.inputs
@@ -134,6 +138,8 @@ class TorchSubject(Subject):
                 held[name].requires_grad_(False)
             self._reseed()
             yield partial(passes.run, partial(self._call, request), held, target.state)
+        if passes.kept and request.tape is not None:
+            request.tape[:] = [passes]
 
     def _holding(self, request: Request, inputs: Tensors) -> AbstractContextManager[None]:
         """Tensors that are no inputs are rounded to the case's type first, so that a wider run has the same values."""
@@ -232,6 +238,12 @@ class TorchSubject(Subject):
             if not lacks or self.is_reference or self.case.expect.error:
                 raise
             raise Unsupported(f"PyTorch cannot run this: {reason.strip().splitlines()[0]}", error.location) from error
+
+
+def _in_numpy(parameter: torch.Tensor) -> Array:
+    """A float32 parameter is not copied, and not widened yet."""
+    is_shared = parameter.dtype is torch.float32 and parameter.layout is torch.strided
+    return parameter.numpy(force=True) if is_shared else to_array(parameter)
 
 
 def _graph_target(spec: SubjectSpec, calls: CallList | None) -> Target:

@@ -8,10 +8,9 @@ import torch
 
 from gaudit.problems.tensors import lay_out
 from gaudit.records.dtypes import Array
+from gaudit.records.tensors import LARGE, Tensor
 from gaudit.subjects.on_torch.device import CPU, Placement
 from gaudit.subjects.protocol import Given
-
-_LARGE = 1 << 20  # Elements.
 
 
 def torch_dtype(name: str) -> torch.dtype:
@@ -34,8 +33,9 @@ def widest(dtype: torch.dtype) -> torch.dtype:
 
 def to_tensor(given: Given, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     """Return a fresh tensor that owns its memory, gaps and zero strides included."""
-    if given.layout == "contiguous" and given.values.size > _LARGE and dtype is torch.float64:
-        return torch.from_numpy(np.array(given.values, np.float64, order="C")).to(device)  # On NumPy's huge pages.
+    if given.layout == "contiguous" and given.values.size > LARGE and dtype is torch.float64:
+        is_copied = device == CPU and not given.is_spare  # By NumPy, whose huge pages are quicker to fill.
+        return torch.from_numpy(np.array(given.values, np.float64, order="C", copy=is_copied or None)).to(device)
     if given.layout == "contiguous" or not given.values.size:
         return torch.tensor(np.asarray(given.values, order="C"), dtype=dtype, device=CPU).to(device)
     array = lay_out(given.values, given.values.dtype.name, given.layout)
@@ -54,11 +54,11 @@ def to_array(tensor: torch.Tensor) -> Array:
     return dense.cpu().to(wide, copy=True, memory_format=torch.contiguous_format).numpy(force=True)
 
 
-def to_gradient(tensor: torch.Tensor | None) -> Array | None:
-    """A large one is read at once, and so is neither copied nor made wider than NumPy needs."""
-    if tensor is None or tensor.numel() <= _LARGE or tensor.layout is not torch.strided or tensor.is_complex():
+def to_gradient(tensor: torch.Tensor | None, *, is_ours: bool) -> Tensor | None:
+    """A large one stays a tensor. It is copied unless it `is_ours`, since a kernel may fill the same buffer again."""
+    if tensor is None or tensor.numel() <= LARGE or tensor.layout is not torch.strided or tensor.is_complex():
         return None if tensor is None else to_array(tensor)
-    return tensor.detach().cpu().to(torch.promote_types(tensor.dtype, torch.float32)).numpy(force=True)
+    return tensor.detach() if is_ours else tensor.detach().clone()
 
 
 def to_arrays(tensors: Sequence[torch.Tensor | None]) -> list[Array | None]:
@@ -67,9 +67,7 @@ def to_arrays(tensors: Sequence[torch.Tensor | None]) -> list[Array | None]:
 
 class Copied(NamedTuple):
     tensor: torch.Tensor  # What the subject gets.
-    original: (
-        torch.Tensor
-    )  # The same values, in a copy that the subject never sees. Zeros if no one watches for writes.
+    original: torch.Tensor  # Zeros of its shape, which the subject never sees.
 
 
 class InputCopies:
@@ -77,17 +75,15 @@ class InputCopies:
 
     def __init__(self, placement: Placement, watches: bool) -> None:
         self.placement, self.watches = placement, watches
-        self.made: list[tuple[str, torch.Tensor, int, torch.Tensor]] = []
+        self.made: list[tuple[str, torch.Tensor, int, Given]] = []
 
     def make(self, name: str, given: Given, like: torch.Tensor | None = None) -> Copied:
         dtype = torch_dtype(given.dtype) if like is None else like.dtype
         device = self.placement.of(name) if like is None else like.device
         tensor = to_tensor(given, dtype, device)
-        if not self.watches:
-            return Copied(tensor, tensor.new_zeros(()).expand(tensor.shape))
-        original = tensor.clone(memory_format=torch.contiguous_format)
-        self.made.append((name, tensor.detach(), tensor._version, original))
-        return Copied(tensor, original)
+        if self.watches:
+            self.made.append((name, tensor.detach(), tensor._version, given))
+        return Copied(tensor, tensor.new_zeros(()).expand(tensor.shape))
 
     def make_tracked(self, name: str, given: Given, like: torch.Tensor | None = None) -> Copied:
         """Make a copy that requires a gradient. That gradient arrives at the original."""
@@ -98,8 +94,8 @@ class InputCopies:
         # The version misses a write through a raw pointer, and the values miss one that changed nothing.
         written = (
             name
-            for name, tensor, version, original in self.made
-            if tensor._version != version or not _same_values(tensor, original.detach())
+            for name, tensor, version, given in self.made
+            if tensor._version != version or not _same_values(tensor, to_tensor(given, tensor.dtype, tensor.device))
         )
         return list(dict.fromkeys(written))
 
@@ -121,6 +117,11 @@ class _StandsFor(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> tuple[torch.Tensor, None]:
         return gradients[0], None
+
+
+def is_hand_written(node: Any) -> bool:
+    """Whether a node of autograd's graph stands for an `autograd.Function` of the user's, in Python or in C++."""
+    return getattr(node, "_forward_cls", _StandsFor) is not _StandsFor or "CppNode" in node.name()
 
 
 def is_marked_dirty(tensor: torch.Tensor) -> bool:

@@ -8,7 +8,7 @@ import pytest
 from onnx import helper
 
 from gaudit.checks.audit import audit
-from gaudit.checks.measure import differences
+from gaudit.checks.differences import slopes
 from tests.checks.support import case_of
 from tests.onnx_import.support import save_model, save_text
 
@@ -57,5 +57,5 @@ def test_sizes_that_gaudit_chose_shrink_before_it_refuses(tmp_path):
 def test_moving_one_input_at_a_time_gives_the_same_checks(tmp_path, monkeypatch):
     case = case_of(onnx=str(layers(tmp_path)))
     whole = audit(case)
-    monkeypatch.setattr(differences, "_MOST_COPIED", 0)
+    monkeypatch.setattr(slopes, "_MOST_COPIED", 0)
     assert (whole.verdict, audit(case).checks) == ("pass", whole.checks)

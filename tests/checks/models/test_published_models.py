@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 # In a process of its own, so that the peak memory is the audit's.
 MEASURE = """
 import json, sys
-from gaudit.checks.truth.graph_function import GraphFunction
+from gaudit.checks.differentiable.graph import GraphFunction
 from tests.checks.models.support import checked
 
 passes, values = [], GraphFunction.values

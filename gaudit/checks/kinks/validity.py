@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.checks.measure.pieces import Effort, Pieces
+from gaudit.checks.differentiable.base import Differentiable
+from gaudit.checks.kinks.pieces import Effort, Pieces
 from gaudit.checks.policy import MARGIN, NEARBY, WEAKEST_FREEDOM, Policy
-from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.records.dtypes import FLOAT64, Array
 
 _THOROUGH, _HURRIED = Effort(random=32, operands=4, pushed=192), Effort(random=4, operands=0, pushed=6)
@@ -34,11 +34,22 @@ class Validity(NamedTuple):
     on_kink: Array
     width: Array
     centre: Array
+    is_exhaustive: bool  # Whether every kink in question was taken apart.
 
 
 def validity(function: Differentiable, upstream: Array, claim: Claim, policy: Policy) -> Validity:
+    """Steps leave an input's limits only if the gradient on a limit is none of the slopes that lie within them."""
+    found = _validity(function, upstream, claim, policy)
+    if not function.limits or not (on_limits := (found.invalid | found.unsettled) & function.on_limits).any():
+        return found
+    if free := function.without_limits():
+        return _validity(free, upstream, claim, policy)
+    return found._replace(invalid=found.invalid & ~on_limits, unsettled=found.unsettled | on_limits)
+
+
+def _validity(function: Differentiable, upstream: Array, claim: Claim, policy: Policy) -> Validity:
     """At an edge, a few samples are enough where they show that all is well."""
-    for effort in (_THOROUGH,) if policy.is_thorough else (_HURRIED, _THOROUGH):
+    for effort in (_HURRIED, _THOROUGH) if policy.at_edge else (_THOROUGH,):
         pieces = Pieces(function, upstream, policy.seed, effort)
         invalid, unsettled = _examine(pieces, claim)
         if not (invalid | unsettled).any():
@@ -48,7 +59,7 @@ def validity(function: Differentiable, upstream: Array, claim: Claim, policy: Po
         low, high = np.fmin(low, claim.true), np.fmax(high, claim.true)
         varies |= high - low > 2 * pieces.drift + NEARBY * np.maximum(np.abs(low), np.abs(high))
     width = np.where(varies, (high - low) * np.where(pieces.extremes_are_rare, 2, 1), 0.0)
-    return Validity(invalid, unsettled, varies, width, pieces.centre)
+    return Validity(invalid, unsettled, varies, width, pieces.centre, pieces.is_exhaustive)
 
 
 def _examine(pieces: Pieces, claim: Claim) -> tuple[Array, Array]:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gaudit.checks.comparison import finite, length, typical_sizes
+from gaudit.checks.differentiable.base import Differentiable
+from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.policy import (
     ACROSS_A_KINK,
     DIRECTIONS_ACROSS_A_KINK,
@@ -21,8 +23,6 @@ from gaudit.checks.policy import (
     WAYS_TO_BREAK_TIES,
     WELL_AWAY,
 )
-from gaudit.checks.truth.differentiable import Differentiable
-from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.problems.space import Space, chunks
 from gaudit.records.dtypes import Array, Precision
 
@@ -59,7 +59,7 @@ def _jumping_outputs(function: GraphFunction, only: slice | None = None) -> Arra
 
 def is_plainly_smooth(function: Differentiable, upstream: Array, gradient: Array) -> bool:
     """Two runs that spare a costly function the search for kinks and jumps: on either side, all but nothing changes."""
-    uniform = function.uniform(-0.5, 0.5)
+    way = np.sign(gradient) + np.random.default_rng(0).random(len(gradient), np.float32) - 0.5
 
     def is_close(near: Array, own: Array, space: Space) -> bool:
         largest = max((np.abs(own[each]).max() for each in chunks(slice(0, space.size))), default=0.0)
@@ -70,12 +70,12 @@ def is_plainly_smooth(function: Differentiable, upstream: Array, gradient: Array
                     return False
         return True
 
-    def holds_at(point: Array) -> bool:
-        (value,), (near,) = function.run_at(point[None], upstream[None])
-        return is_close(value, function.value, function.codomain) and is_close(near, gradient, function.domain)
-
-    points = function.moved(lambda chunk: np.sign(gradient[chunk]) + uniform(chunk), (NEARBY, -NEARBY))
-    return all(map(holds_at, points))
+    places = ((function.inside(function.nearby(side * way)), upstream[None]) for side in (1, -1))
+    return all(
+        is_close(outputs.flat[0], function.value, function.codomain)
+        and is_close(near.flat[0], gradient, function.domain)
+        for outputs, near in function.runs(places)
+    )
 
 
 def jumps_of_code(function: Differentiable) -> Jumps | None:

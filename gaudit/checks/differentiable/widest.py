@@ -4,19 +4,24 @@ from contextlib import suppress
 
 import numpy as np
 
+from gaudit.checks import policy
 from gaudit.checks.comparison import finite, length, rms
-from gaudit.checks.policy import SHARES_BETWEEN_CALLS, share_of
-from gaudit.checks.truth.subject_function import SubjectFunction, roughness
+from gaudit.checks.differentiable.code import SubjectFunction, roughness
+from gaudit.checks.policy import GLANCE_STEPS, SHARES_BETWEEN_CALLS, share_of
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Precision, round_to
 from gaudit.records.errors import SubjectError, Unsupported
 
 _FLOAT32 = PRECISIONS["float32"]
 
 
+# A glance takes a second step that is so many times its first. No ratio of small whole numbers is near it, so that
+# values which are rounded to a coarser type cannot seem to lie on a line.
+FURTHER = 5**0.5
+
+
 def widest_reference(reference: SubjectFunction) -> SubjectFunction:
     """It runs in float64, unless it then draws other random numbers."""
-    plain = reference.with_setting(layout="contiguous", upstream_layout="contiguous", threads=None)
-    plain.is_reference = True
+    plain = reference.with_setting(layout="contiguous", upstream_layout="contiguous", threads=None, is_reference=True)
     wide = plain.with_setting(dtype="float64").at(plain.point)
     if not wide.subject.can_stay_wide:  # It may cast to a narrower type inside.
         wide = _computing_in(wide, _measured(wide))
@@ -25,21 +30,20 @@ def widest_reference(reference: SubjectFunction) -> SubjectFunction:
     return wide if _agrees(narrow := plain.at(plain.point), wide) else _computing_in(narrow, _measured(narrow))
 
 
-def widest_black_box(subject: SubjectFunction, like: SubjectFunction | None = None) -> SubjectFunction:
-    """`like` is the result at other inputs, where this was found out already."""
+def widest_black_box(narrow: SubjectFunction, like: SubjectFunction | None = None) -> SubjectFunction:
+    """`narrow` has been run as it is stated. `like` is the result at other inputs, where this was found out already."""
     if like:
-        return _computing_in(
-            subject.with_setting(dtype=like.setting.dtype, stays_wide=like.setting.stays_wide).at(subject.point),
-            like.precision,
-        )
-    narrow, own = subject.at(subject.point), PRECISIONS[subject.problem.dtype]
+        wide = narrow.with_setting(dtype=like.setting.dtype, stays_wide=like.setting.stays_wide)
+        return _computing_in(wide if wide.setting == narrow.setting else wide.at(wide.point), like.precision)
+    own, narrow = PRECISIONS[narrow.problem.dtype], narrow.with_setting()
     for dtype in (name for name in ("float64", "float32") if PRECISIONS[name].roundoff <= own.roundoff):
         with suppress(SubjectError, Unsupported):
-            wide = subject.with_setting(dtype=dtype).at(subject.point)
-            is_same = _agrees(narrow, wide)
+            wide = narrow.with_setting(dtype=dtype)
+            is_mixed = any(each.is_float and each.dtype != dtype for each in narrow.problem.inputs.values())
+            is_same = _agrees(narrow, wide := wide.at(wide.point) if is_mixed or not wide.is_as_stated else wide)
             if is_same and (wider := _without_narrow_casts(wide)):
                 return wider
-            wide.gradients(np.ones((1, subject.codomain.size)))
+            wide.try_backward()
             if is_same:
                 return _computing_in(wide, _measured(wide))
             narrow.differs_when_wider = True
@@ -53,14 +57,15 @@ def _without_narrow_casts(wide: SubjectFunction) -> SubjectFunction | None:
     with suppress(SubjectError, Unsupported):
         wider = wide.with_setting(stays_wide=True).at(wide.point)
         if not np.array_equal(wider.value, wide.value, equal_nan=True) and _agrees(wide, wider):
-            wider.gradients(np.ones((1, wide.codomain.size)))
+            wider.try_backward()
             if _measured(wider) is FLOAT64:
                 return _computing_in(wider, FLOAT64)
     return None
 
 
 def _computing_in(function: SubjectFunction, precision: Precision) -> SubjectFunction:
-    function.precision = precision
+    is_coarse = precision.roundoff > (own := PRECISIONS[function.problem.dtype]).roundoff
+    function.precision = own if is_coarse and policy.Rule.COARSE_INSIDE not in policy.RULES else precision
     return function
 
 
@@ -77,10 +82,11 @@ def _agrees(narrow: SubjectFunction, wide: SubjectFunction) -> bool:
 
 
 def _is_plainly_fine(function: SubjectFunction) -> bool:
-    """Four runs that spare the others: most outputs move, and more smoothly than float32 could."""
-    line = np.vstack([function.value, function.line(2.0**-20, 4)])
-    is_smooth = roughness(line) < 2.0**-34 * np.maximum(np.abs(function.value), rms(function.value))
-    return bool(2 * np.count_nonzero(is_smooth & np.diff(line, axis=0).all(0)) > len(function.value))
+    """Whether most outputs move, and more smoothly than float32 could. A glance uses the same two runs."""
+    moving, value = dict.fromkeys(function.domain.shapes), function.value
+    near, far = (function.ahead(each * GLANCE_STEPS[0], moving) - value for each in (1, FURTHER))
+    is_smooth = np.abs(far - FURTHER * near) < 2.0**-34 * np.maximum(np.abs(value), rms(value))
+    return bool(2 * np.count_nonzero(is_smooth & (near != 0)) > len(value))
 
 
 def _measured(function: SubjectFunction) -> Precision:

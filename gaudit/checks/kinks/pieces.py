@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaudit.checks.differentiable.base import Differentiable
 from gaudit.checks.policy import ELEMENTS_FOR_PIECES, NEARBY, PUSH, RARE
-from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.engine.memory import reserve, room_for
 from gaudit.records.dtypes import FLOAT64, Array
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.checks.comparison import finite, length, rms
-from gaudit.checks.measure.probes import Claims, Probes
-from gaudit.checks.policy import DEEP_ROUNDING, GLANCE_AGREES, GLANCE_STEPS, QUICK_STEP, RUNGS_THAT_MUST_AGREE, SAFETY
+from gaudit.checks.comparison import finite
+from gaudit.checks.differences.probes import Probes
+from gaudit.checks.differentiable.base import Differentiable
+from gaudit.checks.differentiable.graph import GraphFunction
+from gaudit.checks.policy import QUICK_STEP, RUNGS_THAT_MUST_AGREE, SAFETY
 from gaudit.checks.progress import announce
-from gaudit.checks.truth.differentiable import Differentiable
-from gaudit.checks.truth.graph_function import GraphFunction
 from gaudit.records.dtypes import FLOAT64, Array
 
 _MOST_COPIED = 2**25  # Components.
@@ -44,37 +44,14 @@ def quick_slopes(function: Differentiable, probes: Probes, upstreams: Array, ste
     return Slopes(value, error, np.full_like(value, step), np.zeros(value.shape, bool))
 
 
-def glanced_slopes(function: Differentiable, probes: Probes, upstreams: Array, claims: Claims) -> Slopes:
-    """One central difference in float64, and another at a smaller step where that misses the claim.
-
-    Its error is what a probe may miss by. Outputs that bend by a few of their roundings show how noisy they are.
-    """
-    value, error, steps = np.empty((3, probes.total, len(upstreams)))
-    rounding = _finite_outputs(function, function.precision.roundoff * np.abs(function.value))
-    most_noise, scratch = DEEP_ROUNDING * (rounding + rms(rounding)), _scratch(function)
-    for probe, (claimed, weights) in enumerate(zip(claims.total, claims.weights, strict=True)):
-        announce("finite differences", probe, probes.total)
-        for step in GLANCE_STEPS:
-            ahead, behind = _either_side(function, probes, slice(probe, probe + 1), np.array([step]), scratch)[:, 0, 0]
-            rise = _finite_outputs(function, ahead - behind)
-            bend = _finite_outputs(function, np.clip(ahead + behind - 2 * function.value, -most_noise, most_noise))
-            noise = (rounding * (rise != 0) if rise.any() else rounding) + np.abs(bend)
-            spread = np.array([length(row * noise) + abs(row @ bend) for row in upstreams])
-            value[probe], steps[probe] = upstreams @ rise / (2 * step), step
-            error[probe] = SAFETY * (spread + FLOAT64.roundoff * weights) / (2 * step) + GLANCE_AGREES * weights
-            if (np.abs(value[probe] - claimed) <= error[probe]).all():
-                break
-    return Slopes(value, error, steps, np.zeros(value.shape, bool))
-
-
-def coarsely_glanced_slopes(
+def single_slopes(
     function: Differentiable, probes: Probes, upstreams: Array, noise: Array, weights: Array, step: float
-) -> Slopes:
-    """One central difference below float64. Its error is that which the best rung of a ladder would have."""
+) -> tuple[Slopes, Array]:
+    """One central difference. Also return the error that the best rung of a ladder would have."""
     (central,), (bends,), spread = _climb(function, probes, upstreams, np.array([step]), noise, wary=True)
     rounding, rungs = SAFETY * (spread + function.precision.roundoff * weights), _ladder(function, 2.0)[:-3, None, None]
-    error = (rounding / rungs + bends / (2 * step**2) * rungs).min(0)
-    return Slopes(central, error, np.full_like(central, step), np.zeros(central.shape, bool))
+    error, least = rounding / step + bends / (2 * step), (rounding / rungs + bends / (2 * step**2) * rungs).min(0)
+    return Slopes(central, error, np.full_like(central, step), np.zeros(central.shape, bool)), least
 
 
 def careful_slopes(
@@ -197,6 +174,8 @@ def _scratch(function: Differentiable) -> Array | None:
 
 def _either_side(function: Differentiable, probes: Probes, which: slice, steps: Array, scratch: Array | None) -> Array:
     """The values ahead and behind, with shape (2, steps, probes, outputs)."""
+    if function.limits:
+        return _within_limits(function, probes.direction * probes.members(which), steps)
     offsets = np.concatenate([steps, -steps])
     values = np.empty((len(offsets), which.stop - which.start, function.codomain.size))
     if scratch is None:
@@ -214,6 +193,18 @@ def _either_side(function: Differentiable, probes: Probes, which: slice, steps: 
         points += function.point
         values[some] = function.values(points.reshape(-1, points.shape[-1])).reshape(values[some].shape)
     return values.reshape(2, len(steps), *values.shape[1:])
+
+
+def _within_limits(function: Differentiable, directions: Array, steps: Array) -> Array:
+    """Where one side would leave the limits, both lie to the other. That errs by the step, which a ladder sees."""
+    values = np.empty((2, len(steps), len(directions), function.codomain.size))
+    for at, probe in np.ndindex(values.shape[1:3]):
+        way = steps[at] * directions[probe].astype(float)
+        centre = function.point + (shifts := function.shifts(np.abs(way)))
+        values[:, at, probe] = function.values(np.array([centre + way, centre - way]))
+        if shifts.any() and function.precision is not FLOAT64:  # There the bend counts as error, so it must be true.
+            values[:, at, probe] -= _finite_outputs(function, function.values(centre[None]) - function.value)
+    return values
 
 
 def _finite_outputs(function: Differentiable, changes: Array) -> Array:

@@ -6,42 +6,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaudit.checks.comparison import Comparison, length, rounding_bound
-from gaudit.checks.measure.differences import (
-    Slopes,
-    careful_slopes,
-    coarsely_glanced_slopes,
-    glanced_slopes,
-    quick_slopes,
-)
-from gaudit.checks.measure.probes import Claims, Probes, plan_probes
-from gaudit.checks.measure.refutation import Search, pinpoint
+from gaudit.checks.comparison import length, rounding_bound
+from gaudit.checks.differences.probes import Claims, Probes, plan_probes
+from gaudit.checks.differences.refutation import Estimator, Refutation, Search
+from gaudit.checks.differences.slopes import Slopes, careful_slopes, quick_slopes, single_slopes
 from gaudit.checks.policy import (
     BLUNT,
+    CALLS_FOR_A_SURVEY,
     CLOSER_LOOK,
     COARSE_GLANCE_STEPS,
     COINCIDENCE,
-    GLANCE_STEPS,
+    ELEMENTS_FOR_EVIDENCE,
+    MARGIN,
     QUICK_STEP,
     RESIDUE,
     SHARP,
     Policy,
 )
+from gaudit.checks.truth.glance import Resolution
 from gaudit.checks.truth.truth import Truth
 from gaudit.problems.space import chunks
 from gaudit.records.dtypes import FLOAT64, Array
 
-_MOST_BISECTED = 8
-
-
-class Resolution(NamedTuple):
-    """The smallest error in one input's gradient that would have been caught."""
-
-    relative: float = np.inf
-    absolute: float = 0.0
-    step: float | None = None
-    is_directional: bool = False
-    is_settled: bool = False  # Whether some probe has borne out each of its components.
+_MOST_BISECTED, _MOST_SURVEYED, _SAMPLE = 8, 2048, 64
+_SINGLE_STEP = 2.0**-22  # In float64.
+_GROSS_WHEN_COARSE = 4  # So many times what a glance allows.
 
 
 class _Look(NamedTuple):
@@ -55,16 +44,20 @@ class _Look(NamedTuple):
 class Verification:
     """Compares the `included` gradients with finite differences. `slack` is a further allowance for each component.
 
-    At an edge only a fault matters, so fewer probes are used, and a blunt agreement is not sharpened.
+    At an edge only a fault matters, so fewer probes are used, and a blunt agreement is not sharpened. A gross miss is
+    followed up at once, and with few calls, unless a `whole_survey` is wanted.
     """
 
-    def __init__(self, truth: Truth, included: Array, policy: Policy, slack: Array | None = None) -> None:
+    def __init__(
+        self, truth: Truth, included: Array, policy: Policy, slack: Array | None = None, *, whole_survey: bool = False
+    ) -> None:
+        self._is_hasty = truth.function.is_costly or not (whole_survey or truth.function.holds_choices)
         self.function, self.upstreams, self.gradients = truth.function, truth.upstreams.rows, truth.gradients
         self.truth = truth
         self.included, self.policy, self.slack, self.step = included, policy, slack, truth.problem.case.step
         self.resolutions = dict.fromkeys(self.function.domain.shapes, Resolution())
         self.unresolved = self.included.copy()  # Components that no probe has borne out.
-        self.refutation: Comparison | None = None
+        self.refutation: Refutation | None = None
         self._pending = self.included  # Components that the next look is to probe.
         self._is_wary = False
         for look in self._looks():
@@ -72,6 +65,10 @@ class Verification:
                 self._take(look)
         for name, part in self.function.domain.slices.items():
             self.resolutions[name] = self.resolutions[name]._replace(is_settled=not self.unresolved[part].any())
+
+    def is_done_with(self, name: str) -> bool:
+        """Whether no further look at this input was due when a refutation ended the looks."""
+        return self.resolutions[name].is_settled and not self._pending[self.function.domain.slices[name]].any()
 
     def claims_zero(self, name: str) -> bool:
         """Whether the gradient of this input is no more than what an exact cancellation leaves."""
@@ -91,10 +88,8 @@ class Verification:
         if function.precision.name == "float32":
             yield from (_Look(function.scale, step, is_glance=True) for step in COARSE_GLANCE_STEPS)
         if function.precision is FLOAT64:
-            if function.is_costly and self.policy.precision is not FLOAT64:
-                yield _Look(None, GLANCE_STEPS[0], is_glance=True)
             yield _Look(None, QUICK_STEP)
-            if not self.policy.is_thorough:  # Edges have huge and tiny values, which steps of their own size suit.
+            if self.policy.at_edge:  # Edges have huge and tiny values, which steps of their own size suit.
                 yield _Look(function.scale, QUICK_STEP / 256)
             elif function.is_costly:
                 yield _Look(None, QUICK_STEP / 32)
@@ -105,7 +100,7 @@ class Verification:
         self._pending = self._pending & (function.scale < 1 / 16)
         self._is_wary = True
         yield _Look(np.ones(function.domain.size))
-        if not self.policy.is_thorough:
+        if self.policy.at_edge:
             return
         self._pending = self.unresolved & (function.point == 0)
         yield _Look(function.scale * 2.0**-44)
@@ -127,8 +122,8 @@ class Verification:
         is_close = np.abs(misses) <= allowed
         if (is_refuted := (~is_close & slopes.is_settled).any(1)).any():
             self.refutation = self._refute(probes, is_refuted, misses, look.scale)
-        elif is_quick and function.is_costly and (is_gross := np.abs(misses) > CLOSER_LOOK * allowed).any():
-            self.refutation = self._refute_at_once(probes, int(is_gross.any(1).argmax()), misses, look.scale)
+        elif is_quick:
+            self._follow_up(probes, misses, CLOSER_LOOK * allowed, look.scale, _SINGLE_STEP)
         agrees = (is_close & np.isfinite(allowed)).all(1)
         is_sharp = agrees & (error.max(1) <= SHARP * np.maximum(claims.weights.max(), claims.strides.max(0)))
         accepted = is_sharp if is_quick else agrees
@@ -136,24 +131,20 @@ class Verification:
         self._resolve(probes, claims, np.where(accepted[:, None], caught, np.nan), slopes.step)
         self.unresolved &= ~probes.mask(accepted)
         self._pending = probes.mask(~is_sharp)
-        if self.slack is None and self.policy.is_thorough:
+        if self.slack is None and not self.policy.at_edge:
             self._reopen_blunt_inputs()
 
     def _glance(self, probes: Probes, claims: Claims, step: float) -> None:
         """A probe is borne out if it misses by no more than a longer look would allow it."""
-        function, is_fine = self.function, self.function.precision is FLOAT64
-        if is_fine:
-            slopes = glanced_slopes(function, probes, self.upstreams, claims)
-        else:
-            slopes = coarsely_glanced_slopes(function, probes, self.upstreams, self._value_noise, claims.weights, step)
-        misses, allowed = np.abs(claims.total - slopes.value), slopes.error if is_fine else slopes.error / 2
-        accepted = ((misses <= allowed) & np.isfinite(allowed)).all(1)
-        if is_fine:
-            accepted &= allowed.max(1) <= SHARP * CLOSER_LOOK * np.maximum(claims.weights.max(), claims.strides.max(0))
+        slopes, least = single_slopes(self.function, probes, self.upstreams, self._value_noise, claims.weights, step)
+        misses, allowed = claims.total - slopes.value, least / 2
+        accepted = ((np.abs(misses) <= allowed) & np.isfinite(allowed)).all(1)
+        if step == COARSE_GLANCE_STEPS[-1]:
+            self._follow_up(probes, misses, _GROSS_WHEN_COARSE * allowed, self.function.scale, step)
         self._resolve(probes, claims, np.where(accepted[:, None], 4 * allowed, np.nan), slopes.step)
         self.unresolved &= ~probes.mask(accepted)
         self._pending = probes.mask(~accepted)
-        if self.slack is None and self.policy.is_thorough:
+        if self.slack is None and not self.policy.at_edge:
             self._reopen_blunt_inputs()
 
     def _margins(self, probes: Probes, claims: Claims, slopes: Slopes, *, is_quick: bool) -> tuple[Array, Array]:
@@ -181,7 +172,7 @@ class Verification:
         """What an exact cancellation may leave of the largest gradient."""
         parts = chunks(slice(0, self.function.domain.size))
         sizes = (np.abs(self.gradients[:, part]).max(initial=0.0, where=self.included[part]) for part in parts)
-        return RESIDUE * float(max(sizes, default=0.0))
+        return RESIDUE * float(max([self.truth.largest_elsewhere, *sizes]))
 
     def _resolve(self, probes: Probes, claims: Claims, caught: Array, steps: Array) -> None:
         """Note, for each input, how small an error the accepted probes (where `caught` is not NaN) would catch."""
@@ -202,30 +193,69 @@ class Verification:
                 old.is_directional or bool(np.count_nonzero(claims.strides[position]) < probed),
             )
 
-    def _refute(self, probes: Probes, is_refuted: Array, misses: Array, scale: Array | None) -> Comparison | None:
-        search, refuted = self._search(scale), np.flatnonzero(is_refuted)[:_MOST_BISECTED]
-        is_quick = self.function.precision is FLOAT64 and not self.step
+    def _refute(self, probes: Probes, is_refuted: Array, misses: Array, scale: Array | None) -> Refutation | None:
+        """Survey as many components as is affordable, for the diagnosis, and look closely at the worst."""
+        function, search, refuted = self.function, self._search(scale), np.flatnonzero(is_refuted)[:_MOST_BISECTED]
+        careful, is_fine = Estimator(self._careful, can_convict=True), function.precision is FLOAT64 and not self.step
+        quick = Estimator(lambda probes, _: quick_slopes(function, probes, self.upstreams), CLOSER_LOOK)
+        halving = (
+            careful
+            if function.affords(2000, ELEMENTS_FOR_EVIDENCE)
+            else self._single(QUICK_STEP / 128)
+            if is_fine
+            else careful
+        )
+        most = int(min(_MOST_SURVEYED, ELEMENTS_FOR_EVIDENCE / 6 / function.cost)) // (1 if is_fine else 8)
+        others = _some_of(np.flatnonzero(self.included), most, _SAMPLE)
+        worst = search.worst_of_each_input(
+            others, search.measure(others, quick if is_fine else Estimator(self._settled))
+        )
         # Bisecting every probe names every wrong input. Where that is dear, the first proof of a fault is enough.
-        for some in refuted[:, None] if self.function.is_costly else [refuted]:
-            suspects = [search.bisect(probes, probe, misses[probe]) for probe in some]
-            if refutation := search.confirm(suspects, self.included, is_quick=is_quick):
+        for some in refuted[:, None] if function.is_costly else [refuted]:
+            search.measure(
+                np.union1d(worst, [search.bisect(probes, each, misses[each], halving) for each in some]), careful
+            )
+            if refutation := search.refutation():
                 return refutation
+            worst = worst[:0]
         return None
 
-    def _refute_at_once(self, probes: Probes, probe: int, misses: Array, scale: Array | None) -> Comparison | None:
-        """This spares a costly function the closer looks at every probe, and the bisection."""
-        suspect = pinpoint(self.function, self.upstreams, self.gradients, probes, probe, misses[probe])
-        return None if suspect is None else self._search(scale).confirm([suspect], self.included, is_quick=True)
+    def _follow_up(self, probes: Probes, misses: Array, gross: Array, scale: Array | None, step: float) -> None:
+        """Narrow the worst probe down at once, if it misses grossly. That spares the closer looks at all the others."""
+        excess = np.fmax.reduce(np.abs(misses) / gross, 1, initial=0.0)
+        if not (self._is_hasty and (excess > 1).any()):
+            return
+        search, probe, function = self._search(scale), int(excess.argmax()), self.function
+        suspect = search.bisect(probes, probe, misses[probe], self._single(step))
+        if not search.measure(np.array([suspect]), Estimator(self._careful, can_convict=True)) > 1:
+            return
+        part = next(part for part in function.domain.slices.values() if part.start <= suspect < part.stop)
+        others = part.start + np.flatnonzero((self.included & ~search.confirmed)[part])
+        most = int(min(CALLS_FOR_A_SURVEY, ELEMENTS_FOR_EVIDENCE / 3 / function.cost)) // 2
+        search.measure(
+            _some_of(others, most, most), self._single(step if function.precision is FLOAT64 else search.step)
+        )
+        search.forget_the_blunt()
+        self.refutation = search.refutation()
 
     def _search(self, scale: Array | None) -> Search:
         allowance = self._own_error if self.slack is None else self._own_error + self.slack
-        scale = self.function.scale if scale is None else scale
-        return Search(self.function, self.upstreams, self.gradients, allowance, scale, self._careful)
+        return Search(self.function, self.gradients, allowance, self.function.scale if scale is None else scale)
+
+    def _single(self, step: float) -> Estimator:
+        def slopes(probes: Probes, claims: Claims) -> Slopes:
+            return single_slopes(self.function, probes, self.upstreams, self._value_noise, claims.weights, step)[0]
+
+        return Estimator(slopes, MARGIN)
 
     def _careful(self, probes: Probes, claims: Claims) -> Slopes:
         return careful_slopes(
             self.function, probes, self.upstreams, self._value_noise, claims.weights, self.step, wary=self._is_wary
         )
+
+    def _settled(self, probes: Probes, claims: Claims) -> Slopes:
+        slopes = self._careful(probes, claims)
+        return slopes._replace(error=np.where(slopes.is_settled, slopes.error, np.inf))
 
     def _allowance(self, probes: Probes, slack: Array | None) -> Array | float:
         """Independent errors in a random direction add up like a random walk, and never to more than their sum."""
@@ -245,3 +275,10 @@ class Verification:
         """The rounding error of the gradients themselves."""
         noise = np.array([self.function.own_noise(upstream) for upstream in self.upstreams])
         return rounding_bound(self.gradients, noise, self.function.precision)
+
+
+def _some_of(components: Array, most: int, sample: int) -> Array:
+    """All of them if there are at `most` so many, and else a sample."""
+    if len(components) <= most:
+        return components
+    return np.sort(np.random.default_rng(0).choice(components, min(most, sample), replace=False))

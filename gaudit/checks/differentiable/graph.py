@@ -1,15 +1,17 @@
 """A recorded graph as a differentiable function."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from copy import copy
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
+from gaudit.checks.differentiable.base import Differentiable, Moving, Place, second_order_domain
+from gaudit.checks.differentiable.tensors import Results
 from gaudit.checks.policy import ELEMENTS_FOR_ALL_REPLAYS, NEARBY
-from gaudit.checks.truth.differentiable import Differentiable, second_order_domain
-from gaudit.engine import Graph, Origin, Tensor, as_tensor, reach
+from gaudit.engine import Graph, Origin, Tensor, as_tensor, buffers, reach
 from gaudit.engine.backward import backward
 from gaudit.engine.noise import SAMPLES, Disturbed, rounded
 from gaudit.engine.replay import FREE, Replay
@@ -64,6 +66,23 @@ class GraphFunction(Differentiable):
         """The changes for a point that is never held whole: `moved` gives each input's part when that is needed."""
         return _OnDemand(self, lambda name: moved(self.domain.slices[name]))
 
+    def ahead(self, step: float, moving: Moving) -> Array:
+        def moved(name: str) -> Array:
+            if name not in moving:
+                return self.point[self.domain.slices[name]]
+            return self.moved(name, step, moving[name], buffers.empty([self.domain.sizes[name]]))
+
+        return self.value_after(_OnDemand(self, moved))
+
+    def only(self, names: Collection[str]) -> "GraphFunction":
+        other, kept = copy(self), [self.position_of(name) for name in self.domain.shapes if name in names]
+        other.domain, other.point = self.domain.only(names), self.domain.part_of(self.point, names)
+        other.inputs, other.gradient_nodes = ([each[at] for at in kept] for each in (self.inputs, self.gradient_nodes))
+        other._smooth = Replay(self.graph, other.inputs, self.outputs)
+        for cached in ("scale", "ties"):
+            vars(other).pop(cached, None)
+        return other
+
     def value_after(self, changes: Mapping[int, Array], *, is_free: bool = False) -> Array:
         replay = Replay(self.graph, self.inputs, self.outputs, FREE) if is_free else self._smooth
         return self.codomain.vector(replay(changes))
@@ -92,15 +111,18 @@ class GraphFunction(Differentiable):
         ]
         return np.concatenate(parts)
 
-    def run_at(self, points: Array, upstreams: Array) -> tuple[Array, Array]:
-        replay = Replay.of_everything(self.graph, [*self.outputs, *self.gradient_nodes], hold=())
-        values, gradients = np.empty((len(points), self.codomain.size)), np.empty(points.shape)
-        for rows in self.batches(len(points)):
-            changes, count = self.at(points[rows]) | self.fed(upstreams[rows]), rows.stop - rows.start
-            results = replay(changes, rounded(self.graph) if self._rounds else None)
-            values[rows] = self.codomain.pack(results[: len(self.outputs)], count)
-            gradients[rows] = self.pack_gradients(results[len(self.outputs) :], count)
-        return values, gradients
+    def runs(self, places: Iterable[Place]) -> Iterator[Results]:
+        replay, places = Replay.of_everything(self.graph, [*self.outputs, *self.gradient_nodes], hold=()), iter(places)
+        while some := list(islice(places, self.batch)):
+            points, upstreams = (np.array(each) if len(some) > 1 else each[0][None] for each in zip(*some, strict=True))
+            gradients = np.empty((len(some), upstreams.shape[1], self.domain.size))
+            for row in range(upstreams.shape[1]):
+                changes = self.at(points) | self.fed(upstreams[:, row])
+                found = replay(changes, rounded(self.graph) if self._rounds else None)
+                values = self.codomain.pack(found[: len(self.outputs)], len(some))
+                self.domain.project(self.domain.fill(gradients[:, row], found[len(self.outputs) :]))
+                del found
+            yield from map(self.results, values, gradients)
 
     def in_dtype(self, precision: Precision) -> "GraphFunction":
         narrow = copy(self)

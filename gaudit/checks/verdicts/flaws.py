@@ -4,15 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gaudit.checks.blocks import are_equal, columns_of
 from gaudit.checks.comparison import Comparison, finite, rounding_bound, typical_sizes
+from gaudit.checks.differentiable.code import SubjectFunction
+from gaudit.checks.differentiable.graph import GraphFunction
+from gaudit.checks.differentiable.runs import Runs
+from gaudit.checks.differentiable.tensors import Tensors
 from gaudit.checks.explain import failures, origins
 from gaudit.checks.explain.causes import layout_dependent
 from gaudit.checks.ledger import Ledger
-from gaudit.checks.measure.conduct import Runs
-from gaudit.checks.policy import SHARES_BETWEEN_CALLS, Policy
-from gaudit.checks.truth.establish import Flaws
-from gaudit.checks.truth.graph_function import GraphFunction
-from gaudit.checks.truth.subject_function import SubjectFunction
+from gaudit.checks.policy import SHARES_BETWEEN_CALLS, Policy, Rule
 from gaudit.checks.truth.truth import Truth
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import SubjectError
@@ -21,20 +22,29 @@ from gaudit.records.pairs import flagged, is_complex, natural_shape
 from gaudit.records.results import Check
 
 
-def check_flaws(ledger: Ledger, truth: Truth, flaws: Flaws, context: failures.Context, *, is_audited: bool) -> None:
+def check_flaws(ledger: Ledger, truth: Truth, policy: Policy, context: failures.Context, *, is_audited: bool) -> None:
     """The faults of a graph or reference that only serves as the truth are warnings: the subject is not to blame."""
-    function, own = truth.function, ledger.fresh()
+    function, flaws, own = truth.function, truth.flaws, ledger.fresh()
     ledger.note(*failures.notes_on_gaps(truth))
     for name, part in function.domain.slices.items():
-        if (broken := flaws.non_finite[part]).any():
+        if flaws.non_finite is not None and (broken := flaws.non_finite[part]).any():
             check = Check("finite", "fail", name, components=broken.size, wrong=int(broken.sum()))
             own.add(*failures.of_non_finite(check, truth, broken, context))
         if flaws.invalid and (invalid := flaws.invalid.part(part)).wrong.any():
-            own.add(*failures.of_choices(Check("kink", "fail", name, components=broken.size), truth, invalid, context))
+            own.add(
+                *failures.of_choices(
+                    Check("kink", "fail", name, components=part.stop - part.start), truth, invalid, context
+                )
+            )
     if flaws.on_kinks is None:
         ledger.note(failures.note_on_untried_kinks(truth))
-    elif flaws.on_kinks and not flaws.invalid:
-        ledger.add(Check("kink", "pass", components=flaws.on_kinks))
+    if flaws.on_kinks != 0 and not flaws.invalid:
+        count = flaws.on_kinks or function.domain.size
+        excused = {} if flaws.on_kinks and flaws.is_exhaustive else {Rule.MANY_KINKS.label: count}
+        check = Check("kink", "pass", components=count, excused=excused)
+        if excused and Rule.MANY_KINKS not in policy.rules:
+            check = check._replace(verdict="inconclusive")
+        ledger.add(check)
     if is_audited:
         ledger.merge(own)
     else:
@@ -43,13 +53,13 @@ def check_flaws(ledger: Ledger, truth: Truth, flaws: Flaws, context: failures.Co
 
 
 def check_nan_output(
-    ledger: Ledger, truth: Truth, value: Array, gradients: Array, at_finite_inputs: Callable[[], Array]
+    ledger: Ledger, truth: Truth, value: Array, gradients: Tensors, at_finite_inputs: Callable[[], Array]
 ) -> None:
     """`value` and `gradients` are those of whatever is under audit, at the case's own inputs."""
     problem, function = truth.problem, truth.function
     if not (is_nan := np.isnan(value) & np.isnan(function.value)).any():
         return
-    broken = np.ravel((~np.isfinite(gradients)).any(0)) & np.isfinite(function.point)
+    broken = np.ravel((~np.isfinite(gradients.flat)).any(0)) & np.isfinite(function.point)
     if not broken.any() or problem.case.expect.output or problem.case.test_data:
         return  # Expected values that are not NaN there fail in their own check.
     if not (is_nan := is_nan & np.isnan(at_finite_inputs())).any():
@@ -121,13 +131,14 @@ def check_shapes_and_writes(ledger: Ledger, runs: Runs) -> None:
 def check_conduct(ledger: Ledger, runs: Runs, policy: Policy) -> None:
     check_shapes_and_writes(ledger, runs)
     function = runs.function
-    again, first = function.ask(function.point, runs.upstreams.rows[-1]).gradient, runs.gradients[-1]
-    if np.array_equal(again, first):
-        return
-    rounding = SHARES_BETWEEN_CALLS * policy.share * np.abs(finite(first)).max(initial=0.0)
-    twice = Comparison.of(again, first, rounding, runs.computed)
-    for name, part in function.domain.slices.items():
-        if not (own := twice.part(part)).error.any():
+    again = function.ask(function.point, runs.upstreams.rows[-1]).gradients
+    firsts = {name: runs.tensors[name][-1:] for name in again}
+    differing = [name for name, first in firsts.items() if not are_equal(first, again[name][None])]
+    largest = max(np.abs(finite(columns_of(each))).max(initial=0.0) for each in firsts.values()) if differing else 0.0
+    rounding = SHARES_BETWEEN_CALLS * policy.share * largest * (Rule.BETWEEN_CALLS in policy.rules)
+    for name in differing:
+        own = Comparison.of(columns_of([again[name]]), columns_of(firsts[name]), rounding, runs.masks.get(name, True))
+        if not (count := int(np.count_nonzero(own.error))):
             continue
         finding = Finding("nondeterministic", "error", f"the gradient of {name} differs between two equal calls", name)
         if own.wrong.any():
@@ -137,7 +148,8 @@ def check_conduct(ledger: Ledger, runs: Runs, policy: Policy) -> None:
         elif function.problem.case.threads:
             ledger.add(Check("threads", "fail", name), finding._replace(message=f"{finding.message}, by rounding"))
         else:
-            ledger.note(finding._replace(severity="warning", message=f"{finding.message}, but only by rounding"))
+            check = Check("behaviour", "pass", name, excused={Rule.BETWEEN_CALLS.label: count})
+            ledger.add(check, finding._replace(severity="warning", message=f"{finding.message}, but only by rounding"))
 
 
 def check_layouts(ledger: Ledger, function: SubjectFunction) -> None:

@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaudit.checks.differentiable.base import Differentiable
 from gaudit.checks.policy import (
     ELEMENTS_FOR_BANDS,
     FEWEST_BANDS,
     MOST_BANDS,
     OCTAVES_PER_BAND,
+    QUICK_STEP,
     SINGLES_WHEN_COARSE,
     SINGLES_WHEN_FINE,
     Policy,
 )
-from gaudit.checks.truth.differentiable import Differentiable
 from gaudit.engine import buffers
 from gaudit.problems.space import CHUNK, chunks
 from gaudit.records.dtypes import FLOAT64, Array
@@ -126,7 +127,7 @@ def plan_probes(
     direction = np.zeros(domain.size, np.float64 if scale is not None or domain.size < _LARGE else np.float32)
     small, budget = SINGLES_WHEN_FINE if function.precision is FLOAT64 else SINGLES_WHEN_COARSE
     most = int(np.clip(ELEMENTS_FOR_BANDS / (6 * function.cost + 1), FEWEST_BANDS, MOST_BANDS))
-    if not policy.is_thorough and function.precision is FLOAT64:
+    if policy.at_edge and function.precision is FLOAT64:
         small, most = 0, FEWEST_BANDS
     alone = np.empty(0, np.intp)
     grouped: list[slice] = []
@@ -134,6 +135,10 @@ def plan_probes(
         members = int(np.count_nonzero(included[part]))
         for chunk in chunks(part) if members else ():
             size = np.maximum(np.abs(function.point[chunk]), function.typical[name]) if scale is None else scale[chunk]
+            if scale is None and name in function.limits:  # A quick look then stays inside, on both sides.
+                low, high = function.limits[name]
+                room = np.minimum(function.point[chunk] - low, high - function.point[chunk])
+                size = np.where(room > 0, np.minimum(size, room / (8 * QUICK_STEP)), size)
             np.copyto(direction[chunk], size, where=included[chunk])
         if members <= small and function.affords(members + len(alone), budget):
             alone = np.append(alone, part.start + np.flatnonzero(included[part]))

@@ -1,15 +1,21 @@
 """What the checks need of a graph, a reference or a black box: a function of one vector, and its gradient."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import Self, TypeAlias
 
 import numpy as np
 
+from gaudit.checks.differentiable.tensors import Results, Tensors
 from gaudit.checks.policy import ELEMENTS_FOR_EVIDENCE, EVALUATIONS_OF_A_CAREFUL_LOOK, NEARBY
-from gaudit.problems.space import CHUNK, Space, chunks
+from gaudit.problems.space import Space, chunks
 from gaudit.records.dtypes import FLOAT64, Array, Precision
 
 _ELEMENTS_PER_BATCH = 1 << 16  # Larger batches fall out of the cache.
+_PERIOD = 32_749  # Of a direction. It is a prime, so that it fits no axis.
+
+Place: TypeAlias = tuple[Array, Array]  # A point, and the upstreams there.
+Moving: TypeAlias = Mapping[str, Array | None]  # The inputs that move, each with a mask of its components or None.
 
 
 class Differentiable:
@@ -25,6 +31,7 @@ class Differentiable:
     holds_choices = False  # Whether `values` stays on one smooth piece, whatever kinks lie nearby.
     differs_when_wider = False  # Whether it is another function in a wider dtype, as where it overflows in its own.
     absent: Collection[str] = ()  # The inputs to which it gives no gradient.
+    limits: Mapping[str, tuple[float, float]] = {}  # The ranges that no step may take an input out of.
 
     def values(self, points: Array) -> Array:
         raise NotImplementedError
@@ -41,8 +48,19 @@ class Differentiable:
         """The values on whichever piece each point lies."""
         return self.values(points)
 
-    def run_at(self, points: Array, upstreams: Array) -> tuple[Array, Array]:
-        """The value and the gradient of a fresh run at each point, under an upstream of its own."""
+    def runs(self, places: Iterable[Place]) -> Iterator[Results]:
+        """Run afresh at each place, with one forward pass for all its upstreams if that is safe."""
+        raise NotImplementedError
+
+    def results(self, value: Array, gradients: Array) -> Results:
+        return Results(Tensors(self.codomain, value[None]), Tensors(self.domain, gradients))
+
+    def ahead(self, step: float, moving: Moving) -> Array:
+        """The value after a relative step along `direction`."""
+        raise NotImplementedError
+
+    def only(self, names: Collection[str]) -> Self:
+        """The function of just these inputs, or of all if it cannot hold the others still."""
         raise NotImplementedError
 
     def in_dtype(self, precision: Precision) -> "Differentiable":
@@ -125,21 +143,58 @@ class Differentiable:
             scale = np.where(scale == 0, self.typical[name], np.where(np.isfinite(scale), scale, 0.0))
         return scale
 
-    def moved(self, shares: Callable[[slice], Array], sizes: Iterable[float]) -> Iterator[Array]:
-        """For each size, the point with each component moved by so many shares of its scale. All use one array."""
-        point = np.empty(self.domain.size)
-        for size in sizes:
-            for name, part in self.domain.slices.items():
-                for chunk in chunks(part):
-                    step = self.scale_of(chunk, name)
-                    step *= size * shares(chunk)
-                    np.add(self.point[chunk], step, out=point[chunk])
-            yield point
+    def direction(self, name: str, mask: Array | None = None) -> Callable[[slice], Array]:
+        """A random direction for one input, always the same and within its limits, made a piece at a time."""
+        random = np.random.default_rng([9, list(self.domain.shapes).index(name)])
+        drawn = random.uniform(-0.5, 0.5, min(self.domain.sizes[name], _PERIOD))
+        drawn = self.typical[name] * (drawn + np.copysign(0.5, drawn))
 
-    def uniform(self, low: float, high: float) -> Callable[[slice], Array]:
-        """Random numbers for any chunk of the domain, always the same ones. In a large domain they repeat."""
-        drawn = np.random.default_rng(0).uniform(low, high, min(self.domain.size, 2 * CHUNK))
-        return lambda chunk: drawn[chunk.start % (CHUNK + 1) :][: chunk.stop - chunk.start]
+        def piece(some: slice) -> Array:
+            steps = np.resize(np.roll(drawn, -some.start), some.stop - some.start)
+            steps = np.abs(steps) * self.inwards(name, some) if name in self.limits else steps
+            return steps if mask is None else steps * mask[some]
+
+        return piece
+
+    def moved(self, name: str, step: float, mask: Array | None, out: Array) -> Array:
+        """One input after a relative step along its `direction`."""
+        start, direction = self.point[self.domain.slices[name]], self.direction(name, mask)
+        for chunk in chunks(slice(0, len(start))):
+            np.add(start[chunk], step * direction(chunk), out=out[chunk])
+        return out
+
+    def inwards(self, name: str, some: slice = slice(None)) -> Array | float:
+        """For some components of an input, the sign of the steps that lead away from its nearer limit."""
+        if name not in self.limits or (middle := sum(self.limits[name]) / 2) == np.inf:
+            return 1.0
+        return np.where(self.point[self.domain.slices[name]][some] > middle, -1.0, 1.0)
+
+    def inside(self, point: Array) -> Array:
+        """The point, with each value that lies beyond a limit mirrored in it."""
+        for name, (low, high) in self.limits.items():
+            if (values := point[self.domain.slices[name]]).min() < low or values.max() > high:
+                point = point.copy()
+                mirrored = np.where(values > high, 2 * high - values, np.maximum(values, 2 * low - values))
+                point[self.domain.slices[name]] = mirrored.clip(low, high)
+        return point
+
+    def shifts(self, reach: Array) -> Array:
+        """How far to move the centre of a difference, so that steps of this `reach` stay within the limits."""
+        shifts = np.zeros(reach.shape)
+        for name, (low, high) in self.limits.items():
+            values, own = self.point[part := self.domain.slices[name]], reach[..., part]
+            shifts[..., part] = own * (values - own <= low) - own * (values + own >= high)
+        return shifts
+
+    @property
+    def on_limits(self) -> Array:
+        """A mask of the components that can take a step to one side only."""
+        parts = self.domain.unpack(self.point).items()
+        return self.domain.vector((np.isin(each, self.limits.get(name, ())) for name, each in parts), bool)
+
+    def without_limits(self) -> Self | None:
+        """The same function, to be stepped anywhere. None if an assertion there could end the caller's process."""
+        return self
 
 
 def second_order_domain(function: Differentiable) -> Space:

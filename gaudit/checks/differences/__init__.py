@@ -1,0 +1,1 @@
+"""Whether a gradient agrees with finite differences of its own function."""

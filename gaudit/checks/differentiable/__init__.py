@@ -1,0 +1,1 @@
+"""A graph, a reference or a subject as a function that can be run anywhere, and pulled back."""

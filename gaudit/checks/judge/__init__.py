@@ -1,1 +1,0 @@
-"""From numbers to verdicts, under the rules of the policy."""

@@ -1,1 +1,0 @@
-"""Experiments that return numbers, and decide nothing."""

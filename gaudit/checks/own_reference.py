@@ -5,9 +5,9 @@ from contextlib import suppress
 import numpy as np
 
 from gaudit.checks.comparison import rms
+from gaudit.checks.differentiable.base import FURTHER
 from gaudit.checks.differentiable.code import SubjectFunction
 from gaudit.checks.differentiable.tensors import Tensors
-from gaudit.checks.differentiable.widest import FURTHER
 from gaudit.checks.examination import Examination
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.policy import BLUNT, GLANCE_STEPS, MEANINGFUL, Rule
@@ -65,7 +65,7 @@ def _has_its_own_slope(examination: Examination) -> bool:
     moving = {name: answer.computed.get(name) for name in function.domain.shapes}
     slopes, (terms,) = claims(function, Tensors(function.domain, [answer.gradients]), moving)
     # To one side of the point, which may itself lie on a jump.
-    near, far = (function.ahead(each * GLANCE_STEPS[0], moving) for each in (1, FURTHER))
+    near, far = function.ahead(GLANCE_STEPS[0], moving)
     is_flat = not terms and 2 * np.count_nonzero(far != near) < len(near)  # A few may cross a stair.
     slope = np.sum((far - near) * upstream) / ((FURTHER - 1) * GLANCE_STEPS[0])
     return bool(is_flat or abs(slope - sum(slopes.values())) <= BLUNT * terms)

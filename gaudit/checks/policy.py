@@ -68,7 +68,6 @@ class Rule(Enum):
     CLOSE_CHOICE = "widens", "Rounding may tip a comparison that is close, which happens at one input and not the next."
     CANCELLATION = "widens", "With no graph or reference, an error may stem from the rounding of the subject's outputs."
     BETWEEN_CALLS = "widens", "Two equal calls may add up in another order, and so differ by rounding."
-    COARSE_INSIDE = "widens", "Code is seen to compute more coarsely than its dtype, so its differences are as coarse."
     NARROW_CONSTANTS = "widens", "In a wider dtype, a kernel's constants may be no finer than the case's dtype."
     INVENTED_INPUT = "widens", "At an edge, an honest formula may lose half its digits."
     TYPED_DIGITS = "widens", "An expected value is no finer than its last digit."

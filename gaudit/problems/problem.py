@@ -88,6 +88,8 @@ class Problem:
         )
         if like and like.wrt == self.wrt and all(given[name].values is like.inputs[name].values for name in self.wrt):
             self.point: Array = like.point
+        elif len(self.wrt) == 1:
+            self.point = np.ravel(given[self.wrt[0]].values).astype(float, copy=False)
         else:
             self.point = self.space.pack(given[name].values for name in self.wrt)[0]
         views = self.space.unpack(self.point)

@@ -25,12 +25,19 @@ def make_tensor(
     shape: Shape | None = None,
     default_range: tuple[float, float] | None = None,
 ) -> Array:
-    """Return fresh float64, complex128, int64 or bool values, rounded to `dtype`.
+    """Return float64, complex128, int64 or bool values, rounded to `dtype`.
 
     Complex values stay so in a floating-point `dtype`, unless it is the spec's own.
     `shape` serves a spec that has none, and `default_range` generated integers whose spec has no range.
     """
     shape = shape if spec.shape is None else spec.shape
+    if (
+        spec.exact is not None
+        and spec.exact is spec.value
+        and (dtype, spec.shape, spec.structure) == (spec.dtype, None, None)
+    ):
+        reserve(spec.exact.shape)
+        return spec.exact
     try:
         if spec.value is not None or spec.file is not None:
             values = _convert(_given(spec, name, shape), dtype, spec)

@@ -62,6 +62,7 @@ class TensorSpec(NamedTuple):
     grad: bool = True
     layout: Layout = "contiguous"
     location: Location | None = None
+    exact: Array | None = None  # If `value` is still this array, it needs no rounding to `dtype`.
 
 
 Stated: TypeAlias = TensorSpec | Source  # An upstream or expected tensor: given, or an expression.

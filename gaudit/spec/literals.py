@@ -18,7 +18,7 @@ def read_array(node: Node) -> Array:
     """Return bool, int64, float64 or complex128 values: the narrowest that holds them as typed."""
     if hasattr(node.value, "__array__"):
         try:
-            return widen(node.value).copy()
+            return widen(node.value)
         except GauditError as error:
             raise node.error(error.message) from None
     shape, leaves = _leaves(node)

@@ -111,7 +111,6 @@ CASES = {
     ),
     Rule.COARSEST_DTYPE: in_torch(lambda x: x.bfloat16().sin(), spread(40, 0, 1), "sin(x)", dtype="float32"),
     Rule.BETWEEN_CALLS: in_numpy("sin(x)", [1, 2], np.sin, lambda x: np.cos(x) * (1 + 1e-15 * (next(CALLS) % 3))),
-    Rule.COARSE_INSIDE: in_numpy(None, spread(6, 0, 1), lambda x: np.sin(x.astype(np.float16)).astype(float), np.cos),
     Rule.OWN_NOISE: in_torch(
         moment_norm, spread(64, 39, 43), reference=lambda x: (x - x.mean()) / x.std(correction=0), dtype="float32"
     ),

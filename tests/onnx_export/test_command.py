@@ -7,7 +7,6 @@ import torch
 
 from gaudit.onnx_export import files
 from gaudit.onnx_export.lowerings import LOWERINGS
-from gaudit.problems import space
 from tests.onnx_export.support import assert_close, run
 from tests.onnx_import.support import save_text
 
@@ -86,9 +85,7 @@ def test_a_wrong_gradient_or_output_is_not_kept(gaudit, tmp_path, monkeypatch, p
 
 
 @pytest.mark.parametrize(("wrong", "status"), [(None, 0), ("sin", 1), ("sinh", 1)])
-def test_both_groups_of_a_large_model_are_audited(gaudit, tmp_path, monkeypatch, wrong, status):
-    monkeypatch.setattr(space, "_FEW", 1)
-    monkeypatch.setattr(space, "_MANY", 2)
+def test_the_gradient_of_each_input_is_audited(gaudit, tmp_path, monkeypatch, wrong, status):
     if wrong:
         monkeypatch.setitem(LOWERINGS, wrong, lambda x: x)  # Only the gradient needs it.
     (tmp_path / "two.yaml").write_text("inputs: {small: [0.7], large: [0.5, 1]}\ngraph: cos(small) + cosh(large)")

@@ -13,6 +13,9 @@ from gaudit.records.dtypes import FLOAT64, Array, Precision
 
 _ELEMENTS_PER_BATCH = 1 << 16  # Larger batches fall out of the cache.
 _PERIOD = 32_749  # Of a direction. It is a prime, so that it fits no axis.
+# The second of two steps ahead is so many times the first. No ratio of small whole numbers is near it, so that values
+# which are rounded to a coarser type cannot seem to lie on a line.
+FURTHER = 5**0.5
 
 Place: TypeAlias = tuple[Array, Array]  # A point, and the upstreams there.
 Moving: TypeAlias = Mapping[str, Array | None]  # The inputs that move, each with a mask of its components or None.
@@ -56,7 +59,7 @@ class Differentiable:
         return Results(Tensors(self.codomain, value[None]), Tensors(self.domain, gradients))
 
     def ahead(self, step: float, moving: Moving) -> Array:
-        """The value after a relative step along `direction`."""
+        """The values after a relative step along `direction`, and after one that goes `FURTHER`."""
         raise NotImplementedError
 
     def only(self, names: Collection[str]) -> Self:

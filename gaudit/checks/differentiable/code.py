@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gaudit.checks.comparison import finite, rms, typical_sizes
-from gaudit.checks.differentiable.base import Differentiable, Moving, Place, second_order_domain
+from gaudit.checks.differentiable.base import FURTHER, Differentiable, Moving, Place, second_order_domain
 from gaudit.checks.differentiable.tensors import Results, Tensors
 from gaudit.checks.policy import COINCIDENCE
 from gaudit.problems.problem import Problem
@@ -165,14 +165,15 @@ class SubjectFunction(Differentiable):
         is_plain = len(moving) == len(self.domain.shapes) and all(mask is None for mask in moving.values())
         if is_plain and step in self._ahead:
             return self._ahead[step]
-        point = np.empty(self.domain.size)
-        for name, part in self.domain.slices.items():
-            if name in moving:
-                self.moved(name, step, moving[name], point[part])
-            else:
-                point[part] = self.point[part]
-        value = self._value_near(point, is_spare=True)
-        return self._ahead.setdefault(step, value) if is_plain else value
+        point, values = np.empty(self.domain.size), np.empty((2, self.codomain.size))
+        for value, size in zip(values, (step, FURTHER * step), strict=True):
+            for name, part in self.domain.slices.items():
+                if name in moving:
+                    self.moved(name, size, moving[name], point[part])
+                else:
+                    point[part] = self.point[part]
+            value[...] = self._value_near(point, is_spare=True)
+        return self._ahead.setdefault(step, values) if is_plain else values
 
     def gradients(self, upstreams: Array) -> Array:
         rounded = round_to(upstreams, self.setting.dtype or self.problem.dtype)

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 import numpy as np
 
-from gaudit.checks.differentiable.base import Differentiable, Moving, Place, second_order_domain
+from gaudit.checks.differentiable.base import FURTHER, Differentiable, Moving, Place, second_order_domain
 from gaudit.checks.differentiable.tensors import Results
 from gaudit.checks.policy import ELEMENTS_FOR_ALL_REPLAYS, NEARBY
 from gaudit.engine import Graph, Origin, Tensor, as_tensor, buffers, reach
@@ -67,12 +67,12 @@ class GraphFunction(Differentiable):
         return _OnDemand(self, lambda name: moved(self.domain.slices[name]))
 
     def ahead(self, step: float, moving: Moving) -> Array:
-        def moved(name: str) -> Array:
+        def moved(step: float, name: str) -> Array:
             if name not in moving:
                 return self.point[self.domain.slices[name]]
             return self.moved(name, step, moving[name], buffers.empty([self.domain.sizes[name]]))
 
-        return self.value_after(_OnDemand(self, moved))
+        return np.array([self.value_after(_OnDemand(self, partial(moved, each * step))) for each in (1, FURTHER)])
 
     def only(self, names: Collection[str]) -> "GraphFunction":
         other, kept = copy(self), [self.position_of(name) for name in self.domain.shapes if name in names]

@@ -4,19 +4,15 @@ from contextlib import suppress
 
 import numpy as np
 
-from gaudit.checks import policy
 from gaudit.checks.comparison import finite, length, rms
+from gaudit.checks.differentiable.base import FURTHER
 from gaudit.checks.differentiable.code import SubjectFunction, roughness
 from gaudit.checks.policy import GLANCE_STEPS, SHARES_BETWEEN_CALLS, share_of
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Precision, round_to
 from gaudit.records.errors import SubjectError, Unsupported
 
 _FLOAT32 = PRECISIONS["float32"]
-
-
-# A glance takes a second step that is so many times its first. No ratio of small whole numbers is near it, so that
-# values which are rounded to a coarser type cannot seem to lie on a line.
-FURTHER = 5**0.5
+_LARGE = 1 << 22  # Components.
 
 
 def widest_reference(reference: SubjectFunction) -> SubjectFunction:
@@ -36,12 +32,14 @@ def widest_black_box(narrow: SubjectFunction, like: SubjectFunction | None = Non
         wide = narrow.with_setting(dtype=like.setting.dtype, stays_wide=like.setting.stays_wide)
         return _computing_in(wide if wide.setting == narrow.setting else wide.at(wide.point), like.precision)
     own, narrow = PRECISIONS[narrow.problem.dtype], narrow.with_setting()
+    if narrow.domain.size > _LARGE and (wider := _without_narrow_casts(narrow.with_setting(dtype="float64"), narrow)):
+        return wider  # Whether it has any casts is not worth a run.
     for dtype in (name for name in ("float64", "float32") if PRECISIONS[name].roundoff <= own.roundoff):
         with suppress(SubjectError, Unsupported):
             wide = narrow.with_setting(dtype=dtype)
             is_mixed = any(each.is_float and each.dtype != dtype for each in narrow.problem.inputs.values())
             is_same = _agrees(narrow, wide := wide.at(wide.point) if is_mixed or not wide.is_as_stated else wide)
-            if is_same and (wider := _without_narrow_casts(wide)):
+            if is_same and (wider := _without_narrow_casts(wide, wide)):
                 return wider
             wide.try_backward()
             if is_same:
@@ -50,22 +48,21 @@ def widest_black_box(narrow: SubjectFunction, like: SubjectFunction | None = Non
     return _computing_in(narrow, own if own.is_half else _measured(narrow))
 
 
-def _without_narrow_casts(wide: SubjectFunction) -> SubjectFunction | None:
+def _without_narrow_casts(wide: SubjectFunction, known: SubjectFunction) -> SubjectFunction | None:
     """Much code calls `.float()`, and so computes in float32 even when it is given float64."""
     if not (wide.setting.dtype == "float64" != wide.problem.dtype and wide.subject.can_stay_wide):
         return None
     with suppress(SubjectError, Unsupported):
         wider = wide.with_setting(stays_wide=True).at(wide.point)
-        if not np.array_equal(wider.value, wide.value, equal_nan=True) and _agrees(wide, wider):
+        is_other = not np.array_equal(wider.value, known.value, equal_nan=True)
+        if is_other and _agrees(known, wider) and _measured(wider) is FLOAT64:
             wider.try_backward()
-            if _measured(wider) is FLOAT64:
-                return _computing_in(wider, FLOAT64)
+            return _computing_in(wider, FLOAT64)
     return None
 
 
 def _computing_in(function: SubjectFunction, precision: Precision) -> SubjectFunction:
-    is_coarse = precision.roundoff > (own := PRECISIONS[function.problem.dtype]).roundoff
-    function.precision = own if is_coarse and policy.Rule.COARSE_INSIDE not in policy.RULES else precision
+    function.precision = precision
     return function
 
 
@@ -84,8 +81,11 @@ def _agrees(narrow: SubjectFunction, wide: SubjectFunction) -> bool:
 def _is_plainly_fine(function: SubjectFunction) -> bool:
     """Whether most outputs move, and more smoothly than float32 could. A glance uses the same two runs."""
     moving, value = dict.fromkeys(function.domain.shapes), function.value
-    near, far = (function.ahead(each * GLANCE_STEPS[0], moving) - value for each in (1, FURTHER))
-    is_smooth = np.abs(far - FURTHER * near) < 2.0**-34 * np.maximum(np.abs(value), rms(value))
+    near, far = function.ahead(GLANCE_STEPS[0], moving) - value
+    # A deep model bends more. Among many outputs, float32 does not look that smooth by chance.
+    is_smooth = np.abs(far - FURTHER * near) < (2.0**-29 if len(value) > 64 else 2.0**-34) * np.maximum(
+        np.abs(value), rms(value)
+    )
     return bool(2 * np.count_nonzero(is_smooth & (near != 0)) > len(value))
 
 

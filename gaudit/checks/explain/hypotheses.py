@@ -153,7 +153,7 @@ def the_one_contribution(evidence: Evidence) -> Literal["own", "other"] | None:
     """
     function, comparison = evidence.function, evidence.comparison
     (wrong,) = np.nonzero(comparison.wrong.any(0))
-    if not function.affords(2 * _COLUMNS_TRIED, ELEMENTS_FOR_EVIDENCE):
+    if not len(wrong) or not function.affords(2 * _COLUMNS_TRIED, ELEMENTS_FOR_EVIDENCE):
         return None
     is_own = list(function.codomain.shapes.values()) == [evidence.shape]
     for local in wrong[np.unique(np.linspace(0, len(wrong) - 1, _COLUMNS_TRIED).astype(int))]:

@@ -132,19 +132,21 @@ def _tipping(function: Differentiable, jumped: Array) -> Array:
     return found & ~tipped(~found).any()
 
 
-def sits_on_a_kink(function: Differentiable, upstream: Array, gradient: Array, judged: Array) -> bool:
+def on_kinks(function: Differentiable, upstream: Array, gradient: Array) -> Array:
+    """A mask of the components whose gradient jumps at the point."""
     # What is left of a gradient that cancels changes at any step, and is no kink.
     sizes = typical_sizes(function.domain, gradient) + RESIDUE / NEARBY * np.abs(finite(gradient)).max(initial=0.0)
     # Random steps may leave a median where it is. Steps along the gradient move whatever was chosen.
     changes = _changes_on_either_side(
         function, lambda points: function.gradients_at(points, upstream), gradient, np.sign(finite(gradient))
     )
-    return any((judged & _fails_to_shrink(near, far, sizes)).any() for near, far in changes)
+    return np.ravel(np.logical_or.reduce([_fails_to_shrink(near, far, sizes) for near, far in changes]))
 
 
 def kinks_could_explain(function: Differentiable, upstream: Array, gradient: Array, judged: Array) -> bool:
     """Code whose gradient jumps may just be wrong here. A true kink bends the outputs by about as much as it misses."""
     random, weights = np.random.default_rng(0), np.where(np.isfinite(function.value), upstream, 0.0)
+    judged = judged & ~function.on_limits
 
     def draw() -> Array:
         return function.domain.project(ACROSS_A_KINK * function.scale * judged * random.uniform(-1, 1, len(judged)))

@@ -6,7 +6,7 @@ import numpy as np
 
 from gaudit.checks.comparison import Comparison, finite, rounding_bound
 from gaudit.checks.differentiable.graph import GraphFunction
-from gaudit.checks.kinks.jumps import Jumps, is_plainly_smooth, jumps_of_code, jumps_of_graph, poles, sits_on_a_kink
+from gaudit.checks.kinks.jumps import Jumps, is_plainly_smooth, jumps_of_code, jumps_of_graph, on_kinks, poles
 from gaudit.checks.kinks.pieces import can_sample
 from gaudit.checks.kinks.validity import Claim, validity
 from gaudit.checks.policy import GROSS, Policy, Rule
@@ -64,7 +64,13 @@ def _searched(truth: Truth, policy: Policy) -> Truth:
     announce("kinks")
     function = truth.function
     is_broken = np.False_ if truth.tensors.is_finite else np.ravel(~np.isfinite(truth.gradients).all(0))
-    jumps, has_kinks = _jumps_and_kinks(truth, is_broken)
+    jumps, kinks = _jumps_and_kinks(truth, is_broken)
+    if function.limits and (at_an_end := (kinks | (jumps.components if jumps else False)) & function.on_limits).any():
+        if free := function.without_limits():  # Only the other side shows what kind of point this is.
+            return _searched(truth._replace(function=free), policy)
+        why = "it has a kink or a jump at the end of its range, beyond which no step is taken on this device"
+        truth = _set_aside(truth, Gap(Rule.JUMP, at_an_end, why), policy)
+    has_kinks = bool(kinks.any())
     if jumps:
         why = "the output jumps there, so it has no derivative"
         truth = _set_aside(truth, Gap(Rule.JUMP, jumps.components, why, jumps.node), policy)
@@ -82,17 +88,18 @@ def _searched(truth: Truth, policy: Policy) -> Truth:
     )
 
 
-def _jumps_and_kinks(truth: Truth, is_broken: Array | np.bool_) -> tuple[Jumps | None, bool]:
+def _jumps_and_kinks(truth: Truth, is_broken: Array | np.bool_) -> tuple[Jumps | None, Array]:
+    """Of code, the kinks are a mask of components. Of a graph, they only say whether there are any."""
     if isinstance(function := truth.function, GraphFunction):
-        return jumps_of_graph(function), bool(function.ties)
+        return jumps_of_graph(function), np.array(bool(function.ties))
     if function.precision is not FLOAT64:
-        return None, False
+        return None, np.array(False)
     upstream, gradient = truth.upstreams.rows[-1], truth.gradients[-1]
     if function.is_costly and is_plainly_smooth(function, upstream, gradient):
-        return None, False
+        return None, np.array(False)
     jumps = jumps_of_code(function)
     continuous = truth.judged & ~is_broken & ~(jumps.components if jumps else np.False_)
-    return jumps, sits_on_a_kink(function, upstream, gradient, continuous)
+    return jumps, continuous & on_kinks(function, upstream, gradient)
 
 
 def _own_choices(truth: Truth, jumps: Jumps | None, policy: Policy) -> Flaws:

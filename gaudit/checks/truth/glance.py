@@ -7,9 +7,8 @@ import numpy as np
 
 from gaudit.checks.blocks import Namespace, Rows, in_blocks
 from gaudit.checks.comparison import rms
-from gaudit.checks.differentiable.base import Differentiable, Moving
+from gaudit.checks.differentiable.base import FURTHER, Differentiable, Moving
 from gaudit.checks.differentiable.tensors import Tensors
-from gaudit.checks.differentiable.widest import FURTHER
 from gaudit.checks.policy import GLANCE_AGREES, GLANCE_RESOLVES, GLANCE_STEPS, ROUNDINGS_AT_A_GLANCE
 from gaudit.records.dtypes import FLOAT64, Array
 from gaudit.records.tensors import Tensor, to_numpy
@@ -84,7 +83,7 @@ def _resolutions(
 
 def _slope(function: Differentiable, upstreams: Array, moving: Moving, step: float) -> tuple[Array, Array]:
     """Fit a parabola through the point and two values to one side of it. Return its slope, and that one's rounding."""
-    near, far = (function.ahead(each * step, moving)[None] for each in (1, FURTHER))
+    near, far = function.ahead(step, moving)[:, None]
     typical = rms(function.value[:: len(function.value) // 4093 + 1])
 
     def of_block(xp: Namespace, upstream: Tensor, here: Tensor, near: Tensor, far: Tensor) -> Array:

@@ -30,7 +30,7 @@ from gaudit.checks.policy import (
 from gaudit.checks.truth.establish import glanced
 from gaudit.checks.truth.glance import Resolution
 from gaudit.checks.truth.truth import Truth
-from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array
+from gaudit.records.dtypes import FLOAT64, Array
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 
@@ -165,10 +165,9 @@ def _verified(
 
 
 def _check(truth: Truth, name: str, rules: list[Rule]) -> Check:
-    size, mask, function = truth.function.domain.sizes[name], truth.mask_of(name), truth.function
+    size, mask = truth.function.domain.sizes[name], truth.mask_of(name)
     count = size if mask is None else int(np.count_nonzero(mask))
-    is_coarse = function.precision.roundoff > PRECISIONS[truth.problem.dtype].roundoff
-    excused = truth.excused(name) | {rule.label: count for rule in [*rules, *[Rule.COARSE_INSIDE] * is_coarse] if count}
+    excused = truth.excused(name) | {rule.label: count for rule in rules if count}
     return Check("numeric", "pass", name, components=size, unchecked=size - count or None, excused=excused)
 
 

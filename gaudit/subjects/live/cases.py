@@ -7,8 +7,8 @@ from typing import Any
 
 from gaudit.engine.memory import reserve_vectors
 from gaudit.expressions import names_read
-from gaudit.records.case import Case, DtypeArgument, Source, SubjectSpec
-from gaudit.records.dtypes import COMPLEX, INEXACT, real_dtype
+from gaudit.records.case import Case, DtypeArgument, Source, SubjectSpec, TensorSpec
+from gaudit.records.dtypes import COMPLEX, INEXACT, PRECISIONS, real_dtype
 from gaudit.records.errors import GauditError, LimitExceeded
 from gaudit.records.options import Options
 from gaudit.spec import case_from_mapping
@@ -63,11 +63,18 @@ def cases_of_call(
     spec = _spec_of(subject, call, keys) | ({"reference": reference} if reference else {})
     for case in case_from_mapping(spec, options, name):
         case = case._replace(
+            inputs={name: _marked(each, call.inputs.get(name)) for name, each in case.inputs.items()},
             labels=call.labels,
             keeps_dtypes="dtype" not in keys and bool(subject.state and subject.state.paths),
             remarks=remarks,
         )
         yield _with_settings_in_scope(case._replace(input_devices=_apart_from_the_others(call.inputs)))
+
+
+def _marked(spec: TensorSpec | None, tensor: Any) -> TensorSpec | None:
+    """The values of a real tensor need no rounding to its own dtype."""
+    is_exact = spec and kind_of(tensor) and spec.dtype == dtype_of(tensor) in PRECISIONS
+    return spec._replace(exact=spec.value) if spec and is_exact else spec
 
 
 def _require_room(owner: Any, call: Call) -> None:

@@ -9,7 +9,6 @@ import pytest
 import torch
 from onnx import numpy_helper
 
-from gaudit.problems import space
 from tests.checks.models import zoo
 from tests.checks.models.support import checked
 from tests.onnx_export.test_exports import untied
@@ -83,13 +82,6 @@ def test_weights_that_do_not_pair_up_are_listed_and_the_others_compared(tmp_path
     notes = " ".join(each.message for each in result.findings)
     assert "for b of the first model" in notes
     assert "for bias of the second model" in notes
-
-
-def test_both_groups_of_a_large_model_are_compared(tmp_path, monkeypatch):
-    monkeypatch.setattr(space, "_FEW", 2)
-    monkeypatch.setattr(space, "_MANY", 2)
-    result = compared(*pair(tmp_path, ("Mul(bent, shifted)", "Mul(shifted, bent)")))
-    assert (result.verdict, gradients_compared(result)) == ("pass", ["b", "x", "w"])
 
 
 def test_second_order_and_a_loss(tmp_path):

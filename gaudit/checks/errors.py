@@ -10,7 +10,7 @@ import numpy as np
 from gaudit.checks.blocks import Namespace, Rows, columns_of, in_blocks, mask_of
 from gaudit.checks.comparison import finite
 from gaudit.checks.judge import Errors, Norms, Scatter
-from gaudit.checks.policy import STANDARD_ERRORS
+from gaudit.checks.policy import FEWEST_POINTS, STANDARD_ERRORS
 from gaudit.records.dtypes import FLOAT64, Array, Shape
 from gaudit.records.tensors import LARGE, Tensor, to_numpy
 
@@ -146,7 +146,8 @@ def scatter_of(pair: Pair, nearby: Nearby, suspects: Array) -> Scatter:
     pairs = products[:, *np.triu_indices(points, 1)]
     common = np.median(pairs, 1, keepdims=True)
     noise = np.median(products.diagonal(0, 1, 2), 1, keepdims=True) - common
-    proven = common - STANDARD_ERRORS * pairs.std(1, keepdims=True)
+    # At the fewest points the median is hardly surer than one product. Each further point adds to it.
+    proven = common - STANDARD_ERRORS * pairs.std(1, keepdims=True) * FEWEST_POINTS / points
     bias, proven, noise = (unit * np.sqrt(square.clip(0)) for square in (common, proven, noise))
 
     # A share of the true values repeats too, even where those change from point to point.

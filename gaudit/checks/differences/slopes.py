@@ -196,14 +196,16 @@ def _either_side(function: Differentiable, probes: Probes, which: slice, steps: 
 
 
 def _within_limits(function: Differentiable, directions: Array, steps: Array) -> Array:
-    """Where one side would leave the limits, both lie to the other. That errs by the step, which a ladder sees."""
+    """Where one side would leave the limits, both are taken further inside, twice, and extrapolated back."""
     values = np.empty((2, len(steps), len(directions), function.codomain.size))
     for at, probe in np.ndindex(values.shape[1:3]):
         way = steps[at] * directions[probe].astype(float)
-        centre = function.point + (shifts := function.shifts(np.abs(way)))
-        values[:, at, probe] = function.values(np.array([centre + way, centre - way]))
-        if shifts.any() and function.precision is not FLOAT64:  # There the bend counts as error, so it must be true.
-            values[:, at, probe] -= _finite_outputs(function, function.values(centre[None]) - function.value)
+        shifts, sides = function.shifts(np.abs(way)), np.array([way, -way])
+        values[:, at, probe] = found = function.values(function.point + (shifts + sides))
+        if shifts.any():
+            values[:, at, probe] += _finite_outputs(
+                function, found - function.values(function.point + (2 * shifts + sides))
+            )
     return values
 
 

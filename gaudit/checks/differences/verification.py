@@ -18,6 +18,7 @@ from gaudit.checks.policy import (
     COINCIDENCE,
     ELEMENTS_FOR_EVIDENCE,
     MARGIN,
+    NEGLIGIBLE,
     QUICK_STEP,
     RESIDUE,
     SHARP,
@@ -28,7 +29,7 @@ from gaudit.checks.truth.truth import Truth
 from gaudit.problems.space import chunks
 from gaudit.records.dtypes import FLOAT64, Array
 
-_MOST_BISECTED, _MOST_SURVEYED, _SAMPLE = 8, 2048, 64
+_MOST_BISECTED, _MOST_SURVEYED, _SAMPLE, _FIRST_SAMPLE = 8, 2048, 64, 40
 _SINGLE_STEP = 2.0**-22  # In float64.
 _GROSS_WHEN_COARSE = 4  # So many times what a glance allows.
 
@@ -163,8 +164,10 @@ class Verification:
     def _reopen_blunt_inputs(self) -> None:
         for name, part in self.function.domain.slices.items():
             # To find that a gradient is zero is costly, and can wait while more looks are due anyway.
-            is_due = self.function.is_costly and self._pending[part].any()
-            if self.resolutions[name].relative > BLUNT and (is_due or not self.claims_zero(name)):
+            function, resolution = self.function, self.resolutions[name]
+            is_due = function.is_costly and self._pending[part].any()
+            is_far_from_zero = not function.holds_choices and resolution.absolute * function.typical[name] > NEGLIGIBLE
+            if resolution.relative > BLUNT and (is_due or is_far_from_zero or not self.claims_zero(name)):
                 self._pending[part] = self.included[part]
 
     @cached_property
@@ -206,7 +209,7 @@ class Verification:
             else careful
         )
         most = int(min(_MOST_SURVEYED, ELEMENTS_FOR_EVIDENCE / 6 / function.cost)) // (1 if is_fine else 8)
-        others = _some_of(np.flatnonzero(self.included), most, _SAMPLE)
+        others = self._surveyed(np.flatnonzero(self.included), most, _SAMPLE)
         worst = search.worst_of_each_input(
             others, search.measure(others, quick if is_fine else Estimator(self._settled))
         )
@@ -230,13 +233,24 @@ class Verification:
         if not search.measure(np.array([suspect]), Estimator(self._careful, can_convict=True)) > 1:
             return
         part = next(part for part in function.domain.slices.values() if part.start <= suspect < part.stop)
-        others = part.start + np.flatnonzero((self.included & ~search.confirmed)[part])
+        single = self._single(step if function.precision is FLOAT64 else search.step)
         most = int(min(CALLS_FOR_A_SURVEY, ELEMENTS_FOR_EVIDENCE / 3 / function.cost)) // 2
-        search.measure(
-            _some_of(others, most, most), self._single(step if function.precision is FLOAT64 else search.step)
-        )
+        for count in (
+            min(most, _FIRST_SAMPLE),
+            most - _FIRST_SAMPLE,
+        ):  # A fault that is everywhere has no place to find.
+            others = part.start + np.flatnonzero((self.included & ~search.measured)[part])
+            if count <= 0 or (search.measure(self._surveyed(others, count, count), single) > 1).all():
+                break
         search.forget_the_blunt()
         self.refutation = search.refutation()
+
+    def _surveyed(self, components: Array, most: int, sample: int) -> Array:
+        """All of them if there are at `most` so many. Else a sample, and the largest, where a factor shows best."""
+        if len(components) <= most:
+            return components
+        some = np.random.default_rng(0).choice(components, min(most, sample), replace=False)
+        return np.union1d(some, components[np.abs(self.gradients[-1, components]).argmax()])
 
     def _search(self, scale: Array | None) -> Search:
         allowance = self._own_error if self.slack is None else self._own_error + self.slack
@@ -275,10 +289,3 @@ class Verification:
         """The rounding error of the gradients themselves."""
         noise = np.array([self.function.own_noise(upstream) for upstream in self.upstreams])
         return rounding_bound(self.gradients, noise, self.function.precision)
-
-
-def _some_of(components: Array, most: int, sample: int) -> Array:
-    """All of them if there are at `most` so many, and else a sample."""
-    if len(components) <= most:
-        return components
-    return np.sort(np.random.default_rng(0).choice(components, min(most, sample), replace=False))

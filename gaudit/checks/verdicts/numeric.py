@@ -34,6 +34,8 @@ from gaudit.records.dtypes import FLOAT64, Array
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
 
+_CLEAR_OF_THE_SLACK = 1.125  # The slack grows with the gradient, and a difference has an error of its own.
+
 
 def check_differences(ledger: Ledger, truth: Truth, policy: Policy, context: failures.Context) -> None:
     """The inputs that a glance has borne out need no more. The others are probed."""
@@ -117,7 +119,7 @@ def _least_slack(truth: Truth, name: str, policy: Policy) -> float:
         return np.inf
     if policy.tolerance:
         return float(policy.tolerance.rtol + policy.tolerance.atol / largest)
-    return 2 * SHARES_FOR_A_COMPONENT * _share_of_slack(policy)
+    return 2 * SHARES_FOR_A_COMPONENT * _share_of_slack(policy) * _CLEAR_OF_THE_SLACK
 
 
 def _slack(truth: Truth, policy: Policy, survey: Comparison | None = None) -> Array | None:

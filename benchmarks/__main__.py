@@ -1,4 +1,5 @@
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import click
 
@@ -33,9 +34,34 @@ def accuracy(seed: int, keyword: str) -> None:
     heading = ("checker", f"false alarms, of {len(right)}", f"misses, of {len(wrong)}", "no verdict")
     print_table(heading, ([name, *map(str, score(checker, right, wrong))] for name, checker in CHECKERS.items()))
     click.echo()
-    heading_of_kernels = ("dtype", "checker", "false alarms", "misses", "no verdict", "the median pass detects")
-    print_table(heading_of_kernels, kernels.rows(seed, keyword))
+    heading_of_kernels = (
+        "corpus",
+        "dtype",
+        "checker",
+        "false alarms",
+        "misses",
+        "no verdict",
+        "the median pass detects",
+    )
+    print_table(
+        heading_of_kernels,
+        chain(
+            kernels.rows("kernels", seed, keyword, as_black_boxes=True),
+            kernels.rows("kernels-2", seed, keyword, as_black_boxes=False),
+        ),
+    )
     click.echo(f"\nSeed {seed}. {machine()}")
+
+
+@main.command()
+@click.option("-k", "keyword", default="", help="Time only the ways whose name holds this text.")
+@click.option("--size", "sizes", type=click.Choice(["small", "large"]), multiple=True, help="Time only this size.")
+def ways(keyword: str, sizes: tuple[str, ...]) -> None:
+    """One function through each way of calling gaudit. Run it on a quiet machine."""
+    from benchmarks import ways_in
+
+    print_table(ways_in.HEADING, ways_in.rows(keyword, sizes or ways_in.SIZES))
+    click.echo(f"\nEach time is from one run. {machine()}")
 
 
 def print_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

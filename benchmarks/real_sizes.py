@@ -72,7 +72,7 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
 }
 
 
-def calls_of_a_black_box() -> int:
+def calls_of_a_black_box(*, is_right: bool = True) -> int:
     """How often a 6 by 40 RMS norm is called that computes in float32, and that autograd cannot see into."""
     calls = 0
 
@@ -85,12 +85,15 @@ def calls_of_a_black_box() -> int:
 
         def backward(upstream: Array) -> list[Array]:
             inner = (upstream := upstream.astype(np.float32)) * weight
-            return [scale * (inner - normed * (inner * normed).mean(-1, keepdims=True)), (upstream * normed).sum(0)]
+            shared = normed * (inner * normed).mean(-1, keepdims=True)
+            return [scale * (inner - is_right * shared), (upstream * normed).sum(0)]
 
         return normed * weight, backward
 
     random = np.random.default_rng(0)
-    gaudit.assert_gradients(rms_norm, *(random.standard_normal(shape, np.float32) for shape in [(6, 40), (40,)]))
+    report = gaudit.audit(rms_norm, *(random.standard_normal(shape, np.float32) for shape in [(6, 40), (40,)]))
+    if (verdict := report.cases[0].verdict) != ("pass" if is_right else "fail"):
+        raise SystemExit(f"the black box is {verdict}, so its calls mean nothing")
     return calls
 
 

@@ -98,8 +98,11 @@ def real_sizes(repeats: int) -> Iterator[Comparison]:
         run = sorted(runs, key=lambda each: each["seconds"] / each["unit"])[repeats // 2]
         label = f"{name}: {run['bytes'] / 1e6:,.0f} MB, detects {100 * run['detects']:.2g}%"
         yield Comparison(label, run["seconds"], "one pass in float64", run["unit"])
-    calls, full = large.calls_of_a_black_box(), 2 * (6 * 40 + 40)
-    yield Comparison("6 by 40 RMS norm, a black box", calls, "differences of each component", full, "calls")
+    for label, is_right in (("right", True), ("wrong", False)):
+        calls, full = large.calls_of_a_black_box(is_right=is_right), 2 * (6 * 40 + 40)
+        yield Comparison(
+            f"6 by 40 RMS norm, a {label} black box", calls, "differences of each component", full, "calls"
+        )
 
 
 ROWS: dict[str, Row] = {

@@ -33,8 +33,16 @@ def test_a_speed_row_gives_time_and_memory_beside_its_peer():
     assert memory[3].endswith("MB")
 
 
-def test_the_rule_of_thumb_accepts_a_plain_kernel_and_rejects_a_plain_fault():
-    from benchmarks.kernels import CORPUS, by_rule_of_thumb, load
+def test_the_usual_bounds_accept_a_plain_kernel_and_reject_a_plain_fault():
+    from benchmarks.kernels import CORPUS, gradients_of, load, twice_the_references_error, within_the_rms_bound
 
-    case = next(case for case in load(CORPUS / "wrong.yaml") if case.id.endswith("rope position[t=bfloat16]"))
-    assert (by_rule_of_thumb(case._replace(args={})), by_rule_of_thumb(case)) == (True, False)
+    cases = load(CORPUS / "kernels" / "wrong.yaml")
+    wrong = next(case for case in cases if case.id.endswith("rope position[t=bfloat16]"))
+    for holds in (twice_the_references_error, within_the_rms_bound):
+        verdicts = [all(holds(*each) for each in gradients_of(case)) for case in (wrong._replace(args={}), wrong)]
+        assert verdicts == [True, False]
+
+
+def test_a_way_in_is_timed_right_and_wrong():
+    _, row = table("ways", "-k", "NumPy", "--size", "small")
+    assert [cell[-2:] for cell in row[2:]] == [" s"] * 4

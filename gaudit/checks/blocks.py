@@ -58,8 +58,8 @@ def columns_of(rows: Rows, columns: Array | slice = slice(None)) -> Array:
 
 def largest_of(rows: Rows) -> Array:
     """The largest magnitude in each row, which is NaN if any is."""
-    if not len(rows[0]):
-        return np.zeros(len(rows))
+    if isinstance(rows, np.ndarray) or not len(rows[0]):
+        return np.asarray(np.maximum(np.max(rows, 1, initial=0.0), -np.min(rows, 1, initial=0.0)))
     return np.ravel(np.max(in_blocks(lambda xp, block: to_numpy(xp.amax(abs(block), 1)), rows), 0))
 
 

@@ -38,8 +38,9 @@ class Nearby(NamedTuple):
     """One tensor at nearby points."""
 
     errors: Sequence[Rows]
-    gains: Array  # Shape (points, upstreams, 1): how much of each error lies along the true values there.
-    moved: Array  # How far the true values there usually are from those at the case's own point.
+    # These have shape (points, upstreams, 1).
+    gains: Array  # The share of the true values there that is error, times their norm at the case's own point.
+    moved: Array  # How far the true values there are from those at the case's own point.
 
 
 def _errors(xp: Namespace, actual: Tensor, true: Tensor, judged: Tensor, room: Tensor) -> tuple[Tensor, Tensor]:

@@ -115,7 +115,7 @@ def own_noise(trial: Trial, standing: Standing) -> Standing:
     if trial.truth.source != "graph" and not trial.narrow:  # Then the truth shows only how it reacts to its inputs.
         noise = (
             limits.NOISE_BEYOND_THE_TRUTHS
-            * nearby.moved
+            * nearby.moved.mean(0)
             * trial.precision.roundoff
             / jitter_of(trial.precision)
             * 3**0.5

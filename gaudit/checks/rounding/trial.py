@@ -186,20 +186,16 @@ class Trial:
         size = sum(self.standings[key].errors.components for key in self._doubted)
         reserve_vectors(count_of_points(self.truth) * len(self.upstreams), size)
         errors: dict[Key, list[Rows]] = {key: [] for key in self._doubted}
-        numbers: dict[Key, list[tuple[Array, ...]]] = {key: [] for key in self._doubted}
+        numbers: dict[Key, list[tuple[Array, Array]]] = {key: [] for key in self._doubted}
         for actual, true in pairs:
             for key in self._doubted:
-                own = self.standings[key].pair
+                own, size = self.standings[key].pair, self.standings[key].errors.norms.size
                 errors[key].append(difference(actual.of(key), true.of(key), is_fine=self.precision is FLOAT64))
                 norms = norms_of(Pair(actual.of(key), true.of(key), own.judged))
                 moved = norms_of(Pair(true.of(key), own.true, own.judged)).error
-                numbers[key].append((finite(norms.along / norms.size), norms.size, finite(moved)))
+                numbers[key].append((finite(norms.along / norms.size * size), finite(moved)))
             del actual, true
-        means: dict[Key, Array] = {key: np.array(each).swapaxes(0, 1) for key, each in numbers.items()}
-        return {
-            key: Nearby(errors[key], gains * sizes.mean(0), moved.mean(0))
-            for key, (gains, sizes, moved) in means.items()
-        }
+        return {key: Nearby(errors[key], *np.array(each).swapaxes(0, 1)) for key, each in numbers.items()}
 
     def sample(self, key: Key) -> Array:
         """The components that stand for a large tensor when its fault is named: some suspects, and some of all."""

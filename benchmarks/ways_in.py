@@ -1,4 +1,4 @@
-"""One function through each way of calling gaudit: right and wrong, with and without edges, small and large."""
+"""One small function through each way of calling gaudit: right and wrong, with and without edges, small and large."""
 
 import subprocess
 import tempfile
@@ -18,11 +18,10 @@ from benchmarks.workloads import gates
 SIZES = {"small": (6, 8), "large": (1024, 256)}
 HEADING = ("way in", "size", "passes", "fails", "passes, with edges", "fails, with edges")
 _FRAMEWORK = Path(__file__).parents[1] / "examples" / "frameworks" / "on_autograd.py"
-_WRONG_SOFTMAX = """
+_WRONG_TANH = """
 from autograd.extend import defvjp, primitive
-wrong = primitive(FUNCTIONS["softmax"])
-defvjp(wrong, lambda p, x, axis: lambda upstream: p * upstream)
-FUNCTIONS["softmax"] = lambda x, axis: wrong(x, axis)
+FUNCTIONS["tanh"] = primitive(numpy.tanh)
+defvjp(FUNCTIONS["tanh"], lambda y, x: lambda upstream: upstream * (1 - y))
 """
 
 
@@ -61,7 +60,9 @@ class Job(NamedTuple):
 
     def command(self, *words: str) -> Callable[[], bool]:
         def run() -> bool:
-            done = subprocess.run([CHECK[0], *words, *["--edges"] * self.edges], cwd=self.folder, capture_output=True)
+            done = subprocess.run(
+                [CHECK[0], words[0], *["--edges"] * self.edges, *words[1:]], cwd=self.folder, capture_output=True
+            )
             if done.returncode not in (0, 1):
                 raise SystemExit(f"gaudit {' '.join(words)} exited with {done.returncode}: {done.stdout!r}")
             return not done.returncode
@@ -101,8 +102,10 @@ def _kernel(job: Job, *options: str) -> Callable[[], bool]:
 
 
 def _framework(job: Job) -> Callable[[], bool]:
-    (job.folder / "framework.py").write_text(_FRAMEWORK.read_text() + _WRONG_SOFTMAX * job.wrong)
-    return job.command("check", job.spec(), "--subject", "framework:framework.py", "--allow-code")
+    (job.folder / "framework.py").write_text(_FRAMEWORK.read_text() + _WRONG_TANH * job.wrong)
+    return job.command(
+        "check", job.spec(graph="tanh(x @ w) * x"), "--subject", "framework:framework.py", "--allow-code"
+    )
 
 
 def _training(command: str, job: Job) -> Callable[[], bool]:

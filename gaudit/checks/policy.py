@@ -99,6 +99,8 @@ DEVIATIONS_FOR_A_COMPONENT = 6  # The same for one component among many.
 OUTLIER = 8  # How far the case's own point may stray, in the largest deviations that were seen nearby.
 NOISE_BEYOND_THE_TRUTHS = 4  # A kernel may be so much noisier than its graph or reference in the same dtype.
 MARGIN = 1.5  # Over an error or a jump that was measured in the truth.
+# A bias of so many times a yardstick's first estimate is beyond it, so a costly function is spared a closer one.
+BEYOND_A_YARDSTICK, BEYOND_A_YARDSTICK_OF_FEW = 32, 1024
 MODEL_FOR_A_NORM, MODEL_FOR_A_COMPONENT = 0.6, 4  # The graph's model takes each rounding at its worst.
 OUTPUT_ROUNDINGS = 4  # Seen as a slope, under `cancellation`.
 FINER_THAN_MEASURED = 256  # In a wider run, small components may err so many times more than large ones are seen to.

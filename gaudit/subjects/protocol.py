@@ -50,6 +50,7 @@ class Request(NamedTuple):
     watches_writes: bool = True  # Whether `Response.mutated` is wanted, which costs a copy of each input.
     # Requests that share one differ only in their upstreams. A subject may keep its forward pass there.
     tape: list[Any] | None = None
+    is_probe: bool = False  # Whether it is one of many runs in float64 beside the point, whose last bits do not matter.
 
     @classmethod
     def for_outputs(cls, problem: Problem) -> "Request":

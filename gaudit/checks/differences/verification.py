@@ -229,7 +229,10 @@ class Verification:
         if not (self._is_hasty and (excess > 1).any()):
             return
         search, probe, function = self._search(scale), int(excess.argmax()), self.function
-        suspect = search.bisect(probes, probe, misses[probe], self._single(step))
+        (members,) = np.nonzero(probes.group == probe)
+        suspect = members[len(members) // 2]  # A fault that is everywhere needs no search.
+        if len(members) > 1 and not search.measure(np.array([suspect]), self._single(step)) > _GROSS_WHEN_COARSE:
+            suspect = search.bisect(probes, probe, misses[probe], self._single(step))
         if not search.measure(np.array([suspect]), Estimator(self._careful, can_convict=True)) > 1:
             return
         part = next(part for part in function.domain.slices.values() if part.start <= suspect < part.stop)

@@ -307,6 +307,7 @@ class SubjectFunction(Differentiable):
             aliases,
             setting.watches_writes or bool(aliases),
             tape,
+            (setting.dtype or problem.dtype) == "float64" and not np.may_share_memory(point, self.point),
         )
         return self._despite_wrong_shapes(request)
 

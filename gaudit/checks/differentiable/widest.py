@@ -10,6 +10,7 @@ from gaudit.checks.differentiable.code import SubjectFunction, roughness
 from gaudit.checks.policy import GLANCE_STEPS, SHARES_BETWEEN_CALLS, share_of
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Precision, round_to
 from gaudit.records.errors import SubjectError, Unsupported
+from gaudit.subjects.factors import differ_by_phases
 
 _FLOAT32 = PRECISIONS["float32"]
 _LARGE = 1 << 22  # Components.
@@ -30,7 +31,9 @@ def widest_black_box(narrow: SubjectFunction, like: SubjectFunction | None = Non
     """`narrow` has been run as it is stated. `like` is the result at other inputs, where this was found out already."""
     if like:
         wide = narrow.with_setting(dtype=like.setting.dtype, stays_wide=like.setting.stays_wide)
-        return _computing_in(wide if wide.setting == narrow.setting else wide.at(wide.point), like.precision)
+        wide = wide if wide.setting == narrow.setting else wide.at(wide.point)
+        if not _has_other_signs(narrow, wide):
+            return _computing_in(wide, like.precision)
     own, narrow = PRECISIONS[narrow.problem.dtype], narrow.with_setting()
     if narrow.domain.size > _LARGE and (wider := _without_narrow_casts(narrow.with_setting(dtype="float64"), narrow)):
         return wider  # Whether it has any casts is not worth a run.
@@ -66,12 +69,19 @@ def _computing_in(function: SubjectFunction, precision: Precision) -> SubjectFun
     return function
 
 
+def _has_other_signs(narrow: SubjectFunction, wide: SubjectFunction) -> bool:
+    """A decomposition may give a vector another sign in another dtype."""
+    return differ_by_phases(narrow.first.natural_outputs, wide.first.natural_outputs)
+
+
 def _agrees(narrow: SubjectFunction, wide: SubjectFunction) -> bool:
     """A kernel may read any memory as its own dtype, or draw other random numbers in another."""
     is_finite, own = np.isfinite(narrow.value), PRECISIONS[narrow.problem.dtype]
     difference, size = length((narrow.value - wide.value)[is_finite]), length(narrow.value[is_finite])
     if difference <= SHARES_BETWEEN_CALLS * share_of(own) * size + own.underflow * is_finite.size:
         return True
+    if _has_other_signs(narrow, wide):
+        return False
     # A larger difference is rounding only if it changes from one input to the next, in any arithmetic down to bfloat16.
     spacing = PRECISIONS["bfloat16"].roundoff
     bends = np.diff(narrow.line(spacing, 5) - wide.line(spacing, 5), 2, axis=0)

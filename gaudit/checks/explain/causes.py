@@ -10,6 +10,7 @@ from gaudit.checks.comparison import Comparison, finite, length
 from gaudit.checks.differentiable.code import SubjectFunction
 from gaudit.checks.differentiable.runs import Runs
 from gaudit.checks.policy import BLUNT, JITTER_NEARBY, MEANINGFUL, SHARES_BETWEEN_CALLS, share_of
+from gaudit.checks.rounding.nearby import jitter_of
 from gaudit.checks.rounding.outcome import Outcome
 from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS
 from gaudit.records.errors import SubjectError, Unsupported
@@ -107,6 +108,11 @@ def coarse_rounding(outcome: Outcome, comparison: Comparison, what: str) -> Find
     level = own if level and level.roundoff <= own.roundoff else level
     if level is None or _is_sparse_and_gross(comparison, level.roundoff):
         return None
+    if (scatter := outcome.standing.judgement.bounds.scatter) and trial.truth.function.is_costly:
+        # Even the small steps to nearby points have made this share of so many roundings fall the other way.
+        flipped = min(jitter_of(own) / level.roundoff, 1.0)
+        if length(scatter.noise) < flipped**0.5 / 16 * length(outcome.standing.errors.norms.error):
+            return None
     comparison = comparison.part(trial.sample(outcome.key))
     roughness = np.where(comparison.judged, trial.roughness(outcome.key, level), 0.0)
     if not length(roughness) > length(comparison.error) / 3:

@@ -10,13 +10,13 @@ from gaudit.checks import policy as limits
 from gaudit.checks.blocks import Namespace, columns_of, mask_of
 from gaudit.checks.comparison import finite, length, rms
 from gaudit.checks.errors import Pair, norms_of, scatter_of
-from gaudit.checks.judge import Allowance, floor_of, relative_bound
+from gaudit.checks.judge import Allowance, floor_of, is_broad, relative_bound
 from gaudit.checks.kinks.jumps import close_jumps, with_ties_broken
 from gaudit.checks.policy import Rule
 from gaudit.checks.rounding.nearby import jitter_of
 from gaudit.checks.rounding.standing import Standing
 from gaudit.checks.rounding.trial import Trial
-from gaudit.records.dtypes import FLOAT64, PRECISIONS, round_to
+from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array, round_to
 from gaudit.records.tensors import Tensor
 
 
@@ -140,7 +140,7 @@ def truth_in_dtype(trial: Trial, standing: Standing) -> Standing:
         pair = pair._replace(judged=standing.judged & mask_of(lambda xp, narrow: xp.isfinite(narrow), pair.actual))
         norms = norms_of(pair)
     own = limits.MARGIN * np.abs(pair.at(suspects)[0])
-    if not standing.judgement.bounds.scatter:
+    if not standing.judgement.bounds.scatter or _is_far_beyond(trial, standing, norms.error):
         return standing.allowing(Allowance(Rule.TRUTH_IN_DTYPE, own, bias=limits.MARGIN * norms.error))
     scatter = scatter_of(pair, trial.narrow_nearby[standing.key], suspects)
     component, bias = limits.MARGIN * np.abs(scatter.repeated), limits.MARGIN * scatter.bias
@@ -149,13 +149,27 @@ def truth_in_dtype(trial: Trial, standing: Standing) -> Standing:
 
 
 def graph_rounding(trial: Trial, standing: Standing) -> Standing:
-    if (model := trial.modelled(standing.key, for_norms=not standing.judgement.wrong.any())) is None:
+    def allowance(*, for_norms: bool) -> Allowance | None:
+        if (model := trial.modelled(standing.key, for_norms=for_norms)) is None:
+            return None
+        model = np.where(standing.judged, np.nan_to_num(model, nan=np.inf, posinf=np.inf), 0.0)
+        norm = limits.MODEL_FOR_A_NORM * np.array([[length(row)] for row in model])
+        component = limits.MODEL_FOR_A_COMPONENT * model[:, standing.errors.suspects]
+        return Allowance(Rule.GRAPH_ROUNDING, component, 0.0, norm, limits.NOISE_BEYOND_THE_TRUTHS * norm)
+
+    if not (rough := allowance(for_norms=True)):
         return standing
-    model = np.where(standing.judged, np.nan_to_num(model, nan=np.inf, posinf=np.inf), 0.0)
-    norm = limits.MODEL_FOR_A_NORM * np.array([[length(row)] for row in model])
-    component = limits.MODEL_FOR_A_COMPONENT * model[:, standing.errors.suspects]
-    return standing.allowing(
-        Allowance(Rule.GRAPH_ROUNDING, component, 0.0, norm, limits.NOISE_BEYOND_THE_TRUTHS * norm)
+    is_enough = not standing.judgement.wrong.any() or _is_far_beyond(trial, standing, rough.bias)
+    return standing.allowing(rough if is_enough else allowance(for_norms=False) or rough)
+
+
+def _is_far_beyond(trial: Trial, standing: Standing, yardstick: Array | float) -> bool:
+    bounds, norms = standing.judgement.bounds, standing.errors.norms
+    if not (bounds.scatter and trial.truth.function.is_costly):
+        return False
+    margin = limits.BEYOND_A_YARDSTICK if is_broad(norms) else limits.BEYOND_A_YARDSTICK_OF_FEW
+    return bool(
+        np.minimum(norms.error, bounds.scatter.proven_bias)[-1] > np.asarray(bounds.bias + margin * yardstick)[-1]
     )
 
 

@@ -43,7 +43,8 @@ def glanced(truth: Truth, policy: Policy) -> Truth:
     if (is_audited and policy.precision is FLOAT64) or not (moving := truth.moving):
         return truth
     announce("finite differences")
-    return truth._replace(borne_out=glance(function, truth.upstreams.rows, truth.tensors, moving, policy.share))
+    share = np.inf if policy.at_edge and not is_audited else policy.share  # There it only has to be smooth.
+    return truth._replace(borne_out=glance(function, truth.upstreams.rows, truth.tensors, moving, share))
 
 
 def _set_aside(truth: Truth, gap: Gap, policy: Policy) -> Truth:

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import zip_longest
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ import numpy as np
 
 from gaudit.records.calls import CallList
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
-from gaudit.records.dtypes import ARITHMETICS, COMPLEX, INEXACT, Array, numpy_dtype, real_dtype, widen
+from gaudit.records.dtypes import ARITHMETICS, COMPLEX, INEXACT, Array, Shape, numpy_dtype, real_dtype, widen
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.records.generators import reseed
 from gaudit.records.tensors import LARGE, Tensor
@@ -27,6 +27,7 @@ from gaudit.subjects.signatures import Signature
 from gaudit.subjects.user_code import last_own_line, load_target, users_frames
 
 Arrays: TypeAlias = dict[str, jax.Array]
+Fed: TypeAlias = dict[int, jax.Array]  # By position.
 Pullback: TypeAlias = Callable[[Upstream], list[jax.Array]]
 
 _LACKS = re.compile(
@@ -41,6 +42,18 @@ _NEEDS_VALUES = (
 _WRONG_SHAPE = re.compile(
     r"but (?:at output\[(\d+)\])?.*?bwd rule.*? \w+\[([\d,]*)\] corresponding to.*? \w+\[([\d,]*)\]", re.S
 )
+_EAGER_PROBES = 8
+_QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0}
+
+
+class _Setting(NamedTuple):
+    """What a compiled call depends on, beside the shapes and dtypes of its arrays."""
+
+    names: tuple[str, ...]
+    dtype: str
+    is_widened: bool
+    wrt: tuple[str, ...]
+    has_backward: bool
 
 
 class JaxSubject(Subject):
@@ -60,6 +73,9 @@ class JaxSubject(Subject):
         self.signature: Signature = Signature.of(self.function)
         self.args = python_calls.keywords_for(spec, case, self.function, case.args) if self.function else {}
         self.jitted = jax.jit(self._evaluate, static_argnums=(0, 1, 2))
+        self.quickly_jitted = jax.jit(self._all_passes, static_argnums=(0,), compiler_options=_QUICK_TO_COMPILE)
+        self.own_shapes: list[Shape] | None = None
+        self.probes, self.can_be_traced = 0, True
         self.forward_mode = ForwardMode(self._product)
         self.latest: tuple[Request, list[jax.Array], Pullback] | None = None  # Tracing costs more than running.
 
@@ -69,7 +85,68 @@ class JaxSubject(Subject):
         width = jax.enable_x64(True) if wide else nullcontext()
         precision = nullcontext() if self.case.compute in ARITHMETICS else jax.default_matmul_precision("highest")
         with device_faults(), width, jax.default_device(self.device), precision:
-            return self._run(request)
+            if request.upstream is None and not request.is_probe and self._would_hang(request):
+                raise Unsupported("JAX's SVD never returns from a matrix that holds an infinity")
+            if not self._repays_compiling(request):
+                return self._run(request)
+            with suppress(SubjectError, Unsupported):
+                return self._compiled(request)
+            response = self._run(request)  # Which raises too, unless it was the tracing that failed.
+            self.can_be_traced = False
+            return response
+
+    def _would_hang(self, request: Request) -> bool:
+        if self.device.platform == "cpu" and any(
+            each and np.isinf(each.values).any() for each in request.inputs.values()
+        ):
+            function, primals = self._close_over(request, request.wrt)
+            with suppress(SubjectError, Unsupported), self._guard(request):
+                return " svd[" in str(jax.make_jaxpr(function)(primals))
+        return False
+
+    def _repays_compiling(self, request: Request) -> bool:
+        """Run eagerly, JAX compiles each operator anew for other shapes, and traces each rule anew in every call."""
+        shapes = [given.values.shape for given in request.inputs.values() if given]
+        is_one_of_many = request.is_probe or request.second_upstream is not None
+        self.own_shapes, self.probes = self.own_shapes or shapes, self.probes + is_one_of_many
+        is_plain = self.can_be_traced and request.mode == "eager" and request.order == "alone" and not request.aliases
+        return is_plain and (shapes != self.own_shapes or (is_one_of_many and self.probes > _EAGER_PROBES))
+
+    def _compiled(self, request: Request) -> Response:
+        setting = _Setting(*self._static(request), tuple(request.wrt), request.upstream is not None)
+        inputs = {name: _to_jax(given) for name, given in request.inputs.items() if given}
+        fed = {at: _to_jax(given) for at, given in enumerate(request.upstream or ()) if given}
+        stated = request.second_upstream
+        weights = stated and {at: _to_jax(stated[name]) for at, name in enumerate(request.wrt) if name in stated}
+        with self._guard(request):
+            outputs, gradients, (by_input, by_output) = self.quickly_jitted(setting, inputs, fed, weights)
+            upstreams = dict(zip(by_output, _to_arrays(list(by_output.values())), strict=True))
+            return Response(
+                _to_arrays(outputs),
+                dict(zip(request.wrt, _to_arrays(gradients), strict=False)),
+                dict(zip(request.wrt, _to_arrays(by_input), strict=False)),
+                [upstreams.get(at) for at in range(len(request.upstream or ()) if weights else 0)],
+                dtypes=[output.dtype.name for output in outputs],
+            )
+
+    def _all_passes(self, setting: "_Setting", inputs: Arrays, fed: Fed, weights: Fed | None) -> Any:
+        """The outputs, the gradients, and those of second order for the inputs and for the upstreams."""
+
+        def forward(primals: list[jax.Array]) -> list[jax.Array]:
+            outputs = self._evaluate(*setting[:3], inputs | dict(zip(setting.wrt, primals, strict=True)))
+            return [output if at in fed else jax.lax.stop_gradient(output) for at, output in enumerate(outputs)]
+
+        def backward(primals: list[jax.Array], fed: Fed) -> Any:
+            outputs, pullback = jax.vjp(forward, primals)
+            return _pull(pullback, outputs, fed)[0], outputs
+
+        primals, nothing = [inputs[name] for name in setting.wrt], (list[jax.Array](), Fed())
+        if not setting.has_backward:
+            return forward(primals), [], nothing
+        if not weights:
+            return *backward(primals, fed)[::-1], nothing
+        gradients, pullback, outputs = jax.vjp(backward, primals, fed, has_aux=True)
+        return outputs, gradients, _pull(pullback, gradients, weights)
 
     def _run(self, request: Request) -> Response:
         if request.mode == "autocast":
@@ -171,12 +248,7 @@ class JaxSubject(Subject):
     def _close_over(self, request: Request, varied: Sequence[str]) -> tuple[Callable[..., Any], list[jax.Array]]:
         """Return the outputs as a function of a list of the varied inputs, and that list."""
         inputs = {name: _to_jax(given) for name, given in request.inputs.items() if given}
-        evaluate = partial(
-            self.jitted if request.mode == "compiled" else self._evaluate,
-            tuple(request.inputs),
-            python_calls.working_dtype(request, self.case),
-            python_calls.is_widened(request, self.case),
-        )
+        evaluate = partial(self.jitted if request.mode == "compiled" else self._evaluate, *self._static(request))
         primals = [inputs[name] for name in varied]
 
         def function(values: list[jax.Array]) -> Any:
@@ -184,6 +256,10 @@ class JaxSubject(Subject):
             return evaluate(arrays | {name: arrays[first] for name, first in request.aliases.items()})
 
         return function, primals
+
+    def _static(self, request: Request) -> tuple[tuple[str, ...], str, bool]:
+        dtype = python_calls.working_dtype(request, self.case)
+        return tuple(request.inputs), dtype, python_calls.is_widened(request, self.case)
 
     def _evaluate(self, names: tuple[str, ...], dtype: str, widened: bool, inputs: Arrays) -> list[jax.Array]:
         if self.graph:

@@ -1,4 +1,4 @@
-"""Every rule that forgives something, and every threshold and budget that bears on a verdict."""
+"""Every rule that forgives something, and the thresholds and budgets of the judge."""
 
 import math
 from enum import Enum
@@ -13,11 +13,15 @@ Effect: TypeAlias = Literal["sets aside", "shows valid", "widens"]
 class Rule(Enum):
     """A report counts what each rule has excused under its `label`. docs/method.md is made from this list."""
 
-    NON_FINITE_INPUT = "sets aside", "The input is not finite there."
+    NON_FINITE_INPUT = (
+        "sets aside",
+        "The input is not finite there. At an edge that puts -inf into one input, the others are left out, unless that "
+        "one holds logits.",
+    )
     NON_FINITE_OUTPUT = (
         "sets aside",
-        "The component feeds an output that is not finite, or overflows the dtype. Where the output is NaN, so does "
-        "one that a mask hides from it.",
+        "The component feeds an output that is not finite, or that overflows the dtype. If an output is NaN, its "
+        "masked inputs are skipped too.",
     )
     JUMP = "sets aside", "The output jumps there, so it has no derivative."
     NOT_UNIQUE = (
@@ -25,7 +29,10 @@ class Rule(Enum):
         "A decomposition leaves the output open, as at equal eigenvalues, or without a derivative. "
         "So does a computed value on a branch cut.",
     )
-    POLE = "sets aside", "At an edge, the slope is not bounded there, so no finite gradient is right."
+    POLE = (
+        "sets aside",
+        "At an edge, the slope is not bounded there, so no finite gradient is right, and the backward pass may raise.",
+    )
     ILL_POSED = (
         "sets aside",
         "At an edge, a matrix to invert is singular to within rounding, there is an overflow inside `matrix_exp` or "
@@ -48,7 +55,11 @@ class Rule(Enum):
     DETACHED_OUTPUT = "sets aside", "A black box or reference marks this output as having no gradient."
     ALLOWED = "sets aside", "A code that `allow` lists describes these components."
 
-    OTHER_SLOPE = "shows valid", "At a kink or tie, any convex combination of the slopes that meet there is right."
+    OTHER_SLOPE = (
+        "shows valid",
+        "At a kink or tie, any convex combination of the slopes that meet there is right, and so is the slope that a "
+        "component has when it moves alone. Their range is sampled, and counts double if its ends are seldom reached.",
+    )
     OTHER_TIE = "shows valid", "Where a tie makes the output jump, as in a top-k, it may be broken either way."
     OTHER_SIGNS = "shows valid", "Beside a graph, the vectors of a decomposition are turned to the graph's signs."
     ROUNDED_TRUTH = "shows valid", "Under a `tolerance`, the true value may be rounded to the dtype first."
@@ -62,14 +73,25 @@ class Rule(Enum):
         "widens",
         "An input, an output or a cast has a coarser dtype than the gradient, and sets the share.",
     )
-    OWN_NOISE = "widens", "The error changes from one nearby input to the next, as rounding does and a bug does not."
+    OWN_NOISE = (
+        "widens",
+        "The error changes from one nearby input to the next, as rounding does and a bug does not. "
+        "If the subject refuses nearby inputs, only the upstream changes.",
+    )
     TRUTH_IN_DTYPE = "widens", "Run in the dtype, the graph or reference errs as much."
     GRAPH_ROUNDING = "widens", "One rounding of each operation in the graph moves the result as much."
     CLOSE_CHOICE = "widens", "Rounding may tip a comparison that is close, which happens at one input and not the next."
     CANCELLATION = "widens", "With no graph or reference, an error may stem from the rounding of the subject's outputs."
-    BETWEEN_CALLS = "widens", "Two equal calls may add up in another order, and so differ by rounding."
+    BETWEEN_CALLS = (
+        "widens",
+        "Two calls on equal values may add up in another order, and so differ by 16 shares of the largest gradient.",
+    )
     NARROW_CONSTANTS = "widens", "In a wider dtype, a kernel's constants may be no finer than the case's dtype."
-    INVENTED_INPUT = "widens", "At an edge, an honest formula may lose half its digits."
+    INVENTED_INPUT = (
+        "widens",
+        "At an edge, an honest formula may lose half its digits. A graph or reference "
+        "that agrees with the subject there is not differenced.",
+    )
     TYPED_DIGITS = "widens", "An expected value is no finer than its last digit."
 
     def __init__(self, effect: Effect, reason: str) -> None:

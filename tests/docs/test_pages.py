@@ -72,6 +72,13 @@ def test_the_readme_shows_the_example_and_its_python_runs():
     exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], {})
 
 
+@pytest.mark.parametrize(("constant", "shown"), [("1.602", "by 1.5% of its"), ("1.702", "error of 0.0074")])
+def test_the_example_of_the_method_has_the_figures_that_its_page_gives(constant, shown):
+    source, scope = re.search(r"```python\n(.*?)```", generate_rules_table.page(), re.DOTALL)[1], {}
+    exec(source.replace("1.602", constant), scope)
+    assert shown in str(scope["report"])
+
+
 def test_the_function_that_the_docs_add_passes_on_pytorch(shell, tmp_path):
     source = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "adding-a-function.md").read_text(), re.DOTALL)[1]
     shutil.copytree(ROOT / "gaudit", tmp_path / "gaudit")

@@ -2,6 +2,12 @@
 
 gaudit check right.yaml wrong.yaml -o report.json --repro shrunk
 gaudit grad right.yaml -o values.json    # and values.npz, values.safetensors
+
+The release at commit a90973b read and wrote those in `release_a90973b`:
+
+gaudit check cases.yaml --subject framework:framework.py --allow-code --known known.yaml -o report.json
+gaudit grad cases.yaml -k float32 -o wave.onnx
+gaudit watch --save saved -o watched.json train.py
 """
 
 import json
@@ -18,6 +24,7 @@ from gaudit.report import report_schema
 from tests.run.support import command, write
 
 STORED = Path(__file__).with_name("version_1")
+RELEASED = Path(__file__).with_name("release_a90973b")
 REPORT = json.loads((STORED / "report.json").read_text())
 
 
@@ -68,3 +75,38 @@ def test_a_spec_reads_stored_reference_values(ending, tmp_path):
     spec = {"inputs": {"x": stored("input.x")}, "graph": "exp(x)", "expect": {"grad": {"x": stored("grad.x")}}}
     write(tmp_path, {"spec.yaml": json.dumps(spec)})
     assert [case.verdict for case in gaudit.check(tmp_path, jobs=1).cases] == ["pass"]
+
+
+def today(*arguments):
+    return json.loads(command(RELEASED, *arguments, "--format", "json").stdout)
+
+
+def verdicts(report):
+    return [(case["id"], case["verdict"], [each["code"] for each in case["findings"]]) for case in report["cases"]]
+
+
+def test_a_released_framework_file_and_known_file_give_the_stored_verdicts():
+    stored = json.loads((RELEASED / "report.json").read_text())
+    found = today("check", "cases.yaml", "--subject", "framework:framework.py", "--allow-code", "--known", "known.yaml")
+    assert verdicts(found) == verdicts(stored)
+    assert [verdict for _, verdict, _ in verdicts(stored)] == ["pass", "pass", "xfail", "skip", "skip"]
+
+
+@pytest.mark.parametrize("path", [STORED / "report.json", RELEASED / "report.json", RELEASED / "watched.json"])
+def test_a_released_report_is_drawn_again_whole(path):
+    stored = json.loads(path.read_text())
+    jsonschema.validate(stored, report_schema())
+    for old, new in zip(stored["cases"], today("report", path)["cases"], strict=True):
+        assert (new["id"], new["verdict"], new["checks"]) == (old["id"], old["verdict"], old["checks"])
+        assert [each["message"] for each in new["findings"]] == [each["message"] for each in old["findings"]]
+
+
+def test_a_case_that_the_released_watch_saved_still_shows_its_fault():
+    assert [each[1:] for each in verdicts(today("check", "saved", "--allow-code"))] == [("fail", ["scaled"])]
+
+
+def test_a_released_gradient_model_is_still_a_subject(tmp_path):
+    spec = {"inputs": {"x": {"shape": [2, 3]}}, "dtype": "float32", "subject": {"onnx": str(RELEASED / "wave.onnx")}}
+    cases = [{"name": name, "graph": f"sum({name}(x) * x, axis=1)"} for name in ("sin", "cos")]
+    write(tmp_path, {"spec.yaml": json.dumps(spec | {"cases": cases})})
+    assert [case.verdict for case in gaudit.check(tmp_path, jobs=1).cases] == ["pass", "fail"]

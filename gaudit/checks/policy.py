@@ -143,6 +143,10 @@ ROUNDINGS_OF_A_RERUN = 4  # By which its inputs move, to show how much noise ano
 NOISE_OF_A_RERUN = 4  # So many times that noise is allowed.
 RECORD_CONVICTS = 4  # The program's gradient is wrong if it is so many times further from one that is right.
 
+# Under `gaudit step`, holding a gradient to the errors of its replays.
+NOISE_OF_FEW = 12  # Over the root of the number of components, it adds to a margin: few vary more from run to run.
+NOISE_AROUND_ZERO = 4  # So many times its bound may be left of terms that cancel.
+
 # The nearby inputs at which a subject's rounding is measured.
 JITTER = 8  # So many roundoffs show how rough a function is, and whether a choice is close.
 JITTER_NEARBY = 4  # Values shrink by up to so many roundoffs in the half types, and else by half of their digits.

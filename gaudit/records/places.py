@@ -4,12 +4,19 @@ import inspect
 import linecache
 import os
 import re
+import sysconfig
 from functools import partial
 from typing import Any
 
 from gaudit.records.errors import Location
 
 _LINES_OF_DECORATORS = 20
+_LIBRARIES = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
+
+
+def is_installed(file: str) -> bool:
+    """Whether the file is Python's or a package's, and so not the user's own."""
+    return file.startswith((*_LIBRARIES, "<frozen")) or "site-packages" in file or "dist-packages" in file
 
 
 def innermost(function: Any) -> Any:

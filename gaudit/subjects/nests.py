@@ -10,6 +10,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+from gaudit.records.case import DtypeArgument
 from gaudit.records.errors import GauditError
 from gaudit.subjects.live.tensors import is_inexact, kind_of
 
@@ -20,7 +21,7 @@ def map_with_paths(convert: Callable[[str, Any], Any], value: Any, path: str = "
     def inside(key: object, item: Any) -> Any:
         return map_with_paths(convert, item, f"{path}.{key}" if path else str(key))
 
-    if kind_of(value):
+    if kind_of(value) or isinstance(value, DtypeArgument):
         return convert(path, value)
     if isinstance(value, MutableMapping):
         items, other = {key: inside(key, item) for key, item in value.items()}, copy.copy(value)
@@ -44,6 +45,10 @@ def map_with_paths(convert: Callable[[str, Any], Any], value: Any, path: str = "
     return (
         {key: inside(key, item) for key, item in value.items()} if isinstance(value, Mapping) else convert(path, value)
     )
+
+
+def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
+    return map_with_paths(lambda _, leaf: convert(leaf), value)
 
 
 def leaves_of(value: Any, path: str = "") -> list[tuple[str, Any]]:

@@ -15,9 +15,8 @@ from gaudit.records.generators import has_drawn_since, reseed
 from gaudit.subjects.call_orders import Upstream, pull_back_in_order
 from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.natural_form import in_natural_form
-from gaudit.subjects.nests import Nest, leaves_of
+from gaudit.subjects.nests import Nest, leaves_of, map_leaves
 from gaudit.subjects.protocol import Given, Request, Response, Subject
-from gaudit.subjects.python_calls import map_leaves
 from gaudit.subjects.signatures import Signature
 from gaudit.subjects.user_code import load_target, users_frames
 

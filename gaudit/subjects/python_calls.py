@@ -48,15 +48,6 @@ def keywords_for(spec: SubjectSpec, case: Case, function: Callable[..., Any], ke
     return {name: value for name, value in keywords.items() if name in parameters or isinstance(value, Nest)}
 
 
-def map_leaves(convert: Callable[[Any], Any], value: Any) -> Any:
-    """Copy nested lists, tuples and mappings, converting whatever else they hold."""
-    if isinstance(value, Mapping):
-        return {key: map_leaves(convert, item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map_leaves(convert, item) for item in value)
-    return convert(value)
-
-
 def flatten_outputs(returned: Any, tensor_type: Any, make: Callable[[Any], Any]) -> list[Any]:
     """List the tensors and numbers in a result, in the order written. Anything else is passed over."""
     leaves = (leaf for _, leaf in leaves_of(returned) if isinstance(leaf, tensor_type | int | float | complex))

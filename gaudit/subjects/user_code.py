@@ -3,7 +3,6 @@
 import importlib
 import importlib.util
 import sys
-import sysconfig
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +12,7 @@ from typing import Any
 
 from gaudit.records.case import SubjectSpec
 from gaudit.records.errors import GauditError, SubjectError, did_you_mean
+from gaudit.records.places import is_installed
 
 _MOST_FRAMES_SHOWN = 8
 _FRAMEWORKS = {"gaudit", "torch", "jax", "jaxlib", "numpy"}  # A frame in any other package may be the kernel's.
@@ -93,7 +93,6 @@ def own_traceback(error: BaseException) -> str | None:
 
 
 def _own_frames(error: BaseException) -> list[traceback.FrameSummary]:
-    libraries = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
     own, installed = [], []
     for frame, line in traceback.walk_tb(error.__traceback__):
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
@@ -101,7 +100,7 @@ def _own_frames(error: BaseException) -> list[traceback.FrameSummary]:
         summary = traceback.FrameSummary(file, line, frame.f_code.co_name)
         if package in _named_packages or not (package in _FRAMEWORKS or package in sys.stdlib_module_names):
             installed.append(summary)
-        if not (package == "gaudit" or file.startswith((*libraries, "<frozen")) or "site-packages" in file):
+        if not (package == "gaudit" or is_installed(file)):
             own.append(summary)
     return own or installed
 

@@ -22,6 +22,7 @@ from gaudit.subjects.call_orders import Upstream, other_sample, pull_back_in_ord
 from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.forward_mode import ForwardMode
 from gaudit.subjects.natural_form import in_natural_form
+from gaudit.subjects.nests import map_leaves
 from gaudit.subjects.protocol import Given, Request, Response, Subject
 from gaudit.subjects.signatures import Signature
 from gaudit.subjects.user_code import last_own_line, load_target, users_frames
@@ -383,4 +384,4 @@ def _with_dtypes(arguments: Mapping[str, Any], widened: bool) -> dict[str, Any]:
             return jnp.complex128 if name in COMPLEX else jnp.float64
         return value
 
-    return {name: python_calls.map_leaves(convert, value) for name, value in arguments.items()}
+    return {name: map_leaves(convert, value) for name, value in arguments.items()}

@@ -9,11 +9,12 @@ import torch
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.errors import GauditError, SubjectError
 from gaudit.records.generators import reseed
+from gaudit.subjects.nests import map_leaves
 from gaudit.subjects.on_torch.custom import takes_context
 from gaudit.subjects.on_torch.device import where_float64_exists
 from gaudit.subjects.on_torch.state import State, private_copy
 from gaudit.subjects.on_torch.tensors import torch_dtype, widest
-from gaudit.subjects.python_calls import keywords_for, map_leaves
+from gaudit.subjects.python_calls import keywords_for
 from gaudit.subjects.signatures import Signature
 from gaudit.subjects.user_code import load_target, users_frames
 

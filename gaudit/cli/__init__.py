@@ -13,6 +13,7 @@ from gaudit.cli.grad import grad
 from gaudit.cli.helping import Group
 from gaudit.cli.lookup import ops, schema
 from gaudit.cli.report import report
+from gaudit.cli.step import step
 from gaudit.cli.watch import watch
 from gaudit.records.errors import GauditError
 from gaudit.terminal import streams
@@ -22,10 +23,11 @@ _WRONG_CALL = 2
 
 @click.group(
     cls=Group,
-    commands=[watch, check, report, grad, flow, ops, schema],
+    commands=[watch, step, check, report, grad, flow, ops, schema],
     context_settings={"help_option_names": ["-h", "--help"]},
     examples={
         "gaudit watch train.py": "Audit every hand-written backward pass that a program uses.",
+        "gaudit step train.py": "Audit the gradients that its optimizer gets.",
         "gaudit check specs/": "Audit every spec and model in a directory.",
         "gaudit check model.onnx --dim batch=2": "Audit a model.",
         "gaudit grad conv.yaml -o conv.npz": "Write verified gradients for your own tests.",

@@ -1,4 +1,4 @@
-"""The table of options as click's parameters, for `check`, `watch`, `grad` and `flow`."""
+"""The table of options as click's parameters, for `check`, `watch`, `step`, `grad` and `flow`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -51,6 +51,10 @@ WATCHING = [
     *(_parameter(table.OPTIONS[name]) for name in ("edges", "compute", "known", "write_known")),
     *(_parameter(table.OPTIONS[name]) for name in ("allow_inconclusive", "strict")),
     *map(_parameter, (*table.WATCHING, table.OPTIONS["timeout"])),
+]
+STEPPING = [
+    _parameter(table.OPTIONS[name])
+    for name in ("steps", "compute", "known", "write_known", "allow_inconclusive", "strict", "timeout", "max_memory")
 ]
 
 

@@ -1,6 +1,5 @@
 """`gaudit watch`."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +7,9 @@ import click
 
 from gaudit.cli.helping import Command
 from gaudit.cli.options import SELECTING, VERBOSITY, WATCHING, read_options
-from gaudit.cli.outputs import REPORT_FORMATS, output_options, plan_outputs, publish, write_known
-from gaudit.records.errors import GauditError, Location
-from gaudit.terminal import streams
+from gaudit.cli.outputs import REPORT_FORMATS, output_options, plan_outputs
+from gaudit.cli.programs import PROGRAM, conclude, require_script
+from gaudit.records.errors import GauditError
 
 _NOTHING_SEEN = (
     "a function counts when it is called on an input that needs a gradient, and PyTorch's and JAX's own are left out"
@@ -20,8 +19,7 @@ _NOTHING_SEEN = (
 @click.command(
     cls=Command,
     params=[
-        click.Argument(["words"], metavar="(SCRIPT | -m MODULE) [ARG]...", nargs=-1, required=True, type=click.Path()),
-        click.Option(["-m", "is_module"], is_flag=True, help="Run a module, as python -m does."),
+        *PROGRAM,
         *output_options(REPORT_FORMATS, "the report"),
         *SELECTING,
         *WATCHING,
@@ -43,44 +41,18 @@ def watch(words: tuple[str, ...], is_module: bool, format: str | None, files: tu
 
     Its child processes are followed. The report comes after the program's own output, so use -o to have it alone.
     """
-    from gaudit.report import render
     from gaudit.run.files import require_writable_folder
-    from gaudit.run.selection import in_quotes
     from gaudit.terminal.progress import progress_for
     from gaudit.watch.session import watch as watch_program
 
     options, verbosity = read_options(given)
     outputs = plan_outputs(files, format, REPORT_FORMATS, (), options)
-    if not is_module:
-        _require_script(words[0], files)
+    program = ("-m", *words) if is_module else words
+    require_script(program, files)
     if options.save:
         require_writable_folder(options.save)
 
-    program = ("-m", *words) if is_module else words
     with progress_for(verbosity) as progress:
         report, has_calls = watch_program(program, options, progress)
-    streams.wind_up()
-    # The program's own arguments can hold keys, so they stay out of files.
-    name = program[: 1 + is_module]
-    discreet = report._replace(program=(*name, "ARG...") if name != program else name)
-
-    def draw(format: str, **style: Any) -> str:
-        return render(report if style else discreet, format, verbosity=verbosity, **style)
-
-    publish(draw, outputs)
-    write_known(report, options)
-    if report.complete and not has_calls:
-        raise GauditError("the program used no hand-written backward pass", hint=_NOTHING_SEEN)
-    if report.complete and not report.cases:
-        raise GauditError(
-            f"no case has an id that holds {in_quotes(options.keyword)}", hint="to list the ids, use -v for -k"
-        )
-    return report.exit_status
-
-
-def _require_script(script: str, outputs: tuple[Path, ...]) -> None:
-    if not os.path.exists(script):
-        hint = "leave out 'python'" if script.startswith("python") else "name a Python file, or a module after -m"
-        raise GauditError("there is no such file", Location(script), hint)
-    if any(output.exists() and output.samefile(script) for output in outputs):
-        raise GauditError("this file is both the program and the output", Location(script), "name another after -o")
+    nothing = None if has_calls else GauditError("the program used no hand-written backward pass", hint=_NOTHING_SEEN)
+    return conclude(report, report, nothing, outputs, options, verbosity)

@@ -156,6 +156,8 @@ WATCHING = [
         changes_result=False,
     ),
 ]
+STEPS = Option("steps", "--steps", "Stop the program at its optimizer's N-th step. Default: 2.", "N", values.count)
 OPTIONS = {
-    each.name: each for each in (*SELECTING, LIBRARY, *CHANGING_CASES, *TOLERANCES, *AUDITING, *RUNNING, *WATCHING)
+    each.name: each
+    for each in (*SELECTING, LIBRARY, *CHANGING_CASES, *TOLERANCES, *AUDITING, *RUNNING, *WATCHING, STEPS)
 }

@@ -28,6 +28,7 @@ GRADIENT_CODES = {
     "spurious": "is not zero where the true one is",
     "mismatch": "is wrong in a way that has no better name",
     "blocked": "never reaches this input",
+    "untrained": "is that of a parameter which no optimizer holds",
     "other-weights": "is audited at weights that are not those of its reference or export",
     "unchecked": "could not be judged at some components",
     "hidden-by-zeros": "is zero only because some tensor is, and so was also audited with values in that",

@@ -55,4 +55,5 @@ class Options(NamedTuple):
     write_known: Path | None = None
     calls: int | None = None
     save: Path | None = None
+    steps: int = 2
     tracebacks: bool = False  # Whether a bug in gaudit is reported with its traceback.

@@ -136,6 +136,7 @@ class Report(NamedTuple):
     json_specs: int = 0  # How many of those are specs in JSON.
     warnings: tuple[str, ...] = ()  # About the run, and not about any one case.
     program: tuple[str, ...] = ()  # The words that name what `gaudit watch` ran.
+    command: Literal["watch", "step"] = "watch"  # Or which command did.
     allow_inconclusive: bool = False
     # What a repeat of one case needs: command-line words, or Python keywords. None where a file has not kept them.
     repeat_options: tuple[str, ...] | None = ()

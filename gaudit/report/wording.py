@@ -87,7 +87,8 @@ def repeat_command(case: CaseResult, report: Report) -> str | None:
     if report.repeat_options is None:
         return None
     if report.program:
-        return " ".join(map(shell_word, ["gaudit", "watch", "-k", case.id, *report.repeat_options, *report.program]))
+        words = ["gaudit", report.command, "-k", case.id, *report.repeat_options, *report.program]
+        return " ".join(map(shell_word, words))
     is_live = case.file.startswith("<") or case.file.endswith(".py") or case.caller
     if is_live or (case.verdict == "error" and case.id == case.file):
         return None

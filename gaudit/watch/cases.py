@@ -10,10 +10,11 @@ from typing import Any
 from gaudit.records.case import Case
 from gaudit.records.errors import Location
 from gaudit.records.options import Known, Options
+from gaudit.run.selection import is_selected
 from gaudit.spec.globs import Globs
 from gaudit.spec.known import with_known
 from gaudit.spec.overrides import apply_options
-from gaudit.watch.messages import Way
+from gaudit.watch.messages import Plan, Way
 
 _INTO_PACKAGES = re.compile(r"""[^\s"']*[/\\](?:site|dist)-packages[/\\]""")
 
@@ -29,6 +30,18 @@ def cases_of(ways: Collection[Way], options: Options) -> dict[Way, Case]:
         params |= zip(plain, _telling_apart(plain), strict=True)
         params |= {way: {"calls": way.label} if len(group) > 1 else {} for way in group if way.label}
     return {way: with_known(_case(way, params[way], options), options) for way in ways}
+
+
+def plan_of(options: Options, everything: Collection[Way], ways: Sequence[Way]) -> Plan:
+    """`xfail` is for the case as a whole, and not for each of its calls."""
+    cases = selected_among(cases_of(everything, options), options)
+    wanted = {way: cases[way]._replace(xfail=None) for way in ways if way in cases and cases[way].skip is None}
+    return Plan(wanted, options.timeout, options.tracebacks, options.save is not None)
+
+
+def selected_among(cases: dict[Way, Case], options: Options) -> dict[Way, Case]:
+    ids = {case.id for case in cases.values()}
+    return {way: case for way, case in cases.items() if is_selected(case.id, options.keyword, ids)}
 
 
 def shortened(text: str) -> str:

@@ -10,8 +10,6 @@ from multiprocessing import AuthenticationError
 from multiprocessing.connection import Client, Listener
 from typing import Any, NamedTuple
 
-from gaudit.watch.messages import Message
-
 VARIABLE = "GAUDIT_WATCH"  # boot/sitecustomize.py knows this name too.
 _BACKLOG = 1024
 
@@ -21,6 +19,7 @@ class Orders(NamedTuple):
 
     address: str
     key: str
+    command: str  # `watch` or `step`.
     most_calls: int  # Of one function, or 0 for no limit.
 
     @classmethod
@@ -30,7 +29,7 @@ class Orders(NamedTuple):
     def __str__(self) -> str:
         return json.dumps(self)
 
-    def send(self, message: Message | None) -> Any:
+    def send(self, message: object) -> Any:
         """Return the answer, which comes once the message has taken effect."""
         with Client(self.address, authkey=self.key.encode()) as connection:
             connection.send(message)
@@ -38,7 +37,7 @@ class Orders(NamedTuple):
 
 
 @contextmanager
-def listening(receive: Callable[[Message], Any], most_calls: int) -> Iterator[Orders]:
+def listening(receive: Callable[[Any], Any], most_calls: int, command: str = "watch") -> Iterator[Orders]:
     """Answer messages one at a time, in a thread."""
     key = os.urandom(16).hex()
     address = f"\0gaudit-{os.urandom(8).hex()}" if sys.platform == "linux" else None  # That needs no file.
@@ -54,7 +53,7 @@ def listening(receive: Callable[[Message], Any], most_calls: int) -> Iterator[Or
     with Listener(address, backlog=_BACKLOG, authkey=key.encode()) as listener:
         server = threading.Thread(target=serve, name="gaudit-listener", daemon=True)
         server.start()
-        orders = Orders(os.fsdecode(listener.address), key, most_calls)
+        orders = Orders(os.fsdecode(listener.address), key, command, most_calls)
         try:
             yield orders
         finally:

@@ -38,7 +38,12 @@ def result_of(case: Case, way: Way, account: Account, why_owed: Iterable[str], t
         reason=worst.reason and shortened(worst.reason),
         caller=caller and f"{short_path(caller)}:{caller.line}",
     )
-    return as_required(case, merged)
+    return settled(case, merged)
+
+
+def settled(case: Case, result: CaseResult) -> CaseResult:
+    """Apply `xfail` to a case as a whole."""
+    return as_required(case, result)
 
 
 def telling_calls(account: Account) -> list[Judged]:

@@ -9,12 +9,15 @@ import sys
 
 _FOLDER = os.path.dirname(__file__)
 _ORDERS = os.environ.get("GAUDIT_WATCH", "")
-# The module of `gaudit.watch.inside` and its function that each of these modules brings in.
+_IS_STEP = ', "step", ' in _ORDERS
+# The module of gaudit and its function that each of these modules brings in.
 _RECORDERS = {
-    "torch": "on_torch:install",
-    "torch._dynamo.variables.misc": "on_torch:install_in_compiler",
-    "jax": "on_jax:install",
+    "torch": "watch.inside.on_torch:install",
+    "torch._dynamo.variables.misc": "watch.inside.on_torch:install_in_compiler",
+    "jax": "watch.inside.on_jax:install",
 }
+if _IS_STEP:
+    _RECORDERS = {"torch": "step.inside:install", "torch._dynamo.eval_frame": "step.inside:install_in_compiler"}
 
 
 def _load(name: str) -> "Any":
@@ -25,12 +28,12 @@ def _load(name: str) -> "Any":
             __import__("gaudit")
         finally:
             del sys.path[0]
-    __import__("gaudit.watch.inside." + name)
-    return sys.modules["gaudit.watch.inside." + name]
+    __import__("gaudit." + name)
+    return sys.modules["gaudit." + name]
 
 
 def _journal() -> "Any":
-    journal = _load("journal")
+    journal = _load("watch.inside.journal")
     journal.open_with(_ORDERS)
     return journal
 
@@ -56,7 +59,7 @@ class _Finder:
                 recorder, install = _RECORDERS.pop(name).split(":")
                 with _journal().installing(name):
                     getattr(_load(recorder), install)()
-                    _load("ending").install()
+                    _load("watch.inside.ending").install()
 
         loader.exec_module = load_and_watch
         return spec
@@ -95,7 +98,7 @@ def _keep_leading_the_path() -> None:
 
 def _stop(*_: object) -> None:
     _journal()
-    _load("ending").stop(None)
+    _load("watch.inside.ending").stop(None)
 
 
 def _run_the_hidden_one() -> None:
@@ -120,6 +123,7 @@ if __name__ == "sitecustomize":
         _keep_leading_the_path()
         if "subprocess" in sys.modules:
             _follow_children(sys.modules["subprocess"])
-        if hasattr(_signal, "SIGURG") and not _ORDERS.endswith(" 0]"):  # Under --calls. Other programs ignore it.
+        may_stop = _IS_STEP or not _ORDERS.endswith(" 0]")  # That is, under --calls.
+        if hasattr(_signal, "SIGURG") and may_stop:  # Other programs ignore it.
             _signal.signal(_signal.SIGURG, _stop)
     _run_the_hidden_one()

@@ -14,7 +14,7 @@ from gaudit.watch.channel import Orders
 from gaudit.watch.inside import places
 from gaudit.watch.inside.calls import Call, Obstacle, in_words
 from gaudit.watch.inside.ways import without_numbers
-from gaudit.watch.messages import Function, Message, Seen, Unaudited, Way
+from gaudit.watch.messages import Function, Seen, Unaudited, Way
 
 LEFT_OUT = "left-out"
 _FIRST_CALLS = 4  # Of one kind, that are all recorded.
@@ -83,7 +83,7 @@ class _Book:
         self.ways: dict[Hashable, Way] = {}
         self.distinct: dict[Hashable, set[Hashable]] = {}  # For each limit, what counts against it.
         self.told: set[Hashable] = set()
-        self.unsent: list[Message] = []
+        self.unsent: list[object] = []
         self.calls: Counter[Function] = Counter()
         self.spent: Function | None = None  # The function that has reached the limit of `--calls`.
         self.is_step_over = False
@@ -230,7 +230,7 @@ def distrust(framework: str, why: str) -> None:
     leave_out(Way(Function(None, framework, Location("<program>"))), reason)
 
 
-def tell(message: Message) -> Any:
+def tell(message: object) -> Any:
     """Return gaudit's answer. A message that cannot be sent, as with no descriptor left, goes with the next."""
     with _book.lock, suppress(OSError, EOFError):
         _book.unsent.append(message)

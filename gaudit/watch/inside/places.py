@@ -5,6 +5,7 @@ import linecache
 import sys
 import sysconfig
 from functools import cache
+from types import FrameType
 from typing import Any, NamedTuple, TypeAlias
 
 from gaudit.records.errors import Location
@@ -31,8 +32,8 @@ def is_frameworks_own(function: Any) -> bool:
     return module.partition(".")[0] in _MACHINERY and not module.startswith("jax.experimental.")
 
 
-def current_stack() -> Stack:
-    frames, frame = [], sys._getframe().f_back
+def current_stack(start: FrameType | None = None) -> Stack:
+    frames, frame = [], start or sys._getframe().f_back
     while frame:
         if str(frame.f_globals.get("__name__")).partition(".")[0] not in _MACHINERY:
             frames.append(Frame(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name == "<module>"))

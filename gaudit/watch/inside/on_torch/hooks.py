@@ -28,7 +28,7 @@ _kernels: dict[str, list[Any]] = defaultdict(list)  # Those that `Library.impl` 
 
 def install() -> None:
     isolation.forbids_fork.append(torch.accelerator.is_available)  # Autograd then has threads, which a fork would lose.
-    graphs.install(lambda owner: owner in _codes or _function_of(owner) is None, _function_of)
+    graphs.install(lambda owner: owner in _codes or function_of(owner) is None, function_of)
 
     @functools.partial(hidden_from_compiler, with_callees=False)
     def apply(cls: type, /, *arguments: Any, **keywords: Any) -> Any:
@@ -55,7 +55,7 @@ def install() -> None:
 
 def install_in_compiler() -> None:
     def tell(owner: type) -> None:
-        if torch.is_grad_enabled() and (function := _function_of(owner)):
+        if torch.is_grad_enabled() and (function := function_of(owner)):
             leave_out_as_compiled(function)
 
     internals.after_inlining(tell)
@@ -65,7 +65,7 @@ def _backward_of(owner: Any) -> Any:
     return owner.backward if owner.vjp is _Function.vjp else owner.vjp
 
 
-def _function_of(owner: Any) -> Function | None:
+def function_of(owner: Any) -> Function | None:
     """None if the backward pass is PyTorch's own, as is the one that a class without any inherits."""
     backward = _backward_of(owner)
     return None if places.is_frameworks_own(backward) else Function("torch", owner.__qualname__, place_of(backward))
@@ -80,7 +80,7 @@ def _before_function(owner: Any, positional: Sequence[Any], keywords: dict[str, 
     parts = owner.forward, _backward_of(owner)
     code = getattr(parts[1], "__code__", None)
     if owner not in _codes or _codes[owner][0] is not code:  # The program may have patched it.
-        _codes[owner] = code, _function_of(owner)
+        _codes[owner] = code, function_of(owner)
     if (function := _codes[owner][1]) is None:
         return None
     takes_context = owner.setup_context is _Function.setup_context

@@ -30,7 +30,7 @@ from gaudit.watch.inside.ways import state_of, way_of
 from gaudit.watch.messages import Function, Source, Way
 
 _COMPILED = "torch.compile traced it, so it did not run on real tensors: watch with TORCHDYNAMO_DISABLE=1"
-_COLLECTIVE = "it uses a collective, so its gradient cannot be judged on one rank"
+_COLLECTIVE = "it uses a collective, so its gradient cannot be judged on one rank: audit the program with gaudit step"
 _COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "batch_isend_irecv")
 _DEVICES_WITH_AUTOCAST = ("cuda", "cpu", "xpu", "mps")
 _UNCONFIRMED = "the gradient that the program got could not be recorded, so only the output is known to be the same"

@@ -1,0 +1,119 @@
+"""The recorded steps as cases, with their results."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from typing import NamedTuple
+
+import torch
+
+from gaudit.records.case import Case
+from gaudit.records.findings import Finding
+from gaudit.records.options import Options
+from gaudit.records.results import CaseResult, Check, Verdict
+from gaudit.run.task import explain, lost, timed_out
+from gaudit.run.watchdog import TimedOut, Watchdog
+from gaudit.step.audit import Auditor, Step
+from gaudit.step.graph import Graph
+from gaudit.step.judge import Outcome
+from gaudit.step.messages import Stepped
+from gaudit.step.replay import CannotFollow
+from gaudit.step.same_as import Side, compare_programs
+from gaudit.watch.cases import short_path, shown
+from gaudit.watch.verdicts import settled
+
+
+class Recorded(NamedTuple):
+    case: Case
+    tapes: Sequence[Stepped]  # By rank.
+
+
+def results_of(steps: Sequence[Recorded], other: Sequence[Stepped] | None, options: Options) -> Iterator[CaseResult]:
+    """Audit the steps of one job. With the tapes of `other`, the first is also held to those."""
+    auditor = Auditor()
+    with closing(Watchdog()) as watchdog:
+        for at, (case, tapes) in enumerate(steps):
+            if case.skip is not None:
+                yield CaseResult.of(case, "skip", reason=case.skip)
+                continue
+            started = time.perf_counter()
+            work = partial(_outcome, auditor, case, tapes, None if at else other, at == len(steps) - 1)
+            try:
+                result = settled(case, _result(case, watchdog.call(work, options.timeout)))
+            except TimedOut:
+                watchdog.stand_down()
+                result = timed_out(case, options.timeout).result
+            except Exception as error:
+                result = lost(case, explain(error, options.tracebacks)).result
+            yield result._replace(seconds=time.perf_counter() - started)
+
+
+def _outcome(
+    auditor: Auditor, case: Case, tapes: Sequence[Stepped], other: Sequence[Stepped] | None, is_last: bool
+) -> Outcome:
+    if obstacle := next((each.obstacle for each in (*tapes, *(other or ())) if each.obstacle), None):
+        return Outcome(doubts=[f"not audited: {obstacle}"])
+    graph, step, outcome = _graph(tapes), None, Outcome()
+    try:
+        step = Step(graph, auditor.groups, case)
+        outcome = auditor.audit(step, case)
+    except CannotFollow as error:
+        step, reason = None, _in_words(error)
+        if other is None:
+            return Outcome(doubts=[f"not audited: {reason}"])
+        outcome.findings.append(Finding("unchecked", "note", f"it is held only to the other program, since {reason}"))
+    if other is not None:
+        try:
+            _compare(auditor, Side(graph, step), _graph(other), case, outcome)
+        except CannotFollow as error:
+            outcome.doubts.append(f"not compared with the other program: {_in_words(error)}")
+    if is_last:
+        auditor.add_zeros(outcome)
+    return outcome
+
+
+def _compare(auditor: Auditor, ours: Side, graph: Graph, case: Case, outcome: Outcome) -> None:
+    """A step that has no truth of its own is only as right as the other program's."""
+    try:
+        step = Step(graph, {}, case)
+    except CannotFollow:
+        if ours.step is None:
+            raise
+        step = None
+    if step and ours.step is None and (verdict := _result(case, auditor.audit(step, case)).verdict) != "pass":
+        outcome.doubts.append(f"the other program's own verdict is {verdict}: audit that first")
+    compare_programs((ours, Side(graph, step)), case, outcome)
+
+
+def _graph(tapes: Sequence[Stepped]) -> Graph:
+    """The tapes are gaudit's own, in a folder that only this user can read."""
+    return Graph([torch.load(each.path, weights_only=False, mmap=True) for each in tapes])
+
+
+def _in_words(error: CannotFollow) -> str:
+    return f"{error}, at {short_path(error.place)}:{error.place.line}" if error.place else str(error)
+
+
+def _result(case: Case, outcome: Outcome) -> CaseResult:
+    """Apply `allow` and `--strict`, and give the worst verdict."""
+    findings = []
+    for each in outcome.findings:
+        severity = (
+            "note"
+            if each.code in case.allow
+            else "error"
+            if case.strict and each.severity == "warning"
+            else each.severity
+        )
+        findings.append(each._replace(severity=severity, location=each.location and shown(each.location)))  # type: ignore[arg-type]
+    fails = any(each.severity == "error" for each in findings)
+    checks = [each if fails or each.verdict != "fail" else _allowed(each) for each in outcome.checks]
+    verdict: Verdict = "fail" if fails else "inconclusive" if outcome.doubts else "pass"
+    reason = outcome.doubts[0] if verdict == "inconclusive" else None
+    findings += [Finding("unchecked", "note", each) for each in outcome.doubts if each != reason]
+    return CaseResult.of(case, verdict, checks=tuple(checks), findings=tuple(findings), reason=reason)
+
+
+def _allowed(check: Check) -> Check:
+    return check._replace(verdict="pass", excused={"allowed": check.components or 1})

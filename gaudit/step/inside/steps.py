@@ -1,0 +1,315 @@
+"""The steps of one process: what `backward` was called on, what became of the gradients, and when to stop."""
+
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from math import prod
+from typing import Any
+from weakref import WeakSet
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.optim import Optimizer
+
+from gaudit.step.inside import internals
+from gaudit.step.inside.names import Names, variables_in_sight
+from gaudit.step.inside.recorder import Recorder
+from gaudit.step.inside.scopes import Scopes
+from gaudit.step.messages import Brief, Joined, Left, Stepped
+from gaudit.step.tape import Held, Leaf, Ref, Root, Tape, as_real, behind, is_inexact
+from gaudit.watch.inside import ending, journal, places
+from gaudit.watch.inside.calls import Obstacle, in_words
+
+_OTHER_GRADIENTS = "what torch.autograd.grad gave is unchecked, since the loss is what backward was called on"
+
+
+class Steps:
+    def __init__(self, brief: Brief) -> None:
+        self.brief = brief
+        self.recorder = Recorder(self._note_leaf, self._before_write)
+        self.recorder.on_collective = self._join
+        self.scopes = Scopes(self.recorder)
+        self.optimizers: WeakSet[Optimizer] = WeakSet()
+        self.is_over = False
+        self._joined: Joined | None = None
+        self._written = 0
+        self._counts: Counter[int] = Counter()  # Of each optimizer's steps.
+        self._slots: dict[Leaf, tuple[torch.nn.Module, str]] = {}  # Where in its module each leaf was found.
+        self._variables: dict[int, str] = {}
+        self._start_step()
+
+    def _start_step(self) -> None:
+        self._first_number = self.recorder.memory.next_number
+        self._roots: list[Root] = []
+        self._held: dict[int, tuple[Tensor, Held]] = {}
+        self._stepped: set[int] = set()
+        self._alive: list[Tensor] = []  # A program with no optimizer may let go of a leaf before it ends.
+        self._filled: list[Tensor] = []  # The leaves that had a gradient after the last backward pass.
+        self._stale: set[int] = set()  # Those whose gradient is also that of a loss which has been dropped.
+        self._notes: list[str] = []
+        self._forget_adjustments()
+
+    def _forget_adjustments(self) -> None:
+        self._clips: list[tuple[set[int], float]] = []
+        self._clamps: dict[int, float] = {}
+        self._unscalings: dict[int, float] = {}
+
+    def run_backward(self, run: Callable[..., Any], outputs: Any, upstreams: Any, *rest: Any, **settings: Any) -> Any:
+        recorder, scopes = self.recorder, self.scopes
+        is_loss, keeps_graph = settings["accumulate_grad"], rest[1]
+        if self.is_over or recorder.is_in_backward or recorder.forwards or (keeps_graph and not is_loss):
+            return run(outputs, upstreams, *rest, **settings)  # These last two are a part of a forward pass.
+        if is_loss:
+            self._end_step()
+            with recorder.at_work("backward"):
+                self._note_losses(outputs, upstreams)
+        elif _OTHER_GRADIENTS not in self._notes:
+            self._notes.append(_OTHER_GRADIENTS)
+        was_off = recorder.modes.is_switched_off
+        recorder.is_in_backward, scopes.is_counting = True, is_loss
+        try:
+            return run(outputs, upstreams, *rest, **settings)
+        finally:
+            recorder.is_in_backward = scopes.is_counting = False
+            recorder.modes.is_switched_off = was_off
+            if not self.optimizers:
+                self._filled = [each for each in self._leaves() if _has_gradient(each)]
+            self._end_step_if_whole()
+
+    def _note_losses(self, outputs: Sequence[Any], upstreams: Sequence[Any]) -> None:
+        self._join()
+        self._forget_adjustments()
+        self._variables |= variables_in_sight()
+        if not self.optimizers and not all(map(_has_gradient, self._filled)):  # The program has started afresh.
+            self._roots, self._stale = [], {id(each) for each in self._filled if _has_gradient(each)}
+        memory, call = self.recorder.memory, self._roots[-1].call + 1 if self._roots else 0
+        for output, upstream in zip(outputs, upstreams, strict=True):
+            inner = internals.inner_of(output) if isinstance(output, Tensor) else None
+            if inner is None:
+                raise Obstacle("backward was called on something that is not a dense tensor")
+            ref = None
+            if not self.recorder.obstacle:
+                memory.notice(output, False)
+                ref = memory.ref(inner)
+            seed = torch.ones_like(inner) if upstream is None else internals.inner_of(upstream)
+            assert seed is not None
+            weighted = memory.copy(seed) * _parts_of(output)
+            self._roots.append(Root(ref, memory.copy(inner), weighted, call, places.find_caller()))
+            self.recorder.note_arithmetic(inner)
+
+    def note_clipping(self, parameters: Iterable[Tensor], most: float, total: Any) -> None:
+        with torch.no_grad():
+            total = total.full_tensor() if internals.is_distributed(total) else total
+            self._clips.append((set(map(id, parameters)), min(float(most / (total + 1e-6)), 1.0)))
+
+    def note_clamping(self, parameters: Iterable[Tensor], most: float) -> None:
+        self._clamps |= dict.fromkeys(map(id, parameters), float(most))
+
+    def note_unscaling(self, optimizer: Optimizer, scale: float) -> None:
+        """To clip gradients that are still scaled is a mistake, and explains no factor."""
+        keys = set(map(id, _parameters(optimizer)))
+        self._unscalings |= dict.fromkeys(keys, 1 / scale)
+        self._clips = [(clipped - keys, factor) for clipped, factor in self._clips]
+
+    def note_new_scale(self) -> None:
+        """A loss scaler skips the step if a gradient has overflowed."""
+        if self._roots and not self._held:
+            self._roots = []
+
+    def take(self, optimizer: Optimizer) -> None:
+        """Keep the gradients that an optimizer is about to use."""
+        parameters, scale = _parameters(optimizer), getattr(optimizer, "grad_scale", None)
+        is_idle = not self._roots and not any(each.grad is not None for each in parameters)
+        is_taken = not self._roots and self._written and not self._has_forward()
+        if self.is_over or is_idle or is_taken or getattr(optimizer, "found_inf", False):
+            return
+        if scale is not None:  # A fused optimizer unscales by itself.
+            self.note_unscaling(optimizer, float(scale))
+        self._hold(parameters, 1.0 if scale is None else float(scale))
+        if id(optimizer) not in self._stepped:
+            self._stepped.add(id(optimizer))
+            self._counts[id(optimizer)] += not self._leaves_zeros(optimizer)
+        self._end_step_if_whole()
+
+    def _has_forward(self) -> bool:
+        """Whether anything was recorded since the last step. If not, an optimizer has called the one that it wraps."""
+        return self.recorder.memory.next_number > self._first_number
+
+    def _leaves_zeros(self, optimizer: Optimizer) -> bool:
+        """Whether a first step at a rate of 0 leaves a matrix zero, so that one more step is needed to see behind it."""
+        is_still = not self._written and self.brief.steps > 1 and all(g.get("lr") == 0 for g in optimizer.param_groups)
+        return is_still and any(each.value.ndim > 1 and not each.value.any() for _, each in self._held.values())
+
+    def _before_write(self, tensor: Tensor) -> None:
+        """A program with no optimizer steps when it first writes to a leaf that has a gradient."""
+        if self._roots and not self.optimizers and not self.recorder.forwards:
+            storage, inner = tensor.untyped_storage(), map(internals.inner_of, self._filled)
+            if any(each is not None and each.untyped_storage() is storage for each in inner):
+                self._hold_leaves()
+                self._counts[0] += 1
+                self._end_step()
+
+    def finish(self) -> None:
+        """The process ends. If it never stepped, it is audited at the gradients that it leaves."""
+        if self.is_over:
+            return
+        self.is_over, is_left_over = True, bool(self._roots) and not (self._written or self._held)
+        if is_left_over:
+            self._hold_leaves()
+        if is_left_over or self._held:
+            self._write(is_left_over)
+        if self._joined:
+            journal.tell(Left(os.getpid()))
+
+    def _leaves(self) -> list[Tensor]:
+        return list(self.recorder.memory.leaves)
+
+    def _hold_leaves(self) -> None:
+        is_cleared = {id(each) for each in self._filled if not _has_gradient(each)}
+        if is_cleared or self._stale:
+            self.recorder.obstacle = self.recorder.obstacle or "it has no optimizer, and clears some of its gradients"
+        reached = {each.arguments.get("leaf") for each in behind(r.ref.value.node for r in self._roots if r.ref)}
+        leaves = self.recorder.memory.leaves
+        tensors = [self._holder_of(each) for each in self._leaves() if leaves[each] in reached]
+        self._hold([each for each in tensors if each.grad is not None or isinstance(each, torch.nn.Parameter)], 1.0)
+
+    def _hold(self, parameters: Sequence[Tensor], scale: float) -> None:
+        memory = self.recorder.memory
+        stand_ins = {id(self._holder_of(each)): memory.leaves[each] for each in self._leaves()}
+        for parameter in parameters:
+            if (key := id(parameter)) in self._held or not (parameter.requires_grad or parameter.grad is not None):
+                continue
+            gradient = _settled(parameter)
+            with self.recorder.at_work("the optimizer's step"):
+                inner = [None if each is None else internals.inner_of(each) for each in (parameter, gradient)]
+                if inner[0] is None or not is_inexact(inner[0]) or (inner[1] is None) != (gradient is None):
+                    raise Obstacle(f"an optimizer holds a {type(parameter).__name__}, which gaudit cannot copy")
+                copy = None if inner[1] is None else as_real(memory.copy(inner[1]))
+                held = Held(
+                    memory.constant(as_real(inner[0].detach())),
+                    copy if copy is None or scale == 1 else copy.double() / scale,
+                    stand_ins.get(key),
+                    internals.corner_of(parameter),
+                    self._unscalings.get(key, 1.0),
+                    tuple(at for at, (clipped, _) in enumerate(self._clips) if key in clipped),
+                    self._clamps.get(key),
+                )
+                self._held[key] = parameter, held
+                self.recorder.note_arithmetic(inner[0])
+
+    def _note_leaf(self, tensor: Tensor, leaf: Leaf) -> None:
+        self._join()
+        self._alive.append(tensor)
+        modules = (each for outer in reversed(self.scopes.modules) for each in outer.modules())
+        slots = (
+            (each, name) for each in modules for name, held in each.named_parameters(recurse=False) if held is tensor
+        )
+        if leaf.is_parameter and leaf not in self._slots and (slot := next(slots, None)):
+            self._slots[leaf] = slot
+
+    def _holder_of(self, tensor: Tensor) -> Tensor:
+        """Return the shard that FSDP keeps in a module, where it had put this whole tensor for the forward pass."""
+        slot = self._slots.get(self.recorder.memory.leaves[tensor])
+        now = slot and getattr(*slot, None)
+        return now if isinstance(now, Tensor) and internals.is_distributed(now) else tensor
+
+    def _join(self) -> None:
+        is_ranked = dist.is_available() and dist.is_initialized()
+        if self._joined is None or (is_ranked and self._joined.ranks != dist.get_world_size()):
+            rank, ranks = (dist.get_rank(), dist.get_world_size()) if is_ranked else (0, 1)
+            script = getattr(sys.modules["__main__"], "__file__", None) or "<program>"
+            self._joined = Joined(os.getpid(), rank, ranks, os.path.abspath(script) if script[0] != "<" else script)
+            journal.tell(self._joined)
+
+    def _end_step_if_whole(self) -> None:
+        """Several optimizers may share one loss. The step goes on while another has gradients to use."""
+        others = (each for optimizer in list(self.optimizers) for each in _parameters(optimizer))
+        if not (self.recorder.is_in_backward or any(id(p) not in self._held and p.grad is not None for p in others)):
+            self._end_step()
+
+    def _end_step(self) -> None:
+        if not (self._held or self._stepped):
+            return
+        self._write(False)
+        if max(self._counts.values()) >= self.brief.steps:
+            self.finish()
+            ending.stop("the optimizer")
+
+    def _write(self, is_left_over: bool) -> None:
+        self._join()
+        self._written += 1
+        path = os.path.join(self.brief.folder, f"{os.getpid()}-{self._written}.pt")
+        opaque, obstacle = set[str](), None
+        try:
+            with internals.unseen():
+                tape = self._tape()
+                torch.save(tape, path)
+            opaque = {each.arguments["name"] for each in tape.nodes if each.op == "opaque"}
+        except Exception as error:
+            obstacle = f"its tape could not be written: {in_words(error)}"
+        journal.tell(Stepped(os.getpid(), path, tuple(opaque), is_left_over, obstacle))
+        self.recorder.memory.epoch += 1
+        self.recorder.sent, self.recorder.draws = {}, []
+        self._start_step()
+
+    def _tape(self) -> Tape:
+        recorder, leaves = self.recorder, self.recorder.memory.leaves
+        holders = {leaves[each]: self._holder_of(each) for each in self._leaves()}
+        names = Names([*(each for each, _ in self._held.values()), *holders.values()], self._variables)
+        optimized = {id(each) for optimizer in list(self.optimizers) for each in _parameters(optimizer)}
+        for leaf, tensor in holders.items():
+            leaf.name, leaf.position = names.of(tensor), names.position_of(tensor)
+            leaf.has_optimizer = id(tensor) in optimized or not optimized
+        for parameter, held in self._held.values():
+            held.name = names.of(parameter)
+        scopes = self.scopes.take(names.of)
+        refs = [
+            *(each.ref for each in self._roots),
+            *(each for sent in recorder.sent.values() for each in sent.given),
+            *(mark.ref for scope in scopes for mark in (*scope.inputs, *scope.outputs)),
+        ]
+        return Tape(
+            behind(each.value.node for each in refs if isinstance(each, Ref)),
+            self._roots,
+            recorder.sent,
+            scopes,
+            recorder.meant,
+            [held for _, held in self._held.values()],
+            [factor for _, factor in self._clips],
+            recorder.arithmetic,
+            recorder.wire,
+            recorder.draws,
+            self._notes,
+            recorder.obstacle,
+        )
+
+
+def _parameters(optimizer: Optimizer) -> list[Tensor]:
+    return [each for group in getattr(optimizer, "param_groups", ()) for each in group["params"]]
+
+
+def _has_gradient(tensor: Tensor) -> bool:
+    with internals.unseen():
+        inner = None if tensor.grad is None else internals.inner_of(tensor.grad)
+        return tensor.grad is not None and (inner is None or bool(inner.any()))
+
+
+def _settled(parameter: Any) -> Tensor | None:
+    """Return its gradient as the optimizer will read it: dense, and summed over ranks where a DTensor says so."""
+    gradient = parameter.grad
+    if gradient is None:
+        return None
+    with torch.no_grad():
+        if internals.is_distributed(gradient) and gradient.placements != parameter.placements:
+            gradient = gradient.redistribute(placements=parameter.placements)
+        settled: Tensor = gradient.to_dense() if gradient.is_sparse else gradient
+        return settled
+
+
+def _parts_of(loss: Any) -> int:
+    """Return how many ranks' parts add up to a loss that is a DTensor, and so must not be averaged."""
+    placements = enumerate(loss.placements if internals.is_distributed(loss) else ())
+    summed = (axis for axis, each in placements if each.is_shard() or getattr(each, "reduce_op", None) == "sum")
+    return prod(loss.device_mesh.size(axis) for axis in summed)

@@ -1,0 +1,69 @@
+"""Asking for verdicts on a case's terms, and writing down what they come to."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from torch import Tensor
+
+from gaudit.records.case import Case
+from gaudit.records.dtypes import ARITHMETICS, PRECISIONS, Precision
+from gaudit.records.findings import Finding, first_few
+from gaudit.records.results import Check
+from gaudit.step.graph import Graph, coarsest
+from gaudit.step.tape import norm
+from gaudit.step.truth import Lazy, Truth
+from gaudit.step.verdict import Verdict, compare
+
+_WORST_FIRST = ("fail", "inconclusive", "pass")
+
+
+@dataclass
+class Outcome:
+    checks: list[Check] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # Each makes the case inconclusive, unless it fails.
+
+    def add_verdicts(self, kind: str, verdicts: Iterable[tuple[str, int, Verdict]]) -> None:
+        """Add one check for each name, which is as bad as that of its worst rank. The number is of components."""
+        worst: dict[str, tuple[int, Verdict]] = {}
+        for name, size, verdict in verdicts:
+            worst[name] = min(worst.get(name, (size, verdict)), (size, verdict), key=lambda each: _badness(each[1]))
+        for name, (size, verdict) in worst.items():
+            check = Check(kind, verdict.verdict, name, components=size, excused=dict.fromkeys(verdict.rules, size))
+            detects = "detectable_absolute_error" if "zero" in verdict.rules else "detectable_error"
+            is_stated = verdict.verdict == "pass" and verdict.detectable_error
+            self.checks.append(check._replace(**{detects: verdict.detectable_error}) if is_stated else check)  # type: ignore[arg-type]
+
+
+class Judge:
+    def __init__(self, case: Case, graphs: Sequence[Graph]) -> None:
+        declared = [(PRECISIONS | ARITHMETICS)[case.compute]] if case.compute else []
+        self._computed: Precision = coarsest(*declared, *(each.precision for each in graphs))
+        wires = [
+            PRECISIONS[str(tape.wire).removeprefix("torch.")] for each in graphs for tape in each.tapes if tape.wire
+        ]
+        self.precision, self._tolerance = coarsest(self._computed, *wires), case.tolerance
+
+    def __call__(self, actual: Tensor, true: Tensor, errors: Sequence[Tensor]) -> Verdict:
+        if self._tolerance is None:
+            return compare(actual, true, lambda: errors, self.precision)
+        bounds, size = self._tolerance.atol + self._tolerance.rtol * true.abs(), norm(true) or 1.0
+        is_within, detectable = bool(((actual - true).abs() <= bounds).all()), norm(bounds) / size
+        verdict = Verdict("pass" if detectable < 0.25 else "inconclusive", norm(actual - true) / size, detectable)
+        return verdict if is_within else verdict._replace(verdict="fail")
+
+    def errors(self, truth: Truth, select: Callable[..., Tensor], factor: float = 1.0) -> Sequence[Tensor]:
+        """Return the yardstick for one gradient. Where the arithmetic is coarser than the replay's, so is that."""
+        errors, factor = truth.errors(select), factor * self._computed.roundoff / truth.precision.roundoff
+        return (
+            errors if factor == 1 else Lazy([partial(lambda at: errors[at] * factor, at) for at in range(len(errors))])
+        )
+
+
+def listed(names: Iterable[str]) -> str:
+    return first_few(list(dict.fromkeys(names)), 3)
+
+
+def _badness(verdict: Verdict) -> tuple[int, bool, float]:
+    return _WORST_FIRST.index(verdict.verdict), "zero" in verdict.rules, -verdict.detectable_error

@@ -2,36 +2,46 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from gaudit.records.errors import Location
-from gaudit.step.tape import Leaf, Mark, Scope, behind, factor_between, norm
+from gaudit.step.tape import Leaf, Mark, Node, Scope, behind, factor_between, norm
 from gaudit.step.truth import Truth
-from gaudit.watch.cases import short_path, shown
+from gaudit.watch.cases import short_path
 
 _STARVED = "with use_reentrant=True a checkpoint needs an input that needs a gradient: pass use_reentrant=False"
 _RECOMPUTED = "a checkpoint must recompute under the same hooks, flags and random numbers as it first ran"
 _HOOKED = "look for a hook on a tensor or a parameter there, or for a write through .data"
+_INTENDED = 'if that is intended, put this line in a file for --known:\n  "{}": {{xfail: a surrogate gradient}}'
+_NO_BACKWARD = "call it through torch.distributed.nn.functional, or under no_grad if no gradient is meant to cross it"
 
 
 class Culprit(NamedTuple):
-    scope: Scope
+    name: str
     sentence: str
     place: Location | None
-    hint: str | None
+    hint: str | None = None
 
 
-class _Evidence:
-    """Whether the gradient at each mark is right. None stands for no evidence."""
+class _Suspect(NamedTuple):
+    rank: int
+    scope: Scope
+    evidence: str
 
-    def __init__(self, truth: Truth) -> None:
-        self._true, self._ranks = truth.replay.mark_gradients, len(truth.graph.tapes)
+
+class Inquiry:
+    """Compares the samples of gradients that the program had with the true ones, given which leaves came out wrong."""
+
+    def __init__(self, truth: Truth, wrong: Collection[Leaf], right: Collection[Leaf]) -> None:
+        self._graph, self._wrong, self._right = truth.graph, wrong, right
+        self._true = {mark: torch.zeros_like(each) for mark, each in truth.replay.values.items()}
+        self._true |= truth.replay.mark_gradients
         self._tolerance = math.sqrt(truth.precision.roundoff)  # Half of the digits.
-        self._twins: dict[Mark, list[Mark]] = {}
+        self._twins: dict[Mark, list[Mark]] = {}  # The same place on every rank.
         alike: dict[Hashable, list[Mark]] = defaultdict(list)
         for tape in truth.graph.tapes:
             calls: Counter[str] = Counter()
@@ -41,74 +51,108 @@ class _Evidence:
                     self._twins[mark] = alike[scope.name, calls[scope.name], at, mark.ref.view.shape]
                     self._twins[mark].append(mark)
 
-    def is_right(self, mark: Mark) -> bool | None:
-        """Ranks may each hold their share of an activation's gradient or the sum, and may average it only later."""
-        if not mark.is_watched or mark not in self._true:
-            return None
-        own = self._true[mark]
-        actual = torch.zeros_like(own) if mark.gradient is None else mark.gradient
-        if actual.shape != own.shape or not (actual.any() or own.any()):
-            return None
-        twins = [self._true[each] for each in self._twins[mark] if each in self._true]
-        return any(self._is_multiple(actual, each) for each in (own, torch.stack(twins).sum(0)))
+    def culprit(self) -> Culprit | None:
+        suspects = [each for rank in range(len(self._graph.tapes)) for each in self._suspects(rank)]
+        innermost = [each for each in suspects if not any(self._lies_in(other, each) for other in suspects)]
+        is_in_no_function = all(each.scope.kind == "module" for each in innermost)
+        return (self._bare_collective(innermost) if is_in_no_function else None) or self._latest(innermost)
 
-    def _is_multiple(self, actual: Tensor, true: Tensor) -> bool:
-        factor = factor_between(actual, true)
-        whole = min((n for n in range(1, self._ranks + 1) if self._ranks % n == 0), key=lambda n: abs(n - factor))
-        return norm(actual - whole * true) <= self._tolerance * norm(actual) != 0
+    def function_that_does_not_sum(self) -> Culprit | None:
+        """Return the last one whose input is the same on all ranks, and which hands on only its own rank's share."""
 
+        def keeps_its_share(mark: Mark) -> bool:
+            twins = self._twins[mark]
+            is_replicated = len(twins) > 1 and all(each.value.equal(mark.value) for each in twins)
+            return is_replicated and self._readings(mark) == (True, False) and self._spoils([mark.ref.value.node])
 
-def find_culprit(truth: Truth, wrong: Collection[Leaf], right: Collection[Leaf]) -> Culprit | None:
-    evidence = _Evidence(truth)
-    suspects = [
-        each for rank in range(len(truth.graph.tapes)) for each in _suspects(truth, evidence, rank, wrong, right)
-    ]
+        evidence = "its input is the same on all ranks, and it does not sum their gradients"
+        scopes = ((rank, scope) for rank, tape in enumerate(self._graph.tapes) for scope in tape.scopes)
+        functions = ((rank, scope) for rank, scope in scopes if scope.kind == "function")
+        return self._latest(
+            [_Suspect(*each, evidence) for each in functions if any(map(keeps_its_share, each[1].inputs))]
+        )
 
-    def holds_another(rank: int, scope: Scope) -> bool:
-        others = (each for at, each, _ in suspects if at == rank and each is not scope)
-        order = truth.graph.tapes[rank].scopes.index  # An inner call ends first.
-        return any(scope.first <= each.first and order(each) < order(scope) for each in others)
+    def _suspects(self, rank: int) -> Iterator[_Suspect]:
+        nodes = (each for each in self._graph.nodes if self._graph.rank_of[each] == rank)
+        reads = [node.number for node in nodes for each in node.inputs if each.arguments.get("leaf") in self._wrong]
+        for scope in self._graph.tapes[rank].scopes:
+            holds_wrong_leaf = any(scope.first <= number < scope.last for number in reads)
+            if scope.kind == "checkpoint" and scope.is_starved and holds_wrong_leaf:
+                yield _Suspect(rank, scope, "none of its inputs needs a gradient, so its backward pass never runs")
+            elif {any(each) for each in map(self._readings, scope.outputs) if each} == {True}:
+                if self._spoils(each.ref.value.node for each in scope.inputs if self._readings(each) == (False, False)):
+                    yield _Suspect(rank, scope, "the gradient is right at its output, and wrong at its input")
+                elif holds_wrong_leaf:
+                    yield _Suspect(rank, scope, "the gradient is right at its output, and wrong at its parameters")
 
-    innermost = [each for each in suspects if not holds_another(*each[:2])]
-    if not innermost:
+    def _bare_collective(self, suspects: list[_Suspect]) -> Culprit | None:
+        """Return the last collective that is in no function and has a wrong leaf behind it. Any suspect must hold it."""
+        bare = (each for each in self._graph.nodes if each.op == "receive" and each.arguments["caller"])
+        for node in sorted(bare, key=lambda each: -each.number):
+            is_inside = any(each.scope.first <= node.number < each.scope.last for each in suspects)
+            if (is_inside or not suspects) and not _leaves_behind([node]).isdisjoint(self._wrong):
+                name = node.arguments["name"]
+                return Culprit(name, f"{name}, which has no backward pass", node.arguments["caller"], _NO_BACKWARD)
         return None
-    _, scope, what = max(innermost, key=lambda each: (each[1].kind != "module", each[1].last))
-    ranks = sorted({rank for rank, each, _ in innermost if each.name == scope.name})
-    where = on_ranks(ranks, len(truth.graph.tapes))
-    if scope.kind == "function":
-        return Culprit(scope, f"the backward pass of {scope.name}{where}: {what}", scope.place, None)
-    if scope.kind == "checkpoint":
-        hint = _STARVED if scope.is_starved else _RECOMPUTED
-        return Culprit(scope, f"this checkpoint{where}: {what}", scope.place, hint)
-    if scope.checkpoint:
-        under = f"which runs under the checkpoint at {short_path(scope.checkpoint)}:{scope.checkpoint.line}"
-        return Culprit(scope, f"the module {scope.name}{where}, {under}: {what}", shown(scope.checkpoint), _RECOMPUTED)
-    return Culprit(scope, f"the module {scope.name}{where}: {what}", scope.place, _HOOKED)
+
+    def _spoils(self, nodes: Iterable[Node]) -> bool:
+        """Whether wrong leaves lie behind these nodes, and no right ones."""
+        reached = _leaves_behind(nodes)
+        return not reached.isdisjoint(self._wrong) and reached.isdisjoint(self._right)
+
+    def _readings(self, mark: Mark) -> tuple[bool, bool] | None:
+        """Whether its gradient is right as this rank's share, and as the sum of all ranks'. None is no evidence."""
+        twins = [each for each in self._twins[mark] if each.is_watched and each in self._true]
+        if mark not in twins or not (self._actual(mark).any() or self._true[mark].any()):
+            return None
+        total = torch.stack([self._true[each] for each in twins]).sum(0)
+        return self._fits(mark, {each: self._true[each] for each in twins}), self._fits(mark, dict.fromkeys(twins, total))
+
+    def _fits(self, mark: Mark, true: Mapping[Mark, Tensor]) -> bool:
+        """The program may average over some of its ranks only later, but then on all of them alike."""
+        factors, ranks = [factor_between(self._actual(each), true[each]) for each in true], len(self._graph.tapes)
+        wholes = (n for n in range(1, ranks + 1) if ranks % n == 0)
+        whole = min(wholes, key=lambda n: min(abs(n / (each or math.inf) - 1) for each in factors) + n * self._tolerance)
+        return norm(self._actual(mark) - whole * true[mark]) < self._tolerance * norm(self._actual(mark))
+
+    def _actual(self, mark: Mark) -> Tensor:
+        zeros = torch.zeros_like(self._true[mark])
+        return mark.gradient if mark.gradient is not None and mark.gradient.shape == zeros.shape else zeros
+
+    def _lies_in(self, inner: _Suspect, outer: _Suspect) -> bool:
+        if (
+            inner.rank != outer.rank
+            or not outer.scope.first <= inner.scope.first <= inner.scope.last <= outer.scope.last
+        ):
+            return False
+        order = self._graph.tapes[inner.rank].scopes.index  # An inner call ends first.
+        return order(inner.scope) < order(outer.scope)
+
+    def _latest(self, suspects: list[_Suspect]) -> Culprit | None:
+        if not suspects:
+            return None
+        _, scope, evidence = max(suspects, key=lambda each: (each.scope.kind != "module", each.scope.last))
+        where = on_ranks({each.rank for each in suspects if each.scope.name == scope.name}, len(self._graph.tapes))
+        name = scope.name.rpartition("<locals>.")[2]
+        if scope.kind == "function":
+            return Culprit(name, f"the backward pass of {name}{where}: {evidence}", scope.place, _INTENDED.format(name))
+        if scope.kind == "checkpoint":
+            hint = _STARVED if scope.is_starved else _RECOMPUTED
+            return Culprit(name, f"this checkpoint{where}: {evidence}", scope.place, hint)
+        if place := scope.checkpoint:
+            under = f"which runs under the checkpoint at {short_path(place)}:{place.line}"
+            return Culprit(name, f"the module {name}{where}, {under}: {evidence}", place, _RECOMPUTED)
+        return Culprit(name, f"the module {name}{where}: {evidence}", scope.place, _HOOKED)
+
+
+def _leaves_behind(nodes: Iterable[Node]) -> set[Leaf]:
+    return {each.arguments["leaf"] for each in behind(nodes) if each.op == "leaf"}
 
 
 def on_ranks(ranks: Collection[int], count: int) -> str:
-    if count == 1:
-        return ""
     names = ", ".join(map(str, sorted(ranks)))
-    return f" on rank {names}" if len(ranks) == 1 else f" on ranks {names}"
+    return "" if count == 1 else f" on rank {names}" if len(ranks) == 1 else f" on ranks {names}"
 
 
-def _suspects(
-    truth: Truth, evidence: _Evidence, rank: int, wrong: Collection[Leaf], right: Collection[Leaf]
-) -> Iterator[tuple[int, Scope, str]]:
-    nodes = [each for each in truth.graph.nodes if truth.graph.rank_of[each] == rank]
-    reads = [(node.number, each.arguments["leaf"]) for node in nodes for each in node.inputs if each.op == "leaf"]
-    for scope in truth.graph.tapes[rank].scopes:
-        inside = {leaf for number, leaf in reads if scope.first <= number < scope.last}
-        spoilt = [leaf for leaf in inside if leaf in wrong]
-        if scope.kind == "checkpoint" and scope.is_starved and spoilt:
-            yield rank, scope, "none of its inputs needs a gradient, so its backward pass never runs"
-        outputs = {evidence.is_right(mark) for mark in scope.outputs} - {None}
-        if outputs != {True}:
-            continue
-        inputs = [mark.ref.value.node for mark in scope.inputs if evidence.is_right(mark) is False]
-        reached = {each.arguments["leaf"] for each in behind(inputs) if each.op == "leaf"}
-        if not reached.isdisjoint(wrong) and reached.isdisjoint(right):
-            yield rank, scope, "the gradient is right at its output, and wrong at its input"
-        elif spoilt:
-            yield rank, scope, "the gradient is right at its output, and wrong at its parameters"
+def module_of(parameter: str) -> str:
+    return parameter.rpartition(".")[0] or parameter

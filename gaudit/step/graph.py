@@ -1,7 +1,8 @@
 """The tapes of all ranks as one graph, with one loss."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 from hashlib import blake2b
 
 import torch
@@ -50,6 +51,15 @@ class Graph:
         """As the program computed it, but for a loss scaler."""
         total = sum(float((as_real(each.value).double() * as_real(each.upstream)).sum()) for each in self.roots)
         return self.weight * total * next((each.unscaling for each in self.held), 1.0)
+
+    def last_use(self, leaves: Iterable[Leaf | None]) -> int:
+        """Return the number of the last node that reads one of them, which tells how near to the loss they are."""
+        return max((self._last_uses.get(each, 0) for each in leaves), default=0)
+
+    @cached_property
+    def _last_uses(self) -> dict[Leaf | None, int]:
+        nodes = sorted(self.nodes, key=lambda each: each.number)
+        return {each.arguments["leaf"]: node.number for node in nodes for each in node.inputs if each.op == "leaf"}
 
     def _connect(self, node: Node, rank: int) -> None:
         """Give a collective its operands, which lie on the tapes of the ranks that sent them."""

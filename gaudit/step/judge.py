@@ -1,5 +1,6 @@
 """Asking for verdicts on a case's terms, and writing down what they come to."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,16 +25,14 @@ class Outcome:
     findings: list[Finding] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # Each makes the case inconclusive, unless it fails.
 
-    def add_verdicts(self, kind: str, verdicts: Iterable[tuple[str, int, Verdict]]) -> None:
-        """Add one check for each name, which is as bad as that of its worst rank. The number is of components."""
-        worst: dict[str, tuple[int, Verdict]] = {}
+    def add_verdicts(self, kind: str, verdicts: Iterable[tuple[str, int, Verdict]]) -> list[Check]:
+        """Add and return one check for each name, which is as bad as its worst rank's. The number is of components."""
+        by_name = defaultdict(list)
         for name, size, verdict in verdicts:
-            worst[name] = min(worst.get(name, (size, verdict)), (size, verdict), key=lambda each: _badness(each[1]))
-        for name, (size, verdict) in worst.items():
-            check = Check(kind, verdict.verdict, name, components=size, excused=dict.fromkeys(verdict.rules, size))
-            detects = "detectable_absolute_error" if "zero" in verdict.rules else "detectable_error"
-            is_stated = verdict.verdict == "pass" and verdict.detectable_error
-            self.checks.append(check._replace(**{detects: verdict.detectable_error}) if is_stated else check)  # type: ignore[arg-type]
+            by_name[name].append((size, verdict))
+        checks = [_check(kind, name, *min(each, key=lambda pair: _badness(pair[1]))) for name, each in by_name.items()]
+        self.checks += checks
+        return checks
 
 
 class Judge:
@@ -63,6 +62,15 @@ class Judge:
 
 def listed(names: Iterable[str]) -> str:
     return first_few(list(dict.fromkeys(names)), 3)
+
+
+def _check(kind: str, name: str, size: int, verdict: Verdict) -> Check:
+    check = Check(kind, verdict.verdict, name, components=size, excused=dict.fromkeys(verdict.rules, size))
+    if verdict.verdict != "pass" or not verdict.detectable_error:
+        return check
+    if "zero" in verdict.rules:
+        return check._replace(detectable_absolute_error=verdict.detectable_error)
+    return check._replace(detectable_error=verdict.detectable_error)
 
 
 def _badness(verdict: Verdict) -> tuple[int, bool, float]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import prod
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from torch import Tensor
 
@@ -19,7 +19,7 @@ class Look(NamedTuple):
     code: str
     phrase: str
     hint: str | None = None
-    is_of_the_loop: bool = False  # Whether it is the training loop that is at fault, and no part of the model.
+    blames: Literal["model", "ranks", "loop"] = "model"
 
     def amount(self, verdicts: Sequence[Verdict]) -> str:
         """Return the size of the error, where the phrase does not tell it."""
@@ -27,10 +27,8 @@ class Look(NamedTuple):
         return most if self.phrase.startswith("differs") else ""
 
 
-STALE = Look("stateful", "also holds that of the step before", "call zero_grad between the steps", True)
-_OWN_NORM = Look(
-    "mismatch", "is clipped by its own rank's norm", "the norm must be that of the whole gradient, over all ranks", True
-)
+STALE = Look("stateful", "also holds that of the step before", "call zero_grad between the steps", "loop")
+_OWN_NORM = Look("mismatch", "is clipped by its own rank's norm", "take the norm over all ranks", "loop")
 _UNSUMMED = (
     "usually a forward pass that goes around DDP, no_sync on the last micro-batch, or a missing all-reduce\n"
     "parameters that start equal on all ranks count as one: give shards other values, or make them DTensors"
@@ -89,10 +87,10 @@ class Looks:
             return
         for leaf, rank in sorted(variable.leaves.items(), key=lambda item: item[1] != claim.held.rank):
             if len(variable.leaves) > 1 and leaf in shares:
-                look = Look("not-accumulated", f"is rank {rank}'s share alone", _UNSUMMED, True)
+                look = Look("not-accumulated", f"is rank {rank}'s share alone", _UNSUMMED, "ranks")
                 yield look, claim.share_of({variable: shares[leaf]})
         for at, which in ((-1, "last"), (0, "first")) if len(self._truth.graph.batches) > 1 else ():
-            look = Look("not-accumulated", f"is that of only the {which} micro-batch", _NOT_ACCUMULATED, True)
+            look = Look("not-accumulated", f"is that of only the {which} micro-batch", _NOT_ACCUMULATED, "loop")
             yield look, claim.share_of(self._truth.of_batch(at))
 
     def _fits(self, claim: Claim, guess: Tensor) -> bool:

@@ -12,7 +12,7 @@ from torch import Tensor
 from gaudit.records.errors import Location
 from gaudit.step.graph import Graph, nodes_of
 from gaudit.step.lowerings import LOWERINGS, Call
-from gaudit.step.tape import Leaf, Mark, Node, Ref, Root, Value, as_real, is_inexact, operands, sample_of, with_operands
+from gaudit.step.tape import Leaf, Mark, Node, Ref, Root, Value, View, as_real, is_inexact, operands, sample_of, with_operands
 
 _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sum": lambda parts: parts.sum(0),
@@ -105,21 +105,21 @@ class Replay:
         spans = self._spans[node] = []
         try:
             results = self._results(node, read, still)
-            for output in node.outputs:
+            for output in (each for each in node.outputs if each.result < len(results)):
                 dtype, result = torch.float64 if self._is_wide else output.dtype, results[output.result]
                 base = output.base
                 base = self._span(base) if isinstance(base, Value) else None if base is None else self._constant(base)
                 result = result.to(dtype.to_complex() if result.is_complex() else dtype)
                 spans.append(output.view.write(result, output.size, base))
         except (RuntimeError, TypeError, ValueError, LookupError) as error:
-            name = node.arguments.get("name", "::".join(node.op.split(".")[:2]))
             how = "in float64" if self._is_wide else "on the CPU"
-            raise CannotFollow(f"it cannot replay {name} {how}: {_first_line(error)}") from error
+            raise CannotFollow(f"it cannot replay {_name(node)} {how}: {_first_line(error)}") from error
         for at, span in enumerate(spans):
             for mark in self._marks.get(Value(node, at), ()):
                 self.values[mark] = sample_of(mark.ref.view.read(span.detach()))
-                if span.requires_grad:
-                    span.register_hook(partial(self._note_gradient, mark))
+                if not spans[at].requires_grad:  # Behind a rounding there is still a gradient to compare.
+                    spans[at] = span.detach().requires_grad_()
+                spans[at].register_hook(partial(self._note_gradient, mark))
 
     def _results(self, node: Node, read: Callable[[Any], Tensor], still: Callable[[Tensor], Tensor]) -> list[Tensor]:
         if node.op == "leaf":
@@ -178,7 +178,9 @@ class Replay:
                 outputs[-1].register_hook(partial(_add, self.upstreams, (node, at)))
         return outputs
 
-    def _span(self, value: Value, view: Any = None) -> Tensor:
+    def _span(self, value: Value, view: View | None = None) -> Tensor:
+        if value.at >= len(self._spans[value.node]):  # A lowering leaves out what only a backward pass should need.
+            raise CannotFollow(f"it cannot replay output {value.at} of {_name(value.node)}")
         span = self._spans[value.node][value.at]
         return span if view is None else view.read(span)
 
@@ -212,6 +214,10 @@ def _add(sums: dict[Any, Tensor], key: Hashable, term: Tensor | None) -> None:
 
 def _tensors(value: Any) -> list[Tensor]:
     return [each for each in operands([value]) if isinstance(each, Tensor)]
+
+
+def _name(node: Node) -> str:
+    return str(node.arguments.get("name", "::".join(node.op.split(".")[:2])))
 
 
 def _first_line(error: Exception) -> str:

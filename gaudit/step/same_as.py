@@ -12,7 +12,7 @@ from gaudit.records.case import Case
 from gaudit.records.findings import Finding
 from gaudit.step.audit import Step
 from gaudit.step.claims import gradient_of
-from gaudit.step.culprit import on_ranks
+from gaudit.step.culprit import module_of, on_ranks
 from gaudit.step.graph import Graph
 from gaudit.step.judge import Judge, Outcome, listed
 from gaudit.step.looks import Look, plain_look
@@ -123,8 +123,7 @@ def _why_doubtful(sides: Sequence[Side], wrong: Sequence[_Pair]) -> str | None:
 def _findings(sides: Sequence[Side], judge: Judge, wrong: Sequence[tuple[_Pair, Verdict]]) -> Iterator[Finding]:
     """Yield one for each look, the nearest to the loss first."""
     at = 0 if sides[0].step else 1
-    last_use = {each.arguments.get("leaf"): node.number for node in sides[at].graph.nodes for each in node.inputs}
-    wrong = sorted(wrong, key=lambda each: -last_use.get(each[0].helds[at].leaf or "", 0))
+    wrong = sorted(wrong, key=lambda each: -sides[at].graph.last_use([each[0].helds[at].leaf]))
     alike: dict[Look, list[tuple[_Pair, Verdict]]] = defaultdict(list)
     for pair, verdict in wrong:
         actual, other = pair.gradients
@@ -140,9 +139,9 @@ def _findings(sides: Sequence[Side], judge: Judge, wrong: Sequence[tuple[_Pair, 
         message += look.amount([verdict for _, verdict in members])
         finding = Finding(look.code, "error", message, pairs[0].name, check="same_as")
         if not position:
-            module = pairs[0].name.rpartition(".")[0] or pairs[0].name
+            module = module_of(pairs[0].name)
             sentence, hint = _losses(sides, judge)
-            message = f"{message}. {sentence}, and going back from there the gradients first part in {module}"
+            message = f"{message}. {sentence}, and going back from there the gradients first part in the module {module}"
             finding = finding._replace(message=message, node=module, hint=hint)
         yield finding
 

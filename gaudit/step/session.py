@@ -73,7 +73,9 @@ def step(
     ids = {each.id for each in results}
     shown = (each for each in results if is_selected(each.id, options.keyword, ids))
     early = [len(steps) for _, steps in jobs if not (run.roster.stops or run.failures or steps[0][0].is_left_over)]
-    warnings = [f"the program ended after {count} of {options.steps} steps" for count in early if count < options.steps]
+    warnings = [
+        f"the program ended after {count} of {options.steps} steps" for count in set(early) if count < options.steps
+    ]
     if other and run.roster.compiled and options.steps > 1:
         warnings.append("compiled code cannot be replayed, so only the first step was audited")
     report = Report(

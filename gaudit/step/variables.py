@@ -25,7 +25,7 @@ class Variable:
 
 
 def variables_of(graph: Graph, groups: Groups) -> list[Variable]:
-    """Return them in the order of their modules. `groups` holds what earlier steps have shown, and learns this one's."""
+    """Return them in the order of their modules. `groups` holds what earlier steps have shown, and is added to."""
     nodes = {node.arguments["leaf"]: node for node in graph.leaves}
     nodes = dict(sorted(nodes.items(), key=lambda item: (graph.rank_of[item[1]], item[0].position, item[0].key)))
     places = {leaf: (graph.rank_of[node], leaf.key) for leaf, node in nodes.items()}

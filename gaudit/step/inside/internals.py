@@ -1,4 +1,4 @@
-"""The private names of PyTorch that `gaudit step` needs beyond those of `watch`. tests/step holds each to its purpose."""
+"""The private names of PyTorch that `step` needs beyond those of `watch`. tests/step holds each to its purpose."""
 
 import sys
 from collections.abc import Callable, Iterator

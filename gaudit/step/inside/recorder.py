@@ -11,11 +11,12 @@ from torch import Tensor
 
 from gaudit.step import lowerings
 from gaudit.step.inside import collectives, internals
+from gaudit.step.inside.checksums import Checksums
 from gaudit.step.inside.internals import Signature
-from gaudit.step.inside.kernels import Checksums
 from gaudit.step.inside.memory import Memory, is_leaf
 from gaudit.step.inside.modes import Modes, current_site
 from gaudit.step.tape import Leaf, Node, Ref, Sent, Site, is_inexact, operands, with_operands
+from gaudit.watch.inside import places
 from gaudit.watch.inside.calls import Obstacle, in_words
 from gaudit.watch.inside.on_torch.internals import is_traced
 
@@ -211,6 +212,7 @@ class Recorder:
                 sources=exchange.sources,
                 reduction=exchange.reduction,
                 sizes=[each.numel() for each in got],
+                caller=places.find_caller() if signature.space == "c10d" and not self.modes.is_in_function else None,
             )
             for position, tensor in enumerate(got):
                 (self.memory.create if exchange.got is None else self.memory.write)(tensor, node, position)

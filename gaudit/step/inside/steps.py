@@ -138,7 +138,7 @@ class Steps:
         return self.recorder.memory.next_number > self._first_number
 
     def _leaves_zeros(self, optimizer: Optimizer) -> bool:
-        """Whether a first step at a rate of 0 leaves a matrix zero, so that one more step is needed to see behind it."""
+        """Whether a first step at a rate of 0 leaves a matrix zero, so that it takes one more to see behind that."""
         is_still = not self._written and self.brief.steps > 1 and all(g.get("lr") == 0 for g in optimizer.param_groups)
         return is_still and any(each.value.ndim > 1 and not each.value.any() for _, each in self._held.values())
 
@@ -245,7 +245,7 @@ class Steps:
         try:
             with internals.unseen():
                 tape = self._tape()
-                torch.save(tape, path)
+                torch.save(tape, path, pickle_protocol=4)  # Older ones cannot hold a memory format.
             opaque = {each.arguments["name"] for each in tape.nodes if each.op == "opaque"}
         except Exception as error:
             obstacle = f"its tape could not be written: {in_words(error)}"

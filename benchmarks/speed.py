@@ -102,11 +102,17 @@ def real_sizes(repeats: int) -> Iterator[Comparison]:
     yield Comparison("6 by 40 RMS norm, a black box", calls, "differences of each component", full, "calls")
 
 
+def training_step(repeats: int) -> Iterator[Comparison]:
+    from benchmarks.training_step import comparisons
+
+    yield from comparisons(repeats)
+
+
 ROWS: dict[str, Row] = {
     row.__name__: row
     for row in (
         *(operators, sweep, startup, text_model, image_model, speech_model),
-        *(engine, jobs, scale, gradient_model, real_sizes, refutation),
+        *(engine, jobs, scale, gradient_model, real_sizes, refutation, training_step),
     )
 }
 

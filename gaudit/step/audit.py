@@ -44,7 +44,9 @@ class Auditor:
     def audit(self, step: Step, case: Case) -> Outcome:
         truth, judge = step.truth, Judge(case, [step.graph])
         outcome, looks = Outcome([truth.check]), Looks(truth, judge, self._earlier)
-        claims = [each for each in step.claims if not each.is_lost]
+        misfed = check_upstreams(truth, judge, outcome)
+        unknown = [each for each in step.claims if not _leaves([each]).isdisjoint(misfed)]
+        claims = [each for each in step.claims if not each.is_lost and each not in unknown]
         factor, verdicts = factors.judged(truth, judge, looks, claims)
         wrong = {each: looks.of(each, verdicts[each], factor) for each in claims if verdicts[each].verdict == "fail"}
         for claim in [each for each, look in wrong.items() if _may_be_mismatched(each, look, step)]:
@@ -54,8 +56,9 @@ class Auditor:
         outcome.add_verdicts("gradient", ((each.name, each.actual.numel(), verdicts[each]) for each in claims))
         outcome.findings += _findings(truth, wrong, verdicts) if wrong else ()
         outcome.findings += [factors.finding_of(factor, truth, claims)] if factor != 1 else ()
-        check_upstreams(truth, judge, outcome)
         outcome.findings += _remarks(step)
+        if unknown:
+            outcome.doubts.append(f"the gradient of {listed(each.name for each in unknown)} comes from that upstream")
         if lost := [each.name for each in step.claims if each.is_lost]:
             outcome.doubts.append(f"{listed(lost)} has a gradient, and nothing in the forward pass has its values")
         if vague := [each.name for each in claims if verdicts[each].verdict == "inconclusive"]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gaudit.records.errors import Location
-from gaudit.step.tape import Leaf, Mark, Node, Scope, behind, factor_between, norm
+from gaudit.step.tape import Leaf, Mark, Node, Scope, factor_between, leaves_behind, norm
 from gaudit.step.truth import Truth
 from gaudit.watch.cases import short_path
 
@@ -90,14 +90,14 @@ class Inquiry:
         bare = (each for each in self._graph.nodes if each.op == "receive" and each.arguments["caller"])
         for node in sorted(bare, key=lambda each: -each.number):
             is_inside = any(each.scope.first <= node.number < each.scope.last for each in suspects)
-            if (is_inside or not suspects) and not _leaves_behind([node]).isdisjoint(self._wrong):
+            if (is_inside or not suspects) and not leaves_behind([node]).isdisjoint(self._wrong):
                 name = node.arguments["name"]
                 return Culprit(name, f"{name}, which has no backward pass", node.arguments["caller"], _NO_BACKWARD)
         return None
 
     def _spoils(self, nodes: Iterable[Node]) -> bool:
         """Whether wrong leaves lie behind these nodes, and no right ones."""
-        reached = _leaves_behind(nodes)
+        reached = leaves_behind(nodes)
         return not reached.isdisjoint(self._wrong) and reached.isdisjoint(self._right)
 
     def _readings(self, mark: Mark) -> tuple[bool, bool] | None:
@@ -106,13 +106,17 @@ class Inquiry:
         if mark not in twins or not (self._actual(mark).any() or self._true[mark].any()):
             return None
         total = torch.stack([self._true[each] for each in twins]).sum(0)
-        return self._fits(mark, {each: self._true[each] for each in twins}), self._fits(mark, dict.fromkeys(twins, total))
+        return self._fits(mark, {each: self._true[each] for each in twins}), self._fits(
+            mark, dict.fromkeys(twins, total)
+        )
 
     def _fits(self, mark: Mark, true: Mapping[Mark, Tensor]) -> bool:
         """The program may average over some of its ranks only later, but then on all of them alike."""
         factors, ranks = [factor_between(self._actual(each), true[each]) for each in true], len(self._graph.tapes)
         wholes = (n for n in range(1, ranks + 1) if ranks % n == 0)
-        whole = min(wholes, key=lambda n: min(abs(n / (each or math.inf) - 1) for each in factors) + n * self._tolerance)
+        whole = min(
+            wholes, key=lambda n: min(abs(n / (each or math.inf) - 1) for each in factors) + n * self._tolerance
+        )
         return norm(self._actual(mark) - whole * true[mark]) < self._tolerance * norm(self._actual(mark))
 
     def _actual(self, mark: Mark) -> Tensor:
@@ -143,10 +147,6 @@ class Inquiry:
             under = f"which runs under the checkpoint at {short_path(place)}:{place.line}"
             return Culprit(name, f"the module {name}{where}, {under}: {evidence}", place, _RECOMPUTED)
         return Culprit(name, f"the module {name}{where}: {evidence}", scope.place, _HOOKED)
-
-
-def _leaves_behind(nodes: Iterable[Node]) -> set[Leaf]:
-    return {each.arguments["leaf"] for each in behind(nodes) if each.op == "leaf"}
 
 
 def on_ranks(ranks: Collection[int], count: int) -> str:

@@ -7,13 +7,16 @@ from torch import Tensor
 
 from gaudit.records.findings import Finding
 from gaudit.step.judge import Judge, Outcome
-from gaudit.step.tape import Node, as_real, factor_between
+from gaudit.step.tape import Leaf, Node, as_real, factor_between, leaves_behind
 from gaudit.step.truth import Gradients, Truth
 from gaudit.step.verdict import Verdict
 
 
-def check_upstreams(truth: Truth, judge: Judge, outcome: Outcome) -> None:
-    """Where ranks repeat one call, each may have been given the sum of their upstreams."""
+def check_upstreams(truth: Truth, judge: Judge, outcome: Outcome) -> set[Leaf]:
+    """Return the leaves behind a call that was fed another upstream, whose truth is therefore not known.
+
+    Where ranks repeat one call, each may have been given the sum of their upstreams.
+    """
     calls, rank_of = [each for each in truth.graph.nodes if each.op == "opaque"], truth.graph.rank_of
     verdicts = []
     for node in calls:
@@ -28,6 +31,7 @@ def check_upstreams(truth: Truth, judge: Judge, outcome: Outcome) -> None:
             outcome.findings.append(Finding("mismatch", "error", message, node=check.input, check="upstream"))
         elif check.verdict == "inconclusive":
             outcome.doubts.append(f"the gradient that reaches {check.input} is lost in rounding")
+    return leaves_behind(node for node, (*_, each) in zip(calls, verdicts, strict=True) if each.verdict == "fail")
 
 
 def _verdict(truth: Truth, judge: Judge, node: Node, summed: Sequence[Node]) -> Verdict:

@@ -15,6 +15,11 @@ from gaudit.step.tape import is_inexact
 # Autograd gives these a gradient of zero.
 _STEPS = ("round", "floor", "ceil", "trunc", "sign", "floor_divide", "heaviside")
 _DRAWS = ("bernoulli", "normal", "uniform", "exponential", "poisson", "binomial", "multinomial")
+_QUANTIZERS = (
+    "fake_quantize_per_tensor_affine_cachemask",
+    "fake_quantize_per_channel_affine_cachemask",
+    "_fake_quantize_per_tensor_affine_cachemask_tensor_qparams",
+)
 _GATES = ("relu", "leaky_relu")
 _PICKS = ("topk", "sort", "max", "min", "kthvalue", "median", "mode", "cummax", "cummin")
 _POOLS = ("max_pool2d_with_indices", "adaptive_max_pool2d", "max_pool3d_with_indices", "adaptive_max_pool3d")
@@ -35,7 +40,7 @@ def choices(name: str, results: Sequence[Tensor]) -> list[Tensor]:
     name = name.removesuffix("_")
     if name in _GATES:
         return [results[0] > 0]
-    if name in (*_STEPS, *_DRAWS):
+    if name in (*_STEPS, *_DRAWS, *_QUANTIZERS):
         return list(results)
     return [each for each in results if not is_inexact(each)] if name in LOWERINGS and "rnn" not in name else []
 
@@ -81,6 +86,12 @@ def _embedding(call: Call) -> Tensor:
     return rows if padding < 0 else torch.where((indices == padding)[..., None], call.still(rows), rows)
 
 
+def _straight_through(call: Call) -> Tensor:
+    x, (rounded, is_in_range) = call.arguments["self"], call.kept
+    passed: Tensor = rounded + (x - call.still(x)) * is_in_range
+    return passed
+
+
 def _attention(call: Call) -> Tensor:
     given = call.arguments
     query, key, mask = given["query"], given["key"], given.get("attn_mask", given.get("attn_bias"))
@@ -120,6 +131,7 @@ def _batch_norm(call: Call) -> None:
 # Each gives the operator's results, or None if the operator itself will do.
 LOWERINGS: dict[str, Callable[[Call], Any]] = {
     **dict.fromkeys((*_STEPS, *_DRAWS), lambda call: list(call.kept)),
+    **dict.fromkeys(_QUANTIZERS, _straight_through),
     **dict.fromkeys(_PICKS, _pick),
     **dict.fromkeys(_ATTENTIONS, _attention),
     **{name: _pool(2 if "2d" in name else 3) for name in _POOLS},

@@ -12,7 +12,20 @@ from torch import Tensor
 from gaudit.records.errors import Location
 from gaudit.step.graph import Graph, nodes_of
 from gaudit.step.lowerings import LOWERINGS, Call
-from gaudit.step.tape import Leaf, Mark, Node, Ref, Root, Value, View, as_real, is_inexact, operands, sample_of, with_operands
+from gaudit.step.tape import (
+    Leaf,
+    Mark,
+    Node,
+    Ref,
+    Root,
+    Value,
+    View,
+    as_real,
+    is_inexact,
+    operands,
+    sample_of,
+    with_operands,
+)
 
 _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sum": lambda parts: parts.sum(0),
@@ -39,12 +52,14 @@ class Replay:
         graph: Graph,
         *,
         is_wide: bool = True,
+        is_whole: bool = False,  # Whether to differentiate all leaves, whichever the program asked for.
         move: Callable[[Leaf, Tensor], Tensor] = lambda _, value: value,
         beside: "Replay | None" = None,
         batches: Sequence[Sequence[Root]] | None = None,
         marks: Collection[Mark] = (),
     ) -> None:
         self._graph, self._is_wide, self._move, self._is_central = graph, is_wide, move, beside is None
+        self._is_whole = is_whole
         self._stills: dict[Hashable, Tensor] = beside._stills if beside else {}
         self._leaves: dict[Node, Tensor] = {}
         self._marks: dict[Value, list[Mark]] = {}
@@ -81,9 +96,16 @@ class Replay:
         for output, seed in zip(outputs, seeds, strict=True):
             terms = self._graph.weight * output.detach().double() * seed
             self.loss, self.terms = self.loss + float(terms.sum()), self.terms + float(terms.abs().sum())
-        if moving := [(output, seed) for output, seed in zip(outputs, seeds, strict=True) if output.requires_grad]:
+        moving = [
+            (each, self._graph.weight * seed) for each, seed in zip(outputs, seeds, strict=True) if each.requires_grad
+        ]
+        inputs = None
+        if not self._is_whole and all(each.inputs is not None for each in roots):
+            wanted = {leaf for each in roots for leaf in each.inputs or ()}
+            inputs = [tensor for node, tensor in self._leaves.items() if node.arguments["leaf"] in wanted]
+        if moving and inputs != []:
             try:
-                torch.autograd.backward([each for each, _ in moving], [self._graph.weight * each for _, each in moving])
+                torch.autograd.backward(*zip(*moving, strict=True), inputs=inputs)
             except RuntimeError as error:
                 raise CannotFollow(f"autograd cannot differentiate its replay: {_first_line(error)}") from error
 

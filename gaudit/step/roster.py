@@ -1,5 +1,6 @@
 """What the program's ranks have told so far, and whether one of them has died or hangs."""
 
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
@@ -79,17 +80,17 @@ class Roster(Collector):
         for process in self.joined.keys() - stopped:
             if process in self._left or not family.is_alive(process):
                 self._gone.setdefault(process, now)
-        if (death := self.first_death()) and now > min(self._gone.values()) + _SECONDS_TO_FOLLOW:
+        if death := self.first_death(now - _SECONDS_TO_FOLLOW):
             return death
         if now < self._heard + timeout or self.auditors:
             return None
-        late = [each for each in self.joined.values() if each.process not in stopped and each.ranks > 1]
-        who = f"rank {', '.join(str(each.rank) for each in sorted(late, key=lambda each: each.rank))}"
-        return f"{who if late else 'the program'} made no step in {timeout:g} s; if it is only slow, raise --timeout"
+        late = sorted(each.rank for each in self.joined.values() if each.process not in stopped and each.ranks > 1)
+        who = f"{'ranks' if late[1:] else 'rank'} {', '.join(map(str, late))}" if late else "the program"
+        return f"{who} made no step in {timeout:g} s; if that is only slow, raise --timeout"
 
-    def first_death(self) -> str | None:
-        """Name the first rank that ended with no word, or while another had got further or still ran."""
-        for process in self._gone:
+    def first_death(self, before: float = math.inf) -> str | None:
+        """Name the first rank that ended with no word, or after fewer steps than another."""
+        for process in (each for each, when in self._gone.items() if when < before):
             rank, done = self.joined[process], len(self.steps[process])
             peers = next((job for job in self.jobs() if rank in job), [])
             is_behind = any(len(self.steps[each.process]) > done for each in peers)

@@ -141,7 +141,9 @@ def _findings(sides: Sequence[Side], judge: Judge, wrong: Sequence[tuple[_Pair, 
         if not position:
             module = module_of(pairs[0].name)
             sentence, hint = _losses(sides, judge)
-            message = f"{message}. {sentence}, and going back from there the gradients first part in the module {module}"
+            message = (
+                f"{message}. {sentence}, and going back from there the gradients first part in the module {module}"
+            )
             finding = finding._replace(message=message, node=module, hint=hint)
         yield finding
 

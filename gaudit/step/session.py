@@ -1,7 +1,7 @@
 """A whole `gaudit step`: from the words that name a program to a report."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from gaudit.step.messages import Brief, Joined, Stepped
 from gaudit.step.roster import Roster
 from gaudit.watch import channel, launcher
 from gaudit.watch.cases import cases_of, plan_of, short_path
-from gaudit.watch.messages import Function, Way
+from gaudit.watch.messages import Function, Plan, Way
 from gaudit.watch.verdicts import WORST_FIRST, result_of, with_advice
 from gaudit.watch.vigil import Vigil
 
@@ -93,8 +93,9 @@ def step(
 
 
 def _record(words: Sequence[str], brief: Brief, options: Options, progress: Progress) -> _Run:
-    plan = partial(plan_of, options._replace(keyword=()))
-    roster = Roster(brief, partial(_is_surrogate, options), plan, lambda judged: progress.finished(judged.result))
+    roster = Roster(
+        brief, partial(_is_surrogate, options), partial(_plan, options), lambda judged: progress.finished(judged.result)
+    )
     with channel.listening(roster.receive, 0, "step") as orders, launcher.running(words, orders) as program:
         vigil = Vigil(program, roster, options.timeout)
         vigil.see_the_program_out(lambda: roster.have_all_stopped() or bool(roster.trouble(options.timeout)))
@@ -116,6 +117,14 @@ def _first_step(words: Sequence[str], folder: str, options: Options, progress: P
         why = run.failures[0] if run.failures else "it trains several models" if steps else "it made no step"
         raise GauditError(f"the program of --same-as is of no use: {why}")
     return steps[0]
+
+
+def _plan(options: Options, everything: Collection[Way], ways: Sequence[Way]) -> Plan:
+    """A kernel may write over its inputs. If that does any harm, the step shows it."""
+    plan = plan_of(options._replace(keyword=()), everything, ways)
+    return plan._replace(
+        cases={way: case._replace(allow=case.allow | {"mutates-input"}) for way, case in plan.cases.items()}
+    )
 
 
 def _is_surrogate(options: Options, function: Function) -> bool:

@@ -156,6 +156,7 @@ class Root(NamedTuple):
     upstream: Tensor
     call: int
     caller: Location | None
+    inputs: frozenset[Leaf] | None  # The only leaves whose gradients the program asked for.
 
 
 class Sent(NamedTuple):
@@ -222,6 +223,10 @@ def behind(ends: Iterable[Node]) -> list[Node]:
             seen.add(node)
             pending += [(node, True), *((each, False) for each in node.inputs if each not in seen)]
     return order
+
+
+def leaves_behind(nodes: Iterable[Node]) -> set[Leaf]:
+    return {each.arguments["leaf"] for each in behind(nodes) if each.op == "leaf"}
 
 
 def is_inexact(tensor: Tensor) -> bool:

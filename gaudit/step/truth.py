@@ -21,6 +21,7 @@ Gradients: TypeAlias = dict[Key, Tensor]
 POINTS = 3  # Of the yardstick: the step's own, and others that are a few roundings away.
 _COPIES_OF_WEIGHTS = 5  # In float64: the values, a gradient, and what a second replay and a comparison need.
 _STEPS = (1e-6, 1e-8)
+_BESIDE = 1e-4
 _MISS = 1e-5  # Of a difference, as a share of the slope's terms.
 
 
@@ -81,8 +82,9 @@ class Truth:
 
     def _verified(self) -> Check:
         """The step's own point may lie on a kink, where a difference is the mean of two slopes."""
-        for move in (lambda _, value: value, partial(self._moved, POINTS, 1e-4)):
-            centre = Replay(self.graph, move=move) if isinstance(move, partial) else self.replay
+        is_whole = all(each.inputs is None for each in self.graph.roots)
+        for at, move in enumerate((lambda _, value: value, partial(self._moved, POINTS, _BESIDE))):
+            centre = self.replay if is_whole and not at else Replay(self.graph, is_whole=True, move=move)
             for step in _STEPS:
                 if (check := self._difference(centre, move, step)) is not None:
                     return check

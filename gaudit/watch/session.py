@@ -20,6 +20,8 @@ from gaudit.watch.saving import save
 from gaudit.watch.verdicts import WORST_FIRST, result_of, telling_calls, with_advice
 from gaudit.watch.vigil import Vigil
 
+_TOGETHER = "some functions are wrong alone and right together: gaudit step tells"
+
 
 def watch(words: Sequence[str], options: Options, progress: Progress) -> tuple[Report, bool]:
     """Return the report, and whether the program used any hand-written backward pass."""
@@ -40,7 +42,10 @@ def watch(words: Sequence[str], options: Options, progress: Progress) -> tuple[R
         for way, case in selected.items()
     }
     unsaved = list(_save(selected, results, collector, options.save)) if options.save else []
-    advised = [with_advice(each, [*results.values()]) for each in results.values()]
+    advised = [
+        with_advice(each, [*results.values()], *[_TOGETHER] * (way.function.framework == "torch"))
+        for way, each in results.items()
+    ]
     failures = [
         *vigil.failures(),
         *(f"{each.location}: {each.message}" for each in unsaved if not isinstance(each, str)),

@@ -53,14 +53,15 @@ def telling_calls(account: Account) -> list[Judged]:
     return sorted(calls, key=lambda each: WORST_FIRST.index(each.result.verdict))
 
 
-def with_advice(result: CaseResult, namesakes: Sequence[CaseResult]) -> CaseResult:
-    """Add to a failure that may be intended the line that would allow it."""
+def with_advice(result: CaseResult, namesakes: Sequence[CaseResult], *more: str) -> CaseResult:
+    """Add to a failure that may be intended `more` advice, and the line that would allow it."""
     codes = {each.code for each in result.findings if each.severity == "error"}
     if result.verdict != "fail" or not codes <= INTENDED_CODES:
         return result
     first, *others = result.findings
     advice = f"if this is intended, put this line in a file for --known:\n  {entry_for(result, namesakes)}"
-    return result._replace(findings=(first._replace(hint="\n".join(filter(None, (first.hint, advice)))), *others))
+    hint = "\n".join(filter(None, (first.hint, *more, advice)))
+    return result._replace(findings=(first._replace(hint=hint), *others))
 
 
 def _findings(worst: CaseResult, others: Sequence[CaseResult]) -> list[Finding]:

@@ -115,6 +115,11 @@ def _follow_forward_passes() -> None:
         _steps.recorder.escape(tensor)
         return original(tensor, *args, **kwargs)
 
+    def edge_of(original: Callable[..., Any], tensor: Tensor) -> Any:
+        _steps.note_edge(tensor, edge := original(tensor))
+        return edge
+
+    _wrap(torch.autograd.graph, "get_gradient_edge", edge_of, _recording)
     _wrap(*internals.MODULE_CALL, call_module, _recording)
     _wrap(torch.autograd.Function, "apply", call_function, _recording)
     _wrap(*internals.GRAD_SWITCH, switch, _recording)

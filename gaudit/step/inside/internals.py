@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from gaudit.watch.inside.calls import Obstacle
 from gaudit.watch.inside.on_torch.internals import is_traced, is_transformed
 
 # Each as its owner and its name, to be wrapped.
@@ -77,6 +78,12 @@ def inner_of(tensor: Tensor) -> Tensor | None:
     names = tensor.__tensor_flatten__()[0] if hasattr(tensor, "__tensor_flatten__") else ()
     inner = [each for name in names if isinstance(each := getattr(tensor, name), Tensor)]
     return inner_of(inner[0]) if len(inner) == 1 else None
+
+
+def dense(tensor: Tensor) -> Tensor:
+    if (inner := inner_of(tensor)) is None:
+        raise Obstacle(f"it cannot read the numbers of a {type(tensor).__name__} with the layout {tensor.layout}")
+    return inner
 
 
 def base_of(tensor: Tensor) -> Tensor | None:

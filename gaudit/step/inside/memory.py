@@ -1,7 +1,7 @@
 """Which tensors a trainable one reaches, and which node's output their memory holds. Call all this `unseen`."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -125,7 +125,7 @@ class Memory:
             self._unchecked_bytes = 0
             if psutil.virtual_memory().available < size + _BYTES_TO_SPARE:
                 raise Obstacle("the copies of its tensors do not fit in memory: use a smaller model or batch")
-        return tensor.detach().to("cpu", copy=True).as_subclass(Tensor)
+        return tensor.detach().to("cpu", copy=True)
 
     def share(self, source: Any, view: Tensor, cuts: tuple[Site, ...] = ()) -> None:
         alias = self._alias(source)
@@ -138,6 +138,10 @@ class Memory:
         family = self.family(source)
         origin = family if family.value or family.leaf else family.origin
         self._aliases[view] = Alias(Family(id(self.block(view)), view.dtype.to_real(), origin=origin))
+
+    def fork(self, view: Tensor) -> None:
+        """Give a view a family of its own, with the same value."""
+        self._aliases[view] = Alias(replace(self.family(view), leaf=None))
 
     def create(self, tensor: Tensor, node: Node, result: int) -> None:
         """Make a tensor one of a node's results, in a family of its own."""

@@ -48,6 +48,7 @@ class Recorder:
         self.wire: torch.dtype | None = None
         self.draws: list[float] = []
         self.on_collective: Callable[[], None] = lambda: None
+        self.on_operand: Callable[[Tensor], None] = lambda _: None
         self._before_write, self._exchanges = before_write, collectives.Exchanges()
 
     @property
@@ -75,6 +76,7 @@ class Recorder:
             if self.is_recording and not (signature.space == "c10d" and not self.modes.is_in_function):
                 for tensor in tensors:
                     self.memory.notice(tensor, self.modes.is_in_function)
+                    self.on_operand(tensor)
             if not is_wrapped:
                 after = self._before(op, signature, dict(zip(signature.parameters, args, strict=False)) | kwargs)
         if is_wrapped:

@@ -20,6 +20,7 @@ from gaudit.step.inside.recorder import Forward, Recorder
 from gaudit.step.messages import Asking
 from gaudit.step.tape import Mark, Node, Scope, Value, is_inexact, norm, sample_of
 from gaudit.watch.inside import journal, places
+from gaudit.watch.inside.on_torch.graphs import extensions_name
 from gaudit.watch.inside.on_torch.hooks import function_of
 from gaudit.watch.inside.on_torch.internals import class_of, leaves_of
 
@@ -34,6 +35,20 @@ class Scopes:
         self.is_counting = False  # Whether the backward pass that runs now is one of the step's.
         self._surrogates: dict[type, bool] = {}
         self._unfed: list[tuple[type, Node]] = []  # Opaque calls in a checkpoint, which it will make again.
+        self._native: Scope | None = None  # Of the function in C++ that runs now, or has just run.
+        recorder.on_operand = self._note_operand
+
+    def _note_operand(self, tensor: Tensor) -> None:
+        """A function in C++ shows only as operators with no gradient, and then as the node behind their result."""
+        if self._recorder.forwards or not tensor.requires_grad:
+            return
+        if self._recorder.modes.is_in_function:
+            self._native = self._native or Scope("function", "", None, self._memory.next_number)
+            self._native.inputs += self._watched([tensor])
+        elif self._native and tensor.grad_fn is not None and (name := extensions_name(tensor.grad_fn)):
+            scope, self._native = self._native, None
+            scope.name, scope.place, scope.outputs = name, places.find_caller(), self._watched([tensor])
+            self._finish(scope, None)
 
     def call_module(self, call: Callable[..., Any], module: torch.nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         recorder = self._recorder
@@ -123,6 +138,10 @@ class Scopes:
             forward.is_opaque |= any(is_changed) or not (forward.communicates or any(map(memory.ref, inner)))
         is_opaque = forward.is_opaque and forward.may_be_opaque and bool(taps or forward.nodes)
         scope.name = forward.operator if forward.operator and internals.is_operators_own(owner) else scope.name
+        for tensor in () if is_opaque else inner:  # An input that it returns must not share its other uses' gradient.
+            given, _, tap = taps.get(memory.family(tensor), (tensor, None, None))
+            if given is not tensor and memory.family(tensor).value == tap:
+                memory.fork(tensor)
         returned = set(map(memory.family, inner))
         for family, (_, before, tap) in taps.items():
             if is_opaque and family.value != tap:
@@ -203,7 +222,7 @@ class Scopes:
         with self._recorder.at_work("a backward pass"):
             for at, (before, term) in enumerate(zip(sums, terms, strict=False)):
                 if term is not None and self.is_counting:
-                    copy = self._memory.copy(term.to_dense() if term.is_sparse else _inner(term))
+                    copy = self._memory.copy(term.to_dense() if term.is_sparse else internals.dense(term))
                     sums[at] = copy if before is None else before + copy
 
     def _finish(self, scope: Scope, module: torch.nn.Module | None) -> None:
@@ -241,7 +260,7 @@ class Scopes:
 
     def take(self, name_of: Callable[[torch.nn.Module], str]) -> list[Scope]:
         """Return the step's scopes, and start afresh."""
-        finished, self.finished = self.finished, []
+        finished, self.finished, self._native = self.finished, [], None
         places_by_class = {
             kind: place_of(kind.forward) for kind in {type(each) for _, each in finished if each is not None}
         }
@@ -249,11 +268,6 @@ class Scopes:
             if module is not None:
                 scope.name, scope.place = name_of(module), places_by_class[type(module)]
         return [scope for scope, _ in finished]
-
-
-def _inner(tensor: Tensor) -> Tensor:
-    inner = internals.inner_of(tensor)
-    return tensor if inner is None else inner
 
 
 def _tensors_among(values: Sequence[Any]) -> list[Tensor]:

@@ -14,14 +14,16 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from gaudit.step.inside import internals
+from gaudit.step.inside.memory import Block
 from gaudit.step.inside.names import Names, variables_in_sight
 from gaudit.step.inside.recorder import Recorder
 from gaudit.step.inside.scopes import Scopes
 from gaudit.step.messages import Brief, Joined, Left, Stepped
-from gaudit.step.tape import Held, Leaf, Ref, Root, Tape, as_real, behind, is_inexact
+from gaudit.step.tape import Held, Leaf, Ref, Root, Tape, as_real, behind, leaves_behind
 from gaudit.watch.inside import ending, journal, places
 from gaudit.watch.inside.calls import Obstacle, in_words
 
+_EDGE = "gaudit"
 _OTHER_GRADIENTS = "what torch.autograd.grad gave is unchecked, since the loss is what backward was called on"
 
 
@@ -42,12 +44,17 @@ class Steps:
 
     def _start_step(self) -> None:
         self._first_number = self.recorder.memory.next_number
+        self._has_backward = False
         self._roots: list[Root] = []
         self._held: dict[int, tuple[Tensor, Held]] = {}
         self._stepped: set[int] = set()
         self._alive: list[Tensor] = []  # A program with no optimizer may let go of a leaf before it ends.
-        self._filled: list[Tensor] = []  # The leaves that had a gradient after the last backward pass.
-        self._stale: set[int] = set()  # Those whose gradient is also that of a loss which has been dropped.
+        self._filled: list[
+            Tensor
+        ] = []  # With no optimizer: the leaves to which the last backward pass left a gradient.
+        self._filled_blocks: set[Block] = set()
+        self._is_mixed = False  # Whether some gradient is also that of a loss which has been dropped.
+        self._writes: list[int] = []  # To each parameter, until the last backward pass.
         self._notes: list[str] = []
         self._forget_adjustments()
 
@@ -58,13 +65,14 @@ class Steps:
 
     def run_backward(self, run: Callable[..., Any], outputs: Any, upstreams: Any, *rest: Any, **settings: Any) -> Any:
         recorder, scopes = self.recorder, self.scopes
-        is_loss, keeps_graph = settings["accumulate_grad"], rest[1]
+        is_loss, (_, keeps_graph, inputs, *_) = settings["accumulate_grad"], rest
         if self.is_over or recorder.is_in_backward or recorder.forwards or (keeps_graph and not is_loss):
             return run(outputs, upstreams, *rest, **settings)  # These last two are a part of a forward pass.
         if is_loss:
             self._end_step()
+            self._has_backward = True
             with recorder.at_work("backward"):
-                self._note_losses(outputs, upstreams)
+                self._note_losses(outputs, upstreams, inputs)
         elif _OTHER_GRADIENTS not in self._notes:
             self._notes.append(_OTHER_GRADIENTS)
         was_off = recorder.modes.is_switched_off
@@ -74,30 +82,53 @@ class Steps:
         finally:
             recorder.is_in_backward = scopes.is_counting = False
             recorder.modes.is_switched_off = was_off
-            if not self.optimizers:
-                self._filled = [each for each in self._leaves() if _has_gradient(each)]
+            self._filled = [] if self.optimizers else [each for each in self._leaves() if _has_gradient(each)]
+            self._filled_blocks = set(self._blocks_of(self._filled))
             self._end_step_if_whole()
 
-    def _note_losses(self, outputs: Sequence[Any], upstreams: Sequence[Any]) -> None:
+    def _note_losses(self, outputs: Sequence[Any], upstreams: Sequence[Any], inputs: Sequence[Any]) -> None:
         self._join()
         self._forget_adjustments()
         self._variables |= variables_in_sight()
-        if not self.optimizers and not all(map(_has_gradient, self._filled)):  # The program has started afresh.
-            self._roots, self._stale = [], {id(each) for each in self._filled if _has_gradient(each)}
+        self._drop_spent_losses()
         memory, call = self.recorder.memory, self._roots[-1].call + 1 if self._roots else 0
+        asked = frozenset(memory.leaves[each] for each in inputs if isinstance(each, Tensor) and each in memory.leaves)
         for output, upstream in zip(outputs, upstreams, strict=True):
-            inner = internals.inner_of(output) if isinstance(output, Tensor) else None
-            if inner is None:
-                raise Obstacle("backward was called on something that is not a dense tensor")
-            ref = None
-            if not self.recorder.obstacle:
-                memory.notice(output, False)
-                ref = memory.ref(inner)
-            seed = torch.ones_like(inner) if upstream is None else internals.inner_of(upstream)
-            assert seed is not None
-            weighted = memory.copy(seed) * _parts_of(output)
-            self._roots.append(Root(ref, memory.copy(inner), weighted, call, places.find_caller()))
-            self.recorder.note_arithmetic(inner)
+            ref, value, parts = self._loss_of(output)
+            seed = torch.ones_like(value) if upstream is None else memory.copy(internals.dense(upstream))
+            self._roots.append(Root(ref, value, seed * parts, call, places.find_caller(), asked if inputs else None))
+            self.recorder.note_arithmetic(value)
+
+    def _loss_of(self, output: Any) -> tuple[Ref | None, Tensor, int]:
+        if not isinstance(output, Tensor):
+            if (_EDGE, output.output_nr) not in output.node.metadata:
+                raise Obstacle("backward was called on an edge of autograd's graph whose tensor it did not see")
+            return output.node.metadata[_EDGE, output.output_nr]  # type: ignore[no-any-return]
+        memory, inner, ref = self.recorder.memory, internals.dense(output), None
+        if not self.recorder.obstacle:
+            memory.notice(output, False)
+            ref = memory.ref(inner)
+        return ref, memory.copy(inner), _parts_of(output)
+
+    def note_edge(self, tensor: Tensor, edge: Any) -> None:
+        """A pipeline keeps only the edge of a stage's output, and calls `backward` on that."""
+        if self.recorder.is_recording and not (self.recorder.forwards or tensor.is_leaf):
+            with self.recorder.at_work("get_gradient_edge"):
+                edge.node.metadata[_EDGE, edge.output_nr] = self._loss_of(tensor)
+
+    def _drop_spent_losses(self) -> None:
+        """Forget the earlier losses if their gradients were cleared with good reason.
+
+        That is so if there was no optimizer yet, or if the weights have been moved since, as SAM moves them.
+        """
+        parameters = [each for optimizer in list(self.optimizers) for each in _parameters(optimizer)]
+        before, self._writes = self._writes, [each.writes for each in self._blocks_of(parameters)]
+        has_moved = self._roots and before and before != self._writes
+        if not all(map(_has_gradient, self._filled)) or (has_moved and not any(map(_has_gradient, parameters))):
+            self._roots, self._is_mixed = [], any(map(_has_gradient, self._filled))
+
+    def _blocks_of(self, tensors: Iterable[Tensor]) -> list[Block]:
+        return [self.recorder.memory.block(each) for each in map(internals.inner_of, tensors) if each is not None]
 
     def note_clipping(self, parameters: Iterable[Tensor], most: float, total: Any) -> None:
         with torch.no_grad():
@@ -121,9 +152,10 @@ class Steps:
     def take(self, optimizer: Optimizer) -> None:
         """Keep the gradients that an optimizer is about to use."""
         parameters, scale = _parameters(optimizer), getattr(optimizer, "grad_scale", None)
-        is_idle = not self._roots and not any(each.grad is not None for each in parameters)
-        is_taken = not self._roots and self._written and not self._has_forward()
-        if self.is_over or is_idle or is_taken or getattr(optimizer, "found_inf", False):
+        # With nothing done since the last step, this is an optimizer that another has called.
+        is_new = not self._written or self.recorder.memory.next_number > self._first_number
+        has_work = self._has_backward or (is_new and any(each.grad is not None for each in parameters))
+        if self.is_over or not has_work or getattr(optimizer, "found_inf", False):
             return
         if scale is not None:  # A fused optimizer unscales by itself.
             self.note_unscaling(optimizer, float(scale))
@@ -133,10 +165,6 @@ class Steps:
             self._counts[id(optimizer)] += not self._leaves_zeros(optimizer)
         self._end_step_if_whole()
 
-    def _has_forward(self) -> bool:
-        """Whether anything was recorded since the last step. If not, an optimizer has called the one that it wraps."""
-        return self.recorder.memory.next_number > self._first_number
-
     def _leaves_zeros(self, optimizer: Optimizer) -> bool:
         """Whether a first step at a rate of 0 leaves a matrix zero, so that it takes one more to see behind that."""
         is_still = not self._written and self.brief.steps > 1 and all(g.get("lr") == 0 for g in optimizer.param_groups)
@@ -144,18 +172,16 @@ class Steps:
 
     def _before_write(self, tensor: Tensor) -> None:
         """A program with no optimizer steps when it first writes to a leaf that has a gradient."""
-        if self._roots and not self.optimizers and not self.recorder.forwards:
-            storage, inner = tensor.untyped_storage(), map(internals.inner_of, self._filled)
-            if any(each is not None and each.untyped_storage() is storage for each in inner):
-                self._hold_leaves()
-                self._counts[0] += 1
-                self._end_step()
+        if self._roots and not self.recorder.forwards and self.recorder.memory.block(tensor) in self._filled_blocks:
+            self._hold_leaves()
+            self._counts[0] += 1
+            self._end_step()
 
     def finish(self) -> None:
         """The process ends. If it never stepped, it is audited at the gradients that it leaves."""
         if self.is_over:
             return
-        self.is_over, is_left_over = True, bool(self._roots) and not (self._written or self._held)
+        self.is_over, is_left_over = True, self._has_backward and not (self._written or self._held)
         if is_left_over:
             self._hold_leaves()
         if is_left_over or self._held:
@@ -167,10 +193,9 @@ class Steps:
         return list(self.recorder.memory.leaves)
 
     def _hold_leaves(self) -> None:
-        is_cleared = {id(each) for each in self._filled if not _has_gradient(each)}
-        if is_cleared or self._stale:
+        if self._is_mixed or not all(map(_has_gradient, self._filled)):
             self.recorder.obstacle = self.recorder.obstacle or "it has no optimizer, and clears some of its gradients"
-        reached = {each.arguments.get("leaf") for each in behind(r.ref.value.node for r in self._roots if r.ref)}
+        reached = leaves_behind(each.ref.value.node for each in self._roots if each.ref)
         leaves = self.recorder.memory.leaves
         tensors = [self._holder_of(each) for each in self._leaves() if leaves[each] in reached]
         self._hold([each for each in tensors if each.grad is not None or isinstance(each, torch.nn.Parameter)], 1.0)
@@ -183,12 +208,10 @@ class Steps:
                 continue
             gradient = _settled(parameter)
             with self.recorder.at_work("the optimizer's step"):
-                inner = [None if each is None else internals.inner_of(each) for each in (parameter, gradient)]
-                if inner[0] is None or not is_inexact(inner[0]) or (inner[1] is None) != (gradient is None):
-                    raise Obstacle(f"an optimizer holds a {type(parameter).__name__}, which gaudit cannot copy")
-                copy = None if inner[1] is None else as_real(memory.copy(inner[1]))
+                inner = internals.dense(parameter)
+                copy = None if gradient is None else as_real(memory.copy(internals.dense(gradient)))
                 held = Held(
-                    memory.constant(as_real(inner[0].detach())),
+                    memory.constant(as_real(inner.detach())),
                     copy if copy is None or scale == 1 else copy.double() / scale,
                     stand_ins.get(key),
                     internals.corner_of(parameter),
@@ -197,7 +220,7 @@ class Steps:
                     self._clamps.get(key),
                 )
                 self._held[key] = parameter, held
-                self.recorder.note_arithmetic(inner[0])
+                self.recorder.note_arithmetic(inner)
 
     def _note_leaf(self, tensor: Tensor, leaf: Leaf) -> None:
         self._join()

@@ -17,7 +17,8 @@ def make_model(**settings):
 def examples(count):
     tokens = torch.randint(32, (count, 10), generator=torch.Generator().manual_seed(0))
     return [
-        {"input_ids": each, "labels": each.masked_fill(torch.arange(10) < at % 7, -100)} for at, each in enumerate(tokens)
+        {"input_ids": each, "labels": each.masked_fill(torch.arange(10) < at % 7, -100)}
+        for at, each in enumerate(tokens)
     ]
 
 
@@ -58,7 +59,9 @@ def in_parallel(kind):
         if kind == "tensor":
             columns = ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "mlp.gate_proj", "mlp.up_proj")
             plan = {name: ColwiseParallel() for name in columns}
-            parallelize_module(layer, mesh, plan | {name: RowwiseParallel() for name in ("self_attn.o_proj", "mlp.down_proj")})
+            parallelize_module(
+                layer, mesh, plan | {name: RowwiseParallel() for name in ("self_attn.o_proj", "mlp.down_proj")}
+            )
         elif kind == "fsdp":
             fully_shard(layer, mesh=mesh)
     if kind in ("ddp", "fsdp"):

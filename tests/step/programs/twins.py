@@ -62,7 +62,9 @@ def main():
     torch.manual_seed(options.seed)
     run = model = Model(options.dropout)
     if options.compile:
-        run = torch.compile(model, backend=miscompile if options.compile == "wrongly" else options.compile, fullgraph=True)
+        run = torch.compile(
+            model, backend=miscompile if options.compile == "wrongly" else options.compile, fullgraph=True
+        )
     if options.shard:
         run = shard(model)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)

@@ -25,7 +25,7 @@ def install(is_seen: Callable[[Any], bool], function_of: Callable[[Any], Functio
             if owner := internals.class_of(node):
                 if not is_seen(owner) and (function := function_of(owner)):
                     journal.leave_out(Way(function), _UNSEEN)
-            elif type(node).__name__ == "CppFunction" and (name := _extensions_name(node.name())):
+            elif name := extensions_name(node):
                 journal.leave_out(Way(Function("torch", name, Location("<C++>"))), _IN_CPP)
 
     def wrap(run: Callable[..., Any]) -> Callable[..., Any]:
@@ -50,11 +50,15 @@ def _end_step() -> None:
         journal.end_step()
 
 
-def _extensions_name(node: str) -> str | None:
-    """PyTorch's own nodes of this type are in its namespaces, or are made for its built-in operators."""
-    if match := _CPP_FUNCTION.fullmatch(node):
+def extensions_name(node: Any) -> str | None:
+    """Name the `Function` in C++ that a node belongs to. PyTorch's own are in its namespaces, or are made for its
+    built-in operators.
+    """
+    if type(node).__name__ != "CppFunction":
+        return None
+    if match := _CPP_FUNCTION.fullmatch(name := str(node.name())):
         return None if match[1].startswith(_PYTORCHS_OWN) else match[1].replace("(anonymous namespace)::", "")
-    return None if node.startswith(_PYTORCHS_OWN) or hasattr(torch._C._functions, node) else node
+    return None if name.startswith(_PYTORCHS_OWN) or hasattr(torch._C._functions, name) else name
 
 
 def _nodes_behind(outputs: Sequence[Any]) -> Iterator[Any]:

@@ -1,12 +1,14 @@
 """`gaudit step` on Hugging Face's Trainer and distilgpt2. Run as a program, this is that training.
 
-The unit is one forward and backward pass of the same model and batch in float64.
+The unit is one forward and backward pass of the same model and batch in float64. All times are processor time.
 """
 
+import os
+import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -31,19 +33,24 @@ def train() -> None:
     Trainer(model, arguments, train_dataset=[{"input_ids": each, "labels": each} for each in tokens]).train()
 
 
+def processor_seconds(work: Callable[[], object]) -> float:
+    before = sum(os.times()[:4])
+    work()
+    return sum(os.times()[:4]) - before
+
+
 def comparisons(repeats: int) -> Iterator[Any]:
-    from benchmarks.measure import Comparison, warm_seconds
+    from benchmarks.measure import Comparison
 
     model, tokens = load()
     model, run = model.double(), partial(subprocess.run, check=True, capture_output=True)
-    audited, plain, unit = warm_seconds(
-        [
-            partial(run, [sys.executable, "-m", "gaudit", "step", "-m", __name__]),
-            partial(run, [sys.executable, "-m", __name__]),
-            lambda: model(input_ids=tokens[:BATCH], labels=tokens[:BATCH]).loss.backward(),
-        ],
-        repeats,
-    )
+    works = [
+        partial(run, [sys.executable, "-m", "gaudit", "step", "-m", __name__]),
+        partial(run, [sys.executable, "-m", __name__]),
+        lambda: model(input_ids=tokens[:BATCH], labels=tokens[:BATCH]).loss.backward(),
+    ]
+    rounds = [[processor_seconds(work) for work in works] for _ in range(repeats)]
+    audited, plain, unit = map(statistics.median, zip(*rounds, strict=True))
     name = f"`gaudit step`: Trainer on distilgpt2, {STEPS} steps of {BATCH} by {TOKENS} tokens"
     yield Comparison(f"{name}, whole process", audited, "the program alone", plain)
     yield Comparison(f"{name}, beyond the program's own time", audited - plain, "one step in float64", unit)

@@ -53,7 +53,7 @@ def compiled_kernels(work: int) -> ModuleType | None:
 
 def share(kernel: Callable[..., None], outputs: int, work: int, *args: Any) -> None:
     """Call `kernel(start, stop, *args)` on ranges that together cover `outputs`, one range a thread."""
-    count = _forced.get() or min(_cores(), outputs, work // _WORK_PER_THREAD)
+    count = _forced.get() or min(usable_cores(), outputs, work // _WORK_PER_THREAD)
     if count <= 1:
         kernel(0, outputs, *args)
         return
@@ -89,7 +89,7 @@ def by_rows(ufunc: Callable[..., Array]) -> Callable[..., Array]:
     return kernel
 
 
-def _cores() -> int:
+def usable_cores() -> int:
     """The cores that this process may use. A worker's share of them is set in OMP_NUM_THREADS."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     limit = os.environ.get("OMP_NUM_THREADS", "")

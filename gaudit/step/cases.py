@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import torch
 
+from gaudit.engine.threads import usable_cores
 from gaudit.records.case import Case
 from gaudit.records.findings import Finding
 from gaudit.records.options import Options
@@ -32,6 +33,7 @@ class Recorded(NamedTuple):
 def results_of(steps: Sequence[Recorded], other: Sequence[Stepped] | None, options: Options) -> Iterator[CaseResult]:
     """Audit the steps of one job. With the tapes of `other`, the first is also held to those."""
     auditor = Auditor()
+    torch.set_num_threads(usable_cores())  # gaudit starts with one thread for BLAS.
     with closing(Watchdog()) as watchdog:
         for at, (case, tapes) in enumerate(steps):
             if case.skip is not None:
@@ -97,22 +99,20 @@ def _in_words(error: CannotFollow) -> str:
 
 def _result(case: Case, outcome: Outcome) -> CaseResult:
     """Apply `allow` and `--strict`, and give the worst verdict."""
-    findings = []
-    for each in outcome.findings:
-        severity = (
-            "note"
-            if each.code in case.allow
-            else "error"
-            if case.strict and each.severity == "warning"
-            else each.severity
-        )
-        findings.append(each._replace(severity=severity, location=each.location and shown(each.location)))  # type: ignore[arg-type]
+    findings = [_as_asked(each, case) for each in outcome.findings]
     fails = any(each.severity == "error" for each in findings)
     checks = [each if fails or each.verdict != "fail" else _allowed(each) for each in outcome.checks]
     verdict: Verdict = "fail" if fails else "inconclusive" if outcome.doubts else "pass"
     reason = outcome.doubts[0] if verdict == "inconclusive" else None
     findings += [Finding("unchecked", "note", each) for each in outcome.doubts if each != reason]
     return CaseResult.of(case, verdict, checks=tuple(checks), findings=tuple(findings), reason=reason)
+
+
+def _as_asked(finding: Finding, case: Case) -> Finding:
+    finding = finding._replace(location=finding.location and shown(finding.location))
+    if finding.code in case.allow:
+        return finding._replace(severity="note")
+    return finding._replace(severity="error") if case.strict and finding.severity == "warning" else finding
 
 
 def _allowed(check: Check) -> Check:

@@ -86,7 +86,7 @@ class Inquiry:
                     yield _Suspect(rank, scope, "the gradient is right at its output, and wrong at its parameters")
 
     def _bare_collective(self, suspects: list[_Suspect]) -> Culprit | None:
-        """Return the last collective that is in no function and has a wrong leaf behind it. Any suspect must hold it."""
+        """Return the last collective in no function that has a wrong leaf behind it, and lies in a suspect if any."""
         bare = (each for each in self._graph.nodes if each.op == "receive" and each.arguments["caller"])
         for node in sorted(bare, key=lambda each: -each.number):
             is_inside = any(each.scope.first <= node.number < each.scope.last for each in suspects)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 from torch import Tensor
 
@@ -13,7 +12,7 @@ from gaudit.records.findings import Finding, first_few
 from gaudit.records.results import Check
 from gaudit.step.graph import Graph, coarsest
 from gaudit.step.tape import norm
-from gaudit.step.truth import Lazy, Truth
+from gaudit.step.truth import Gradients, Lazy, Truth
 from gaudit.step.verdict import Verdict, compare
 
 _WORST_FIRST = ("fail", "inconclusive", "pass")
@@ -52,12 +51,14 @@ class Judge:
         verdict = Verdict("pass" if detectable < 0.25 else "inconclusive", norm(actual - true) / size, detectable)
         return verdict if is_within else verdict._replace(verdict="fail")
 
-    def errors(self, truth: Truth, select: Callable[..., Tensor], factor: float = 1.0) -> Sequence[Tensor]:
-        """Return the yardstick for one gradient. Where the arithmetic is coarser than the replay's, so is that."""
-        errors, factor = truth.errors(select), factor * self._computed.roundoff / truth.precision.roundoff
-        return (
-            errors if factor == 1 else Lazy([partial(lambda at: errors[at] * factor, at) for at in range(len(errors))])
-        )
+    def coarseness(self, replayed: Precision) -> float:
+        """Return how many times coarser than a replay's the real arithmetic is, as under `--compute`."""
+        return self._computed.roundoff / replayed.roundoff
+
+    def errors(self, truth: Truth, select: Callable[[Gradients], Tensor], factor: float = 1.0) -> Sequence[Tensor]:
+        """Return the yardstick for one gradient, or for a multiple of it."""
+        errors, factor = truth.errors(select), factor * self.coarseness(truth.precision)
+        return errors if factor == 1 else Lazy(lambda at: factor * errors[at], len(errors))
 
 
 def listed(names: Iterable[str]) -> str:

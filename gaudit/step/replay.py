@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from functools import partial, reduce
 from itertools import count
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -27,6 +27,7 @@ from gaudit.step.tape import (
     with_operands,
 )
 
+Move: TypeAlias = Callable[[Leaf, Tensor], Tensor]
 _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sum": lambda parts: parts.sum(0),
     "avg": lambda parts: parts.mean(0),
@@ -34,6 +35,10 @@ _REDUCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "max": lambda parts: parts.amax(0),
     "min": lambda parts: parts.amin(0),
 }
+
+
+def unmoved(leaf: Leaf, value: Tensor) -> Tensor:
+    return value
 
 
 class CannotFollow(Exception):
@@ -53,7 +58,7 @@ class Replay:
         *,
         is_wide: bool = True,
         is_whole: bool = False,  # Whether to differentiate all leaves, whichever the program asked for.
-        move: Callable[[Leaf, Tensor], Tensor] = lambda _, value: value,
+        move: Move = unmoved,
         beside: "Replay | None" = None,
         batches: Sequence[Sequence[Root]] | None = None,
         marks: Collection[Mark] = (),
@@ -105,7 +110,7 @@ class Replay:
             inputs = [tensor for node, tensor in self._leaves.items() if node.arguments["leaf"] in wanted]
         if moving and inputs != []:
             try:
-                torch.autograd.backward(*zip(*moving, strict=True), inputs=inputs)
+                torch.autograd.backward([each for each, _ in moving], [each for _, each in moving], inputs=inputs)
             except RuntimeError as error:
                 raise CannotFollow(f"autograd cannot differentiate its replay: {_first_line(error)}") from error
 

@@ -1,7 +1,8 @@
 """`--same-as`: the gradients of a program's first step, beside those of another program that should be the same."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -13,12 +14,12 @@ from gaudit.records.findings import Finding
 from gaudit.step.audit import Step
 from gaudit.step.claims import gradient_of
 from gaudit.step.culprit import module_of, on_ranks
-from gaudit.step.graph import Graph
+from gaudit.step.graph import Graph, coarsest
 from gaudit.step.judge import Judge, Outcome, listed
 from gaudit.step.looks import Look, plain_look
 from gaudit.step.matching import Part, matches
 from gaudit.step.tape import Held
-from gaudit.step.truth import Gradients, Lazy
+from gaudit.step.truth import POINTS, Gradients, Lazy
 from gaudit.step.verdict import Verdict
 
 _OTHER = "that of the other program"
@@ -28,14 +29,14 @@ _BACKWARD = "look at the backward passes, and at how the gradients are summed, c
 
 class Side(NamedTuple):
     graph: Graph
-    step: Step | None  # None if it cannot be replayed.
+    step: Step | None  # None if it cannot be replayed. At least one of the two can.
 
 
 class _Pair(NamedTuple):
     """The same weights in each program."""
 
-    helds: tuple[Held, Held]
-    parts: tuple[Part, Part]
+    helds: Sequence[Held]
+    parts: Sequence[Part]
     is_guess: bool
 
     @property
@@ -55,7 +56,7 @@ def compare_programs(sides: tuple[Side, Side], case: Case, outcome: Outcome) -> 
         outcome.doubts.append(f"{message}: seed both alike" if unmatched else "neither program has a gradient")
         return
     judge = Judge(case, graphs)
-    verdicts = [judge(*pair.gradients, _errors(sides, judge, pair)) for pair in pairs]  # type: ignore[call-arg]
+    verdicts = [_verdict(sides, judge, pair) for pair in pairs]
     if any(each.verdict == "fail" for each in verdicts):
         doubt = _why_doubtful(
             sides, [pair for pair, each in zip(pairs, verdicts, strict=True) if each.verdict == "fail"]
@@ -79,40 +80,50 @@ def _paired(ours: Sequence[Held], theirs: Sequence[Held]) -> tuple[list[_Pair], 
         for piece in (each for each in pieces if not covered[each].all()):
             fresh_first = sorted(others, key=lambda each: (piece.rank, each) in used)
             for match in matches(piece, fresh_first, piece.rank):
-                helds, parts = (piece, fresh_first[match.other]), (match.mine, match.theirs)
+                helds, parts = [piece, fresh_first[match.other]], [match.mine, match.theirs]
                 used.add((piece.rank, helds[1]))
                 for held, part in zip(helds, parts, strict=True):
                     part.of(covered[held]).fill_(True)
-                pairs.append(_Pair(helds[::direction], parts[::direction], match.is_guess))  # type: ignore[arg-type]
+                pairs.append(_Pair(helds[::direction], parts[::direction], match.is_guess))
     return pairs, [each for each, mask in covered.items() if gradient_of(each, Part())[~mask].any()]
 
 
-def _errors(sides: Sequence[Side], judge: Judge, pair: _Pair) -> Sequence[Tensor]:
-    """Return the rounding of both programs together. If only one was replayed, it stands for the other too."""
+def _verdict(sides: Sequence[Side], judge: Judge, pair: _Pair) -> Verdict:
+    """Where the true gradient is zero, each program has only its own noise, and both are held to that zero."""
+    (ours, theirs), errors = pair.gradients, _errors(sides, judge, pair)
+    verdict = judge(ours, theirs, errors)
+    for step, select in _replayed(sides, pair)[-1:] if verdict.verdict != "pass" else ():
+        both = [judge(each, select(step.truth.gradients), errors) for each in (ours, theirs)]
+        if all(each.verdict == "pass" and "zero" in each.rules for each in both):
+            return both[0]
+    return verdict
+
+
+def _replayed(sides: Sequence[Side], pair: _Pair) -> list[tuple[Step, Callable[[Gradients], Tensor]]]:
+    """Return the steps that have a truth, each with a way to take this pair's part out of its gradients."""
 
     def select(step: Step, held: Held, part: Part, gradients: Gradients) -> Tensor:
-        whole = torch.zeros(held.value.shape)
+        whole = torch.zeros(held.value.shape, dtype=torch.float64)
         for claim in (each for each in step.claims if each.held is held):
             claim.match.mine.of(whole).copy_(claim.share_of(gradients))
         return part.of(whole)
 
-    steps = [
-        (side.step, held, part) for side, held, part in zip(sides, pair.helds, pair.parts, strict=True) if side.step
-    ]
-    each_side = [
-        step.truth.errors(partial(select, step, *rest))
-        if len(steps) == 2
-        else judge.errors(step.truth, partial(select, step, *rest))
-        for step, *rest in steps
-    ]
-    first, last = (each_side[0], each_side[-1]) if each_side else ((), ())
-    return Lazy([partial(lambda at: torch.hypot(first[at], last[at]), at) for at in range(len(first))])
+    places = zip(sides, pair.helds, pair.parts, strict=True)
+    return [(side.step, partial(select, side.step, held, part)) for side, held, part in places if side.step]
+
+
+def _errors(sides: Sequence[Side], judge: Judge, pair: _Pair) -> Sequence[Tensor]:
+    """Return the rounding of both programs together. If only one was replayed, it stands for the other too."""
+    (step, select), *others = _replayed(sides, pair)
+    if not others:
+        return judge.errors(step.truth, select, math.sqrt(2))
+    ours, theirs = step.truth.errors(select), others[0][0].truth.errors(others[0][1])
+    coarseness = judge.coarseness(coarsest(*(each.graph.precision for each in sides)))
+    return Lazy(lambda at: coarseness * torch.hypot(ours[at], theirs[at]), POINTS)
 
 
 def _why_doubtful(sides: Sequence[Side], wrong: Sequence[_Pair]) -> str | None:
     ours, theirs = ([draw for tape in side.graph.tapes for draw in tape.draws] for side in sides)
-    if not any(side.step for side in sides):
-        return "neither step could be replayed, so their rounding is not known"
     if ours != theirs:
         return "the two may draw different random numbers: turn dropout off"
     if all(each.is_guess for each in wrong):

@@ -12,7 +12,7 @@ from torch import Tensor
 from gaudit.records.dtypes import FLOAT64
 from gaudit.records.results import Check
 from gaudit.step.graph import Graph, nodes_of
-from gaudit.step.replay import CannotFollow, Replay
+from gaudit.step.replay import CannotFollow, Move, Replay, unmoved
 from gaudit.step.tape import Leaf, Mark, Node, norm, operands, sample_of
 from gaudit.step.variables import Variable
 
@@ -45,7 +45,7 @@ class Truth:
 
     def errors(self, select: Callable[[Gradients], Tensor]) -> Sequence[Tensor]:
         """Return what rounding does to one gradient. Each replay is made when it is first needed."""
-        return Lazy([lambda point=point: select(self.errors_at(point)) for point in range(POINTS)])  # type: ignore[misc]
+        return Lazy(lambda point: select(self.errors_at(point)), POINTS)
 
     def _require_a_loss(self) -> None:
         if obstacle := next((tape.obstacle for tape in self.graph.tapes if tape.obstacle), None):
@@ -83,15 +83,17 @@ class Truth:
     def _verified(self) -> Check:
         """The step's own point may lie on a kink, where a difference is the mean of two slopes."""
         is_whole = all(each.inputs is None for each in self.graph.roots)
-        for at, move in enumerate((lambda _, value: value, partial(self._moved, POINTS, _BESIDE))):
-            centre = self.replay if is_whole and not at else Replay(self.graph, is_whole=True, move=move)
+        moves: list[Move] = [unmoved, partial(self._moved, POINTS, _BESIDE)]
+        for move in moves:
+            centre = self.replay if is_whole and move is unmoved else Replay(self.graph, is_whole=True, move=move)
             for step in _STEPS:
                 if (check := self._difference(centre, move, step)) is not None:
                     return check
         raise CannotFollow("a finite difference does not bear out the gradient of its replay")
 
-    def _difference(self, centre: Replay, move: Callable[[Leaf, Tensor], Tensor], step: float) -> Check | None:
-        directions, slope, squares = {}, 0.0, 0.0
+    def _difference(self, centre: Replay, move: Move, step: float) -> Check | None:
+        directions: dict[Leaf, Tensor] = {}
+        slope = squares = 0.0
         for variable in self.variables:
             direction = self._direction(next(iter(variable.leaves)), variable.value)
             gradients = [centre.gradients[leaf] for leaf in variable.leaves if leaf in centre.gradients]
@@ -162,11 +164,12 @@ class Truth:
 class Lazy(Sequence[Tensor]):
     """Tensors that are made when they are asked for."""
 
-    def __init__(self, makers: Sequence[Callable[[], Tensor]]) -> None:
-        self._makers = makers
+    def __init__(self, make: Callable[[int], Tensor], size: int) -> None:
+        self._make, self._size = make, size
 
     def __len__(self) -> int:
-        return len(self._makers)
+        return self._size
 
     def __getitem__(self, at: Any) -> Any:
-        return Lazy(self._makers[at]) if isinstance(at, slice) else self._makers[at]()
+        chosen = range(self._size)[at]
+        return [*map(self._make, chosen)] if isinstance(chosen, range) else self._make(chosen)

@@ -31,9 +31,7 @@ def compare(actual: Tensor, true: Tensor, in_dtype: Callable[[], Sequence[Tensor
     error, size = _as_matrix(actual) - true, float(vector_norm(true))
     distance, share = float(vector_norm(error)), _SHARES.get(precision.name, precision.roundoff)
     if not math.isfinite(size + distance):
-        return Verdict(
-            "fail" if math.isfinite(size) or not actual.isfinite().all() else "inconclusive", *[math.nan] * 2
-        )
+        return Verdict("inconclusive" if actual.isfinite().all() else "fail", math.inf, math.inf)
     if not size + distance:
         return Verdict("pass", 0.0, 0.0, ("zero",))
     for noise in _growing(in_dtype, torch.zeros(1, 1).expand_as(true)):

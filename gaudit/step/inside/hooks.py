@@ -128,7 +128,7 @@ def _follow_forward_passes() -> None:
     _wrap(Tensor, "detach_", detach_in_place, _recording)
     for name in _ESCAPES:
         _wrap(Tensor, name, escape, _recording)
-    _recording.enter_context(_Dispatch())
+    _recording.enter_context(_Dispatch())  # type: ignore[no-untyped-call]
 
 
 def _follow_gradients() -> None:

@@ -105,8 +105,9 @@ def corner_of(tensor: Any) -> tuple[int, ...] | None:
 
 def group_of(given: Any) -> Any:
     """Return the process group that an operator got, by its name or boxed."""
+    groups: Any = torch.distributed.distributed_c10d
     if isinstance(given, str):
-        return torch.distributed.distributed_c10d._resolve_process_group(given)  # type: ignore[arg-type,unused-ignore]
+        return groups._resolve_process_group(given)
     return torch.distributed.ProcessGroup.unbox(given) if isinstance(given, torch.ScriptObject) else given
 
 
@@ -115,7 +116,7 @@ def reduction_of(given: Any) -> str:
     if isinstance(given, str):
         return given.lower()
     kinds: Any = torch.distributed.ReduceOp.RedOpType
-    return str(kinds(given.op() if isinstance(given, torch.ScriptObject) else given.op).name.lower())
+    return str(kinds(given.op() if callable(given.op) else given.op).name.lower())
 
 
 def is_operators_own(function: type) -> bool:

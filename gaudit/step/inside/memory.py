@@ -217,4 +217,4 @@ def view_of(tensor: Tensor, start: int = 0) -> View:
 def span_of(family: Family, tensor: Tensor) -> Tensor:
     storage = tensor.untyped_storage()
     size = storage.nbytes() // family.dtype.itemsize if family.size is None else family.size
-    return torch.empty(0, dtype=family.dtype, device=tensor.device).set_(storage, family.start, (size,))
+    return torch.empty(0, dtype=family.dtype, device=tensor.device).set_(storage, family.start, (size,), (1,))

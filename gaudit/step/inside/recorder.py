@@ -166,12 +166,12 @@ class Recorder:
 
     def _after_node(self, signature: Signature, node: Node, written: list[Tensor], result: Any) -> None:
         returned: list[Any] = [each for each in operands([result]) if not any(each is other for other in written)]
-        results = [*written, *returned]
+        results: list[Tensor] = [*written, *returned]
         if node.op != "unknown" and any(map(is_inexact, results)):
             node.kept = [self.memory.copy(each) for each in lowerings.choices(signature.name, results)]
         for at, tensor in enumerate(results):
-            if internals.inner_of(tensor) is not tensor:
-                raise Obstacle(f"{node.op} gives a tensor that is not dense")
+            if not _dense([tensor]):
+                raise Obstacle(f"{signature.space}::{signature.name} gives a tensor that is not dense")
             if is_inexact(tensor):
                 (self.memory.write if at < len(written) else self.memory.create)(tensor, node, at)
                 self.note_arithmetic(tensor, signature.name)

@@ -12,6 +12,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.optim import Optimizer
+from torch.utils.weak import WeakIdKeyDictionary
 
 from gaudit.step.inside import internals
 from gaudit.step.inside.memory import Block
@@ -40,6 +41,7 @@ class Steps:
         self._counts: Counter[int] = Counter()  # Of each optimizer's steps.
         self._slots: dict[Leaf, tuple[torch.nn.Module, str]] = {}  # Where in its module each leaf was found.
         self._variables: dict[int, str] = {}
+        self._names: Any = WeakIdKeyDictionary()  # A tensor keeps its first name.
         self._start_step()
 
     def _start_step(self) -> None:
@@ -103,7 +105,8 @@ class Steps:
         if not isinstance(output, Tensor):
             if (_EDGE, output.output_nr) not in output.node.metadata:
                 raise Obstacle("backward was called on an edge of autograd's graph whose tensor it did not see")
-            return output.node.metadata[_EDGE, output.output_nr]  # type: ignore[no-any-return]
+            ref, value, parts = output.node.metadata[_EDGE, output.output_nr]
+            return ref, value, parts
         memory, inner, ref = self.recorder.memory, internals.dense(output), None
         if not self.recorder.obstacle:
             memory.notice(output, False)
@@ -283,10 +286,10 @@ class Steps:
         names = Names([*(each for each, _ in self._held.values()), *holders.values()], self._variables)
         optimized = {id(each) for optimizer in list(self.optimizers) for each in _parameters(optimizer)}
         for leaf, tensor in holders.items():
-            leaf.name, leaf.position = names.of(tensor), names.position_of(tensor)
+            leaf.name, leaf.position = self._names.setdefault(tensor, names.of(tensor)), names.position_of(tensor)
             leaf.has_optimizer = id(tensor) in optimized or not optimized
         for parameter, held in self._held.values():
-            held.name = names.of(parameter)
+            held.name = self._names.setdefault(parameter, names.of(parameter))
         scopes = self.scopes.take(names.of)
         refs = [
             *(each.ref for each in self._roots),

@@ -183,6 +183,16 @@ class Round(torch.autograd.Function):
         return upstream
 
 
+class Reverse(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.view_as(x)
+
+    @staticmethod
+    def backward(ctx, upstream):
+        return -upstream
+
+
 class Sine(torch.autograd.Function):
     """A kernel that the dispatcher cannot see."""
 
@@ -213,6 +223,8 @@ ACTIVATIONS = {
     "negated": lambda x: Swish.apply(x, -1.0),
     "nan": lambda x: Swish.apply(x, torch.nan),
     "surrogate": Round.apply,
+    "reversed": lambda x: Reverse.apply(x).sin() + x,
+    "quantized": lambda x: torch.fake_quantize_per_tensor_affine(x, 0.1, 0, -8, 7),
     "straight-through": lambda x: x + (x.round() - x).detach(),
     "opaque": lambda x: Sine.apply(x, 1.0),
     "opaque-wrong": lambda x: Sine.apply(x, 0.9),
@@ -252,7 +264,14 @@ def layers(variant):
 def adversarial(variant):
     generator, critic = mlp(6, 8, 6), mlp(6, 8, 1)
     ours, theirs = (torch.optim.Adam(each.parameters()) for each in (generator, critic))
-    for step in range(2):
+    for step in range(2) if variant == "selective" else ():
+        score = critic(generator(data(step)))
+        F.softplus(score).mean().backward(inputs=[*critic.parameters()], retain_graph=True)
+        F.softplus(-score).mean().backward(inputs=[*generator.parameters()])
+        for optimizer in (ours, theirs):
+            optimizer.step()
+            optimizer.zero_grad()
+    for step in () if variant == "selective" else range(2):
         fake, real = generator(data(step)), data(step + 9).requires_grad_()
         if variant != "polluted":
             theirs.zero_grad()
@@ -282,6 +301,10 @@ def optimizers(variant):
             optimizers[0].step(lambda step=step: backward(step))
             continue
         backward(step)
+        if variant == "sharpness":
+            for each in weights:
+                each.data += 0.05 * each.grad
+            backward(step)
         gradients = [
             each.grad.float() * (2 if variant == "flat-wrong" and each is weights[2] else 1) for each in weights
         ]

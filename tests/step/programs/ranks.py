@@ -12,6 +12,7 @@ from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compr
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 from torch.distributed.optim import ZeroRedundancyOptimizer
+from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 from torch.distributed.tensor import Shard
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, SequenceParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
@@ -262,6 +263,18 @@ def pipeline(variant):
                 (y - 1).square().mean().backward()
             if rank:
                 dist.send(x.grad, rank - 1)
+        optimizer.step()
+
+
+@scenario(ranks=2)
+def schedule(variant):
+    rank = dist.get_rank()
+    part = mlp()[:2] if rank == 0 else mlp()[2:]
+    pipe = Schedule1F1B(PipelineStage(part, rank, 2, torch.device("cpu")), 2, loss_fn=F.mse_loss)
+    optimizer = torch.optim.SGD(part.parameters(), lr=0.1)
+    for step in range(2):
+        optimizer.zero_grad()
+        pipe.step(data(step)) if rank == 0 else pipe.step(target=data(step, 8, 3))
         optimizer.step()
 
 

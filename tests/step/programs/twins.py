@@ -58,9 +58,13 @@ def main():
     parser.add_argument("--compile", choices=["aot_eager", "inductor", "wrongly"])
     parser.add_argument("--bfloat16", action="store_true")
     parser.add_argument("--shard", action="store_true")
+    parser.add_argument("--shift", action="store_true", help="add to all logits one number, which changes nothing")
     options = parser.parse_args()
     torch.manual_seed(options.seed)
     run = model = Model(options.dropout)
+    if options.shift:
+        model.shift = nn.Parameter(torch.ones(1))
+        model.register_forward_hook(lambda module, inputs, logits: logits + module.shift)
     if options.compile:
         run = torch.compile(
             model, backend=miscompile if options.compile == "wrongly" else options.compile, fullgraph=True

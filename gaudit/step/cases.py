@@ -17,7 +17,7 @@ from gaudit.run.task import explain, lost, timed_out
 from gaudit.run.watchdog import TimedOut, Watchdog
 from gaudit.step.audit import Auditor, Step
 from gaudit.step.graph import Graph
-from gaudit.step.judge import Outcome
+from gaudit.step.judge import Outcome, listed
 from gaudit.step.messages import Stepped
 from gaudit.step.replay import CannotFollow
 from gaudit.step.same_as import Side, compare_programs
@@ -85,6 +85,8 @@ def _compare(auditor: Auditor, ours: Side, graph: Graph, case: Case, outcome: Ou
         step = None
     if step and ours.step is None and (verdict := _result(case, auditor.audit(step, case)).verdict) != "pass":
         outcome.doubts.append(f"the other program's own verdict is {verdict}: audit that first")
+    if ours.step is None and (kernels := [each.arguments["name"] for each in graph.nodes if each.op == "opaque"]):
+        outcome.doubts.append(f"the other program's step takes {listed(kernels)} on trust: audit that first")
     compare_programs((ours, Side(graph, step)), case, outcome)
 
 

@@ -118,6 +118,7 @@ class Leaf:
     key: int  # Its number in its process.
     is_parameter: bool
     corner: tuple[int, ...] | None  # Of a DTensor's shard within the whole.
+    is_local: bool = False  # Whether it was first seen within a function's forward pass.
     name: str = ""
     position: int = 0  # Among the parameters of the modules.
     has_optimizer: bool = False

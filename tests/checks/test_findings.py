@@ -122,7 +122,7 @@ REMARKS = {
 
 
 def test_every_code_is_tested():
-    elsewhere = {"shared-weight", "other-weights", "stateful", "hidden-by-zeros"}  # In other files.
+    elsewhere = {"shared-weight", "other-weights", "stateful", "hidden-by-zeros", "untrained"}  # In other files.
     assert FAULTS.keys() | REMARKS.keys() | elsewhere == GRADIENT_CODES.keys()
 
 

@@ -1,5 +1,7 @@
 gaudit watch: [--allow-inconclusive, --calls, --compute, --edges, --format, --known, --output, --quiet, --save,
   --strict, --timeout, --verbose, --write-known, -k, -m, -o, -q, -v]
+gaudit step: [--allow-inconclusive, --compute, --format, --known, --max-memory, --output, --quiet, --same-as, --steps,
+  --strict, --timeout, --verbose, --write-known, -k, -m, -o, -q, -v]
 gaudit check: [--allow-code, --allow-inconclusive, --atol, --compute, --device, --dim, --dtype, --edges, --exitfirst,
   --format, --input, --jobs, --known, --library, --max-memory, --output, --quiet, --repro, --rtol, --same-as, --scheduler, --seed,
   --shard, --strict, --subject, --timeout, --verbose, --wide, --write-known, --wrt, -j, -k, -o, -q, -v, -x]
@@ -31,4 +33,4 @@ report CaseResult: [caller, checks, chosen, file, findings, functions, id, line,
   verdict, weights]
 finding codes: [backward-error, bad-subgradient, blocked, forward-mismatch, hidden-by-zeros, ignores-upstream, layout-dependent,
   mismatch, missing, mutates-input, non-finite, nondeterministic, not-accumulated, other-weights, permuted,
-  precision-loss, scaled, shared-weight, sign-flipped, spurious, stateful, unchecked, unused, wrong-shape]
+  precision-loss, scaled, shared-weight, sign-flipped, spurious, stateful, unchecked, untrained, unused, wrong-shape]

@@ -34,6 +34,7 @@ def test_each_kind_gets_its_verdict_and_keeps_it_when_saved(tmp_path):
     assert "WrongScale.apply" in lines[int(case["caller"].removeprefix("every_kind.py:")) - 1]
     assert case["findings"][0]["location"]["file"].endswith("every_kind.py")
     assert case["findings"][0]["hint"].endswith('"WrongScale": {allow: [scaled]}')
+    assert "gaudit step" in case["findings"][0]["hint"]
 
     # The specs move with their project, and follow a mended function.
     moved = project.rename(tmp_path / "moved")

@@ -85,7 +85,7 @@ class Memory:
         elif is_leaf(tensor):
             is_local = is_in_function and family.value and not isinstance(tensor, torch.nn.Parameter)
             if not (family.leaf or is_local):
-                self._start_leaf(tensor, inner)
+                self._start_leaf(tensor, inner, is_in_function)
         elif family.value:
             family.epoch = self.epoch
         elif tensor.grad_fn is not None and not family.leaf:
@@ -177,10 +177,11 @@ class Memory:
             return Alias(block.family)
         return Alias(*alias)
 
-    def _start_leaf(self, tensor: Tensor, inner: Tensor) -> None:
+    def _start_leaf(self, tensor: Tensor, inner: Tensor, is_in_function: bool) -> None:
         if tensor not in self.leaves:
             is_parameter = isinstance(tensor, torch.nn.Parameter)
-            self.leaves[tensor] = Leaf(next(self._keys), is_parameter, internals.corner_of(tensor))
+            is_local = is_in_function and not is_parameter
+            self.leaves[tensor] = Leaf(next(self._keys), is_parameter, internals.corner_of(tensor), is_local)
         leaf, view = self.leaves[tensor], view_of(inner)
         family = Family(id(self.block(inner)), inner.dtype.to_real(), view.offset, view.extent)
         family.leaf = leaf, View(view.shape, view.strides)

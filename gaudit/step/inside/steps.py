@@ -51,9 +51,7 @@ class Steps:
         self._held: dict[int, tuple[Tensor, Held]] = {}
         self._stepped: set[int] = set()
         self._alive: list[Tensor] = []  # A program with no optimizer may let go of a leaf before it ends.
-        self._filled: list[
-            Tensor
-        ] = []  # With no optimizer: the leaves to which the last backward pass left a gradient.
+        self._filled: list[Tensor] = []  # With no optimizer: the leaves that have a gradient.
         self._filled_blocks: set[Block] = set()
         self._is_mixed = False  # Whether some gradient is also that of a loss which has been dropped.
         self._writes: list[int] = []  # To each parameter, until the last backward pass.
@@ -200,8 +198,8 @@ class Steps:
             self.recorder.obstacle = self.recorder.obstacle or "it has no optimizer, and clears some of its gradients"
         reached = leaves_behind(each.ref.value.node for each in self._roots if each.ref)
         leaves = self.recorder.memory.leaves
-        tensors = [self._holder_of(each) for each in self._leaves() if leaves[each] in reached]
-        self._hold([each for each in tensors if each.grad is not None or isinstance(each, torch.nn.Parameter)], 1.0)
+        owed = (each for each in self._leaves() if each.grad is not None or not leaves[each].is_local)
+        self._hold([self._holder_of(each) for each in owed if leaves[each] in reached], 1.0)
 
     def _hold(self, parameters: Sequence[Tensor], scale: float) -> None:
         memory = self.recorder.memory

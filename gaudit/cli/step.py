@@ -66,13 +66,10 @@ def step(
         report, has_steps = audit_steps(program, second, options, progress)
     in_files = report
     if second and report.run:
-        hidden = shlex.join(discreetly(second))
-        run, repeat = (
-            report.run._replace(options={**report.run.options, "same_as": hidden}),
-            report.repeat_options or (),
-        )
-        in_files = report._replace(run=run, repeat_options=(*repeat, "--same-as", hidden))
-        report = in_files._replace(repeat_options=(*repeat, "--same-as", shlex.join(second)))
+        hidden, repeat = shlex.join(discreetly(second)), (*(report.repeat_options or ()), "--same-as")
+        run = report.run._replace(options={**report.run.options, "same_as": hidden})
+        in_files = report._replace(run=run, repeat_options=(*repeat, hidden))
+        report = in_files._replace(repeat_options=(*repeat, shlex.join(second)))
     nothing = None if has_steps else GauditError("the program made no step", hint=_NO_STEP)
     return conclude(report, in_files, nothing, outputs, options, verbosity)
 

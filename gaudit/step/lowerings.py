@@ -33,6 +33,7 @@ class Call(NamedTuple):
     arguments: dict[str, Any]
     kept: Sequence[Tensor]
     still: Callable[[Tensor], Tensor]  # A value that has no gradient, and that finite differences do not move.
+    tipping: float = 0.0  # A gate is turned if its input is nearer to 0 than this share of the typical one.
 
 
 def choices(name: str, results: Sequence[Tensor]) -> list[Tensor]:
@@ -49,14 +50,21 @@ def can_redraw(name: str, arguments: Mapping[str, Any]) -> bool:
     return name.removesuffix("_") in LOWERINGS and not arguments.get("dropout_p")
 
 
+def _is_open(call: Call) -> Tensor:
+    x = call.arguments["self"].detach()
+    if not call.tipping:
+        return call.kept[0]
+    is_close: Tensor = (x != 0) & (x.abs() < call.tipping * x.square().mean().sqrt())
+    return call.kept[0] ^ is_close
+
+
 def _gate(call: Call) -> Tensor:
-    x = call.arguments["self"]
-    return torch.where(call.kept[0], x, 0.0)
+    return torch.where(_is_open(call), call.arguments["self"], 0.0)
 
 
 def _leaky_gate(call: Call) -> Tensor:
     x = call.arguments["self"]
-    return torch.where(call.kept[0], x, x * call.arguments.get("negative_slope", 0.01))
+    return torch.where(_is_open(call), x, x * call.arguments.get("negative_slope", 0.01))
 
 
 def _pick(call: Call) -> Tensor | None:

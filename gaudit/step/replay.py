@@ -62,9 +62,10 @@ class Replay:
         beside: "Replay | None" = None,
         batches: Sequence[Sequence[Root]] | None = None,
         marks: Collection[Mark] = (),
+        tipping: float = 0.0,
     ) -> None:
         self._graph, self._is_wide, self._move, self._is_central = graph, is_wide, move, beside is None
-        self._is_whole = is_whole
+        self._is_whole, self._tipping = is_whole, tipping
         self._stills: dict[Hashable, Tensor] = beside._stills if beside else {}
         self._leaves: dict[Node, Tensor] = {}
         self._marks: dict[Value, list[Mark]] = {}
@@ -180,7 +181,7 @@ class Replay:
             }
         given.pop("pin_memory", None)
         lowering, packet = LOWERINGS.get(name.removesuffix("_")), getattr(torch.ops.aten, name)
-        result = lowering(Call(given, node.kept, still)) if lowering else None
+        result = lowering(Call(given, node.kept, still, self._tipping)) if lowering else None
         if result is not None or node.outs:  # Autograd has no rule for `out=`.
             return _tensors(packet(**given) if result is None else result)
         given |= {key: with_operands(torch.clone, given[key]) for key in node.written if key in given}

@@ -1,6 +1,5 @@
 """`--same-as`: the gradients of a program's first step, beside those of another program that should be the same."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -22,6 +21,7 @@ from gaudit.step.tape import Held
 from gaudit.step.truth import POINTS, Gradients, Lazy
 from gaudit.step.verdict import Verdict
 
+_SHARE_THAT_TIPS = 1 / 3  # Of the error that all close ReLUs together would make.
 _OTHER = "that of the other program"
 _FORWARD = "the two compute different functions: look at how the loss is averaged, and at masks, padding and positions"
 _BACKWARD = "look at the backward passes, and at how the gradients are summed, clipped or scaled"
@@ -57,13 +57,10 @@ def compare_programs(sides: tuple[Side, Side], case: Case, outcome: Outcome) -> 
         return
     judge = Judge(case, graphs)
     verdicts = [_verdict(sides, judge, pair) for pair in pairs]
-    if any(each.verdict == "fail" for each in verdicts):
-        doubt = _why_doubtful(
-            sides, [pair for pair, each in zip(pairs, verdicts, strict=True) if each.verdict == "fail"]
-        )
-        if doubt:
-            outcome.doubts.append(f"the gradients differ from the other program's, but {doubt}")
-            verdicts = [each._replace(verdict="inconclusive") if each.verdict == "fail" else each for each in verdicts]
+    wrong = [pair for pair, each in zip(pairs, verdicts, strict=True) if each.verdict == "fail"]
+    if wrong and (doubt := _why_doubtful(sides, wrong)):
+        outcome.doubts.append(f"the gradients differ from the other program's, but {doubt}")
+        verdicts = [each._replace(verdict="inconclusive") if each.verdict == "fail" else each for each in verdicts]
     judged = list(zip(pairs, verdicts, strict=True))
     outcome.add_verdicts("same_as", ((pair.name, pair.gradients[0].numel(), each) for pair, each in judged))
     outcome.findings += _findings(sides, judge, [each for each in judged if each[1].verdict == "fail"])
@@ -113,13 +110,23 @@ def _replayed(sides: Sequence[Side], pair: _Pair) -> list[tuple[Step, Callable[[
 
 
 def _errors(sides: Sequence[Side], judge: Judge, pair: _Pair) -> Sequence[Tensor]:
-    """Return the rounding of both programs together. If only one was replayed, it stands for the other too."""
-    (step, select), *others = _replayed(sides, pair)
-    if not others:
-        return judge.errors(step.truth, select, math.sqrt(2))
-    ours, theirs = step.truth.errors(select), others[0][0].truth.errors(others[0][1])
-    coarseness = judge.coarseness(coarsest(*(each.graph.precision for each in sides)))
-    return Lazy(lambda at: coarseness * torch.hypot(ours[at], theirs[at]), POINTS)
+    """Return the rounding of both programs together. If only one was replayed, it stands for the other too.
+
+    Last comes what the ReLUs could do that rounding may tip one way in one program, and the other way in the other.
+    """
+    replayed = _replayed(sides, pair)
+    (step, select), coarseness = (
+        replayed[-1],
+        judge.coarseness(coarsest(*(each.graph.precision for each, _ in replayed))),
+    )
+    ours, theirs = (each.truth.errors(choose) for each, choose in (replayed[0], replayed[-1]))
+
+    def error(at: int) -> Tensor:
+        if at == POINTS:
+            return _SHARE_THAT_TIPS * select(step.truth.tipped(2 * judge.precision.roundoff))
+        return coarseness * torch.hypot(ours[at], theirs[at])
+
+    return Lazy(error, POINTS + 1)
 
 
 def _why_doubtful(sides: Sequence[Side], wrong: Sequence[_Pair]) -> str | None:
@@ -152,9 +159,7 @@ def _findings(sides: Sequence[Side], judge: Judge, wrong: Sequence[tuple[_Pair, 
         if not position:
             module = module_of(pairs[0].name)
             sentence, hint = _losses(sides, judge)
-            message = (
-                f"{message}. {sentence}, and going back from there the gradients first part in the module {module}"
-            )
+            message += f". {sentence}, and going back from there the gradients first part in the module {module}"
             finding = finding._replace(message=message, node=module, hint=hint)
         yield finding
 

@@ -33,6 +33,7 @@ class Truth:
         self._seeds = {leaf: seed for seed, variable in enumerate(variables) for leaf in variable.leaves}
         self.errors_at: Callable[[int], Gradients] = cache(self._errors_at)
         self.of_batch: Callable[[int], Gradients] = cache(self._of_batch)
+        self.tipped: Callable[[float], Gradients] = cache(self._tipped)
         self._require_a_loss()
         self._require_memory(most_bytes)
         scopes = [scope for tape in graph.tapes for scope in tape.scopes]
@@ -148,6 +149,11 @@ class Truth:
         errors = {key: (each - wide[key]).float() for key, each in self._summed(narrow, wire).items() if key in wide}
         narrow.gradients.clear()
         return errors
+
+    def _tipped(self, nearness: float) -> Gradients:
+        """Return what changes if every ReLU that is so near to its kink goes the other way."""
+        tipped = self._summed(Replay(self.graph, tipping=nearness))
+        return {key: (each - self.gradients[key]).float() for key, each in tipped.items() if key in self.gradients}
 
     def _of_batch(self, at: int) -> Gradients:
         return self._summed(Replay(self.graph, batches=[self.graph.batches[at]]))

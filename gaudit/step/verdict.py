@@ -43,9 +43,9 @@ def compare(actual: Tensor, true: Tensor, in_dtype: Callable[[], Sequence[Tensor
             detectable, rules = (bound + distance) / size, ("truth-in-dtype",) * (bound > share * size)
             verdict: CheckVerdict = "pass" if detectable <= _LARGEST_HIDDEN_ERROR else "inconclusive"
             return Verdict(verdict, distance / size, detectable, rules)
-    return (
-        Verdict("fail", distance, 4 * bound, ("zero",)) if is_zero else Verdict("fail", distance / size, bound / size)
-    )
+    if is_zero:
+        return Verdict("fail", distance, 4 * bound, ("zero",))
+    return Verdict("fail", distance / size, bound / size)
 
 
 def _growing(in_dtype: Callable[[], Sequence[Tensor]], noise: Tensor) -> Iterable[Tensor]:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.step.support import TORCHRUN, said, step
@@ -8,20 +10,24 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize(
     ("ours", "theirs", "status", "words"),
     [
-        ("--accumulate 4 --bfloat16", "--bfloat16", 0, ""),
-        ("--accumulate 4 --bfloat16 --mean means", "--bfloat16", 1, "The losses already differ"),
+        ("--accumulate 4 --bfloat16 --relu", "--bfloat16 --relu", 0, ""),
+        ("--accumulate 4 --bfloat16 --relu --mean means", "--bfloat16 --relu", 1, "The losses already differ"),
         ("--accumulate 4 --mean none", "", 1, "is 4 times that of the other program"),
         ("--seed 1", "", 3, "do not start from the same weights"),
         ("--dropout 0.2", "--dropout 0.3", 3, "different random numbers"),
-        ("--compile aot_eager", "", 0, "held only to the other program"),
-        ("--compile wrongly", "", 1, "The losses agree to within rounding"),
-        ("--compile wrongly --bfloat16", "", 1, "first part in the module up"),
+        ("--compile aot_eager --bfloat16", "", 0, "held only to the other program"),
+        ("--compile wrongly --bfloat16", "", 1, "The losses agree.*first part in the module up"),
     ],
 )
 def test_two_programs(tmp_path, ours, theirs, status, words):
     done = step(tmp_path, "--steps", 1, "--same-as", f"twins.py {theirs}", "twins.py", *ours.split())
     assert done.status == status, done.out + done.err
-    assert words in said(done.report["cases"])
+    assert re.search(words, said(done.report["cases"]))
+
+
+def test_relus_that_rounding_tips_are_no_failure(tmp_path):
+    done = step(tmp_path, "--steps", 1, "--same-as", "twins.py --relu", "twins.py", "--relu", "--bfloat16")
+    assert done.status in (0, 3), done.out + done.err
 
 
 def test_shards_are_found_by_their_values(tmp_path):

@@ -51,6 +51,7 @@ def install_in_compiler() -> None:
             if _steps.brief.may_compile:
                 _steps.recorder.obstacle, _steps.brief = COMPILED, _steps.brief._replace(steps=1)
                 _recording.close()
+        _steps.recorder.note_settings()
         return _has_compiled and _steps.brief.may_compile
 
     internals.before_compiled_calls(may_compile)

@@ -19,6 +19,7 @@ from gaudit.step.tape import Leaf, Node, Ref, Sent, Site, is_inexact, operands, 
 from gaudit.watch.inside import places
 from gaudit.watch.inside.calls import Obstacle, in_words
 from gaudit.watch.inside.on_torch.internals import is_traced
+from gaudit.watch.inside.on_torch.recording import autocast_in_force
 
 After: TypeAlias = Callable[[Any], None]  # It takes the operator's result.
 _SHAPE_ONLY = ("new_", "_like")
@@ -246,6 +247,11 @@ class Recorder:
         if tensor.is_cuda and tensor.dtype is torch.float32:
             allows = torch.backends.cudnn if op == "convolution" else torch.backends.cuda.matmul
             self.arithmetic |= {"tf32"} if allows.allow_tf32 else set()
+
+    def note_settings(self) -> None:
+        """Learn the arithmetic of code that will not be recorded."""
+        if autocast := autocast_in_force():
+            self.arithmetic.add(autocast[1])
 
     def _note_draw(self, signature: Signature, results: list[Tensor]) -> None:
         if signature.is_random and self.is_in_module and results and "attention" not in signature.name:

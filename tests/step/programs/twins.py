@@ -59,9 +59,12 @@ def main():
     parser.add_argument("--bfloat16", action="store_true")
     parser.add_argument("--shard", action="store_true")
     parser.add_argument("--shift", action="store_true", help="add to all logits one number, which changes nothing")
+    parser.add_argument("--relu", action="store_true")
     options = parser.parse_args()
     torch.manual_seed(options.seed)
     run = model = Model(options.dropout)
+    if options.relu:
+        model.up = nn.Sequential(model.up, nn.Linear(32, 64), nn.ReLU(), nn.Linear(64, 32))
     if options.shift:
         model.shift = nn.Parameter(torch.ones(1))
         model.register_forward_hook(lambda module, inputs, logits: logits + module.shift)

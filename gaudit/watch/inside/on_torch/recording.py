@@ -84,7 +84,7 @@ def _record_if_due(
             return type(value), value.dtype, value.requires_grad
         return value.dtype, value.device, value.ndim, value.requires_grad, value.is_contiguous()
 
-    autocast = _autocast()
+    autocast = autocast_in_force()
     way = (watched.identity, autocast, way_of((*positional, *keywords.items()), way_of_tensor))
     if any(map(internals.is_traced, tensors)):
         leave_out_as_compiled(watched.function)
@@ -278,7 +278,7 @@ def _names_a_collective(parts: Sequence[Any]) -> bool:
     return any(collective in name for name in names for collective in _COLLECTIVES)
 
 
-def _autocast() -> tuple[str, str] | None:
+def autocast_in_force() -> tuple[str, str] | None:
     for device in _DEVICES_WITH_AUTOCAST:
         if torch.is_autocast_enabled(device):
             return device, name_of(torch.get_autocast_dtype(device))

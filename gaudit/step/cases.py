@@ -1,11 +1,13 @@
 """The recorded steps as cases, with their results."""
 
+import gc
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
+import psutil
 import torch
 
 from gaudit.engine.threads import usable_cores
@@ -23,6 +25,8 @@ from gaudit.step.replay import CannotFollow
 from gaudit.step.same_as import Side, compare_programs
 from gaudit.watch.cases import short_path, shown
 from gaudit.watch.verdicts import settled
+
+_PERCENT_WORTH_FREEING = 5
 
 
 class Recorded(NamedTuple):
@@ -48,6 +52,8 @@ def results_of(steps: Sequence[Recorded], other: Sequence[Stepped] | None, optio
                 result = timed_out(case, options.timeout).result
             except Exception as error:
                 result = lost(case, explain(error, options.tracebacks)).result
+            if psutil.Process().memory_percent() > _PERCENT_WORTH_FREEING:
+                gc.collect()  # A truth is in a cycle with its caches.
             yield result._replace(seconds=time.perf_counter() - started)
 
 

@@ -19,7 +19,7 @@ from gaudit.step.variables import Variable
 Key: TypeAlias = Variable | tuple[Node, int]  # Or an output of an opaque node.
 Gradients: TypeAlias = dict[Key, Tensor]
 POINTS = 3  # Of the yardstick: the step's own, and others that are a few roundings away.
-_COPIES_OF_WEIGHTS = 5  # In float64: the values, a gradient, and what a second replay and a comparison need.
+_COPIES_OF_WEIGHTS = 7  # In float64: the values, a gradient, and what a second replay and a comparison need.
 _STEPS = (1e-6, 1e-8)
 _BESIDE = 1e-4
 _MISS = 1e-5  # Of a difference, as a share of the slope's terms.

@@ -105,11 +105,17 @@ def real_sizes(repeats: int) -> Iterator[Comparison]:
         )
 
 
+def training_step(repeats: int) -> Iterator[Comparison]:
+    from benchmarks.training_step import comparisons
+
+    yield from comparisons(repeats)
+
+
 ROWS: dict[str, Row] = {
     row.__name__: row
     for row in (
         *(operators, sweep, startup, text_model, image_model, speech_model),
-        *(engine, jobs, scale, gradient_model, real_sizes, refutation),
+        *(engine, jobs, scale, gradient_model, real_sizes, refutation, training_step),
     )
 }
 

@@ -30,7 +30,7 @@ from gaudit.watch.inside.ways import state_of, way_of
 from gaudit.watch.messages import Function, Source, Way
 
 _COMPILED = "torch.compile traced it, so it did not run on real tensors: watch with TORCHDYNAMO_DISABLE=1"
-_COLLECTIVE = "it uses a collective, so its gradient cannot be judged on one rank"
+_COLLECTIVE = "it uses a collective, so its gradient cannot be judged on one rank: audit the program with gaudit step"
 _COLLECTIVES = ("all_reduce", "all_gather", "reduce_scatter", "all_to_all", "batch_isend_irecv")
 _DEVICES_WITH_AUTOCAST = ("cuda", "cpu", "xpu", "mps")
 _UNCONFIRMED = "the gradient that the program got could not be recorded, so only the output is known to be the same"
@@ -84,7 +84,7 @@ def _record_if_due(
             return type(value), value.dtype, value.requires_grad
         return value.dtype, value.device, value.ndim, value.requires_grad, value.is_contiguous()
 
-    autocast = _autocast()
+    autocast = autocast_in_force()
     way = (watched.identity, autocast, way_of((*positional, *keywords.items()), way_of_tensor))
     if any(map(internals.is_traced, tensors)):
         leave_out_as_compiled(watched.function)
@@ -278,7 +278,7 @@ def _names_a_collective(parts: Sequence[Any]) -> bool:
     return any(collective in name for name in names for collective in _COLLECTIVES)
 
 
-def _autocast() -> tuple[str, str] | None:
+def autocast_in_force() -> tuple[str, str] | None:
     for device in _DEVICES_WITH_AUTOCAST:
         if torch.is_autocast_enabled(device):
             return device, name_of(torch.get_autocast_dtype(device))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from gaudit.checks.rounding.replayed import Verdict
 from gaudit.records.case import Case
 from gaudit.records.findings import Finding, Severity
 from gaudit.step import factors
@@ -16,7 +17,6 @@ from gaudit.step.matching import is_uniform
 from gaudit.step.tape import Held, Leaf, as_real
 from gaudit.step.truth import Truth
 from gaudit.step.variables import Groups, variables_of
-from gaudit.step.verdict import Verdict
 
 _HANDED = "backward was given a gradient for a tensor that is no single loss, and that gradient is taken on trust"
 _UNREACHED, _FLAT, _CANCELS = "the loss does not reach it", "the loss does not change with it", "its terms cancel"
@@ -73,7 +73,7 @@ class Auditor:
         true = step.truth.gradients
         has_zeros = any(not each.value.any() and each in true and true[each].any() for each in step.truth.variables)
         for claim, verdict in verdicts.items():
-            if "zero" not in verdict.rules or verdict.verdict != "pass":
+            if not verdict.is_zero or verdict.verdict != "pass":
                 self._proven.add(claim.name)
             elif claim.variable is None:
                 self._zeros.setdefault(claim.name, _UNREACHED)

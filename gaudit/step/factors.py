@@ -6,6 +6,7 @@ from statistics import median
 
 from torch import Tensor
 
+from gaudit.checks.rounding.replayed import Verdict
 from gaudit.records.findings import Finding
 from gaudit.step.claims import Claim
 from gaudit.step.culprit import Inquiry
@@ -13,7 +14,6 @@ from gaudit.step.judge import Judge
 from gaudit.step.looks import Looks, in_digits
 from gaudit.step.tape import Root, factor_between, norm
 from gaudit.step.truth import Truth
-from gaudit.step.verdict import Verdict
 
 _HINT = "usually a sum over ranks where their mean is meant, or gradients that are divided by hand"
 _FOUR_DIGITS = 1e-4
@@ -44,7 +44,7 @@ def judged(truth: Truth, judge: Judge, looks: Looks, claims: Sequence[Claim]) ->
 
 def telling(verdicts: Mapping[Claim, Verdict], kind: str) -> list[Claim]:
     """Return those with this verdict whose true gradient is not zero."""
-    return [each for each, verdict in verdicts.items() if verdict.verdict == kind and "zero" not in verdict.rules]
+    return [each for each, verdict in verdicts.items() if verdict.verdict == kind and not verdict.is_zero]
 
 
 def finding_of(factor: float, truth: Truth, claims: Sequence[Claim]) -> Finding:

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
+from gaudit.checks.policy import Policy
+from gaudit.checks.rounding.replayed import Verdict, verdict_on
 from gaudit.records.case import Case
 from gaudit.records.dtypes import ARITHMETICS, PRECISIONS, Precision
 from gaudit.records.findings import Finding, first_few
 from gaudit.records.results import Check
 from gaudit.step.graph import Graph, coarsest
-from gaudit.step.tape import norm
 from gaudit.step.truth import Gradients, Lazy, Truth
-from gaudit.step.verdict import Verdict, compare
 
 _WORST_FIRST = ("fail", "inconclusive", "pass")
 
@@ -41,15 +41,11 @@ class Judge:
         wires = [
             PRECISIONS[str(tape.wire).removeprefix("torch.")] for each in graphs for tape in each.tapes if tape.wire
         ]
-        self.precision, self._tolerance = coarsest(self._computed, *wires), case.tolerance
+        self.precision = coarsest(self._computed, *wires)
+        self._policy = Policy.of(case, self.precision)
 
     def __call__(self, actual: Tensor, true: Tensor, errors: Sequence[Tensor]) -> Verdict:
-        if self._tolerance is None:
-            return compare(actual, true, lambda: errors, self.precision)
-        bounds, size = self._tolerance.atol + self._tolerance.rtol * true.abs(), norm(true) or 1.0
-        is_within, detectable = bool(((actual - true).abs() <= bounds).all()), norm(bounds) / size
-        verdict = Verdict("pass" if detectable < 0.25 else "inconclusive", norm(actual - true) / size, detectable)
-        return verdict if is_within else verdict._replace(verdict="fail")
+        return verdict_on(actual, true, errors, self._policy)
 
     def coarseness(self, replayed: Precision) -> float:
         """Return how many times coarser than a replay's the real arithmetic is, as under `--compute`."""
@@ -66,13 +62,14 @@ def listed(names: Iterable[str]) -> str:
 
 
 def _check(kind: str, name: str, size: int, verdict: Verdict) -> Check:
-    check = Check(kind, verdict.verdict, name, components=size, excused=dict.fromkeys(verdict.rules, size))
+    excused = {rule.label: count for rule, count in verdict.excused.items()}
+    check = Check(kind, verdict.verdict, name, components=size, excused=excused)
     if verdict.verdict != "pass" or not verdict.detectable_error:
         return check
-    if "zero" in verdict.rules:
+    if verdict.is_zero:
         return check._replace(detectable_absolute_error=verdict.detectable_error)
     return check._replace(detectable_error=verdict.detectable_error)
 
 
 def _badness(verdict: Verdict) -> tuple[int, bool, float]:
-    return _WORST_FIRST.index(verdict.verdict), "zero" in verdict.rules, -verdict.detectable_error
+    return _WORST_FIRST.index(verdict.verdict), verdict.is_zero, -verdict.detectable_error

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
+from gaudit.checks.rounding.replayed import Verdict
 from gaudit.records.findings import Finding
 from gaudit.step.judge import Judge, Outcome
 from gaudit.step.tape import Leaf, Node, as_real, factor_between, leaves_behind
 from gaudit.step.truth import Gradients, Truth
-from gaudit.step.verdict import Verdict
 
 
 def check_upstreams(truth: Truth, judge: Judge, outcome: Outcome) -> set[Leaf]:

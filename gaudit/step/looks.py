@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 
 from torch import Tensor
 
+from gaudit.checks.rounding.replayed import Verdict
 from gaudit.step.claims import Claim, gradient_of
 from gaudit.step.judge import Judge
 from gaudit.step.tape import Held, factor_between
 from gaudit.step.truth import Truth
-from gaudit.step.verdict import Verdict
 
 _FEWEST_FOR_A_FACTOR = 2  # Components. Any one number is a multiple of any other.
 
@@ -42,7 +42,7 @@ def plain_look(actual: Tensor, true: Tensor, verdict: Verdict, fits: Callable[[T
         return Look("non-finite", "is not finite, though the loss is")
     if not actual.any():
         return Look("missing", f"is zero or absent, and {of} is not")
-    if "zero" in verdict.rules:
+    if verdict.is_zero:
         return Look("spurious", f"is not zero, and {of} is")
     factor = factor_between(actual, true)
     if fits(-true):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from gaudit.checks.rounding.replayed import Verdict
 from gaudit.records.case import Case
 from gaudit.records.findings import Finding
 from gaudit.step.audit import Step
@@ -19,7 +20,6 @@ from gaudit.step.looks import Look, plain_look
 from gaudit.step.matching import Part, matches
 from gaudit.step.tape import Held
 from gaudit.step.truth import POINTS, Gradients, Lazy
-from gaudit.step.verdict import Verdict
 
 _SHARE_THAT_TIPS = 1 / 3  # Of the error that all close ReLUs together would make.
 _OTHER = "that of the other program"
@@ -91,7 +91,7 @@ def _verdict(sides: Sequence[Side], judge: Judge, pair: _Pair) -> Verdict:
     verdict = judge(ours, theirs, errors)
     for step, select in _replayed(sides, pair)[-1:] if verdict.verdict != "pass" else ():
         both = [judge(each, select(step.truth.gradients), errors) for each in (ours, theirs)]
-        if all(each.verdict == "pass" and "zero" in each.rules for each in both):
+        if all(each.verdict == "pass" and each.is_zero for each in both):
             return both[0]
     return verdict
 

@@ -5,10 +5,11 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from gaudit.checks.policy import RULES, Policy, Rule, share_of
+from gaudit.checks.rounding.replayed import verdict_on
 from gaudit.records.dtypes import PRECISIONS
 from gaudit.step.inside.memory import view_of
 from gaudit.step.matching import matches
-from gaudit.step.verdict import compare
 
 
 def normal(*shape, seed=0):
@@ -17,7 +18,11 @@ def normal(*shape, seed=0):
 
 def verdict_of(actual, true, noise, dtype="bfloat16"):
     errors = [noise * normal(*true.shape, seed=seed) for seed in (1, 2, 3)]
-    return compare(actual, true, lambda: errors, PRECISIONS[dtype])
+    return verdict_on(actual, true, errors, policy_of(dtype))
+
+
+def policy_of(dtype):
+    return Policy(PRECISIONS[dtype], share_of(PRECISIONS[dtype]), RULES, None, 0, at_edge=False)
 
 
 @pytest.mark.parametrize("shape", [(), (3,), (64,), (2, 50), (300, 200), (8, 4, 3, 3)])
@@ -39,13 +44,13 @@ def test_one_wrong_row_or_component_fails_though_the_norm_hides_it():
 def test_noise_that_could_hide_a_quarter_is_inconclusive_unless_the_gradient_is_zero():
     true, noise = normal(50), 0.2 * normal(50, seed=5)
     assert verdict_of(true + noise, true, 0.2).verdict == "inconclusive"
-    assert verdict_of(noise, 1e-14 * true, 0.2)[::3] == ("pass", ("zero",))
+    assert verdict_of(noise, 1e-14 * true, 0.2)[::3] == ("pass", {Rule.ZERO: 50})
     assert verdict_of(100 * noise, 1e-14 * true, 0.2).verdict == "fail"
 
 
 def test_a_gradient_within_its_share_costs_no_replay():
     true = normal(20, 20)
-    assert compare(true.float(), true, pytest.fail, PRECISIONS["float32"]).verdict == "pass"
+    assert verdict_on(true.float(), true, map(pytest.fail, ["it was replayed"]), policy_of("float32")).verdict == "pass"
 
 
 def test_a_truth_that_is_not_finite_convicts_only_a_gradient_that_is_not():

@@ -42,7 +42,7 @@ An empty axis counts as one of size 1. Each recorded operation and each part of 
 elements it has. A model or a `.pb` file is refused by its size before it is read, and any other tensor file by
 its header.
 
-A live call is refused before it starts if twelve float64 copies of its inputs and weights would not fit.
+A live call is refused before it starts if seven float64 copies of its inputs and weights would not fit.
 
 The limit holds for each case, not for the run, so allow for `-j`. It does not cover what a subject allocates.
 """

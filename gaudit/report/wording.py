@@ -131,7 +131,7 @@ def check_evidence(check: Check) -> str:
         parts.append(f"detects {size(check.detectable_error)}")
     if check.detectable_absolute_error is not None:
         parts.append(f"detects {size(check.detectable_absolute_error)} absolute")
-    parts += [f"{number:,} excused as {rule}" for rule, number in check.excused.items()]
+    parts += [f"the rule {rule} applied to {number:,}" for rule, number in check.excused.items()]
     if check.edge:
         parts.append(f"edge: {check.edge}")
     return ", ".join(parts)
@@ -150,12 +150,11 @@ def sensitivity(report: Report) -> str | None:
     is_verified_wider = any(check.dtype for check in passes)
     passes = [check for check in passes if not check.dtype]  # Those say nothing of the case's own dtype.
     relative = [check.detectable_error for check in passes if check.detectable_error is not None]
-    absolute = [check.detectable_absolute_error for check in passes if check.detectable_absolute_error is not None]
-    errors = [f"a relative error of {size(max(relative))}"] if relative else []
-    errors += [f"an absolute error of {size(max(absolute))} in a gradient of zero"] if absolute else []
-    if not errors:
-        return "the gradient was verified in float64, and no kernel was audited" if is_verified_wider else None
-    return f"the weakest pass detects {', or '.join(errors)}"
+    if relative:
+        return f"the weakest pass detects a relative error of {size(max(relative))}"
+    if absolute := [each for check in passes if (each := check.detectable_absolute_error) is not None]:
+        return f"each true gradient is zero, and a value of {size(max(absolute))} there would have failed"
+    return "the gradient was verified in float64, and no kernel was audited" if is_verified_wider else None
 
 
 def caveats(report: Report) -> list[str]:

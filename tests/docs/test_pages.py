@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from gaudit.records.findings import GRADIENT_CODES
 from tools import generate_rules_table
 
 ROOT = Path(__file__).parents[2]
@@ -101,6 +102,14 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text(encoding="utf-8")] == []
+
+
+def test_the_page_on_findings_has_every_code():
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "gaudit").rglob("*.py"))
+    codes = {*GRADIENT_CODES, *re.findall(r'(?:Finding\(\s*|^    code = )"([a-z-]+)"', source, re.MULTILINE)}
+    page = (ROOT / "docs/findings.md").read_text(encoding="utf-8")
+    assert {"unsupported-operator", "timeout"} <= codes
+    assert [code for code in codes if f"`{code}`" not in page] == []
 
 
 def test_the_page_on_method_lists_the_rules_of_the_code():

@@ -36,7 +36,8 @@ def test_success_is_one_line_with_the_weakest_pass():
 
 def test_a_zero_gradient_states_its_absolute_error():
     zero = result("zero", checks=(Check("numeric", "pass", "x", detectable_absolute_error=2e-14),))
-    assert "an absolute error of 2e-14" in text(zero)
+    assert "a value of 2e-14 there would have failed" in text(zero)
+    assert "2e-14" not in text(zero, passing("other", 1e-9))
 
 
 def test_a_failure_has_every_part():

@@ -30,7 +30,7 @@ from gaudit.subjects.live.tensors import (
 from gaudit.subjects.nests import input_name, tensors_in
 
 _RESERVED = CASE_KEYS.keys() - {"op"}  # A function whose own parameter is named `op` gets that keyword.
-_COPIES = 12  # Of all inputs and weights in float64, at the peak of an audit.
+_COPIES = 7  # Of all inputs and weights in float64, at the peak of a passing audit.
 _EXPRESSIONS = ("graph", "loss", "same_as")
 
 

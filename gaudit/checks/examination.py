@@ -42,6 +42,7 @@ from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.pairs import natural
 from gaudit.records.results import Check
+from gaudit.subjects.loss_scaling import LossScaled
 from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongKindOfGradient, WrongOutputs
 
 # How many arrays of inputs and outputs an audit holds at its peak, for each upstream.
@@ -131,10 +132,13 @@ class Examination:
             self._second_order(ledger, truth, same_as)
         return truth
 
-    def call_again(self, ledger: Ledger, truth: Truth, **setting: Any) -> None:
+    def call_again(self, ledger: Ledger, truth: Truth, upstream_scale: float = 1, **setting: Any) -> None:
         """Call the subject in another way, and hold it against the same truth unless it gives what has passed."""
         assert self.runs
-        usual, runs = self.runs, _runs_of(self.runs.function.with_setting(**setting), truth.upstreams)
+        function = self.runs.function.with_setting(**setting)
+        if upstream_scale != 1:
+            function.subject = LossScaled(function.subject, upstream_scale)
+        usual, runs = self.runs, _runs_of(function, truth.upstreams)
         is_same = (runs.gradients == usual.gradients) | (np.isnan(runs.gradients) & np.isnan(usual.gradients))
         if runs.misshapen or not is_same.all(where=runs.computed):
             policy = self.policy._replace(at_edge=True)

@@ -22,7 +22,7 @@ Structure: TypeAlias = Literal["symmetric", "positive-definite", "lower", "upper
 Mode: TypeAlias = Literal["eager", "compiled", "forward", "autocast", "vmap"]
 EdgeKind: TypeAlias = Literal[
     "zeros", "ties", "kinks", "large", "tiny", "indices", "matrices", "masks",
-    "layouts", "calls", "frozen", "outputs", "aliases", "sizes",
+    "upstreams", "layouts", "calls", "frozen", "outputs", "aliases", "sizes",
 ]  # fmt: skip
 OutputKey: TypeAlias = str | int  # An output's name or position.
 

@@ -270,3 +270,24 @@ def test_a_tie_may_be_broken_another_way():
 def test_a_threshold_may_not_be_taken_another_way():
     above, from_there = (torch_subject(lambda x, past=past: x.exp() * past(x, 1)) for past in (torch.gt, torch.ge))
     assert audited(inputs={"x": [1, 2, 0]}, subject=above, reference=from_there).findings[0].code == "forward-mismatch"
+
+
+UPSTREAM_FAULTS = {
+    "a mean over many tokens": lambda g: np.where(abs(g) < 1e-6, 0, g),
+    "a loss scaler": lambda g: g.clip(-100, 100),
+}
+
+
+@pytest.mark.parametrize("graph", ["sin(x)", None])
+@pytest.mark.parametrize("edge", UPSTREAM_FAULTS)
+def test_a_fault_at_the_upstreams_of_training_is_found(edge, graph):
+    subject = numpy_subject(lambda x: (np.sin(x), lambda g: [UPSTREAM_FAULTS[edge](g) * np.cos(x)]))
+    assert audited(graph, MATRIX, subject=subject, dtype="float32").verdict == "pass"
+    result = audited(graph, MATRIX, subject=subject, dtype="float32", edges=only("upstreams"))
+    assert (result.verdict, edge in result.findings[0].edge) == ("fail", True)
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [(np.inf, "pass"), (16, "fail")])
+def test_upstreams_stay_within_the_range_of_float16(limit, verdict):
+    subject = numpy_subject(lambda x: (np.exp(x), lambda g: [g.clip(-limit, limit) * np.exp(x)]))
+    assert audited("exp(x)", MATRIX, subject=subject, dtype="float16", edges=only("upstreams")).verdict == verdict

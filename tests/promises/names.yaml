@@ -29,6 +29,8 @@ report Component: [actual, bound, position, reference]
 report Finding: [check, code, edge, hint, input, location, message, node, severity, worst]
 report CaseResult: [caller, checks, chosen, file, findings, functions, id, line, name, params, reason, repro, seconds, unsupported,
   verdict, weights]
+edge kinds: [aliases, calls, frozen, indices, kinks, large, layouts, masks, matrices, outputs, sizes, ties, tiny, upstreams,
+  zeros]
 finding codes: [backward-error, bad-subgradient, blocked, forward-mismatch, hidden-by-zeros, ignores-upstream, layout-dependent,
   mismatch, missing, mutates-input, non-finite, nondeterministic, not-accumulated, other-weights, permuted,
   precision-loss, scaled, shared-weight, sign-flipped, spurious, stateful, unchecked, unused, wrong-shape]

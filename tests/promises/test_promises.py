@@ -2,12 +2,14 @@
 
 import inspect
 from pathlib import Path
+from typing import get_args
 
 import pytest
 import yaml
 
 import gaudit
 from gaudit.cli import gaudit as group
+from gaudit.records.case import EdgeKind
 from gaudit.records.findings import GRADIENT_CODES
 from gaudit.report import report_schema
 from gaudit.spec.schema import spec_schema
@@ -34,6 +36,7 @@ def present():
         "spec keys": keys_in(spec_schema()),
         "report": report["properties"],
         **{f"report {name}": each["properties"] for name, each in report["$defs"].items() if "properties" in each},
+        "edge kinds": get_args(EdgeKind),
         "finding codes": GRADIENT_CODES,
     }
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from gaudit.checks.edges import calls, layouts, masks, sizes, values
+from gaudit.checks.edges import calls, layouts, masks, sizes, upstreams, values
 from gaudit.checks.edges.edge import Edge
 from gaudit.checks.edges.site import Site
 from gaudit.checks.progress import announce
@@ -17,6 +17,7 @@ KINDS: dict[EdgeKind, Callable[[Site], Iterator[Edge]]] = {
     "indices": values.indices,
     "matrices": values.matrices,
     "masks": masks.masks,
+    "upstreams": upstreams.upstreams,
     "layouts": layouts.layouts,
     "calls": calls.calls,
     "frozen": calls.frozen,

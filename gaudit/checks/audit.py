@@ -10,6 +10,7 @@ from gaudit.checks.edges.hunt import hunt
 from gaudit.checks.edges.site import Site
 from gaudit.checks.examination import BackwardError, Examination, precision_of
 from gaudit.checks.explain.layers import with_the_layer_named
+from gaudit.checks.explain.merging import one_for_each_cause
 from gaudit.checks.explain.weights import count_weights, untaken_branches
 from gaudit.checks.flow import profile_of
 from gaudit.checks.ledger import Ledger
@@ -107,7 +108,9 @@ def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = Fa
         case,
         ledger.verdict,
         checks=tuple(ledger.checks),
-        findings=tuple(_located(case, each._replace(message=dotted(each.message))) for each in findings),
+        findings=tuple(
+            _located(case, each._replace(message=dotted(each.message))) for each in one_for_each_cause(findings)
+        ),
         reason=dotted("; ".join(doubts)) if ledger.verdict == "inconclusive" else None,
         chosen=problem.chosen,
         profile=profile,

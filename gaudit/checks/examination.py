@@ -68,6 +68,7 @@ class Examination:
         self.implementations = implementations
         self.source: Source = "graph" if recording else "reference" if implementations.reference else "subject"
         self.runs: Runs | None = None  # The subject's answers, once it has been run.
+        self._first: Runs | None = None  # Of a black box, its very first backward pass.
         self.function, self.subject, self.outputs, constant = self._opened(upstream_layout or stated_layout(self.case))
         codomain, audited = self.function.codomain, self.function.codomain.shapes
         self.policy = Policy.of(self.case, precision_of(problem, recording, self.subject), at_edge=bool(usual))
@@ -102,6 +103,10 @@ class Examination:
         else:
             assert subject
             own = first = view(subject).at(self.problem.point)
+            if not usual or usual.domain.shapes != own.domain.shapes:  # An autotuner starts anew at each size.
+                with suppress(SubjectError, Unsupported):
+                    drawn = draw_upstreams(own.codomain, own.domain.size, self.problem.dtype, self.case.seed)
+                    self._first = _last_run_of(own, drawn)
             is_like = self.usual and self.usual.source == "subject" and isinstance(usual, SubjectFunction)
             function = widest_black_box(own, cast(SubjectFunction, usual) if is_like else None)
         outputs = dict(zip(first.outputs, first.first.natural_outputs, strict=True))
@@ -171,7 +176,8 @@ class Examination:
         flaws.check_flaws(ledger, truth, policy, context, is_audited=is_audited)
         compared, runs = ledger.fresh(), None
         if own and own.function.is_as_stated:
-            flaws.check_conduct(compared, runs := own, policy)  # It is its own truth, so only its conduct is left.
+            # It is its own truth, so only its conduct is left.
+            flaws.check_conduct(compared, runs := own, policy, self._first if function is self.function else None)
         elif subject:
             runs = self._compare(compared, truth, subject, policy)
         if own and self.source == "subject" and own.function.codomain is own.function.audited:
@@ -245,11 +251,12 @@ class Examination:
 
     def _compare(self, ledger: Ledger, truth: Truth, subject: SubjectFunction, policy: Policy) -> Runs | None:
         try:
+            first = self._first if self._first and subject is self.subject else _last_run_of(subject, truth.upstreams)
             runs = _runs_of(subject, truth.upstreams)
         except WrongOutputs as error:
             ledger.add(Check("forward", "fail"), Finding("forward-mismatch", "error", error.message))
             return None
-        flaws.check_conduct(ledger, runs, policy)
+        flaws.check_conduct(ledger, runs, policy, first)
         check_subject(ledger, truth, runs, policy)
         return runs
 
@@ -261,12 +268,8 @@ class Examination:
             warn_of_precision_loss(ledger, truth, self.policy.precision, function, nonzero)
 
     def _other_modes(self, ledger: Ledger, truth: Truth, subject: SubjectFunction) -> None:
-        is_new_to_a_compiler = self.usual and (
-            subject.odd_layouts or subject.domain.shapes != self.usual.function.domain.shapes
-        )
         for mode in self.case.modes:
-            # Compiling anew takes far longer than all the other edges.
-            if mode == "eager" or (mode == "compiled" and is_new_to_a_compiler):
+            if mode == "eager":
                 continue
             other, policy = ledger.fresh(), self.policy
             if mode == "autocast" and self.problem.dtype != "float64":  # Which autocast leaves alone.
@@ -327,6 +330,11 @@ def _unused_weights(ledger: Ledger, truth: Truth, absent: Collection[str]) -> It
     for name in absent:
         if truth.problem.inputs[name].is_weight and name not in failed:
             yield Finding("blocked", "warning", f"no gradient reaches {name}: the outputs do not depend on it", name)
+
+
+def _last_run_of(subject: SubjectFunction, upstreams: Upstreams) -> Runs:
+    """Under a random upstream alone, since under ones a gradient may be zero however often it is added up."""
+    return _runs_of(subject, upstreams._replace(rows=upstreams.rows[-1:]))
 
 
 def _runs_of(subject: SubjectFunction, upstreams: Upstreams) -> Runs:

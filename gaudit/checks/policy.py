@@ -44,6 +44,11 @@ class Rule(Enum):
         "sets aside",
         "The subject gives no value: forward mode computes a sample, and a `padding_idx` is frozen.",
     )
+    OTHER_MODES = (
+        "sets aside",
+        "Compiling anew is slow, so `compiled` is left out at other sizes and where one of several inputs is "
+        "transposed. At rows that lie far apart, only the eager first order is run.",
+    )
     CONSTANT = "sets aside", "It is a model's mask, exponent or setting, and the model is not smooth in it."
     DETACHED_OUTPUT = "sets aside", "A black box or reference marks this output as having no gradient."
     ALLOWED = "sets aside", "A code that `allow` lists describes these components."
@@ -176,6 +181,9 @@ INPUTS_FROZEN_ALONE, OUTPUTS_TRIED_ALONE = 6, 6
 GROUPS_OF_AXES, GUESSES_AT_A_GROUP = 4, 32
 # Another size is tried if it makes no tensor larger than this, or than so many times its own size.
 ELEMENTS_FOR_A_SIZE, GROWTH_OF_A_LARGE_CASE = 2.5e6, 4
+BYTES_FOR_A_SIZE = 2**26  # The same for what the user's code allocates inside.
+# At tiny inputs, a slope that is so many times the usual ones is wrong if the outputs move so many times too little.
+STEEP, FAR_BEYOND = 64, 1024
 
 
 def share_of(precision: Precision) -> float:

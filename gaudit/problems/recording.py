@@ -43,7 +43,7 @@ def record(
             inputs[name] = inputs[each.same_as]
             continue
         values = each.values
-        if each.layout != "contiguous" and not each.is_complex:
+        if each.layout not in ("contiguous", "far-strided") and not each.is_complex:
             values = lay_out(values, values.dtype.name, each.layout)
         is_constant = each.is_weight and name not in problem.wrt
         inputs[name] = marked(as_tensor(values) if is_constant else graph.input(name, values, each.dtype), each.shape)

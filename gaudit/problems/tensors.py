@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gaudit.engine.memory import reserve
+from gaudit.problems.far_strides import far_strides, untouched
 from gaudit.problems.fills import generate, integer_limits, keep_inside
 from gaudit.problems.structures import check_structure, impose_structure
 from gaudit.records.case import Layout, Strides, TensorSpec
@@ -111,6 +112,12 @@ def lay_out(values: Array, dtype: str, layout: Layout) -> Array:
         return np.moveaxis(np.moveaxis(copy, 1, -1).copy(), -1, 1)
     if layout == "strided" and copy.ndim:
         spaced = np.zeros((*copy.shape[:-1], 2 * copy.shape[-1]), copy.dtype)[..., ::2]
+        spaced[...] = copy
+        return spaced
+    if layout == "far-strided" and copy.size > 1:
+        strides, span = far_strides(copy.shape)
+        memory = untouched(span, copy.itemsize)
+        spaced = np.ndarray(copy.shape, copy.dtype, memory, strides=[each * copy.itemsize for each in strides])
         spaced[...] = copy
         return spaced
     if layout == "broadcast" and copy.size and copy.ndim:

@@ -17,7 +17,9 @@ class Strides(tuple[int, ...]):
         return f"laid out with strides {list(self)}"
 
 
-Layout: TypeAlias = Literal["contiguous", "transposed", "channels-last", "strided", "broadcast"] | Strides
+Layout: TypeAlias = (
+    Literal["contiguous", "transposed", "channels-last", "strided", "broadcast", "far-strided"] | Strides
+)
 Structure: TypeAlias = Literal["symmetric", "positive-definite", "lower", "upper"]
 Mode: TypeAlias = Literal["eager", "compiled", "forward", "autocast", "vmap"]
 EdgeKind: TypeAlias = Literal[

@@ -78,6 +78,11 @@ class Unsupported(GauditError):
     code = "unsupported"
 
 
+def edge_of(error: BaseException) -> str | None:
+    """The words of the edge at which this was raised, if it was at one."""
+    return vars(error).get("edge") or None
+
+
 def did_you_mean(name: str, valid: Iterable[str]) -> str | None:
     """Return a hint that names the valid name nearest to a misspelt one."""
     import difflib

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-from gaudit.records.errors import GauditError, Location
+from gaudit.records.errors import GauditError, Location, edge_of
 
 Severity: TypeAlias = Literal["error", "warning", "note"]
 
@@ -56,10 +56,11 @@ class Finding(NamedTuple):
     worst: tuple[Component, ...] = ()
     edge: str | None = None  # The awkward input that brought it out, in words.
     check: str | None = None  # The kind of the check that made it, which tells what `worst` compares.
+    also: tuple[str, ...] = ()  # The further codes that are true of the same fault.
 
     @classmethod
     def of(cls, error: GauditError) -> "Finding":
-        return cls(error.code, "error", error.message, location=error.location, hint=error.hint)
+        return cls(error.code, "error", error.message, location=error.location, hint=error.hint, edge=edge_of(error))
 
 
 def first_few(names: Sequence[str], most: int) -> str:

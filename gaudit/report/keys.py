@@ -127,6 +127,7 @@ KEYS: dict[type, Keys] = {
             "worst": "The components that are furthest off.",
             "hint": "The usual cause, or what to do.",
             "check": "The kind of the check that made it, which tells what worst compares.",
+            "also": "The further codes that are true of the same fault.",
         },
     ),
     Location: Keys({"file": "The path."}, {"line": "Counted from 1.", "column": "Counted from 1, in characters."}),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from gaudit.records.case import Case
-from gaudit.records.errors import GauditError, LimitExceeded, Location
+from gaudit.records.errors import GauditError, LimitExceeded, Location, edge_of
 from gaudit.records.findings import Finding
 from gaudit.records.kinds import KINDS, SubjectKind
 from gaudit.records.results import CaseResult
@@ -65,14 +65,16 @@ def lost(case: Case, finding: Finding, seconds: float = 0.0) -> Outcome:
     return Outcome(CaseResult.of(case, "error", findings=(finding,), seconds=seconds))
 
 
-def timed_out(case: Case, timeout: float) -> Outcome:
+def timed_out(case: Case, timeout: float, edge: str | None = None) -> Outcome:
     message = f"the case timed out: it was still running after {timeout:g} s"
-    return lost(case, Finding("timeout", "error", message, hint="if it is only slow, raise --timeout"), timeout)
+    hint = "if it is only slow, raise --timeout"
+    return lost(case, Finding("timeout", "error", message, hint=hint, edge=edge), timeout)
 
 
 def explain(error: Exception, tracebacks: bool) -> Finding:
     if isinstance(error, MemoryError):
-        error = LimitExceeded("the case ran out of memory", hint="use smaller shapes, or fewer workers with -j")
+        full = LimitExceeded("the case ran out of memory", hint="use smaller shapes, or fewer workers with -j")
+        return Finding.of(full)._replace(edge=edge_of(error))
     if isinstance(error, GauditError):
         return Finding.of(error)
     import traceback
@@ -80,4 +82,4 @@ def explain(error: Exception, tracebacks: bool) -> Finding:
     message = f"this is a bug in gaudit, not a verdict on your gradient: {type(error).__name__}: {error}"
     trace = "".join(traceback.format_exception(error)).rstrip()
     hint = trace if tracebacks else "please report it, with the traceback that -v shows"
-    return Finding("internal-error", "error", message, hint=hint)
+    return Finding("internal-error", "error", message, hint=hint, edge=edge_of(error))

@@ -10,6 +10,7 @@ from functools import partial
 from typing import TypeVar
 
 from gaudit.records.case import Case
+from gaudit.records.errors import edge_of
 from gaudit.run.task import SECONDS_PER_CHUNK, Outcome, Task, attempt, foreign_kinds, timed_out
 
 T = TypeVar("T")
@@ -65,9 +66,9 @@ def run_watched(task: Task, cases: Sequence[Case], watchdog: Watchdog) -> list[O
             break
         try:
             outcome = watchdog.call(partial(attempt, task, case), task.timeout)
-        except TimedOut:
+        except TimedOut as error:
             watchdog.stand_down()
-            outcome = timed_out(case, task.timeout)
+            outcome = timed_out(case, task.timeout, edge_of(error))
         outcomes.append(outcome)
     return outcomes
 

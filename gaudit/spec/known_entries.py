@@ -56,7 +56,7 @@ def _needs_an_entry(result: CaseResult) -> bool:
 
 
 def _codes(result: CaseResult) -> list[str]:
-    return sorted({each.code for each in result.findings if each.severity == "error"})
+    return sorted({code for each in result.findings if each.severity == "error" for code in (each.code, *each.also)})
 
 
 def _keys(failure: CaseResult) -> str:

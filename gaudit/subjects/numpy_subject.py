@@ -26,7 +26,7 @@ _FORM = "a numpy subject returns (output, vjp), and vjp(upstream) returns one gr
 
 
 class NumpySubject(Subject):
-    ways = ("calls", "aliases")
+    ways = ("calls", "aliases", "far-strided")
 
     def __init__(self, spec: SubjectSpec, case: Case) -> None:
         self.function = load_target(spec)

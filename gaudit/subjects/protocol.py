@@ -11,6 +11,7 @@ from gaudit.records.dtypes import PRECISIONS, Array, Shape, real_dtype
 from gaudit.records.errors import Location, SubjectError
 from gaudit.records.pairs import flagged, is_complex, kind_in_words, natural, natural_shape
 from gaudit.records.tensors import Tensor
+from gaudit.subjects.allocations import traced
 
 if TYPE_CHECKING:
     from gaudit.subjects.signatures import Signature
@@ -112,7 +113,7 @@ class Subject:
     has_forward = True
     sets_threads = True  # Whether it can be asked to run on a number of threads.
     can_stay_wide = False  # Whether it heeds `Request.stays_wide`.
-    ways: Collection[str] = ()  # Which of "calls", "frozen" and "aliases" it heeds in a request.
+    ways: Collection[str] = ()  # Which of "calls", "frozen", "aliases" and "far-strided" it heeds in a request.
     signature: "Signature | None" = None  # Of the user's Python function.
 
     def parameters(self) -> dict[str, Array]:
@@ -142,6 +143,10 @@ class Subject:
         """Whether its latest run is known to have used a random generator."""
         return False
 
+    def allocations(self, tell: Callable[[int], object]) -> AbstractContextManager[object]:
+        """Within this context, tell the sizes in bytes of what its runs allocate."""
+        return traced(tell)
+
     def close(self) -> None:
         """Release what the case held."""
 
@@ -162,6 +167,9 @@ class Wrapper(Subject):
 
     def drew_random_numbers(self) -> bool:
         return self.inner.drew_random_numbers()
+
+    def allocations(self, tell: Callable[[int], object]) -> AbstractContextManager[object]:
+        return self.inner.allocations(tell)
 
 
 class WrongOutputs(SubjectError):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gaudit.records.errors import Location
 from gaudit.watch import family
 from gaudit.watch.messages import (
+    AtEdge,
     Auditing,
     Done,
     Ending,
@@ -31,6 +32,7 @@ class Loss(NamedTuple):
 
     exit_code: int | None  # If it is known.
     timed_out: bool
+    edge: str | None = None
 
 
 class Account:
@@ -57,6 +59,7 @@ class Collector:
         self.cut_short: dict[int, Way] = {}  # The processes that an audit has taken down, and its way.
         self._running: dict[int, tuple[Started, float]] = {}
         self._timed_out: set[int] = set()
+        self._edges: dict[int, str] = {}
 
     def receive(self, message: Message) -> Plan | None:
         with self._lock:
@@ -80,6 +83,8 @@ class Collector:
                     self.auditors[process] = auditor
                 case Started(process):
                     self._running[process] = message, time.monotonic()
+                case AtEdge(process, words):
+                    self._edges[process] = words
                 case Judged(way=way):
                     self.accounts[way].judged.append(message)
                     self._finished(message)
@@ -118,7 +123,8 @@ class Collector:
 
     def _finish(self, process: int, way: Way, exit_code: int | None) -> None:
         self._running.pop(process, None)
+        edge = self._edges.pop(process, None) or None
         self.accounts[way].owed_by.discard(process)
         if exit_code != 0:
-            self.accounts[way].losses.append(Loss(exit_code, process in self._timed_out))
+            self.accounts[way].losses.append(Loss(exit_code, process in self._timed_out, edge))
         self._timed_out.discard(process)

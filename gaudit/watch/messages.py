@@ -106,6 +106,13 @@ class Started(NamedTuple):
     runner: int
 
 
+class AtEdge(NamedTuple):
+    """That audit tries an edge, or with no words has left it."""
+
+    process: int
+    words: str
+
+
 class Judged(NamedTuple):
     process: int
     way: Way
@@ -129,4 +136,4 @@ class Done(NamedTuple):
     process: int
 
 
-Message: TypeAlias = Seen | Unaudited | Stopping | Ending | Auditing | Started | Judged | Finished | Done
+Message: TypeAlias = Seen | Unaudited | Stopping | Ending | Auditing | Started | AtEdge | Judged | Finished | Done

@@ -50,7 +50,7 @@ def telling_calls(account: Account) -> list[Judged]:
 
 def with_advice(result: CaseResult, namesakes: Sequence[CaseResult]) -> CaseResult:
     """Add to a failure that may be intended the line that would allow it."""
-    codes = {each.code for each in result.findings if each.severity == "error"}
+    codes = {code for each in result.findings if each.severity == "error" for code in (each.code, *each.also)}
     if result.verdict != "fail" or not codes <= INTENDED_CODES:
         return result
     first, *others = result.findings
@@ -70,4 +70,5 @@ def _findings(worst: CaseResult, others: Sequence[CaseResult]) -> list[Finding]:
 def _of_loss(case: Case, way: Way, loss: Loss, timeout: float) -> CaseResult:
     crash = Finding("crashed", "error", f"in its audit, the subject {manner_of_death(loss.exit_code)}")
     result = (timed_out(case, timeout) if loss.timed_out else lost(case, crash)).result
-    return result._replace(findings=tuple(each._replace(location=way.function.backward) for each in result.findings))
+    findings = (each._replace(location=way.function.backward, edge=loss.edge) for each in result.findings)
+    return result._replace(findings=tuple(findings))

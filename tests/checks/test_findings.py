@@ -4,10 +4,13 @@ import itertools
 
 import numpy as np
 import pytest
+import torch
 
 from gaudit.checks.audit import audit
 from gaudit.records.findings import GRADIENT_CODES
-from tests.checks.support import audited, case_of, codes, numpy_subject
+from gaudit.spec.known_entries import entries_for
+from tests.checks.support import audited, case_of, codes, numpy_subject, torch_subject
+from tests.checks.test_other_calls import function_of
 
 MATRIX = "{x: {shape: [6, 6]}}"
 
@@ -297,3 +300,67 @@ def test_a_nan_output_fails_unless_it_is_expected():
 def test_an_edge_with_no_verdict_is_not_counted_as_passed():
     (check,) = (each for each in audited("floor(x) + x", "{x: [0.3]}", edges=True).checks if each.kind == "edges")
     assert "had no verdict" in check.method
+
+
+@pytest.mark.parametrize("graph", ["softmax(x, 1)", None])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("is_per_dtype", [True, False])
+def test_a_fault_in_the_first_call_alone_says_so(graph, dtype, is_per_dtype):
+    tuned = set()
+
+    def softmax(x):
+        y = np.exp(x) / np.exp(x).sum(1, keepdims=True)
+
+        def vjp(g):
+            runs = 1 if (key := is_per_dtype and g.dtype.name) in tuned else 3
+            tuned.add(key)
+            return [runs * y * (g - (g * y).sum(1, keepdims=True))]
+
+        return y, vjp
+
+    (finding,) = audited(graph, MATRIX, subject=numpy_subject(softmax), dtype=dtype).findings
+    assert (finding.code, "first call alone: it is 3 times" in finding.message) == ("stateful", True)
+
+
+@pytest.mark.parametrize(("returns_it_too", "found"), [(False, []), (True, ["is 2 times the true one"])])
+@pytest.mark.filterwarnings("error")
+def test_what_a_nested_backward_pass_adds_counts(returns_it_too, found):
+    def forward(ctx, x):
+        ctx.x = x
+        return x.sin()
+
+    def backward(ctx, g):
+        with torch.enable_grad():
+            ctx.x.sin().backward(g)
+        return ctx.x.grad if returns_it_too else None
+
+    result = audited("sin(x)", MATRIX, subject=torch_subject(function_of(forward, backward)))
+    assert [each.message.removeprefix("the gradient of x ") for each in result.findings] == found
+
+
+@pytest.mark.parametrize("graph", ["relu(x)", None])
+def test_each_statement_has_its_own_count(graph):
+    inverted = elementwise(lambda x: x.clip(0), lambda x, upstream: upstream * (x < 0))
+    (finding,) = audited(graph, {"x": [1, -2, 3, -4, 5, 6]}, subject=inverted).findings
+    assert (finding.code, finding.also) == ("missing", ("spurious",))
+    assert "4 of 6 components" in finding.message
+    assert "2 of 6 components" in finding.hint
+
+
+def test_a_nan_among_other_errors_is_counted_alone():
+    subject = sine(lambda gradient, x, upstream: np.where(x == 3, np.nan, gradient + upstream))
+    (finding,) = audited("sin(x)", {"x": [1, 2, 3, 4, 5]}, subject=subject).findings
+    assert finding.message.endswith("only at [2] (1 of 5 components), and wrong in another way at 4 more")
+
+
+def test_a_wrong_output_is_one_finding_however_many_gradients_follow_it():
+    subject = numpy_subject(lambda a, b: (2 * a * b, lambda g: (2 * g * b, 2 * g * a)))
+    (finding,) = audited("a * b", {"a": [1, 2], "b": [3, 4]}, subject=subject).findings
+    assert (finding.code, "the gradient of a, b is wrong with it" in finding.hint) == ("forward-mismatch", True)
+
+
+def test_the_entry_for_a_merged_finding_allows_all_its_codes():
+    keys = {"subject": elementwise(lambda x: x.clip(0), lambda x, upstream: upstream * (x < 0))}
+    (entry,) = entries_for([audited("relu(x)", MATRIX, **keys)])
+    assert "allow: [missing, spurious]" in entry
+    assert audited("relu(x)", MATRIX, allow=["missing"], **keys).verdict == "fail"

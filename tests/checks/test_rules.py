@@ -3,6 +3,7 @@
 from itertools import count
 from tempfile import TemporaryDirectory
 
+import jax
 import numpy as np
 import onnx
 import pytest
@@ -11,7 +12,8 @@ import torch
 from gaudit.checks import policy
 from gaudit.checks.policy import Rule
 from gaudit.engine.graph import PRIMITIVES
-from tests.checks.support import audited, numpy_subject, torch_subject
+from gaudit.records.case import SubjectSpec
+from tests.checks.support import audited, numpy_subject, only, torch_subject
 from tests.checks.test_ambiguity import other_svd
 from tests.checks.test_spoilt import Spoil
 
@@ -65,6 +67,16 @@ def spurious_zero(gain):
     return audited("0 * x", {"x": [1, 2]}, subject=kernel)
 
 
+def sine_in_jax(gain):
+    """It takes few sizes, as each is slow."""
+
+    def sine(x):
+        assert len(x) in (2, 4)
+        return jax.lax.stop_gradient((1 - gain) * jax.numpy.sin(x)) + gain * jax.numpy.sin(x)
+
+    return SubjectSpec("jax", sine)
+
+
 def with_an_exponent(gain):
     """An exponent over a negative base has no gradient. The rule of Sin is `gain` times the right one."""
     text = "y (double[2] x) => (double[2] y) <double two = {2}> { r = Pow(x, two) s = Sin(x) y = Add(s, r) }"
@@ -93,6 +105,9 @@ CASES = {
     Rule.LOST_IN_DTYPE: in_torch(lambda x: (x * x).sqrt(), [300, 1, 2], "sqrt(x * x)", dtype="float16"),
     Rule.NOT_COMPUTED: in_torch(torch.sin, {"shape": [600]}, "sin(x)", modes=["forward"]),
     Rule.DETACHED_OUTPUT: in_torch(lambda x: (x.sin(), x.detach().exp()), [1, 2]),
+    Rule.OTHER_MODES: lambda gain: audited(
+        "sin(x)", {"x": [1, 2]}, subject=sine_in_jax(gain), modes=["compiled"], edges=only("sizes")
+    ),
     Rule.CONSTANT: with_an_exponent,
     Rule.ALLOWED: in_numpy("sin(x)", [0, 1, 2], np.sin, lambda x: np.cos(x) * x / x, allow=["non-finite"]),
     Rule.OTHER_SLOPE: in_numpy("relu(x)", [0, 1, -1], lambda x: x.clip(0), lambda x: x >= 0),

@@ -26,7 +26,7 @@ report Check: [components, detectable_absolute_error, detectable_error, dtype, e
   step, unchecked, verdict, wrong]
 report Location: [column, file, line]
 report Component: [actual, bound, position, reference]
-report Finding: [check, code, edge, hint, input, location, message, node, severity, worst]
+report Finding: [also, check, code, edge, hint, input, location, message, node, severity, worst]
 report CaseResult: [caller, checks, chosen, file, findings, functions, id, line, name, params, reason, repro, seconds, unsupported,
   verdict, weights]
 edge kinds: [aliases, calls, frozen, indices, kinks, large, layouts, masks, matrices, outputs, sizes, ties, tiny, upstreams,

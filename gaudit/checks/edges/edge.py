@@ -22,6 +22,13 @@ class Edge(NamedTuple):
     untried: Outcome | None = None  # Why it cannot be tried.
     is_mask: bool = False  # Whether an infinite input hides something, and so has a gradient of 0.
     is_tiny: bool = False  # Whether the inputs are scaled down until they vanish beside 1.
+    is_confident: bool = False  # Whether each label has a probability near 1.
+    lone: "Edge | None" = None  # For large values in rows of one element: the same rows at their usual size.
+    is_compiled: bool = True  # Whether it is worth compiling for, if the case has that mode.
+
+    @property
+    def layouts(self) -> set[Layout | None]:
+        return {self.upstream_layout, *(each.layout for each in self.changes.values())}
 
     @property
     def fingerprint(self) -> tuple[object, ...]:
@@ -30,7 +37,7 @@ class Edge(NamedTuple):
             for name, each in self.changes.items()
         )
         return (
-            self.words if self.setting or self.untried else None,
+            self.words if self.setting or self.untried or self.lone else None,
             str(self.keys),
             self.upstream_layout,
             self.masks_upstream,

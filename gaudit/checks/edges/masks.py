@@ -1,16 +1,18 @@
 """Hidden elements: -inf in what a softmax reads, and a row of a mask that hides everything."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from gaudit.checks.comparison import finite, length
 from gaudit.checks.differentiable.graph import GraphFunction
-from gaudit.checks.edges.edge import Edge
+from gaudit.checks.edges.edge import Edge, listed
 from gaudit.checks.edges.site import Site
 from gaudit.checks.edges.values import rows_of
 from gaudit.checks.policy import INPUTS_TRIED_ALONE, MEANINGFUL
+from gaudit.checks.progress import trying
 from gaudit.engine.graph import Role
 from gaudit.problems.model_guesses import is_mask
 from gaudit.problems.problem import Input
@@ -29,6 +31,8 @@ def masks(site: Site) -> Iterator[Edge]:
         are_logits = logits is not None or _takes_logits(site, name)
         if are_logits or (name in site.problem.wrt and not site.case.reference):
             yield from _minus_infinity(site, name, are_logits)
+    if site.has_code:
+        yield from _two_hidden_operands(site, floats)
     for name, each in real.items():
         for value in _values_that_may_hide(name, each):
             values = np.array(each.values)
@@ -53,6 +57,37 @@ def _minus_infinity(site: Site, name: str, are_logits: bool) -> Iterator[Edge]:
         yield Edge(
             words, {name: each._replace(values=values)}, {} if are_logits else {"wrt": (name,)}, is_mask=are_logits
         )
+
+
+def _two_hidden_operands(site: Site, floats: Mapping[str, Input]) -> Iterator[Edge]:
+    """Two logarithms of probabilities may both be -inf, as in `logaddexp`.
+
+    They are taken for such if adding 1 to both adds 1 to the output, and -inf in either alone leaves it finite.
+    """
+    varied = [name for name in floats if name in site.problem.wrt][:2]
+    if len(varied) < 2 or floats[varied[0]].values.size < 2 or floats[varied[1]].values.size < 2:
+        return
+    words, usual = f"-inf at the same place in {listed(varied)}", site.truth.function.value
+
+    def changed(names: Sequence[str], change: Callable[[Array], Array]) -> Edge:
+        changes = {name: floats[name]._replace(values=change(floats[name].values)) for name in names}
+        return Edge(words, changes, is_mask=True)
+
+    def hide(values: Array) -> Array:
+        return np.where(np.arange(values.size).reshape(values.shape), values, -np.inf)
+
+    with suppress(Refusal, Unsupported):
+        shifted = _output(site, changed(varied, lambda values: values + 1)) - usual
+        if not np.abs(shifted - 1).max(initial=0.0) < MEANINGFUL**2:
+            return
+        is_soft = all(np.isfinite(_output(site, changed([name], hide))).all() for name in varied)
+        if is_soft:
+            yield changed(varied, hide)
+
+
+def _output(site: Site, edge: Edge) -> Array:
+    with trying(edge.words):
+        return site.examination_at(edge).function.value
 
 
 def _first_labels(site: Site, rows: int, width: int) -> list[int]:
@@ -102,7 +137,9 @@ def _takes_logits(site: Site, name: str) -> bool:
     hidden.flat[0] = -np.inf
 
     def output(values: Array) -> Array:
-        return site.examination_at(Edge("", {name: each._replace(values=values)})).function.value
+        return _output(
+            site, Edge(f"{name} shifted, doubled or with a single -inf", {name: each._replace(values=values)})
+        )
 
     try:
         shifted, doubled = (finite(output(values) - usual) for values in (each.values + 1, each.values * 2))

@@ -1,26 +1,31 @@
 """A case that has passed at its own inputs, ready to be audited again at an edge."""
 
+import re
+
 import numpy as np
 
 from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.edges.edge import Attempt, Edge, Outcome, listed
 from gaudit.checks.edges.ill_posed import IllPosed, refuse_if_ill_posed, rounding_chooses
+from gaudit.checks.edges.still import check_lone_values, check_steep_slopes
 from gaudit.checks.examination import BackwardError, Examination
 from gaudit.checks.kinks.jumps import poles
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.policy import POLES_TRIED, Rule
 from gaudit.checks.preparation import Implementations
+from gaudit.checks.progress import trying
 from gaudit.checks.truth.truth import Truth
 from gaudit.checks.verdicts import flaws
 from gaudit.problems.problem import Input, Problem, named_by
 from gaudit.problems.recording import record
 from gaudit.records.case import Edges
-from gaudit.records.errors import DeviceFault, LimitExceeded, Refusal, SubjectError, Unsupported
+from gaudit.records.errors import LimitExceeded, Refusal, SubjectError, Unsupported
 from gaudit.records.findings import Finding
-from gaudit.records.results import Check
+from gaudit.records.results import Check, CheckVerdict
 
 # With a repeated index it is not defined which write wins, and frameworks differ.
 _OVERWRITING = ("scatter", "setitem", "index_copy")
+_OUT_OF_MEMORY = re.compile(r"MemoryError|[Oo]ut of memory|can't allocate memory|RESOURCE_EXHAUSTED")
 _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "inconclusive": "had no verdict"}
 
 
@@ -57,17 +62,27 @@ class Site:
         return self.problem.changed({name: each.in_pairs() for name, each in edge.changes.items()}, **edge.keys)
 
     def examination_at(self, edge: Edge, *, as_black_box: bool = False) -> Examination:
-        problem = self.problem_at(edge)
+        problem = self.problem_at(edge._replace(keys={**edge.keys, **self._fewer_modes(edge)}))
         recording = record(problem) if self.graph else None
         if recording and Rule.ILL_POSED in self.usual.policy.rules:
             refuse_if_ill_posed(recording.graph, self.usual.policy.precision)
         code = Implementations(self.subject) if as_black_box else self.usual.implementations
         return Examination(problem, recording, code, self.truth, edge.upstream_layout)
 
+    def _fewer_modes(self, edge: Edge) -> dict[str, object]:
+        """The keys that leave out what an edge is not run under. Other modes would fill the memory between far rows."""
+        case = self.case
+        if "far-strided" in edge.layouts:
+            return {"modes": (), "order": 1} if {*case.modes} - {"eager"} or case.order > 1 else {}
+        if "compiled" in case.modes and not edge.is_compiled:
+            return {"modes": tuple(mode for mode in case.modes if mode != "compiled")}
+        return {}
+
     def attempt(self, edge: Edge) -> Attempt:
         """Audit the case at an edge, once."""
         if (key := edge.fingerprint) not in self._attempts:
-            self._attempts[key] = self._attempt(edge)
+            with trying(edge.words):
+                self._attempts[key] = self._attempt(edge)
         return self._attempts[key]
 
     def _attempt(self, edge: Edge) -> Attempt:
@@ -80,18 +95,20 @@ class Site:
             if ledger.verdict == "inconclusive" and is_own_reference and not edge.setting:
                 # Autograd may fail on the forward pass just where a backward pass had to be written by hand.
                 self._audit_at(edge, ledger := ledger.fresh(), as_black_box=True)
-        except DeviceFault as error:
-            error.message += f", at this edge: {edge.words}"
-            raise
         except LimitExceeded:
             return Attempt("too large", ledger.fresh())
         except (Refusal, Unsupported) as error:
             ledger = ledger.fresh()
+            if _OUT_OF_MEMORY.search(error.message):
+                return Attempt("too large", ledger)
             if isinstance(error, SubjectError):  # No wrong gradient, but worth knowing of.
                 ledger.note(Finding("unchecked", "note", f"the subject refuses an edge: {error.message}"))
             if isinstance(error, IllPosed):
                 ledger.add(Check("edges", "inconclusive", excused={Rule.ILL_POSED.label: self.problem.space.size}))
             return Attempt("refused", ledger)
+        if self._fewer_modes(edge):
+            verdict: CheckVerdict = "pass" if Rule.OTHER_MODES in self.usual.policy.rules else "inconclusive"
+            ledger.add(Check("edges", verdict, excused={Rule.OTHER_MODES.label: self.problem.space.size}))
         return Attempt(_OUTCOMES[ledger.verdict], ledger)
 
     def _audit_at(self, edge: Edge, ledger: Ledger, *, as_black_box: bool = False) -> None:
@@ -99,14 +116,24 @@ class Site:
         if edge.masks_upstream:
             random = examination.upstreams.rows[-1]
             random[: max(len(random) // 2, 1)] = 0
+        if edge.is_confident and self.case.subject and self.case.subject.names_a_function:
+            # That rule lets each step round, and a probability that is rounded before 1 is taken off is the fault here.
+            policy = examination.policy
+            examination.policy = policy._replace(rules=policy.rules - {Rule.GRAPH_ROUNDING})
         try:
             if edge.setting:
                 examination.call_again(ledger, self.truth, **edge.setting)
+            elif edge.lone:
+                check_lone_values(ledger, examination, self.examination_at(edge.lone), self.truth)
             elif (truth := examination.run(ledger)) and edge.is_mask:
-                flaws.check_masked(ledger, truth, examination.runs)
+                flaws.check_masked(ledger, truth, examination.runs, may_be_hidden=len(edge.changes) > 1)
             elif truth and edge.is_tiny and self._may_be_another_choice(ledger, examination, truth):
                 raise IllPosed("rounding decides a choice")
+            elif truth and edge.is_tiny and truth.source == "subject" and ledger.verdict != "fail":
+                check_steep_slopes(ledger, truth, self.truth)
         except BackwardError as error:
+            if _OUT_OF_MEMORY.search(error.message):
+                raise
             if edge.upstream_layout:
                 code, fault = "layout-dependent", "a caller cannot choose the upstream's layout, and here"
             elif self._has_a_finite_gradient(examination):

@@ -9,9 +9,10 @@ import numpy as np
 
 from gaudit.checks.comparison import finite
 from gaudit.checks.edges.edge import Edge, listed
+from gaudit.checks.edges.footprints import extrapolated, footprint
 from gaudit.checks.edges.site import Site
-from gaudit.checks.policy import ELEMENTS_FOR_A_SIZE, GROUPS_OF_AXES, GROWTH_OF_A_LARGE_CASE, GUESSES_AT_A_GROUP
-from gaudit.engine.decompositions import exponential
+from gaudit.checks.edges.values import lone_and_large
+from gaudit.checks.policy import GROUPS_OF_AXES, GROWTH_OF_A_LARGE_CASE, GUESSES_AT_A_GROUP
 from gaudit.problems.problem import Input
 from gaudit.problems.spec_inputs import make_input
 from gaudit.problems.structures import check_structure, impose_structure
@@ -23,8 +24,10 @@ from gaudit.records.pairs import natural_shape
 
 Axis: TypeAlias = tuple[str, int]  # An input's name, and one of its axes.
 
-# Just past a block, for a kernel that takes any size, only even ones, or only multiples of 16.
-_PAST_A_BLOCK = ((65, 66, 80), (1025, 1026, 1040))
+# Whole blocks, and just past one, for a kernel that takes any size, only even ones, or only multiples of 16.
+_LONG = ((65, 66, 80), (128,), (1025, 1026, 1040), (2048,))
+_LEAST_TO_HALVE = 8
+_ACCEPTED = ("passed", "had no verdict")
 _AROUND_BLOCKS = sorted({2**power + more for power in range(1, 11) for more in (-1, 0, 1)})
 
 
@@ -52,6 +55,9 @@ class _Group:
         self.site, self.axes = site, axes
         self.size = site.data[axes[0][0]].values.shape[axes[0][1]]
         self.restates = False  # Whether the graph spells the size out, as in `layer_norm(x, [32])`.
+        self._accepted = {self.size}
+        self._affordable: dict[int, bool] = {}
+        self._footprints: dict[int, Array] = {}
         self.witness = self._witness()
         if not self.witness and site.case.graph and f"[{self.size}]" in site.case.graph.text:
             self.restates = True
@@ -66,7 +72,7 @@ class _Group:
             hint = "a constant in one of them may stand for that size"
             site.remarks.append(Finding("unchecked", "note", message, hint=hint, edge=self.at(self.witness).words))
             return
-        for choices in ((1,), (own - 1,), (own + 1, own + 2), (self.witness,), (128,), *_PAST_A_BLOCK, (2048,)):
+        for choices in ((1,), (own - 1,), (own + 1, own + 2), (self.witness,), *_LONG):
             if choices[0] in (0, own) or (choices[0] == 1 and own == 1):
                 continue
             size = next((size for size in choices if self._outcome(size) != "refused"), choices[0])
@@ -75,6 +81,8 @@ class _Group:
                 yield self.at(next((each for each in smaller if self._outcome(each) == "failed"), size))
                 return
             yield self.at(size)
+            if size == 1 and self._outcome(size) in _ACCEPTED:
+                yield from lone_and_large(site, self.at(size))
 
     def at(self, size: int) -> Edge:
         site, names = self.site, list(dict.fromkeys(name for name, _ in self.axes))
@@ -101,10 +109,12 @@ class _Group:
         keys = {}
         if self.restates and site.case.graph:
             keys["graph"] = Source(re.sub(rf"(?<![\w\])])\[{self.size}\]", f"[{size}]", site.case.graph.text))
-        return site.tidied(Edge(words, changes, keys))
+        return site.tidied(Edge(words, changes, keys, is_compiled=False))
 
     def _outcome(self, size: int) -> str:
-        return self.site.attempt(self.at(size)).outcome
+        if (outcome := self.site.attempt(self.at(size)).outcome) in _ACCEPTED:
+            self._accepted.add(size)
+        return outcome
 
     def _witness(self) -> int | None:
         """A distant size that is accepted. It shows that the axes are free, where a size of 1 might just broadcast."""
@@ -112,39 +122,39 @@ class _Group:
         if self.size == 1:
             distant = [next(size for size in range(2, len(taken) + 3) if size not in taken)]
         else:
-            distant = [self.size // 2, self.size * 2][self.size < 8 :]
+            distant = [self.size // 2, self.size * 2][self.size < _LEAST_TO_HALVE :]
         return next((size for size in distant if self._outcome(size) not in ("refused", "too large")), None)
 
     def _is_another_function(self, size: int) -> bool:
-        """A graph may have `/ 8` where its subject reads the shape. A formula has no output to tell that by."""
+        """A graph may have `/ 8` where its subject reads the shape. A formula has no output to tell that by.
+
+        A reference is code that reads the shape too, so there it is the subject that has the size built in.
+        """
+        if self.site.has_code and self.site.truth.source == "reference":
+            return False
         attempt = self.site.attempt(self.at(size))
         return attempt.has_other_output if self.site.has_code else attempt.outcome == "failed"
 
     def _affords(self, size: int) -> bool:
-        """An axis may count twice, as the length does in attention."""
-        function, growth = self.site.truth.function, size / self.size
-        most = max(sum(name == other for other, _ in self.axes) for name, _ in self.axes)
-        if growth**most <= GROWTH_OF_A_LARGE_CASE:
-            return True
-        power = most if growth == 2 else max(most, self._power())  # That is measured at twice the size.
-        return bool(max(function.widest, _in_exponentials(self.site)) * growth**power <= ELEMENTS_FOR_A_SIZE)
+        """Extrapolate from the two largest sizes that have run. An axis may count twice, as attention's length does."""
+        if size not in self._affordable:
+            most = max(sum(name == other for other, _ in self.axes) for name, _ in self.axes)
+            ran = sorted(each for each in self._accepted if each < size)
+            is_near = size <= self.size + 2 or size < 2 * _LEAST_TO_HALVE
+            if is_near and (size / self.size) ** most <= GROWTH_OF_A_LARGE_CASE:
+                return True
+            own, last = self._footprint(self.size), self._footprint(ran[-1])
+            if before := next((each for each in reversed(ran) if each <= 0.6 * ran[-1]), None):
+                expected = extrapolated(self._footprint(before), last, ran[-1] / before, size / ran[-1])
+            else:
+                expected = last * (size / ran[-1]) ** most
+            self._affordable[size] = bool((expected <= np.maximum(1, GROWTH_OF_A_LARGE_CASE * own)).all())
+        return self._affordable[size]
 
-    def _power(self) -> float:
-        """How the largest tensor that is known grows with this size."""
-        site, doubled = self.site, 2 * self.size
-        try:
-            return float(np.log2(site.examination_at(self.at(doubled)).function.widest / site.truth.function.widest))
-        except GauditError:
-            return 2
-
-
-def _in_exponentials(site: Site) -> int:
-    """The gradient of a matrix's exponential is a corner of the exponential of one that is twice as wide."""
-    if not site.graph:
-        return 0
-    graph = site.graph.graph
-    exponentials = (at for at in site.graph.forward_nodes if graph.nodes[at].primitive is exponential)
-    return 4 * max((graph.values[at].size for at in exponentials), default=0)
+    def _footprint(self, size: int) -> Array:
+        if size not in self._footprints:
+            self._footprints[size] = footprint(self.site, Edge("") if size == self.size else self.at(size))
+        return self._footprints[size]
 
 
 def _groups(site: Site) -> Iterator[_Group]:

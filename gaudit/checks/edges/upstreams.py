@@ -26,10 +26,9 @@ def upstreams(site: Site) -> Iterator[Edge]:
     largest = max(np.abs(finite(each)).max(initial=1.0) for each in (*gradients, *factors, truth.upstreams.rows))
     lowest = math.log2(precision.underflow / precision.roundoff) - math.log2(smallest) + _ROOM_BELOW
     highest = math.log2(precision.largest / largest) - _ROOM_ABOVE
-    if (power := max(_TINY, math.ceil(lowest))) < 0:
-        yield _scaled(power, "as after a mean over many tokens")
-    if (power := min(_LARGE, math.floor(highest))) > 0:
-        yield _scaled(power, "as under a loss scaler")
+    tiny, large = max(_TINY, math.ceil(lowest)), min(_LARGE, math.floor(highest))
+    yield _scaled(tiny, "as after a mean over many tokens") if tiny < 0 else Edge("a tiny upstream", untried="refused")
+    yield _scaled(large, "as under a loss scaler") if large > 0 else Edge("a large upstream", untried="refused")
 
 
 def _scaled(power: int, when: str) -> Edge:

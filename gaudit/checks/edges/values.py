@@ -1,26 +1,33 @@
 """Awkward values, made from a case's own: the places where gradient bugs hide."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
+from gaudit.checks.edges.confidence import confident
 from gaudit.checks.edges.edge import Edge, listed
 from gaudit.checks.edges.landmarks import landmarks
 from gaudit.checks.edges.site import Site
+from gaudit.checks.edges.still import are_alike
 from gaudit.checks.policy import INPUTS_TRIED_ALONE
+from gaudit.checks.progress import trying
 from gaudit.engine.graph import Role
 from gaudit.problems.fills import keep_inside
 from gaudit.problems.indices import branching_values, index_limits
 from gaudit.problems.problem import Input
 from gaudit.problems.structures import hermitian
 from gaudit.records.dtypes import Array, round_to
+from gaudit.records.errors import Refusal, Unsupported
 
 _COMMON_LANDMARKS = (1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, -3.0, 6.0)
 _BRANCH_POINTS = (1, -1, 1j, complex(0, -1))
 _BESIDE = {"bfloat16": 2**-7}  # A relative step off a landmark. In other dtypes it is 2**-10.
 _MODERATE = 10.25  # Past where special functions change their formula, short of overflow, and on no pole.
 _LARGE = {"float64": 1000.0}  # Enough to overflow exp, and small enough to square. In other dtypes it is 100.
+_LONE = {"float16": 1e4}  # In other dtypes it is 1e6.
 # So tiny that 1 + x rounds to 1, and a few times the epsilon of the type in which kernels compute.
 _TINY = {"float64": (1e-20, 2**-50), "float32": (1e-10, 2**-21), "bfloat16": (1e-10, 2**-21), "float16": (2**-12,)}
 
@@ -80,12 +87,31 @@ def _points_of_interest(site: Site, name: str, each: Input) -> Iterator[list[com
 def large(site: Site) -> Iterator[Edge]:
     size, singles = _LARGE.get(site.problem.dtype, 100.0), _one_by_one(site.floats)
     for alone in singles[:2]:
-        yield _edge(f"values of ±{size:g} in {{}}", alone, lambda x: _put(x, slice(None, None, 2), [size, -size]))
+        yield _edge(f"values of ±{size:g} in {{}}", alone, partial(_scatter, values=[size, -size], share=0.5))
     for first in singles[:1]:
-        moderate = partial(_put, where=slice(None, None, 2), values=[_MODERATE, -_MODERATE])
+        moderate = partial(_scatter, values=[_MODERATE, -_MODERATE], share=0.5)
         yield _edge(f"values of ±{_MODERATE} in {{}}", first, moderate)
         yield _edge(f"{{}} shifted by {size:g}", first, lambda x: np.add(x, size, out=x))
         yield _edge(f"{{}} shifted by {-size:g}", first, lambda x: np.add(x, -size, out=x))
+    yield from confident(site)
+    yield from lone_and_large(site, Edge(""))
+
+
+def lone_and_large(site: Site, plain: Edge) -> Iterator[Edge]:
+    """Where the first input has rows of one element that the outputs ignore, as a layer norm's do, make those large."""
+    name = next(iter(site.floats), "")
+    each = plain.changes.get(name, site.floats.get(name))
+    if not (site.has_code and each and each.values.shape[-1:] == (1,)):
+        return
+    factor = _LONE.get(each.dtype, 1e6)
+    scaled = _edge("", {name: each}, partial(_scale, factor=factor)).changes
+    words = ", and ".join(filter(None, [plain.words, f"{name} scaled by {factor:g}"]))
+    edge = plain._replace(words=words, changes={**plain.changes, **scaled}, lone=plain)
+    is_ignored = False
+    with suppress(Refusal, Unsupported), trying(words):
+        is_ignored = bool(scaled) and are_alike(*(site.examination_at(one).function.value for one in (edge, plain)))
+    if is_ignored:
+        yield edge
 
 
 def tiny(site: Site) -> Iterator[Edge]:
@@ -174,7 +200,16 @@ def _put(x: Array, where: int | slice, values: Sequence[complex] | Array) -> Non
 
 
 def _fill_with_common_landmarks(x: Array) -> None:
-    _put(x, slice(1 if x.size > 2 else 0, None), _COMMON_LANDMARKS)
+    _scatter(x, _COMMON_LANDMARKS, share=0.5 if x.size > 2 * len(_COMMON_LANDMARKS) else 1.0)
+
+
+def _scatter(x: Array, values: Sequence[complex], share: float) -> None:
+    """Write the values, over and over, at a random share of the positions.
+
+    A period would make rows equal, and then a gradient such as attention's is only what its terms leave by rounding.
+    """
+    positions = np.random.default_rng(x.size).permutation(x.size)[: math.ceil(share * x.size)]
+    x.reshape(-1)[positions] = np.resize(values, len(positions))
 
 
 def rows_of(x: Array) -> Array:

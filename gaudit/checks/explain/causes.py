@@ -9,6 +9,7 @@ import numpy as np
 from gaudit.checks.comparison import Comparison, finite, length
 from gaudit.checks.differentiable.code import SubjectFunction
 from gaudit.checks.differentiable.runs import Runs
+from gaudit.checks.explain.hypotheses import constant_factor
 from gaudit.checks.policy import BLUNT, JITTER_NEARBY, MEANINGFUL, SHARES_BETWEEN_CALLS, share_of
 from gaudit.checks.rounding.outcome import Outcome
 from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS
@@ -91,6 +92,15 @@ def _draws_anew(runs: Runs, part: slice, comparison: Comparison) -> bool:
             moved = runs.again_with(order="reseeded")[:, part] - runs.gradients[:, part]
             return length(moved) > length(comparison.error) / 4
     return False
+
+
+def in_the_first_call(finding: Finding, comparison: Comparison) -> Finding:
+    """Reword a difference between calls, where the later ones agree. `comparison` holds the first against those."""
+    factor = constant_factor(comparison)
+    how = f"is {factor:.4g} times that of" if factor else "differs from that of"
+    message = f"the gradient of {finding.input} is off in the first call alone: it {how} later, equal calls"
+    hint = "usually an autotuner's trial runs add to a buffer: name that in 'reset_to_zero' or 'restore_value'"
+    return finding._replace(code="stateful", message=message, hint=hint)
 
 
 def layout_dependent(what: str, function: SubjectFunction, name: str | None = None) -> Finding:

@@ -55,13 +55,15 @@ def diagnose(evidence: Evidence, causes: Sequence[Finding] = (), place: str | No
     elif not statements:
         statements = [("mismatch", _how_far(evidence))]
 
-    place = place or (_where_most(evidence) if evidence.is_diffuse else _place(evidence))
     findings = list(causes)
     for code, statement in statements:
         is_everywhere = code in ("scaled", "sign-flipped", "permuted", "ignores-upstream") or evidence.is_absent
         is_everywhere |= statement.startswith(LACKS)
-        statement = statement.replace(TRUE, evidence.versus)
-        message = f"the gradient of {name} {statement}" + ("" if is_everywhere or not place else f", {place}")
+        statement, where = (
+            statement.replace(TRUE, evidence.versus),
+            "" if is_everywhere else _where(code, evidence, place),
+        )
+        message = f"the gradient of {name} {statement}" + (where and f", {where}")
         findings.append(Finding(code, "error", message, name, hint=_hint(code, statement, evidence)))
     first, row = findings[0], comparison.worst_row()
     if row > evidence.upstreams.ones and first.code != "ignores-upstream":
@@ -122,9 +124,26 @@ def _where_most(evidence: Evidence) -> str:
     )
 
 
-def _place(evidence: Evidence) -> str:
+def _where(code: str, evidence: Evidence, place: str | None) -> str:
+    """Say where a statement holds. Some hold for only a part of the wrong components."""
+    (actual, reference, _, _), wrong = evidence.comparison, evidence.comparison.wrong
+    meant = wrong
+    if code == "non-finite":
+        meant = wrong & ~np.isfinite(actual)
+    elif code in ("missing", "spurious"):
+        meant = wrong & (actual == 0 if code == "missing" else is_all_but_zero(reference, actual))
+    meant = np.ravel(meant.any(0))
+    if not (others := int(np.count_nonzero(wrong.any(0) & ~meant))):
+        is_spread = evidence.is_diffuse and code != "non-finite"
+        return place or (_where_most(evidence) if is_spread else _place(evidence, meant))
+    if is_complex(evidence.shape):
+        others = int(np.count_nonzero(wrong.any(0).reshape(-1, 2).any(1) & ~meant.reshape(-1, 2).any(1)))
+    return _place(evidence, meant, is_all=False) + f", and wrong in another way at {others:,} more" * bool(others)
+
+
+def _place(evidence: Evidence, wrong: Array, *, is_all: bool = True) -> str:
     actual, reference, _, judged = evidence.comparison
-    wrong, examined = np.ravel(evidence.comparison.wrong.any(0)), judged.any(0).sum()
+    examined = judged.any(0).sum()
     if examined < len(wrong) / 2:
         return f"at {wrong.sum():,} of the {examined:,} components that were examined"
     matters = (judged & ((reference != 0) | (actual != 0))).any(0) | wrong
@@ -132,15 +151,15 @@ def _place(evidence: Evidence) -> str:
     place = (describe_complex_place if is_complex(shape) else describe_place)(
         evidence.name, wrong.reshape(shape), matters.reshape(shape), evidence.inputs
     )
-    return place if place.startswith(("only", "at all")) else ", ".join(filter(None, (place, _where_most(evidence))))
+    is_told = place.startswith(("only", "at all")) or not is_all
+    return place if is_told else ", ".join(filter(None, (place, _where_most(evidence))))
 
 
 def _statements(evidence: Evidence) -> Iterator[Statement]:
     """Yield what is true of the gradient, the most telling first."""
     comparison, wrong = evidence.comparison, evidence.comparison.wrong
     if (is_broken := wrong & ~np.isfinite(comparison.actual)).any():
-        kind = "NaN" if np.isnan(comparison.actual[is_broken]).any() else "infinite"
-        yield "non-finite", f"is {kind} where the output is finite"
+        yield "non-finite", f"is {kind_of_non_finite(comparison.actual[is_broken])} where the output is finite"
         return
     if evidence.is_wrong_only_at_kinks:
         yield "bad-subgradient", "is none of the valid choices at a kink or tie"
@@ -162,6 +181,11 @@ def _statements(evidence: Evidence) -> Iterator[Statement]:
     else:
         yield from _misplaced_zeros(evidence)
     yield from _ignored_upstream(evidence)
+
+
+def kind_of_non_finite(values: Array) -> str:
+    """Say what the values that are not finite are."""
+    return " or ".join(word for word, test in (("NaN", np.isnan), ("infinite", np.isinf)) if test(values).any())
 
 
 def is_all_but_zero(true: Array, actual: Array, where: Array | slice = slice(None)) -> Array:

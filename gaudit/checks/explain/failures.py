@@ -12,7 +12,7 @@ from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.differentiable.runs import Runs
 from gaudit.checks.explain import origins
 from gaudit.checks.explain.causes import coarse_rounding, kinder_conditions
-from gaudit.checks.explain.diagnosis import diagnose, digits_in_common
+from gaudit.checks.explain.diagnosis import diagnose, digits_in_common, kind_of_non_finite
 from gaudit.checks.explain.hypotheses import TRUE, Evidence, constant_factor
 from gaudit.checks.explain.whereabouts import describe_slices
 from gaudit.checks.judge import is_off_as_a_whole
@@ -171,7 +171,7 @@ def of_non_finite(check: Check, truth: Truth, broken: Array, context: Context) -
         )
     row = int((~np.isfinite(gradients[:, broken])).any(1).argmax())
     birth = origins.birth_of_gradient(function, name, truth.upstreams.rows[row], broken)
-    kind = "NaN" if np.isnan(gradients[row, broken]).any() else "infinite"
+    kind = kind_of_non_finite(gradients[:, broken])
     shape = function.domain.shapes[name]
     first = [int(at) for at in np.unravel_index(broken.argmax(), shape)][: len(natural_shape(shape))]
     place = f" at {broken.sum():,} of {broken.size:,} components, such as {first}," if broken.size > 1 else ""

@@ -1,17 +1,18 @@
 """Faults that show without a comparison: values that are not finite, invalid slopes, and a subject's conduct."""
 
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
-from gaudit.checks.blocks import are_equal, columns_of
+from gaudit.checks.blocks import Rows, are_equal, columns_of
 from gaudit.checks.comparison import Comparison, finite, rounding_bound, typical_sizes
 from gaudit.checks.differentiable.code import SubjectFunction
 from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.differentiable.runs import Runs
 from gaudit.checks.differentiable.tensors import Tensors
 from gaudit.checks.explain import failures, origins
-from gaudit.checks.explain.causes import layout_dependent
+from gaudit.checks.explain.causes import in_the_first_call, layout_dependent
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.policy import SHARES_BETWEEN_CALLS, Policy, Rule
 from gaudit.checks.truth.truth import Truth
@@ -20,6 +21,8 @@ from gaudit.records.errors import SubjectError
 from gaudit.records.findings import Finding
 from gaudit.records.pairs import flagged, is_complex, natural_shape
 from gaudit.records.results import Check
+
+_CALLS_THAT_MUST_AGREE = 3  # For the first one alone to be at fault.
 
 
 def check_flaws(ledger: Ledger, truth: Truth, policy: Policy, context: failures.Context, *, is_audited: bool) -> None:
@@ -90,16 +93,20 @@ def check_nan_output(
         ledger.add(Check("finite", "fail", name))
 
 
-def check_masked(ledger: Ledger, truth: Truth, runs: Runs | None) -> None:
-    """What a mask hides has a gradient of 0. A NaN there flows on into whatever computed it."""
+def check_masked(ledger: Ledger, truth: Truth, runs: Runs | None, *, may_be_hidden: bool = False) -> None:
+    """What a mask hides has a finite gradient, as a NaN there flows on into whatever computed it.
+
+    An output that `may_be_hidden` is -inf, and has an upstream of 0.
+    """
     function, gradients = truth.function, runs.gradients if runs else truth.gradients
     if np.isnan(function.value).any():
         hint = "if that can happen, give such a row a result of its own, such as zeros"
         ledger.note(Finding("non-finite", "warning", "the output is NaN where a mask hides everything", hint=hint))
-    elif np.isfinite(function.value).all() and ledger.verdict != "fail":
+    elif (np.isfinite(function.value) | may_be_hidden & np.isneginf(function.value)).all() and ledger.verdict != "fail":
         spoilt = np.ravel(~np.isfinite(gradients).all(0)) & np.isneginf(function.point)
         for name in (name for name, part in function.domain.slices.items() if spoilt[part].any()):
-            message = f"the gradient of {name} is not finite where {name} is -inf, although the output is finite"
+            why = "the output is finite" if np.isfinite(function.value).all() else "the upstream is 0 there"
+            message = f"the gradient of {name} is not finite where {name} is -inf, although {why}"
             hint = "usually 0 * inf: clean the operand before the product, not the result after it"
             ledger.add(Check("finite", "fail", name), Finding("non-finite", "error", message, name, hint=hint))
 
@@ -128,23 +135,33 @@ def check_shapes_and_writes(ledger: Ledger, runs: Runs) -> None:
     ledger.add(Check("behaviour", "fail" if findings else "pass"), *findings)
 
 
-def check_conduct(ledger: Ledger, runs: Runs, policy: Policy) -> None:
+def check_conduct(ledger: Ledger, runs: Runs, policy: Policy, first: Runs | None = None) -> None:
+    """Check shapes and writes, and that equal calls agree. `first` is a call that was made before all others."""
     check_shapes_and_writes(ledger, runs)
-    function = runs.function
-    again = function.ask(function.point, runs.upstreams.rows[-1]).gradients
-    firsts = {name: runs.tensors[name][-1:] for name in again}
-    differing = [name for name, first in firsts.items() if not are_equal(first, again[name][None])]
-    largest = max(np.abs(finite(columns_of(each))).max(initial=0.0) for each in firsts.values()) if differing else 0.0
+    function, earlier = runs.function, first or runs
+    upstream = earlier.upstreams.rows[-1]
+    firsts = {name: earlier.tensors[name][-1:] for name in function.domain.shapes}
+
+    def another_call() -> dict[str, Rows]:
+        return {name: each[None] for name, each in function.ask(function.point, upstream).gradients.items()}
+
+    is_repeated = first and np.array_equal(upstream, runs.upstreams.rows[-1])
+    again = {name: runs.tensors[name][-1:] for name in firsts} if is_repeated else another_call()
+    differing = [name for name, each in firsts.items() if not are_equal(each, again[name])]
+    largest = max(np.abs(finite(columns_of(each))).max(initial=0.0) for each in again.values()) if differing else 0.0
     rounding = SHARES_BETWEEN_CALLS * policy.share * largest * (Rule.BETWEEN_CALLS in policy.rules)
+    later = cache(lambda: [another_call() for _ in range(_CALLS_THAT_MUST_AGREE)])
     for name in differing:
-        own = Comparison.of(columns_of([again[name]]), columns_of(firsts[name]), rounding, runs.masks.get(name, True))
+        own = Comparison.of(columns_of(firsts[name]), columns_of(again[name]), rounding, runs.masks.get(name, True))
         if not (count := int(np.count_nonzero(own.error))):
             continue
         finding = Finding("nondeterministic", "error", f"the gradient of {name} differs between two equal calls", name)
         if own.wrong.any():
             hint = "usually memory that is read before it is written, state kept between calls, or a race"
-            worst = own.worst(function.domain.shapes[name])
-            ledger.add(Check("behaviour", "fail", name), finding._replace(hint=hint, worst=worst))
+            finding = finding._replace(hint=hint, worst=own.worst(function.domain.shapes[name]))
+            if first and not any(own._replace(actual=columns_of(each[name])).wrong.any() for each in later()):
+                finding = in_the_first_call(finding, own)
+            ledger.add(Check("behaviour", "fail", name), finding)
         elif function.problem.case.threads:
             ledger.add(Check("threads", "fail", name), finding._replace(message=f"{finding.message}, by rounding"))
         else:

@@ -117,10 +117,13 @@ def _with_values_spelt_out(case: Case, edge_words: str | None) -> list[Case]:
 
 
 def _can_be_stated(edge: Edge) -> bool:
-    """A spec cannot state zero strides, aliases, other calls or a loss scaler, so its own `edges` must bring those."""
-    has_zero_strides = "broadcast" in (edge.upstream_layout, *(each.layout for each in edge.changes.values()))
+    """A spec cannot state zero or far strides, aliases or other calls, so its own `edges` must bring those."""
     is_other_call = bool(edge.setting.keys() - {"frozen"})
-    return not (has_zero_strides or is_other_call or any(each.same_as for each in edge.changes.values()))
+    return not (
+        edge.layouts & {"broadcast", "far-strided"}
+        or is_other_call
+        or any(each.same_as for each in edge.changes.values())
+    )
 
 
 def _at_edge(case: Case, problem: Problem, edge: Edge) -> Case:

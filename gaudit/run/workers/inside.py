@@ -11,13 +11,17 @@ from typing import Any
 
 import loky.process_executor
 
+from gaudit.checks.progress import watching_edges
 from gaudit.records.case import Case
+from gaudit.records.errors import edge_of
 from gaudit.records.findings import Finding
 from gaudit.run.task import Outcome, Task, attempt, foreign_kinds, lost
 from gaudit.run.watchdog import Watchdog, run_watched
 from gaudit.run.workers import system
 
 END_OF_CALL = b"\0gaudit: end of call\0"  # Written to the output, so that the reader knows when it has it all.
+AT_EDGE = b"\0gaudit: at edge\0"  # Then come its words, and another zero byte.
+_LONGEST_EDGE = 400  # Bytes. A pipe never splits a write that is this short.
 _output = -1  # The same pipe as standard error, on a descriptor that a subject has no reason to close.
 _watchdog = cache(Watchdog)
 
@@ -48,11 +52,16 @@ def run_cases(task: Task, cases: Sequence[Case], folder: str) -> list[Outcome]:
     with suppress(OSError):
         os.chdir(folder)  # Paths start there, wherever the last subject went.
     try:
-        if foreign_kinds(cases[0]):
-            return [_run_foreign(task, cases[0])]
-        return run_watched(task, cases, _watchdog())
+        with watching_edges(_tell_edge):
+            if foreign_kinds(cases[0]):
+                return [_run_foreign(task, cases[0])]
+            return run_watched(task, cases, _watchdog())
     finally:
         _end_call()
+
+
+def _tell_edge(words: str) -> None:
+    os.write(_output, AT_EDGE + words.encode(errors="backslashreplace")[:_LONGEST_EDGE] + b"\0")
 
 
 def _attach_streams() -> None:
@@ -67,9 +76,11 @@ def _run_foreign(task: Task, case: Case) -> Outcome:
     try:
         return attempt(task, case)
     except SystemExit as error:
-        return lost(case, Finding("crashed", "error", f"the subject called exit({error.code!r})"))
+        return lost(case, Finding("crashed", "error", f"the subject called exit({error.code!r})", edge=edge_of(error)))
     except BaseException as error:
-        return lost(case, Finding("crashed", "error", f"the subject raised {type(error).__name__}"))
+        return lost(
+            case, Finding("crashed", "error", f"the subject raised {type(error).__name__}", edge=edge_of(error))
+        )
 
 
 def _end_call() -> None:

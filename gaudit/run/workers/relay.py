@@ -9,7 +9,7 @@ from collections.abc import Callable
 from itertools import takewhile
 
 import gaudit
-from gaudit.run.workers.inside import END_OF_CALL
+from gaudit.run.workers.inside import AT_EDGE, END_OF_CALL
 
 SHOWN_BYTES = 64 << 10
 FLOOD_BYTES = 64 << 20
@@ -19,6 +19,7 @@ _LONGEST_LAST_LINE = 200
 _FRAMES_SHOWN = 3
 # `faulthandler`'s stack is mostly gaudit's, and so is held back.
 _DUMP = re.compile(rb"(?:Fatal Python error|Windows fatal exception): .*", re.DOTALL)
+_EDGE = re.compile(re.escape(AT_EDGE) + rb"([^\0]*)\0")
 _GAUDIT = os.path.dirname(gaudit.__file__) + os.sep
 _LIBRARIES = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
 
@@ -33,6 +34,7 @@ class Relay:
         self._size = 0
         self._tail = b""
         self._dump = b""
+        self.edge: str | None = None  # The words of the one that the worker is trying.
         self._caught_up = threading.Event()
         self._thread = threading.Thread(target=self._read, name="gaudit-relay", daemon=True)
         self._thread.start()
@@ -49,7 +51,7 @@ class Relay:
         return "\n".join([*lines, *_users_frames(dump)]) or None
 
     def begin_call(self) -> None:
-        self._size, self._tail, self._dump = 0, b"", b""
+        self._size, self._tail, self._dump, self.edge = 0, b"", b"", None
         self._caught_up.clear()
 
     def await_end_of_call(self, seconds: float) -> None:
@@ -61,7 +63,9 @@ class Relay:
     def _read(self) -> None:
         with open(self._output, "rb", buffering=0) as output:
             while data := output.read(_READ_BYTES):
-                self._pass_on(data.replace(END_OF_CALL, b""))
+                for words in _EDGE.findall(data)[-1:]:
+                    self.edge = words.decode(errors="ignore") or None
+                self._pass_on(_EDGE.sub(b"", data).replace(END_OF_CALL, b""))
                 if END_OF_CALL in data:
                     self._caught_up.set()
 

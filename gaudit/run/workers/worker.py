@@ -47,7 +47,7 @@ class Worker:
             (narrow,) = self._run_once(task, [cases[0]._replace(stays_narrow=True)])
             if not _crash_in(narrow, cases[0]):
                 message = f"it was audited in {cases[0].dtype} alone, because in a wider dtype {crash.message}"
-                return [_with_finding(Finding("crashed", "note", message), narrow)]
+                return [_with_finding(Finding("crashed", "note", message, edge=crash.edge), narrow)]
         return outcomes
 
     def _run_once(self, task: Task, cases: Sequence[Case]) -> list[Outcome]:
@@ -66,8 +66,9 @@ class Worker:
             if len(chunk) > 1:
                 return self._run_once(task, [first])
             if loss.cause == "timed out":
-                return [timed_out(first, task.timeout)]
-            return [lost(first, _describe(loss, process, first), time.monotonic() - started)]
+                return [timed_out(first, task.timeout, process.relay.edge)]
+            finding = _describe(loss, process, first)._replace(edge=process.relay.edge)
+            return [lost(first, finding, time.monotonic() - started)]
         except Exception as error:
             return [lost(first, explain(error, task.tracebacks))]
         if _crash_in(outcomes[0], first):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from itertools import zip_longest
 from typing import Any, TypeAlias
@@ -62,6 +62,7 @@ class JaxSubject(Subject):
         self.jitted = jax.jit(self._evaluate, static_argnums=(0, 1, 2))
         self.forward_mode = ForwardMode(self._product)
         self.latest: tuple[Request, list[jax.Array], Pullback] | None = None  # Tracing costs more than running.
+        self.tell: Callable[[int], object] | None = None
 
     @in_natural_form
     def run(self, request: Request) -> Response:
@@ -71,7 +72,19 @@ class JaxSubject(Subject):
         with device_faults(), width, jax.default_device(self.device), precision:
             return self._run(request)
 
+    @contextmanager
+    def allocations(self, tell: Callable[[int], object]) -> Iterator[None]:
+        self.tell = tell
+        try:
+            yield
+        finally:
+            self.tell = None
+
     def _run(self, request: Request) -> Response:
+        if self.tell:
+            function, primals = self._close_over(request, request.wrt)
+            with suppress(SubjectError), users_frames():  # Code that needs values cannot be traced.
+                self.tell(_largest_array(jax.make_jaxpr(function)(primals).jaxpr))
         if request.mode == "autocast":
             raise Unsupported("JAX has no autocast")
         if request.mode == "vmap":
@@ -218,6 +231,14 @@ def _graph_runner(spec: SubjectSpec, calls: CallList | None) -> Callable[[Arrays
     from gaudit.subjects.on_jax.functions import JAX
 
     return GraphRunner(python_calls.graph_to_run(spec, calls), JAX).run
+
+
+def _largest_array(jaxpr: Any) -> int:
+    """The most bytes that one result has, in this program or in those that it calls."""
+    results = (each.aval for equation in jaxpr.eqns for each in equation.outvars if hasattr(each.aval, "dtype"))
+    values = [each for equation in jaxpr.eqns for value in equation.params.values() for each in jax.tree.leaves(value)]
+    inner = (_largest_array(each) for each in values if hasattr(each, "eqns"))
+    return int(max([0, *(each.size * each.dtype.itemsize for each in results), *inner]))
 
 
 def _needs_x64(given: Given) -> bool:

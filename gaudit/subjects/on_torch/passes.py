@@ -164,13 +164,20 @@ class Passes:
             return [None] * len(leaves)
         outputs, upstreams = zip(*seeds, strict=True)
         retains = keep_graph or self.request.order == "twice" or bool(self.kept)
+        returned: Sequence[torch.Tensor | None] = [None] * len(leaves)
         with self.guard(True):
             if not self.has_state or self.request.second_upstream is not None:
-                return torch.autograd.grad(outputs, leaves, upstreams, retains, keep_graph, allow_unused=True)
-            torch.autograd.backward(outputs, upstreams, retains)  # Reentrant checkpoints work only this way.
-        found = [leaf.grad for leaf in leaves]
-        for leaf in leaves:
-            leaf.grad = None  # Or another backward pass would add to it.
+                returned = torch.autograd.grad(outputs, leaves, upstreams, retains, keep_graph, allow_unused=True)
+            else:
+                torch.autograd.backward(outputs, upstreams, retains)  # Reentrant checkpoints work only this way.
+        # What a nested backward pass has added to `.grad` counts too, as it does in training.
+        found = [
+            own if leaf.grad is None else leaf.grad if own is None else own + leaf.grad
+            for own, leaf in zip(returned, leaves, strict=True)
+        ]
+        for tensor in (*leaves, *(self.inputs[name] for name in self.leaves)):
+            if tensor is not None:
+                tensor.grad = None  # Or another backward pass would add to it.
         return found
 
 

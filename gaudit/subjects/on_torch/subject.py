@@ -21,6 +21,7 @@ from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.forward_mode import ForwardMode
 from gaudit.subjects.natural_form import in_natural_form, naturally
 from gaudit.subjects.nests import input_name
+from gaudit.subjects.on_torch.allocations import Allocations, KeptUntouched
 from gaudit.subjects.on_torch.custom import as_written, by_autograd, intercepted
 from gaudit.subjects.on_torch.device import Placement, as_current, find_device, placement_for, running_on
 from gaudit.subjects.on_torch.layers import recording
@@ -45,7 +46,7 @@ _MOST_COMPILATIONS = 64  # Past its limit, torch.compile runs eagerly and hardly
 
 class TorchSubject(Subject):
     can_stay_wide = True
-    ways = ("calls", "frozen", "aliases")
+    ways = ("calls", "frozen", "aliases", "far-strided")
     leaves_out_backward = False  # Whether autograd takes the place of each hand-written backward pass.
 
     def __init__(self, spec: SubjectSpec, case: Case, calls: CallList | None) -> None:
@@ -100,7 +101,13 @@ class TorchSubject(Subject):
 
     @in_natural_form
     def run(self, request: Request) -> Response:
-        with device_faults(), running_on(self._placement(request).device, request.threads, self.case.compute):
+        givens = (*request.inputs.values(), *(request.upstream or ()))
+        is_far = any(given and given.layout == "far-strided" for given in givens)
+        with (
+            device_faults(),
+            running_on(self._placement(request).device, request.threads, self.case.compute),
+            KeptUntouched() if is_far else nullcontext(),  # type: ignore[no-untyped-call]
+        ):
             try:
                 return self._run(request)
             except SubjectError as error:
@@ -193,6 +200,11 @@ class TorchSubject(Subject):
 
     def drew_random_numbers(self) -> bool:
         return not self.runs_graph and has_drawn_since(self.case.seed)
+
+    @contextmanager
+    def allocations(self, tell: Callable[[int], object]) -> Iterator[None]:
+        with super().allocations(tell), Allocations(tell):  # A kernel may compute in NumPy.
+            yield
 
     def _reseed(self) -> None:
         if not self.runs_graph:

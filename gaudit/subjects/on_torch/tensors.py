@@ -1,13 +1,17 @@
 """Arrays into PyTorch tensors with real strides, and back."""
 
+import weakref
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from gaudit.problems.far_strides import far_strides, untouched
 from gaudit.problems.tensors import lay_out
 from gaudit.records.dtypes import Array
+from gaudit.records.errors import LimitExceeded
 from gaudit.records.tensors import LARGE, Tensor
 from gaudit.subjects.on_torch.device import CPU, Placement
 from gaudit.subjects.protocol import Given
@@ -38,12 +42,26 @@ def to_tensor(given: Given, dtype: torch.dtype, device: torch.device) -> torch.T
         return torch.from_numpy(np.array(given.values, np.float64, order="C", copy=is_copied or None)).to(device)
     if given.layout == "contiguous" or not given.values.size:
         return torch.tensor(np.asarray(given.values, order="C"), dtype=dtype, device=CPU).to(device)
+    if given.layout == "far-strided" and given.values.size > 1:
+        return _far_apart(torch.tensor(np.asarray(given.values, order="C"), dtype=dtype, device=CPU), device)
     array = lay_out(given.values, given.values.dtype.name, given.layout)
     strides = [stride // array.itemsize for stride in array.strides]
     span = 1 + sum((size - 1) * stride for size, stride in zip(array.shape, strides, strict=True))
     memory = np.lib.stride_tricks.as_strided(array, (span,), (array.itemsize,))
     flat = torch.tensor(memory, dtype=dtype, device=CPU).to(device)
     return flat.new_empty(0).set_(flat.untyped_storage(), 0, array.shape, strides)
+
+
+def _far_apart(values: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """A GPU cannot reserve memory without taking it, so there it gets no more than a part of what is free."""
+    strides, span = far_strides(values.shape)
+    if device == CPU:
+        flat = torch.frombuffer(untouched(span, values.element_size()), dtype=values.dtype)
+    elif device.type == "cuda" and span * values.element_size() < torch.cuda.mem_get_info(device)[0] / 4:
+        flat = torch.empty(span, dtype=values.dtype, device=device)
+    else:
+        raise LimitExceeded(f"{device} has no room for rows that lie so far apart")
+    return flat.new_empty(0).set_(flat.untyped_storage(), 0, values.shape, strides).copy_(values)
 
 
 def to_array(tensor: torch.Tensor) -> Array:
@@ -88,7 +106,10 @@ class InputCopies:
     def make_tracked(self, name: str, given: Given, like: torch.Tensor | None = None) -> Copied:
         """Make a copy that requires a gradient. That gradient arrives at the original."""
         tensor, leaf = self.make(name, given, like)
-        return Copied(standing_for(leaf.requires_grad_(), tensor), leaf)
+        tracked = standing_for(leaf.requires_grad_(), tensor)
+        # A nested backward pass fills `.grad`, and the subject may read that. The reference is weak, to make no cycle.
+        leaf.register_post_accumulate_grad_hook(partial(_show_gradient, weakref.ref(tracked)))
+        return Copied(tracked, leaf)
 
     def mutated(self) -> list[str]:
         # The version misses a write through a raw pointer, and the values miss one that changed nothing.
@@ -98,6 +119,11 @@ class InputCopies:
             if tensor._version != version or not _same_values(tensor, to_tensor(given, tensor.dtype, tensor.device))
         )
         return list(dict.fromkeys(written))
+
+
+def _show_gradient(reference: Callable[[], torch.Tensor | None], leaf: torch.Tensor) -> None:
+    if (tracked := reference()) is not None and tracked.shape == leaf.shape:
+        tracked.grad = leaf.grad
 
 
 def standing_for(leaf: torch.Tensor, tensor: torch.Tensor) -> torch.Tensor:

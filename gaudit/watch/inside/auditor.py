@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from gaudit.checks.audit import audit
+from gaudit.checks.progress import watching_edges
 from gaudit.records.case import Case, OutputKey, Strides, SubjectSpec, TensorSpec
 from gaudit.records.dtypes import INEXACT, round_to, widen
+from gaudit.records.errors import edge_of
 from gaudit.records.findings import Finding
 from gaudit.records.generators import generators_put_back
 from gaudit.records.pairs import as_pairs
@@ -23,7 +25,7 @@ from gaudit.run.watchdog import TimedOut, Watchdog
 from gaudit.watch.inside import journal
 from gaudit.watch.inside.calls import Call, Replay, Tensor, in_words
 from gaudit.watch.inside.recorded import Likeness, held_to_the_record, likeness
-from gaudit.watch.messages import Finished, Judged, Plan, Source, Specimen, Started, Way
+from gaudit.watch.messages import AtEdge, Finished, Judged, Plan, Source, Specimen, Started, Way
 
 _STATEFUL = "its gradient depended on the program's state, which a spec cannot hold"
 _TIED_OPERANDS = "a package may give its primitive operands that belong together, such as a matrix and its factors"
@@ -36,15 +38,16 @@ def audit_way(process: int, way: Way, calls: Sequence[Call], plan: Plan) -> None
         warnings.catch_warnings(action="ignore"),
         generators_put_back(),
         one_blas_thread(),
+        watching_edges(lambda words: journal.tell(AtEdge(process, words))),
     ):
         for call in calls:
             journal.tell(Started(process, way, os.getpid()))
             started, specimen = time.perf_counter(), None
             try:
                 result, specimen = watchdog.call(partial(_audit_call, case, way, call, plan.saves), plan.timeout)
-            except TimedOut:
+            except TimedOut as error:
                 watchdog.stand_down()
-                result = timed_out(case, plan.timeout).result
+                result = timed_out(case, plan.timeout, edge_of(error)).result
             except BaseException as error:
                 cause = error if isinstance(error, Exception) else RuntimeError(in_words(error))
                 result = lost(case, explain(cause, plan.tracebacks)).result
@@ -85,7 +88,9 @@ def _audit_replay(
         result = result._replace(verdict="inconclusive", reason=f"not audited: {result.reason}")
     elif replay.call.is_empty and result.verdict != "fail":
         result = CaseResult.of(case, "inconclusive", reason="it was called only with empty tensors")
-    elif way.function.is_installed_primitive and {each.code for each in result.findings} == {"spurious"}:
+    elif way.function.is_installed_primitive and {(each.code, *each.also) for each in result.findings} == {
+        ("spurious",)
+    }:
         result = CaseResult.of(case, "inconclusive", reason=f"{result.findings[0].message}: {_TIED_OPERANDS}")
     if not saves:
         return result, None

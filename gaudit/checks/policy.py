@@ -30,7 +30,8 @@ class Rule(Enum):
         "sets aside",
         "At an edge, a matrix to invert is singular to within rounding, there is an overflow inside `matrix_exp` or "
         "halfway through a running product, or tiny inputs vanish in values that are then compared, as in the largest "
-        "of a softmax. No kernel could be right there, so the edge counts as refused.",
+        "of a softmax. Or the true output overflows the dtype, and the only fault is that this spreads. "
+        "No kernel could be right there, so the edge counts as refused.",
     )
     FAULTY_TRUTH = "sets aside", "The gradient of the graph or reference is itself not finite there."
     BEYOND_RANGE = "sets aside", "The true value is too large for the dtype."
@@ -181,7 +182,6 @@ INPUTS_FROZEN_ALONE, OUTPUTS_TRIED_ALONE = 6, 6
 GROUPS_OF_AXES, GUESSES_AT_A_GROUP = 4, 32
 # Another size is tried if it makes no tensor larger than this, or than so many times its own size.
 ELEMENTS_FOR_A_SIZE, GROWTH_OF_A_LARGE_CASE = 2.5e6, 4
-BYTES_FOR_A_SIZE = 2**26  # The same for what the user's code allocates inside.
 # At tiny inputs, a slope that is so many times the usual ones is wrong if the outputs move so many times too little.
 STEEP, FAR_BEYOND = 64, 1024
 

@@ -144,7 +144,7 @@ class Subject:
         return False
 
     def allocations(self, tell: Callable[[int], object]) -> AbstractContextManager[object]:
-        """Within this context, tell the sizes in bytes of what its runs allocate."""
+        """Within this context, tell how many elements the tensors have that its runs allocate."""
         return traced(tell)
 
     def close(self) -> None:

@@ -1,18 +1,24 @@
 """Edges that training brings: confident predictions, far rows, layouts under the compiler, and what sizes cost."""
 
 import copy
+import json
+import subprocess
+import sys
 
 import jax.numpy as jnp
 import numpy as np
+import onnx
 import pytest
 import torch
 from torch.nn import functional
 
+import gaudit
 from gaudit.checks.audit import audit
+from gaudit.engine.graph import PRIMITIVES
 from gaudit.records.case import SubjectSpec
 from gaudit.run.shrinking.shrinker import write_repro
 from tests.checks.support import CORPUS, audited, cases_in, check_of, codes, numpy_subject, only, torch_subject
-from tests.checks.test_other_calls import function_of
+from tests.checks.test_other_calls import PROGRAM, function_of
 
 MATRIX, PAIR = {"x": {"shape": [3, 4]}}, {"a": {"shape": [3, 4]}, "b": {"shape": [3, 4]}}
 REPORTS = {case.name: case for case in cases_in(CORPUS / "reports" / "hidden.yaml")}
@@ -171,6 +177,28 @@ def test_a_size_that_is_built_in_fails_beside_a_reference(width_of, verdict):
     assert audited(None, MATRIX, edges=only("sizes"), **keys).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("subject", "reference", "verdict"),
+    [
+        (lambda x, w: x[:, :4].sin(), lambda x, w: x.sin(), "fail"),
+        (lambda x, w: torch.cat([w, x[0]])[2:][: x.shape[1]], lambda x, w: torch.cat([w, x[0]])[2:], "pass"),
+    ],
+)
+def test_another_shape_is_a_fault_only_on_the_axis_that_changes(subject, reference, verdict):
+    keys = {"subject": torch_subject(subject), "reference": torch_subject(reference), "edges": only("sizes")}
+    assert audited(None, MATRIX | {"w": {"shape": [2]}}, **keys).verdict == verdict
+
+
+@pytest.mark.parametrize(("last", "verdict"), [(torch.clone, "pass"), (torch.log, "fail")])
+def test_an_overflow_may_spread_only_where_the_true_output_has_one(last, verdict):
+    def kernel(x):
+        return last(x.exp() @ torch.ones(4, 4, dtype=x.dtype).triu())
+
+    reference = torch_subject(lambda x: last(x.double().exp().cumsum(1)).to(x.dtype))
+    keys = {"subject": torch_subject(kernel), "reference": reference, "dtype": "float32", "edges": only("large")}
+    assert audited(None, MATRIX, **keys).verdict == verdict
+
+
 @pytest.mark.parametrize("graph", ["layer_norm(x, [6], w)", None])
 @pytest.mark.parametrize("subtracts_first", [True, False])
 def test_a_layer_norm_over_one_large_element(subtracts_first, graph):
@@ -206,7 +234,7 @@ def test_a_slope_of_rounding_next_to_zero_fails_in_a_black_box_in_float64(functi
     assert audited(None, MATRIX, subject=SubjectSpec("jax", function), edges=only("tiny")).verdict == verdict
 
 
-@pytest.mark.parametrize("function", [functional.normalize, lambda x: 1 + functional.layer_norm(x, [4]).amax(1)])
+@pytest.mark.parametrize("function", [functional.normalize, lambda x: functional.layer_norm(x, [4])])
 def test_a_steep_slope_at_tiny_inputs_may_be_true(function):
     assert audited(None, MATRIX, subject=torch_subject(function), edges=only("tiny")).verdict == "pass"
 
@@ -224,3 +252,77 @@ def test_a_reproduction_keeps_a_scaled_upstream(tmp_path):
     case = case._replace(inputs={name: each._replace(shape=(4,)) for name, each in case.inputs.items()})
     (shrunk,) = cases_in(tmp_path / write_repro(case, audit(case), tmp_path).repro)
     assert "the upstream scaled" in audit(shrunk).findings[0].edge
+
+
+BRANCHES = """<ir_version: 10, opset_import: ["" : 21]>
+    g (double[3] x, int64 task) => (double[3] y) <int64 seven = {7}, int64 forty = {40}> {
+        is_seven = Equal(task, seven)
+        y = If(is_seven) <
+            then_branch = outer () => (double[3] a) { a = Sin(x) },
+            else_branch = rest () => (double[3] b) {
+                is_forty = Equal(task, forty)
+                b = If(is_forty) <
+                    then_branch = inner () => (double[3] c) { c = Cos(x) },
+                    else_branch = last () => (double[3] d) { d = Tanh(x) }>
+            }>
+    }"""
+
+
+@pytest.mark.parametrize("broken", ["sin", "cos", "tanh"])
+@pytest.mark.parametrize("task", [1, 7])
+def test_every_branch_of_a_model_is_taken(broken, task, tmp_path, monkeypatch):
+    onnx.save(onnx.parser.parse_model(BRANCHES), path := tmp_path / "model.onnx")
+    keys = {"inputs": {"task": {"value": task, "dtype": "int64"}}, "onnx": str(path), "edges": only("indices")}
+    assert audited(**keys).verdict == "pass"
+    (right,) = PRIMITIVES[broken].rules
+    monkeypatch.setattr(PRIMITIVES[broken], "rules", [lambda *args: right(*args) * 2])
+    assert audited(**keys).verdict == "fail"
+
+
+KERNEL = """
+import os, time
+def square(x):
+    if x.shape == (65,):
+        {ending}
+    return x * x, lambda upstream: [2 * upstream * x]
+"""
+ENDINGS = {"os._exit(1)": "crashed", "raise KeyboardInterrupt": "crashed", "time.sleep(60)": "timeout"}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+@pytest.mark.slow
+def test_a_crash_or_a_hang_names_its_edge(ending, tmp_path):
+    (tmp_path / "kernel.py").write_text(KERNEL.format(ending=ending))
+    spec = "inputs: {x: {shape: [8]}}\ngraph: x * x\nedges: true\nsubject: {numpy: 'kernel.py:square'}\n"
+    (tmp_path / "spec.yaml").write_text(spec)
+    (finding,) = gaudit.check(tmp_path / "spec.yaml", allow_code=True, timeout=5).cases[0].findings
+    assert (finding.code, finding.edge) == (ENDINGS[ending], "the size 65 in place of 8: x [65]")
+
+
+def test_a_program_that_ends_at_an_edge_names_it():
+    program = PROGRAM.replace("    kept =", "    len(x['data']) == 65 and sys.exit(1)\n    kept =")
+    subject = {"command": [sys.executable, "-c", program, "right"]}
+    (finding,) = audited("sin(x)", {"x": {"shape": [8]}}, subject=subject, edges=only("sizes")).findings
+    assert finding.edge == "the size 65 in place of 8: x [65]"
+
+
+@pytest.mark.slow
+def test_a_crash_under_watch_names_its_edge(tmp_path):
+    script = """
+import os, torch
+class Square(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        len(x) == 65 and os._exit(1)
+        ctx.save_for_backward(x)
+        return x * x
+    @staticmethod
+    def backward(ctx, upstream):
+        return 2 * upstream * ctx.saved_tensors[0]
+Square.apply(torch.randn(8, requires_grad=True)).sum().backward()
+"""
+    (tmp_path / "train.py").write_text(script)
+    command = [sys.executable, "-m", "gaudit", "watch", "--edges", "-o", "report.json", "train.py"]
+    subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    (case,) = json.loads((tmp_path / "report.json").read_text())["cases"]
+    assert "the size 65" in case["findings"][0]["edge"]

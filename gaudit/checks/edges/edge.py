@@ -53,6 +53,11 @@ class Attempt(NamedTuple):
     def has_other_output(self) -> bool:
         return any(check.kind == "forward" and check.verdict == "fail" for check in self.ledger.checks)
 
+    @property
+    def has_other_shape(self) -> bool:
+        """Whether its outputs could not even be compared with the true ones."""
+        return any(check.kind == "forward" and check.components is None for check in self.ledger.checks)
+
 
 def listed(names: Sequence[str]) -> str:
     return " and ".join([", ".join(names[:-1]), names[-1]]) if len(names) > 1 else "".join(names)

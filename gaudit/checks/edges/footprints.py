@@ -1,4 +1,4 @@
-"""How much of an edge's budget a case takes, and how that grows with a size."""
+"""How large a case's tensors really are, and how they grow with a size."""
 
 import numpy as np
 
@@ -6,7 +6,6 @@ from gaudit.checks.differentiable.code import SubjectFunction
 from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.edges.edge import Edge
 from gaudit.checks.edges.site import Site
-from gaudit.checks.policy import BYTES_FOR_A_SIZE, ELEMENTS_FOR_A_SIZE
 from gaudit.checks.progress import trying
 from gaudit.engine.decompositions import exponential
 from gaudit.records.dtypes import Array
@@ -15,7 +14,7 @@ _SLACK_OF_A_POWER = 0.1  # What a measured power may be above a whole one, and s
 
 
 def footprint(site: Site, edge: Edge) -> Array:
-    """Measure the largest input, output, tensor of the graph and allocation of user code, as shares of budgets."""
+    """Measure the largest input, output, tensor of the graph and allocation of user code, in elements."""
     with trying(edge.words):
         examination = site.examination_at(edge)
         function, allocated = examination.function, [0]
@@ -26,7 +25,7 @@ def footprint(site: Site, edge: Edge) -> Array:
                     code.gradients_at(code.point[None], examination.upstreams.rows[-1])
     inputs = max(each.values.size for each in examination.problem.inputs.values())
     elements = inputs, max(function.codomain.sizes.values(), default=0), _in_the_graph(function)
-    return np.array([*(each / ELEMENTS_FOR_A_SIZE for each in elements), max(allocated) / BYTES_FOR_A_SIZE])
+    return np.array([*elements, max(allocated)], float)
 
 
 def extrapolated(smaller: Array, larger: Array, ratio: float, growth: float) -> Array:

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, get_args
 
+import numpy as np
+
 from gaudit.checks.edges.edge import Edge, Outcome
 from gaudit.checks.edges.kinds import edges_of
 from gaudit.checks.edges.site import Site
@@ -70,13 +72,18 @@ def hunt(ledger: Ledger, site: Site) -> None:
 
 def _identity(kind: EdgeKind, finding: Finding) -> _Identity:
     code = finding.code if finding.code in _DISTINCT else None
+    if code == "forward-mismatch" and not finding.input and not np.isfinite([each.actual for each in finding.worst]).all():
+        code = "non-finite"
     return _Identity(None if kind in _ALIKE else kind, code, finding.input, finding.node)
 
 
 def _report(ledger: Ledger, site: Site, faults: Mapping[_Identity, _Fault]) -> None:
     """All of these faults first showed at the same edge."""
     kind, edge, _ = fault = next(iter(faults.values()))
-    own = site.attempt(edge).ledger
+    attempt = site.attempt(edge)
+    own = attempt.ledger
+    if attempt.has_other_output and all(key.input for key in faults):
+        return  # These gradients only follow a wrong output, which has been reported at another edge.
     errors = [each for each in own.most_telling_first() if each.severity == "error" and _identity(kind, each) in faults]
     if kind == "calls":
         errors = list({each.input: _as_stateful(each) for each in reversed(errors)}.values())[::-1]

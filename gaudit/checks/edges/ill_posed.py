@@ -1,8 +1,10 @@
 """The edges at which no kernel could be right in the dtype."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from gaudit.checks.comparison import length
+from gaudit.checks.comparison import finite, length
 from gaudit.checks.policy import ILL_CONDITIONED
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Graph
@@ -10,6 +12,7 @@ from gaudit.engine.decompositions import exponential
 from gaudit.engine.scan import cumprod
 from gaudit.records.dtypes import Array, Precision
 from gaudit.records.errors import Refusal
+from gaudit.records.findings import Finding
 
 _INVERTING = ("solve", "cholesky", "log_abs_det")
 
@@ -51,6 +54,16 @@ def rounding_chooses(tiny: Truth, usual: Truth) -> bool:
         return differ(small, directions(lost)) and any(differ(small, directions(seen, part)) for part in scaled)
     except Refusal:  # The code takes no such inputs.
         return False
+
+
+def overflow_has_spread(truth: Truth, findings: Iterable[Finding], precision: Precision) -> bool:
+    """Whether the true output is too large for the dtype, and each fault is a value that is not finite.
+
+    A kernel that works in blocks multiplies such an infinity by a mask's 0, and that step of training is lost anyway.
+    """
+    errors = [each for each in findings if each.severity == "error" and each.worst]
+    is_spoilt = bool(errors) and not any(np.isfinite(each.worst[0].actual) for each in errors)
+    return is_spoilt and bool((np.abs(finite(truth.function.value)) > precision.largest).any())
 
 
 def _is_ill_conditioned(graph: Graph, precision: Precision) -> bool:

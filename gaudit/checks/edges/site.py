@@ -6,7 +6,7 @@ import numpy as np
 
 from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.edges.edge import Attempt, Edge, Outcome, listed
-from gaudit.checks.edges.ill_posed import IllPosed, refuse_if_ill_posed, rounding_chooses
+from gaudit.checks.edges.ill_posed import IllPosed, overflow_has_spread, refuse_if_ill_posed, rounding_chooses
 from gaudit.checks.edges.still import check_lone_values, check_steep_slopes
 from gaudit.checks.examination import BackwardError, Examination
 from gaudit.checks.kinks.jumps import poles
@@ -129,6 +129,8 @@ class Site:
                 flaws.check_masked(ledger, truth, examination.runs, may_be_hidden=len(edge.changes) > 1)
             elif truth and edge.is_tiny and self._may_be_another_choice(ledger, examination, truth):
                 raise IllPosed("rounding decides a choice")
+            elif truth and self._is_spoilt_by_overflow(ledger, truth):
+                raise IllPosed("the true output overflows")
             elif truth and edge.is_tiny and truth.source == "subject" and ledger.verdict != "fail":
                 check_steep_slopes(ledger, truth, self.truth)
         except BackwardError as error:
@@ -144,6 +146,10 @@ class Site:
                 raise
             finding = Finding(code, "error", f"{fault} {error.message}", location=error.location, hint=error.hint)
             ledger.add(Check("behaviour", "fail"), finding)
+
+    def _is_spoilt_by_overflow(self, ledger: Ledger, truth: Truth) -> bool:
+        policy = self.usual.policy
+        return Rule.ILL_POSED in policy.rules and overflow_has_spread(truth, ledger.findings, policy.precision)
 
     def _may_be_another_choice(self, ledger: Ledger, examination: Examination, truth: Truth) -> bool:
         is_finite = (examination.runs or truth).tensors.is_finite

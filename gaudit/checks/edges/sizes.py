@@ -12,7 +12,8 @@ from gaudit.checks.edges.edge import Edge, listed
 from gaudit.checks.edges.footprints import extrapolated, footprint
 from gaudit.checks.edges.site import Site
 from gaudit.checks.edges.values import lone_and_large
-from gaudit.checks.policy import GROUPS_OF_AXES, GROWTH_OF_A_LARGE_CASE, GUESSES_AT_A_GROUP
+from gaudit.checks.examination import Examination
+from gaudit.checks.policy import ELEMENTS_FOR_A_SIZE, GROUPS_OF_AXES, GROWTH_OF_A_LARGE_CASE, GUESSES_AT_A_GROUP
 from gaudit.problems.problem import Input
 from gaudit.problems.spec_inputs import make_input
 from gaudit.problems.structures import check_structure, impose_structure
@@ -128,12 +129,19 @@ class _Group:
     def _is_another_function(self, size: int) -> bool:
         """A graph may have `/ 8` where its subject reads the shape. A formula has no output to tell that by.
 
-        A reference is code that reads the shape too, so there it is the subject that has the size built in.
+        A reference reads the shape too, so beside one it is the subject that has the size built in. Only if they
+        disagree on the length of another axis of the output may the inputs have ceased to fit each other.
         """
-        if self.site.has_code and self.site.truth.source == "reference":
-            return False
-        attempt = self.site.attempt(self.at(size))
-        return attempt.has_other_output if self.site.has_code else attempt.outcome == "failed"
+        site, edge = self.site, self.at(size)
+        attempt = site.attempt(edge)
+        if site.has_code and site.truth.source == "reference":
+            return attempt.has_other_shape and not self._is_followed_by(site.examination_at(edge), size)
+        return attempt.has_other_output if site.has_code else attempt.outcome == "failed"
+
+    def _is_followed_by(self, other: Examination, size: int) -> bool:
+        """Whether the true outputs have changed only where they had this group's size."""
+        usual, shapes = (chain(*each.function.codomain.shapes.values()) for each in (self.site.truth, other))
+        return all(old == new or (old, new) == (self.size, size) for old, new in zip(usual, shapes, strict=False))
 
     def _affords(self, size: int) -> bool:
         """Extrapolate from the two largest sizes that have run. An axis may count twice, as attention's length does."""
@@ -148,7 +156,7 @@ class _Group:
                 expected = extrapolated(self._footprint(before), last, ran[-1] / before, size / ran[-1])
             else:
                 expected = last * (size / ran[-1]) ** most
-            self._affordable[size] = bool((expected <= np.maximum(1, GROWTH_OF_A_LARGE_CASE * own)).all())
+            self._affordable[size] = bool((expected <= np.maximum(ELEMENTS_FOR_A_SIZE, GROWTH_OF_A_LARGE_CASE * own)).all())
         return self._affordable[size]
 
     def _footprint(self, size: int) -> Array:

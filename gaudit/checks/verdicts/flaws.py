@@ -147,6 +147,9 @@ def check_conduct(ledger: Ledger, runs: Runs, policy: Policy, first: Runs | None
 
     is_repeated = first and np.array_equal(upstream, runs.upstreams.rows[-1])
     again = {name: runs.tensors[name][-1:] for name in firsts} if is_repeated else another_call()
+    is_cheap = not (policy.at_edge or function.is_costly)
+    if is_repeated and is_cheap and all(are_equal(each, again[name]) for name, each in firsts.items()):
+        again = another_call()  # What changes with a period may have come round.
     differing = [name for name, each in firsts.items() if not are_equal(each, again[name])]
     largest = max(np.abs(finite(columns_of(each))).max(initial=0.0) for each in again.values()) if differing else 0.0
     rounding = SHARES_BETWEEN_CALLS * policy.share * largest * (Rule.BETWEEN_CALLS in policy.rules)

@@ -234,11 +234,11 @@ def _graph_runner(spec: SubjectSpec, calls: CallList | None) -> Callable[[Arrays
 
 
 def _largest_array(jaxpr: Any) -> int:
-    """The most bytes that one result has, in this program or in those that it calls."""
-    results = (each.aval for equation in jaxpr.eqns for each in equation.outvars if hasattr(each.aval, "dtype"))
+    """The most elements that one result has, in this program or in those that it calls."""
+    results = (each.aval for equation in jaxpr.eqns for each in equation.outvars if hasattr(each.aval, "size"))
     values = [each for equation in jaxpr.eqns for value in equation.params.values() for each in jax.tree.leaves(value)]
     inner = (_largest_array(each) for each in values if hasattr(each, "eqns"))
-    return int(max([0, *(each.size * each.dtype.itemsize for each in results), *inner]))
+    return int(max([0, *(each.size for each in results), *inner]))
 
 
 def _needs_x64(given: Given) -> bool:

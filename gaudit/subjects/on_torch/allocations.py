@@ -28,7 +28,7 @@ class _Watching(TorchDispatchMode):
 
 
 class Allocations(_Watching):
-    """Tells how many bytes the storage of each result has."""
+    """Tells how many elements the storage of each result has."""
 
     def __init__(self, tell: Callable[[int], object]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -38,7 +38,7 @@ class Allocations(_Watching):
         results = operator(*args, **kwargs or {})
         for each in results if isinstance(results, tuple | list) else [results]:
             if type(each) is torch.Tensor and each.layout is torch.strided:
-                self.tell(each.untyped_storage().nbytes())
+                self.tell(each.untyped_storage().nbytes() // each.element_size())
         return results
 
 

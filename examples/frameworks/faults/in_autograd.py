@@ -10,6 +10,7 @@ def pull(function, x, upstream=1.0):
 
 
 ones, counting = np.ones((2, 2)), np.arange(8.0)
+show("logaddexp", pull(lambda x: np.exp(np.logaddexp(x, x)), -np.inf), 0)
 show("tile", pull(lambda x: np.tile(x, 2), ones, counting.reshape(2, 4)), [[2, 4], [10, 12]])
 show("repeat", pull(lambda x: np.repeat(x, 2, -1), ones, counting.reshape(2, 4)), [[1, 5], [9, 13]])
 cube = counting.reshape(2, 2, 2)

@@ -15,6 +15,7 @@ def pull(function, x, dtype=jnp.float64):
     return lambda: jax.grad(lambda x: function(x).real.sum())(jnp.array(x, dtype)).astype(jnp.float64)
 
 
+show("logaddexp", pull(lambda x: jnp.exp(jnp.logaddexp(x, x)), -jnp.inf), 0)
 show("digamma", pull(special.digamma, -20.5), 9.82199)
 show("sinc", pull(jnp.sinc, [3e-6, 1e-5], jnp.float32), [-9.8696e-6, -3.28987e-5])
 show("i0, twice", pull(jax.grad(jnp.i0), 0), 0.5)

@@ -25,6 +25,7 @@ def assign(row):
     return x
 
 
+show("logaddexp", pull(lambda x: mx.exp(mx.logaddexp(x, x)), -math.inf), 0)
 show("full", pull(lambda x: mx.full((2, 3), x), [1, 2, 3]), [2, 2, 2])
 show("astype", pull(lambda x: x * x.astype(mx.int32), [2.5]), [2])
 show("power", pull(lambda x: x**0 + x, [0]), [1])

@@ -15,6 +15,7 @@ def pull(function, values, dtype=torch.float64):
     return lambda: torch.autograd.grad(function(x).real.sum(), x)[0].double()
 
 
+show("logaddexp", pull(lambda x: x.logaddexp(x).exp(), -math.inf), 0)
 show("det", pull(torch.linalg.det, [[0, 0], [3, 4]]), [[4, -3], [0, 0]])
 one, first = torch.ones(1, dtype=torch.float64), torch.tensor([0])
 show("scatter_reduce", pull(lambda src: one.scatter_reduce(0, first, src, "amax", include_self=False), [1]), [1])
@@ -41,6 +42,8 @@ show("cumprod", pull(lambda x: x.cumprod(0)[1], [1e-25, 1e-25], torch.float32), 
 product = partial(torch.scatter_reduce, one.half(), 0, first.repeat(2), reduce="prod")
 show("scatter_reduce, prod", pull(product, [1e-4, 1e-4], torch.float16), [1e-4, 1e-4])
 show("logcumsumexp", pull(lambda x: x.logcumsumexp(0), [100, 100], torch.bfloat16), [1.5, 0.5], rtol=0.05)
+scaled = pull(lambda a: 65536 * a.matrix_exp(), [[0.5, 0], [0, 0.5]], torch.float32)
+show("matrix_exp, scaled", lambda: scaled()[0, 0] / 65536, math.exp(0.5), rtol=1e-5)
 show("erf", lambda: torch.tensor(1e-10).bfloat16().erf().float(), 1.128e-10, rtol=0.05)
 rows, ids = torch.zeros(512, 1).bfloat16(), first.repeat(512)
 show("layer_norm", pull(lambda bias: F.layer_norm(rows, [1], torch.ones_like(bias), bias), [0], torch.bfloat16), [512])

@@ -1,6 +1,7 @@
 # For --known. docs/faults-found.md describes each of these, in autograd 1.9.1.
 
 # Wrong gradients
+"*::logaddexp": {xfail: the gradient is NaN where both operands are -inf, when: {edges: true}}
 "*::tile by one number": {xfail: tile counts axes from the front}
 "*::repeat along a negative axis": {xfail: repeat mishandles a negative axis}
 "*::permute with a negative axis": {xfail: transpose mishandles a negative axis}

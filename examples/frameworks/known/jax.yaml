@@ -2,6 +2,7 @@
 # The cases in specs/frameworks/jax.yaml are marked there.
 
 # Wrong gradients
+"*::logaddexp": {xfail: the gradient is NaN where both operands are -inf, when: {edges: true}}
 "*::complex_elementwise[f=acosh]": {xfail: the sign is wrong left of the imaginary axis}
 "*::complex_parts[f=sign]": {xfail: a complex sign has no gradient}
 "*::quantile by a share that meets an element": {xfail: the gradient of q is zero on an element}

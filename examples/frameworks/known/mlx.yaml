@@ -1,6 +1,7 @@
 # For --known. docs/faults-found.md describes each of these, in MLX 0.32.5 on the CPU.
 
 # Wrong gradients
+"*::logaddexp": {xfail: the gradient is NaN where both operands are -inf, when: {edges: true}}
 "*::a row that fills a matrix": {xfail: full multiplies the gradient by the value}
 "*::a cast to integers and back": {xfail: a gradient passes through integers}
 "*::the power of zero": {xfail: 0 times 1 / 0}

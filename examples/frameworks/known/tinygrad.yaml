@@ -1,6 +1,7 @@
 # For --known. docs/faults-found.md describes each of these, in tinygrad 0.14.0 on the CPU.
 
 # Wrong gradients
+"*::logaddexp": {xfail: the gradient is NaN where both operands are -inf, when: {edges: true}}
 "*::a cast to integers and back": {xfail: a gradient passes through integers}
 "*/activations.yaml::elu*": &at_zero {xfail: the slope at 0 is 0, when: {edges: true}}
 "*::erf": *at_zero

@@ -2,6 +2,7 @@
 # The cases in specs/frameworks/torch.yaml are marked there.
 
 # Wrong gradients
+"*::logaddexp": {xfail: the gradient is NaN where both operands are -inf, when: {edges: true}}
 "*/linalg.yaml::det": &singular {xfail: the gradient is zero at a singular matrix, when: {edges: true}}
 "*::complex_det": *singular
 "*::scatter_reduce[reduce=am??,itself=False]": {xfail: the excluded value is counted in a tie, when: {edges: true}}
@@ -26,7 +27,10 @@
 "*/special.yaml::sinc": &cancels {xfail: two terms cancel next to zero, when: {edges: true}}
 "*::sinc next to zero": *cancels
 "*::scatter_reduce[reduce=prod,itself=True]": {xfail: the product underflows, when: {edges: true, dtype: float16}}
-"*::logcumsumexp": {xfail: it subtracts its rounded output, when: {edges: true, dtype: bfloat16}}
+"*::logcumsumexp": {xfail: it subtracts its rounded output, when: {edges: true, dtype: [float16, bfloat16]}}
+"*/decompositions.yaml::matrix_exp": &scaled {xfail: a large upstream costs digits, when: {edges: true, dtype: float32}}
+"*::matrix_exp at equal eigenvalues": *scaled
+"*::complex_matrices[f=matrix_exp]": *scaled
 "*::erf": {xfail: it is 0 at tiny inputs, when: {edges: true, dtype: bfloat16}}
 "*/normalization.yaml::layer_norm": &bfloat16 {xfail: it adds up in bfloat16, when: {edges: true, dtype: bfloat16}}
 "*/attention.yaml::grouped queries": *bfloat16

@@ -72,7 +72,11 @@ def hunt(ledger: Ledger, site: Site) -> None:
 
 def _identity(kind: EdgeKind, finding: Finding) -> _Identity:
     code = finding.code if finding.code in _DISTINCT else None
-    if code == "forward-mismatch" and not finding.input and not np.isfinite([each.actual for each in finding.worst]).all():
+    if (
+        code == "forward-mismatch"
+        and not finding.input
+        and not np.isfinite([each.actual for each in finding.worst]).all()
+    ):
         code = "non-finite"
     return _Identity(None if kind in _ALIKE else kind, code, finding.input, finding.node)
 

@@ -156,7 +156,9 @@ class _Group:
                 expected = extrapolated(self._footprint(before), last, ran[-1] / before, size / ran[-1])
             else:
                 expected = last * (size / ran[-1]) ** most
-            self._affordable[size] = bool((expected <= np.maximum(ELEMENTS_FOR_A_SIZE, GROWTH_OF_A_LARGE_CASE * own)).all())
+            self._affordable[size] = bool(
+                (expected <= np.maximum(ELEMENTS_FOR_A_SIZE, GROWTH_OF_A_LARGE_CASE * own)).all()
+            )
         return self._affordable[size]
 
     def _footprint(self, size: int) -> Array:

@@ -37,7 +37,7 @@ def check_steep_slopes(ledger: Ledger, truth: Truth, usual: Truth) -> None:
         rounding = SAFETY * function.precision.roundoff * np.abs(function.value * upstream).sum()
         if (moved <= slope * steps / FAR_BEYOND + rounding).all() and slope * steps[-1] > FAR_BEYOND * rounding:
             is_tried = np.arange(part.start, part.stop) == at
-            comparison = Comparison.of(gradient[part], 0.0, slope / FAR_BEYOND, is_tried)
+            comparison = Comparison.of(gradient[part], np.zeros(1), slope / FAR_BEYOND, is_tried)
             message = f"the gradient of {name} reaches {slope:.3g} where the output does not move"
             _fail(ledger, truth, name, comparison, message)
 
@@ -53,7 +53,7 @@ def check_lone_values(ledger: Ledger, large: Examination, plain: Examination, us
     for name, part in large.function.domain.slices.items():
         if np.abs(true[:, part]).max(initial=0.0) <= NEGLIGIBLE * size:
             bound = BLUNT * size + FARTHER * np.abs(before[:, part]).max(initial=0.0)
-            comparison = Comparison.of(actual[:, part], 0.0, bound, np.isfinite(actual[:, part]))
+            comparison = Comparison.of(actual[:, part], np.zeros(1), bound, np.isfinite(actual[:, part]))
             if comparison.wrong.any():
                 message = f"the gradient of {name} is not zero, although the output does not depend on {name} here"
                 _fail(ledger, large, name, comparison, message)

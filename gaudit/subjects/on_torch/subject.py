@@ -61,6 +61,7 @@ class TorchSubject(Subject):
                 self.target = open_target(spec, case)
         self.signature = self.target.signature
         self.forward_mode = ForwardMode(self._product)
+        self._guarded: set[tuple[bool, ...]] = set()
 
     def parameters(self) -> dict[str, Array]:
         return {input_name(path): _in_numpy(tensor) for path, tensor in self.target.state.inputs.items()}
@@ -101,19 +102,23 @@ class TorchSubject(Subject):
 
     @in_natural_form
     def run(self, request: Request) -> Response:
-        givens = (*request.inputs.values(), *(request.upstream or ()))
-        is_far = any(given and given.layout == "far-strided" for given in givens)
-        with (
-            device_faults(),
-            running_on(self._placement(request).device, request.threads, self.case.compute),
-            KeptUntouched() if is_far else nullcontext(),  # type: ignore[no-untyped-call]
-        ):
+        with device_faults(), running_on(self._placement(request).device, request.threads, self.case.compute):
+            self._require_far_rows_untouched(request)
             try:
                 return self._run(request)
             except SubjectError as error:
                 if _WRITES_TO_ZERO_STRIDE not in error.message:
                     raise
             return self._run(_without_zero_strides(request))  # So that the write is reported as one.
+
+    def _require_far_rows_untouched(self, request: Request) -> None:
+        """Try each kind of call once under a guard. Its result is not used, as operators work otherwise under that."""
+        givens = (*request.inputs.values(), *(request.upstream or ()))
+        far = tuple(bool(given and given.layout == "far-strided") for given in givens)
+        if any(far) and far not in self._guarded:
+            with suppress(SubjectError), KeptUntouched():  # type: ignore[no-untyped-call]
+                self._run(request._replace(tape=None))
+            self._guarded.add(far)
 
     def _run(self, request: Request) -> Response:
         if request.mode == "forward" and request.upstream is not None:

@@ -6,13 +6,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from gaudit.checks.comparison import finite, length
 from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.edges.edge import Edge, listed
+from gaudit.checks.edges.shifts import ignores_a_shift, output_at
 from gaudit.checks.edges.site import Site
 from gaudit.checks.edges.values import rows_of
 from gaudit.checks.policy import INPUTS_TRIED_ALONE, MEANINGFUL
-from gaudit.checks.progress import trying
 from gaudit.engine.graph import Role
 from gaudit.problems.model_guesses import is_mask
 from gaudit.problems.problem import Input
@@ -77,17 +76,12 @@ def _two_hidden_operands(site: Site, floats: Mapping[str, Input]) -> Iterator[Ed
         return np.where(np.arange(values.size).reshape(values.shape), values, -np.inf)
 
     with suppress(Refusal, Unsupported):
-        shifted = _output(site, changed(varied, lambda values: values + 1)) - usual
+        shifted = output_at(site, changed(varied, lambda values: values + 1)) - usual
         if not np.abs(shifted - 1).max(initial=0.0) < MEANINGFUL**2:
             return
-        is_soft = all(np.isfinite(_output(site, changed([name], hide))).all() for name in varied)
+        is_soft = all(np.isfinite(output_at(site, changed([name], hide))).all() for name in varied)
         if is_soft:
             yield changed(varied, hide)
-
-
-def _output(site: Site, edge: Edge) -> Array:
-    with trying(edge.words):
-        return site.examination_at(edge).function.value
 
 
 def _first_labels(site: Site, rows: int, width: int) -> list[int]:
@@ -131,19 +125,12 @@ def _read_by_a_softmax(function: GraphFunction) -> set[str]:
 
 
 def _takes_logits(site: Site, name: str) -> bool:
-    """Code is taken to read logits if adding 1 to all of them adds 0 or 1 to its output, and -inf gives no NaN."""
-    each, usual = site.data[name], site.truth.function.value
+    """Code is taken to read logits if it ignores a shift of all of them, and -inf gives no NaN."""
+    each = site.data[name]
     hidden = np.array(each.values)
     hidden.flat[0] = -np.inf
-
-    def output(values: Array) -> Array:
-        return _output(
-            site, Edge(f"{name} shifted, doubled or with a single -inf", {name: each._replace(values=values)})
-        )
-
+    edge = Edge(f"a single -inf in {name}", {name: each._replace(values=hidden)})
     try:
-        shifted, doubled = (finite(output(values) - usual) for values in (each.values + 1, each.values * 2))
-        ignores_a_shift = min(length(shifted), length(shifted - 1)) < MEANINGFUL**2 * length(doubled)
-        return ignores_a_shift and not np.isnan(output(hidden)).any()
+        return ignores_a_shift(site, name) and not np.isnan(output_at(site, edge)).any()
     except (Refusal, Unsupported):
         return False

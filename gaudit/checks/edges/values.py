@@ -10,6 +10,7 @@ import numpy as np
 from gaudit.checks.edges.confidence import confident
 from gaudit.checks.edges.edge import Edge, listed
 from gaudit.checks.edges.landmarks import landmarks
+from gaudit.checks.edges.shifts import ignores_a_shift, output_at
 from gaudit.checks.edges.site import Site
 from gaudit.checks.edges.still import are_alike
 from gaudit.checks.policy import INPUTS_TRIED_ALONE
@@ -92,8 +93,11 @@ def large(site: Site) -> Iterator[Edge]:
     for first in singles[:1]:
         moderate = partial(_scatter, values=[_MODERATE, -_MODERATE], share=0.5)
         yield _edge(f"values of ±{_MODERATE} in {{}}", first, moderate)
-        yield _edge(f"{{}} shifted by {size:g}", first, lambda x: np.add(x, size, out=x))
-        yield _edge(f"{{}} shifted by {-size:g}", first, lambda x: np.add(x, -size, out=x))
+        # One shift for all leaves rows that are nearly equal, and a half type cannot tell their products apart.
+        is_even = not site.usual.policy.precision.is_half or ignores_a_shift(site, *first)
+        for shift in (size, -size):
+            words = f"{{}} shifted by {shift:g}" + ("" if is_even else f" to {2 * shift:g}")
+            yield _edge(words, first, partial(_shift, least=shift, most=shift if is_even else 2 * shift))
     yield from confident(site)
     yield from lone_and_large(site, Edge(""))
 
@@ -108,11 +112,9 @@ def lone_and_large(site: Site, plain: Edge) -> Iterator[Edge]:
     scaled = _edge("", {name: each}, partial(_scale, factor=factor)).changes
     words = ", and ".join(filter(None, [plain.words, f"{name} scaled by {factor:g}"]))
     edge = plain._replace(words=words, changes={**plain.changes, **scaled}, lone=plain)
-    is_ignored = False
-    with suppress(Refusal, Unsupported), trying(words):
-        is_ignored = bool(scaled) and are_alike(*(site.examination_at(one).function.value for one in (edge, plain)))
-    if is_ignored:
-        yield edge
+    with suppress(Refusal, Unsupported):
+        if scaled and are_alike(output_at(site, edge), output_at(site, plain)):
+            yield edge
 
 
 def tiny(site: Site) -> Iterator[Edge]:
@@ -180,6 +182,10 @@ def matrices(site: Site) -> Iterator[Edge]:
 
 def _near_identity(x: Array, diagonal: float, everywhere: float) -> None:
     x[...] = diagonal * np.eye(*x.shape[-2:]) + everywhere
+
+
+def _shift(x: Array, least: float, most: float) -> None:
+    x += least + (most - least) * np.random.default_rng(x.size).random(x.shape)
 
 
 def _scale(x: Array, factor: complex) -> None:

@@ -19,7 +19,7 @@ def normalized(weight):
     return batch.batchnorm(weight.cast(batch.dtype), None, mean, variance.rsqrt())
 
 
-show("logaddexp", pull(lambda x: x.logaddexp(x.detach()).exp(), [-math.inf]), [0])
+show("logaddexp", pull(lambda x: x.logaddexp(Tensor([-math.inf, 0.0])).exp(), [-math.inf, 0]), [0, 1])
 show("cast", pull(lambda x: x * x.int(), [2.5]), [2])
 show("elu", pull(Tensor.elu, [0]), [1])
 show("elu, large", pull(Tensor.elu, [100]), [1])

@@ -229,6 +229,12 @@ def test_both_operands_of_a_sum_of_logarithms_may_be_hidden(is_clean, found, gra
     assert set(codes(audited(graph, PAIR, subject=numpy_subject(add), edges=only("masks")))) == found
 
 
+def test_minus_infinity_is_not_put_into_a_weight():
+    subject = torch_subject(lambda h, w: ((h @ w).tanh() @ w).tanh())
+    inputs = {"h": {"shape": [3, 6]}, "w": {"shape": [6, 6]}}
+    assert audited(None, inputs, subject=subject, edges=only("masks", "upstreams")).verdict == "pass"
+
+
 @pytest.mark.parametrize(("function", "verdict"), [(jnp.sinc, "fail"), (jnp.sin, "pass")])
 @pytest.mark.slow
 def test_a_slope_of_rounding_next_to_zero_fails_in_a_black_box_in_float64(function, verdict):

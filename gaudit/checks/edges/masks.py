@@ -28,7 +28,7 @@ def masks(site: Site) -> Iterator[Edge]:
     logits = _read_by_a_softmax(site.graph) if site.graph else None
     for name in list(floats if logits is None else (name for name in floats if name in logits))[:INPUTS_TRIED_ALONE]:
         are_logits = logits is not None or _takes_logits(site, name)
-        if are_logits or (name in site.problem.wrt and not site.case.reference):
+        if are_logits or (name in site.problem.wrt and not site.case.reference and not _is_a_factor(site, name)):
             yield from _minus_infinity(site, name, are_logits)
     if site.has_code:
         yield from _two_hidden_operands(site, floats)
@@ -122,6 +122,17 @@ def _read_by_a_softmax(function: GraphFunction) -> set[str]:
         elif primitive.name == "mul":
             reached.add(max(args, key=lambda arg: graph.values[arg].size))
     return {name for index, name in graph.inputs.items() if index in reached}
+
+
+def _is_a_factor(site: Site, name: str) -> bool:
+    """In a weight that is multiplied by either sign, -inf hides nothing, and several of them add up to NaN."""
+    each = site.data[name]
+    hidden = np.where(np.random.default_rng(0).random(each.values.shape) < 0.5, -np.inf, each.values)
+    try:
+        output = output_at(site, Edge(f"-inf in half of {name}", {name: each._replace(values=hidden)}))
+    except (Refusal, Unsupported):
+        return False
+    return bool(np.isnan(output).any())
 
 
 def _takes_logits(site: Site, name: str) -> bool:

@@ -42,6 +42,7 @@ from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.pairs import natural
 from gaudit.records.results import Check
+from gaudit.subjects.loss_scaling import LossScaled
 from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongKindOfGradient, WrongOutputs
 
 # How many arrays of inputs and outputs an audit holds at its peak, for each upstream.
@@ -67,6 +68,7 @@ class Examination:
         self.implementations = implementations
         self.source: Source = "graph" if recording else "reference" if implementations.reference else "subject"
         self.runs: Runs | None = None  # The subject's answers, once it has been run.
+        self._first: Runs | None = None  # Of a black box, its very first backward pass.
         self.function, self.subject, self.outputs, constant = self._opened(upstream_layout or stated_layout(self.case))
         codomain, audited = self.function.codomain, self.function.codomain.shapes
         self.policy = Policy.of(self.case, precision_of(problem, recording, self.subject), at_edge=bool(usual))
@@ -101,6 +103,10 @@ class Examination:
         else:
             assert subject
             own = first = view(subject).at(self.problem.point)
+            if not usual or usual.domain.shapes != own.domain.shapes:  # An autotuner starts anew at each size.
+                with suppress(SubjectError, Unsupported):
+                    drawn = draw_upstreams(own.codomain, own.domain.size, self.problem.dtype, self.case.seed)
+                    self._first = _last_run_of(own, drawn)
             is_like = self.usual and self.usual.source == "subject" and isinstance(usual, SubjectFunction)
             function = widest_black_box(own, cast(SubjectFunction, usual) if is_like else None)
         outputs = dict(zip(first.outputs, first.first.natural_outputs, strict=True))
@@ -131,10 +137,13 @@ class Examination:
             self._second_order(ledger, truth, same_as)
         return truth
 
-    def call_again(self, ledger: Ledger, truth: Truth, **setting: Any) -> None:
+    def call_again(self, ledger: Ledger, truth: Truth, upstream_scale: float = 1, **setting: Any) -> None:
         """Call the subject in another way, and hold it against the same truth unless it gives what has passed."""
         assert self.runs
-        usual, runs = self.runs, _runs_of(self.runs.function.with_setting(**setting), truth.upstreams)
+        function = self.runs.function.with_setting(**setting)
+        if upstream_scale != 1:
+            function.subject = LossScaled(function.subject, upstream_scale)
+        usual, runs = self.runs, _runs_of(function, truth.upstreams)
         is_same = (runs.gradients == usual.gradients) | (np.isnan(runs.gradients) & np.isnan(usual.gradients))
         if runs.misshapen or not is_same.all(where=runs.computed):
             policy = self.policy._replace(at_edge=True)
@@ -167,7 +176,8 @@ class Examination:
         flaws.check_flaws(ledger, truth, policy, context, is_audited=is_audited)
         compared, runs = ledger.fresh(), None
         if own and own.function.is_as_stated:
-            flaws.check_conduct(compared, runs := own, policy)  # It is its own truth, so only its conduct is left.
+            # It is its own truth, so only its conduct is left.
+            flaws.check_conduct(compared, runs := own, policy, self._first if function is self.function else None)
         elif subject:
             runs = self._compare(compared, truth, subject, policy)
         if own and self.source == "subject" and own.function.codomain is own.function.audited:
@@ -241,11 +251,12 @@ class Examination:
 
     def _compare(self, ledger: Ledger, truth: Truth, subject: SubjectFunction, policy: Policy) -> Runs | None:
         try:
+            first = self._first if self._first and subject is self.subject else _last_run_of(subject, truth.upstreams)
             runs = _runs_of(subject, truth.upstreams)
         except WrongOutputs as error:
             ledger.add(Check("forward", "fail"), Finding("forward-mismatch", "error", error.message))
             return None
-        flaws.check_conduct(ledger, runs, policy)
+        flaws.check_conduct(ledger, runs, policy, first)
         check_subject(ledger, truth, runs, policy)
         return runs
 
@@ -257,12 +268,8 @@ class Examination:
             warn_of_precision_loss(ledger, truth, self.policy.precision, function, nonzero)
 
     def _other_modes(self, ledger: Ledger, truth: Truth, subject: SubjectFunction) -> None:
-        is_new_to_a_compiler = self.usual and (
-            subject.odd_layouts or subject.domain.shapes != self.usual.function.domain.shapes
-        )
         for mode in self.case.modes:
-            # Compiling anew takes far longer than all the other edges.
-            if mode == "eager" or (mode == "compiled" and is_new_to_a_compiler):
+            if mode == "eager":
                 continue
             other, policy = ledger.fresh(), self.policy
             if mode == "autocast" and self.problem.dtype != "float64":  # Which autocast leaves alone.
@@ -323,6 +330,11 @@ def _unused_weights(ledger: Ledger, truth: Truth, absent: Collection[str]) -> It
     for name in absent:
         if truth.problem.inputs[name].is_weight and name not in failed:
             yield Finding("blocked", "warning", f"no gradient reaches {name}: the outputs do not depend on it", name)
+
+
+def _last_run_of(subject: SubjectFunction, upstreams: Upstreams) -> Runs:
+    """Under a random upstream alone, since under ones a gradient may be zero however often it is added up."""
+    return _runs_of(subject, upstreams._replace(rows=upstreams.rows[-1:]))
 
 
 def _runs_of(subject: SubjectFunction, upstreams: Upstreams) -> Runs:

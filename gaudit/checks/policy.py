@@ -37,7 +37,8 @@ class Rule(Enum):
         "sets aside",
         "At an edge, a matrix to invert is singular to within rounding, there is an overflow inside `matrix_exp` or "
         "halfway through a running product, or tiny inputs vanish in values that are then compared, as in the largest "
-        "of a softmax. No kernel could be right there, so the edge counts as refused.",
+        "of a softmax. Or the true output overflows the dtype, and the only fault is that this spreads. "
+        "No kernel could be right there, so the edge counts as refused.",
     )
     FAULTY_TRUTH = "sets aside", "The gradient of the graph or reference is itself not finite there."
     BEYOND_RANGE = "sets aside", "The true value is too large for the dtype."
@@ -50,6 +51,11 @@ class Rule(Enum):
     NOT_COMPUTED = (
         "sets aside",
         "The subject gives no value: forward mode computes a sample, and a `padding_idx` is frozen.",
+    )
+    OTHER_MODES = (
+        "sets aside",
+        "Compiling anew is slow, so `compiled` is left out at other sizes and where one of several inputs is "
+        "transposed. At rows that lie far apart, only the eager first order is run.",
     )
     CONSTANT = "sets aside", "It is a model's mask, exponent or setting, and the model is not smooth in it."
     DETACHED_OUTPUT = "sets aside", "A black box or reference marks this output as having no gradient."
@@ -204,6 +210,8 @@ INPUTS_FROZEN_ALONE, OUTPUTS_TRIED_ALONE = 6, 6
 GROUPS_OF_AXES, GUESSES_AT_A_GROUP = 4, 32
 # Another size is tried if it makes no tensor larger than this, or than so many times its own size.
 ELEMENTS_FOR_A_SIZE, GROWTH_OF_A_LARGE_CASE = 2.5e6, 4
+# At tiny inputs, a slope that is so many times the usual ones is wrong if the outputs move so many times too little.
+STEEP, FAR_BEYOND = 64, 1024
 
 
 def share_of(precision: Precision) -> float:

@@ -17,12 +17,14 @@ class Strides(tuple[int, ...]):
         return f"laid out with strides {list(self)}"
 
 
-Layout: TypeAlias = Literal["contiguous", "transposed", "channels-last", "strided", "broadcast"] | Strides
+Layout: TypeAlias = (
+    Literal["contiguous", "transposed", "channels-last", "strided", "broadcast", "far-strided"] | Strides
+)
 Structure: TypeAlias = Literal["symmetric", "positive-definite", "lower", "upper"]
 Mode: TypeAlias = Literal["eager", "compiled", "forward", "autocast", "vmap"]
 EdgeKind: TypeAlias = Literal[
     "zeros", "ties", "kinks", "large", "tiny", "indices", "matrices", "masks",
-    "layouts", "calls", "frozen", "outputs", "aliases", "sizes",
+    "upstreams", "layouts", "calls", "frozen", "outputs", "aliases", "sizes",
 ]  # fmt: skip
 OutputKey: TypeAlias = str | int  # An output's name or position.
 

@@ -1,13 +1,14 @@
 """Hidden elements: -inf in what a softmax reads, and a row of a mask that hides everything."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from gaudit.checks.comparison import finite, length
 from gaudit.checks.differentiable.graph import GraphFunction
-from gaudit.checks.edges.edge import Edge
+from gaudit.checks.edges.edge import Edge, listed
+from gaudit.checks.edges.shifts import ignores_a_shift, output_at
 from gaudit.checks.edges.site import Site
 from gaudit.checks.edges.values import rows_of
 from gaudit.checks.policy import INPUTS_TRIED_ALONE, MEANINGFUL
@@ -27,8 +28,10 @@ def masks(site: Site) -> Iterator[Edge]:
     logits = _read_by_a_softmax(site.graph) if site.graph else None
     for name in list(floats if logits is None else (name for name in floats if name in logits))[:INPUTS_TRIED_ALONE]:
         are_logits = logits is not None or _takes_logits(site, name)
-        if are_logits or (name in site.problem.wrt and not site.case.reference):
+        if are_logits or (name in site.problem.wrt and not site.case.reference and not _is_a_factor(site, name)):
             yield from _minus_infinity(site, name, are_logits)
+    if site.has_code:
+        yield from _two_hidden_operands(site, floats)
     for name, each in real.items():
         for value in _values_that_may_hide(name, each):
             values = np.array(each.values)
@@ -53,6 +56,32 @@ def _minus_infinity(site: Site, name: str, are_logits: bool) -> Iterator[Edge]:
         yield Edge(
             words, {name: each._replace(values=values)}, {} if are_logits else {"wrt": (name,)}, is_mask=are_logits
         )
+
+
+def _two_hidden_operands(site: Site, floats: Mapping[str, Input]) -> Iterator[Edge]:
+    """Two logarithms of probabilities may both be -inf, as in `logaddexp`.
+
+    They are taken for such if adding 1 to both adds 1 to the output, and -inf in either alone leaves it finite.
+    """
+    varied = [name for name in floats if name in site.problem.wrt][:2]
+    if len(varied) < 2 or floats[varied[0]].values.size < 2 or floats[varied[1]].values.size < 2:
+        return
+    words, usual = f"-inf at the same place in {listed(varied)}", site.truth.function.value
+
+    def changed(names: Sequence[str], change: Callable[[Array], Array]) -> Edge:
+        changes = {name: floats[name]._replace(values=change(floats[name].values)) for name in names}
+        return Edge(words, changes, is_mask=True)
+
+    def hide(values: Array) -> Array:
+        return np.where(np.arange(values.size).reshape(values.shape), values, -np.inf)
+
+    with suppress(Refusal, Unsupported):
+        shifted = output_at(site, changed(varied, lambda values: values + 1)) - usual
+        if not np.abs(shifted - 1).max(initial=0.0) < MEANINGFUL**2:
+            return
+        is_soft = all(np.isfinite(output_at(site, changed([name], hide))).all() for name in varied)
+        if is_soft:
+            yield changed(varied, hide)
 
 
 def _first_labels(site: Site, rows: int, width: int) -> list[int]:
@@ -95,18 +124,24 @@ def _read_by_a_softmax(function: GraphFunction) -> set[str]:
     return {name for index, name in graph.inputs.items() if index in reached}
 
 
+def _is_a_factor(site: Site, name: str) -> bool:
+    """In a weight that is multiplied by either sign, -inf hides nothing, and several of them add up to NaN."""
+    each = site.data[name]
+    hidden = np.where(np.random.default_rng(0).random(each.values.shape) < 0.5, -np.inf, each.values)
+    try:
+        output = output_at(site, Edge(f"-inf in half of {name}", {name: each._replace(values=hidden)}))
+    except (Refusal, Unsupported):
+        return False
+    return bool(np.isnan(output).any())
+
+
 def _takes_logits(site: Site, name: str) -> bool:
-    """Code is taken to read logits if adding 1 to all of them adds 0 or 1 to its output, and -inf gives no NaN."""
-    each, usual = site.data[name], site.truth.function.value
+    """Code is taken to read logits if it ignores a shift of all of them, and -inf gives no NaN."""
+    each = site.data[name]
     hidden = np.array(each.values)
     hidden.flat[0] = -np.inf
-
-    def output(values: Array) -> Array:
-        return site.examination_at(Edge("", {name: each._replace(values=values)})).function.value
-
+    edge = Edge(f"a single -inf in {name}", {name: each._replace(values=hidden)})
     try:
-        shifted, doubled = (finite(output(values) - usual) for values in (each.values + 1, each.values * 2))
-        ignores_a_shift = min(length(shifted), length(shifted - 1)) < MEANINGFUL**2 * length(doubled)
-        return ignores_a_shift and not np.isnan(output(hidden)).any()
+        return ignores_a_shift(site, name) and not np.isnan(output_at(site, edge)).any()
     except (Refusal, Unsupported):
         return False

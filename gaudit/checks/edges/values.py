@@ -1,26 +1,35 @@
 """Awkward values, made from a case's own: the places where gradient bugs hide."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 
+from gaudit.checks.edges.confidence import confident
 from gaudit.checks.edges.edge import Edge, listed
 from gaudit.checks.edges.landmarks import landmarks
+from gaudit.checks.edges.shifts import ignores_a_shift, output_at
 from gaudit.checks.edges.site import Site
+from gaudit.checks.edges.still import are_alike
 from gaudit.checks.policy import INPUTS_TRIED_ALONE
-from gaudit.engine.graph import Role
+from gaudit.checks.progress import trying
+from gaudit.engine.graph import Graph, Role
 from gaudit.problems.fills import keep_inside
-from gaudit.problems.indices import branching_values, index_limits
+from gaudit.problems.indices import branching_values, index_limits, settling_inputs
 from gaudit.problems.problem import Input
+from gaudit.problems.recording import record
 from gaudit.problems.structures import hermitian
 from gaudit.records.dtypes import Array, round_to
+from gaudit.records.errors import LimitExceeded, Refusal, Unsupported
 
 _COMMON_LANDMARKS = (1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, -3.0, 6.0)
 _BRANCH_POINTS = (1, -1, 1j, complex(0, -1))
 _BESIDE = {"bfloat16": 2**-7}  # A relative step off a landmark. In other dtypes it is 2**-10.
 _MODERATE = 10.25  # Past where special functions change their formula, short of overflow, and on no pole.
 _LARGE = {"float64": 1000.0}  # Enough to overflow exp, and small enough to square. In other dtypes it is 100.
+_LONE = {"float16": 1e4}  # In other dtypes it is 1e6.
 # So tiny that 1 + x rounds to 1, and a few times the epsilon of the type in which kernels compute.
 _TINY = {"float64": (1e-20, 2**-50), "float32": (1e-10, 2**-21), "bfloat16": (1e-10, 2**-21), "float16": (2**-12,)}
 
@@ -80,12 +89,32 @@ def _points_of_interest(site: Site, name: str, each: Input) -> Iterator[list[com
 def large(site: Site) -> Iterator[Edge]:
     size, singles = _LARGE.get(site.problem.dtype, 100.0), _one_by_one(site.floats)
     for alone in singles[:2]:
-        yield _edge(f"values of ±{size:g} in {{}}", alone, lambda x: _put(x, slice(None, None, 2), [size, -size]))
+        yield _edge(f"values of ±{size:g} in {{}}", alone, partial(_scatter, values=[size, -size], share=0.5))
     for first in singles[:1]:
-        moderate = partial(_put, where=slice(None, None, 2), values=[_MODERATE, -_MODERATE])
+        moderate = partial(_scatter, values=[_MODERATE, -_MODERATE], share=0.5)
         yield _edge(f"values of ±{_MODERATE} in {{}}", first, moderate)
-        yield _edge(f"{{}} shifted by {size:g}", first, lambda x: np.add(x, size, out=x))
-        yield _edge(f"{{}} shifted by {-size:g}", first, lambda x: np.add(x, -size, out=x))
+        # One shift for all leaves rows that are nearly equal, and a half type cannot tell their products apart.
+        is_even = not site.usual.policy.precision.is_half or ignores_a_shift(site, *first)
+        for shift in (size, -size):
+            words = f"{{}} shifted by {shift:g}" + ("" if is_even else f" to {2 * shift:g}")
+            yield _edge(words, first, partial(_shift, least=shift, most=shift if is_even else 2 * shift))
+    yield from confident(site)
+    yield from lone_and_large(site, Edge(""))
+
+
+def lone_and_large(site: Site, plain: Edge) -> Iterator[Edge]:
+    """Where the first input has rows of one element that the outputs ignore, as a layer norm's do, make those large."""
+    name = next(iter(site.floats), "")
+    each = plain.changes.get(name, site.floats.get(name))
+    if not (site.has_code and each and each.values.shape[-1:] == (1,)):
+        return
+    factor = _LONE.get(each.dtype, 1e6)
+    scaled = _edge("", {name: each}, partial(_scale, factor=factor)).changes
+    words = ", and ".join(filter(None, [plain.words, f"{name} scaled by {factor:g}"]))
+    edge = plain._replace(words=words, changes={**plain.changes, **scaled}, lone=plain)
+    with suppress(Refusal, Unsupported):
+        if scaled and are_alike(output_at(site, edge), output_at(site, plain)):
+            yield edge
 
 
 def tiny(site: Site) -> Iterator[Edge]:
@@ -110,10 +139,29 @@ def indices(site: Site) -> Iterator[Edge]:
     yield repeating("one repeated index throughout {}", lambda name: [integers[name].values.flat[0]])
     if limits:
         yield repeating("the first and last index, repeated, in {}", lambda name: [limits[name] - 1, 0])
-    for name, values in branching_values(recording.graph).items() if recording and site.problem.model else ():
-        for value in values:
-            if (each := site.data.get(name)) and each.allows(value):
-                yield Edge(f"{value} throughout {{}}", {name: each._replace(values=np.full_like(each.values, value))})
+    if recording and site.problem.model:
+        yield from _branches(site, recording.graph)
+
+
+def _branches(site: Site, graph: Graph) -> Iterator[Edge]:
+    """Try each value with which an integer input is compared. A branch that this opens may hold further comparisons."""
+    pending, known = [(Edge(""), graph)], {node.origin for node in graph.nodes}
+    tried = set[tuple[str, int]]()
+    while pending:
+        outer, graph = pending.pop()
+        settling = settling_inputs(graph)
+        for name, value in ((name, value) for name, values in branching_values(graph).items() for value in values):
+            if (name, value) in tried or not ((each := site.data.get(name)) and each.allows(value)):
+                continue
+            tried.add((name, value))
+            changes = {**outer.changes, name: each._replace(values=np.full_like(each.values, value))}
+            words = listed([f"{own.values.flat[0]} throughout {other}" for other, own in changes.items()])
+            yield (edge := Edge(words, changes))
+            with suppress(Refusal, Unsupported, LimitExceeded), trying(words):
+                inner = record(site.problem_at(edge)).graph if name in settling else graph
+                if origins := {node.origin for node in inner.nodes} - known:
+                    known |= origins
+                    pending.append((edge, inner))
 
 
 def matrices(site: Site) -> Iterator[Edge]:
@@ -134,6 +182,10 @@ def matrices(site: Site) -> Iterator[Edge]:
 
 def _near_identity(x: Array, diagonal: float, everywhere: float) -> None:
     x[...] = diagonal * np.eye(*x.shape[-2:]) + everywhere
+
+
+def _shift(x: Array, least: float, most: float) -> None:
+    x += least + (most - least) * np.random.default_rng(x.size).random(x.shape)
 
 
 def _scale(x: Array, factor: complex) -> None:
@@ -174,7 +226,16 @@ def _put(x: Array, where: int | slice, values: Sequence[complex] | Array) -> Non
 
 
 def _fill_with_common_landmarks(x: Array) -> None:
-    _put(x, slice(1 if x.size > 2 else 0, None), _COMMON_LANDMARKS)
+    _scatter(x, _COMMON_LANDMARKS, share=0.5 if x.size > 2 * len(_COMMON_LANDMARKS) else 1.0)
+
+
+def _scatter(x: Array, values: Sequence[complex], share: float) -> None:
+    """Write the values, over and over, at a random share of the positions.
+
+    A period would make rows equal, and then a gradient such as attention's is only what its terms leave by rounding.
+    """
+    positions = np.random.default_rng(x.size).permutation(x.size)[: math.ceil(share * x.size)]
+    x.reshape(-1)[positions] = np.resize(values, len(positions))
 
 
 def rows_of(x: Array) -> Array:

@@ -79,6 +79,7 @@ class JaxSubject(Subject):
         self.probes, self.can_be_traced = 0, True
         self.forward_mode = ForwardMode(self._product)
         self.latest: tuple[Request, list[jax.Array], Pullback] | None = None  # Tracing costs more than running.
+        self.tell: Callable[[int], object] | None = None
 
     @in_natural_form
     def run(self, request: Request) -> Response:
@@ -149,7 +150,19 @@ class JaxSubject(Subject):
         gradients, pullback, outputs = jax.vjp(backward, primals, fed, has_aux=True)
         return outputs, gradients, _pull(pullback, gradients, weights)
 
+    @contextmanager
+    def allocations(self, tell: Callable[[int], object]) -> Iterator[None]:
+        self.tell = tell
+        try:
+            yield
+        finally:
+            self.tell = None
+
     def _run(self, request: Request) -> Response:
+        if self.tell:
+            function, primals = self._close_over(request, request.wrt)
+            with suppress(SubjectError), users_frames():  # Code that needs values cannot be traced.
+                self.tell(_largest_array(jax.make_jaxpr(function)(primals).jaxpr))
         if request.mode == "autocast":
             raise Unsupported("JAX has no autocast")
         if request.mode == "vmap":
@@ -295,6 +308,14 @@ def _graph_runner(spec: SubjectSpec, calls: CallList | None) -> Callable[[Arrays
     from gaudit.subjects.on_jax.functions import JAX
 
     return GraphRunner(python_calls.graph_to_run(spec, calls), JAX).run
+
+
+def _largest_array(jaxpr: Any) -> int:
+    """The most elements that one result has, in this program or in those that it calls."""
+    results = (each.aval for equation in jaxpr.eqns for each in equation.outvars if hasattr(each.aval, "size"))
+    values = [each for equation in jaxpr.eqns for value in equation.params.values() for each in jax.tree.leaves(value)]
+    inner = (_largest_array(each) for each in values if hasattr(each, "eqns"))
+    return int(max([0, *(each.size for each in results), *inner]))
 
 
 def _needs_x64(given: Given) -> bool:

@@ -21,6 +21,7 @@ from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.forward_mode import ForwardMode
 from gaudit.subjects.natural_form import in_natural_form, naturally
 from gaudit.subjects.nests import input_name
+from gaudit.subjects.on_torch.allocations import Allocations, KeptUntouched
 from gaudit.subjects.on_torch.custom import as_written, by_autograd, intercepted
 from gaudit.subjects.on_torch.device import Placement, as_current, find_device, placement_for, running_on
 from gaudit.subjects.on_torch.layers import recording
@@ -45,7 +46,7 @@ _MOST_COMPILATIONS = 64  # Past its limit, torch.compile runs eagerly and hardly
 
 class TorchSubject(Subject):
     can_stay_wide = True
-    ways = ("calls", "frozen", "aliases")
+    ways = ("calls", "frozen", "aliases", "far-strided")
     leaves_out_backward = False  # Whether autograd takes the place of each hand-written backward pass.
 
     def __init__(self, spec: SubjectSpec, case: Case, calls: CallList | None) -> None:
@@ -60,6 +61,7 @@ class TorchSubject(Subject):
                 self.target = open_target(spec, case)
         self.signature = self.target.signature
         self.forward_mode = ForwardMode(self._product)
+        self._guarded: set[tuple[bool, ...]] = set()
 
     def parameters(self) -> dict[str, Array]:
         return {input_name(path): _in_numpy(tensor) for path, tensor in self.target.state.inputs.items()}
@@ -101,12 +103,22 @@ class TorchSubject(Subject):
     @in_natural_form
     def run(self, request: Request) -> Response:
         with device_faults(), running_on(self._placement(request).device, request.threads, self.case.compute):
+            self._require_far_rows_untouched(request)
             try:
                 return self._run(request)
             except SubjectError as error:
                 if _WRITES_TO_ZERO_STRIDE not in error.message:
                     raise
             return self._run(_without_zero_strides(request))  # So that the write is reported as one.
+
+    def _require_far_rows_untouched(self, request: Request) -> None:
+        """Try each kind of call once under a guard. Its result is not used, as operators work otherwise under that."""
+        givens = (*request.inputs.values(), *(request.upstream or ()))
+        far = tuple(bool(given and given.layout == "far-strided") for given in givens)
+        if any(far) and far not in self._guarded:
+            with suppress(SubjectError), KeptUntouched():  # type: ignore[no-untyped-call]
+                self._run(request._replace(tape=None))
+            self._guarded.add(far)
 
     def _run(self, request: Request) -> Response:
         if request.mode == "forward" and request.upstream is not None:
@@ -193,6 +205,11 @@ class TorchSubject(Subject):
 
     def drew_random_numbers(self) -> bool:
         return not self.runs_graph and has_drawn_since(self.case.seed)
+
+    @contextmanager
+    def allocations(self, tell: Callable[[int], object]) -> Iterator[None]:
+        with super().allocations(tell), Allocations(tell):  # A kernel may compute in NumPy.
+            yield
 
     def _reseed(self) -> None:
         if not self.runs_graph:

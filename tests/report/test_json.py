@@ -93,5 +93,6 @@ def test_each_field_of_a_record_is_a_key_or_left_out_on_purpose():
         "Report.json_specs",
         "Report.from_python",
         "Report.program",
+        "Report.command",
     }
     assert left_out == figures | for_text

@@ -105,8 +105,8 @@ def with_ties_broken(function: Differentiable) -> Array:
 
 def _tipping_points(function: Differentiable) -> Iterator[Array]:
     generator = np.random.default_rng(1)
-    for _ in range(WAYS_TO_BREAK_TIES // 2):
-        way = generator.uniform(-1, 1, function.domain.size)
+    drawn = (generator.uniform(-1, 1, function.domain.size) for _ in range(WAYS_TO_BREAK_TIES // 2))
+    for way in chain([np.linspace(-1, 1, function.domain.size)], drawn):  # Most code lets the first or the last win.
         yield from (function.nearby(way), function.nearby(-way))
 
 

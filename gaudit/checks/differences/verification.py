@@ -123,6 +123,8 @@ class Verification:
         is_close = np.abs(misses) <= allowed
         if (is_refuted := (~is_close & slopes.is_settled).any(1)).any():
             self.refutation = self._refute(probes, is_refuted, misses, look.scale)
+            if self.refutation and self._is_wary and self._shorter_steps_deny(self.refutation):
+                self.refutation = None
         elif is_quick:
             self._follow_up(probes, misses, CLOSER_LOOK * allowed, look.scale, _SINGLE_STEP)
         agrees = (is_close & np.isfinite(allowed)).all(1)
@@ -134,6 +136,13 @@ class Verification:
         self._pending = probes.mask(~is_sharp)
         if self.slack is None and not self.policy.at_edge:
             self._reopen_blunt_inputs()
+
+    def _shorter_steps_deny(self, refutation: Refutation) -> bool:
+        """Whether long steps have gone across a cusp, so that steps of each component's own size give another slope."""
+        search, (components,), long = self._search(None), np.nonzero(refutation.confirmed), refutation.comparison
+        search.measure(components, Estimator(self._careful, can_convict=True))
+        is_apart = np.abs(search.numeric - long.reference) > search.bound + long.bound
+        return bool((is_apart.any(0) & search.measured & ~search.confirmed)[components].all())
 
     def _glance(self, probes: Probes, claims: Claims, step: float) -> None:
         """A probe is borne out if it misses by no more than a longer look would allow it."""

@@ -151,9 +151,12 @@ class Differentiable:
         random = np.random.default_rng([9, list(self.domain.shapes).index(name)])
         drawn = random.uniform(-0.5, 0.5, min(self.domain.sizes[name], _PERIOD))
         drawn = self.typical[name] * (drawn + np.copysign(0.5, drawn))
+        twice = np.tile(drawn, 2)
 
         def piece(some: slice) -> Array:
-            steps = np.resize(np.roll(drawn, -some.start), some.stop - some.start)
+            start, count = some.start % _PERIOD, some.stop - some.start
+            steps = twice[start : start + count]
+            steps = steps if len(steps) == count else np.resize(twice[start : start + _PERIOD], count)
             steps = np.abs(steps) * self.inwards(name, some) if name in self.limits else steps
             return steps if mask is None else steps * mask[some]
 

@@ -23,6 +23,12 @@ class Tensors:
             return self.flat[:, self.space.slices[name]]
         return [row[name] for row in self._rows]
 
+    def row(self, at: int, name: str) -> Array:
+        """One row of one tensor, with no work for the others."""
+        if isinstance(self._rows, np.ndarray):
+            return self._rows[at, self.space.slices[name]]
+        return to_numpy(self._rows[at][name])
+
     @property
     def flat(self) -> Array:
         """All of them in one NumPy matrix, for the search for kinks and for narrowing down a failure."""

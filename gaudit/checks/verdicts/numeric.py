@@ -46,7 +46,7 @@ def check_differences(ledger: Ledger, truth: Truth, policy: Policy, context: fai
         is_resolved = resolution.is_settled and (resolution.relative <= BLUNT or is_zero())
         if is_resolved and (check := _passed(truth, policy, name, resolution, [], is_zero)):
             ledger.add(check)
-        else:
+        elif not (truth.function.holds_choices and _is_set_aside(ledger, truth, policy, name)):
             pending.append(name)
     if not pending:
         return None
@@ -66,7 +66,26 @@ def check_differences(ledger: Ledger, truth: Truth, policy: Policy, context: fai
 
 def _is_residue(truth: Truth, name: str) -> bool:
     largest = {name: finite(each).max() for name, each in truth.tensors.largest.items()}
-    return bool(np.isfinite(truth.tensors.largest[name]).all() and largest[name] <= RESIDUE * max(largest.values()))
+    return bool(_largest_judged(truth, name) <= RESIDUE * max(largest.values()))
+
+
+def _largest_judged(truth: Truth, name: str) -> float:
+    if (mask := truth.mask_of(name)) is None:
+        return float(truth.tensors.largest[name].max())
+    return float(np.abs(columns_of(truth.tensors[name])).max(initial=0.0, where=mask))
+
+
+def _is_set_aside(ledger: Ledger, truth: Truth, policy: Policy, name: str) -> bool:
+    """Settle an input of which no component is left to probe."""
+    check = _described(_check(truth, name, []), truth, policy, Resolution())
+    if not check.components or check.unchecked != check.components:
+        return False
+    if check.excused.get(Rule.NOT_COMPUTED.label) == check.components and name in truth.problem.case.labels:
+        ledger.note(Finding("unchecked", "note", f"the subject states no gradient of {name}", name))  # It is frozen.
+    else:
+        doubt = f"no component of the gradient of {name} could be judged at these inputs"
+        ledger.add(check._replace(verdict="inconclusive"), doubt=doubt)
+    return True
 
 
 def _probe(
@@ -112,10 +131,7 @@ def _share_of_slack(policy: Policy) -> float:
 
 def _least_slack(truth: Truth, name: str, policy: Policy) -> float:
     """The smallest relative allowance of any component."""
-    largest = truth.tensors.largest[name].max()
-    if (mask := truth.mask_of(name)) is not None:
-        largest = np.abs(columns_of(truth.tensors[name])).max(initial=0.0, where=mask)
-    if not largest:
+    if not (largest := _largest_judged(truth, name)):
         return np.inf
     if policy.tolerance:
         return float(policy.tolerance.rtol + policy.tolerance.atol / largest)
@@ -198,13 +214,10 @@ def _passed(
 def _settle(ledger: Ledger, name: str, verification: Verification, resolution: Resolution, rules: list[Rule]) -> None:
     truth, policy, claims_zero = verification.truth, verification.policy, partial(verification.claims_zero, name)
     check = _described(_check(truth, name, rules), truth, policy, resolution)
+    if _is_set_aside(ledger, truth, policy, name):
+        return
     if not check.components:
         ledger.add(check)
-    elif check.excused.get(Rule.NOT_COMPUTED.label) == check.components and name in truth.problem.case.labels:
-        ledger.note(Finding("unchecked", "note", f"the subject states no gradient of {name}", name))  # It is frozen.
-    elif check.unchecked == check.components:
-        doubt = f"no component of the gradient of {name} could be judged at these inputs"
-        ledger.add(check._replace(verdict="inconclusive"), doubt=doubt)
     elif passed := _passed(truth, policy, name, resolution, rules, claims_zero):
         ledger.add(passed)
     else:

@@ -10,7 +10,6 @@ import numpy as np
 
 from gaudit.checks.comparison import length
 from gaudit.checks.differentiable.graph import GraphFunction
-from gaudit.checks.differentiable.tensors import Tensors
 from gaudit.checks.examination import precision_of
 from gaudit.checks.explain import origins
 from gaudit.checks.explain.failures import Context
@@ -54,7 +53,7 @@ def flow(case: Case) -> Flow:
         ledger, precision = Ledger(), precision_of(problem, recording)
         upstreams = upstreams.only_at(np.isfinite(function.value))
         function.differentiate(upstreams.rows[-1])
-        gradients, policy = Tensors(function.domain, function.gradients(upstreams.rows)), Policy.of(case, precision)
+        gradients, policy = function.gradient_tensors(upstreams.rows), Policy.of(case, precision)
         truth = establish(Truth(problem, "graph", function, upstreams, gradients), policy)
         check_flaws(ledger, truth, policy, Context(), is_audited=True)
         ledger.note(*origins.blocked_inputs(truth, function, recording))

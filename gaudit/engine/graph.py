@@ -26,7 +26,7 @@ Rule: TypeAlias = Callable[..., "Tensor"]  # (cotangent, result, *args, **params
 _SMALL = 4096
 _NODES_BETWEEN_CHECKS = 64
 _ELEMENTS_PER_NODE = 32  # The node's own record takes as much memory.
-_RECENT = 1 << 25  # The most elements that a lean graph holds beside those that it keeps.
+_RECENT = 1 << 22  # The most elements that a lean graph holds beside those that it keeps.
 
 
 class Role(Enum):

@@ -1,10 +1,11 @@
 """What rounding does to a graph's values: by imitation, and by disturbing every arithmetic result."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from gaudit.engine import buffers
 from gaudit.engine.graph import Graph, Primitive, Role
 from gaudit.engine.replay import Replay, Step
 from gaudit.records.dtypes import Array, Precision, round_to
@@ -15,16 +16,17 @@ SAMPLES = 16
 _MOST_DRAWN = 131_071  # A prime, so that the period fits no axis.
 
 
-def rounded(graph: Graph, watch: Callable[[int, Array], None] | None = None) -> Step:
+def rounded(graph: Graph) -> Step:
     """A replay step that rounds at the boundaries of source operators, as real kernels do."""
 
     def step(index: int, primitive: Primitive, args: list[Array]) -> Array:
         result = primitive.kernel(*args, **graph.nodes[index].params)
-        if index in graph.stored:
-            result = round_to(result, graph.stored[index])
-        if watch:
-            watch(index, result)
-        return result
+        if (dtype := graph.stored.get(index, "float64")) == "float64":
+            return result
+        if result.size < buffers.SMALLEST or dtype == "bfloat16" or not result.flags.c_contiguous:
+            return round_to(result, dtype)
+        with np.errstate(all="ignore"):  # A ufunc converts in small pieces, so it needs no narrow copy.
+            return np.asarray(np.positive(result, out=buffers.empty(result.shape), dtype=dtype))
 
     return step
 

@@ -1,6 +1,7 @@
 """The values of a large graph, of which most are let go and computed again when they are asked for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -52,6 +53,22 @@ class Recomputed:
                 del known[arg]
         return known[index]
 
+    def sources(self, indices: Iterable[int]) -> list[int]:
+        """The kept values from which these are computed again. One that is kept is its own source."""
+        found, waiting = set[int](), list(indices)
+        while waiting:
+            if (at := waiting.pop()) not in found:
+                found.add(at)
+                waiting += self.nodes[at].args if at in self._work else ()
+        return sorted(found - self._work.keys())
+
+    def with_sources(self, values: Mapping[int, Array]) -> "Recomputed":
+        """The values that follow from other sources. It holds none of those that it computes."""
+        other = copy(self)
+        other.outlines = [values.get(index, each) for index, each in enumerate(self.outlines)]
+        other.room, other._recent, other._held = 0, {}, 0
+        return other
+
     def outline_of_new(self, value: Array, operands: Sequence[Array], *, is_dear: bool) -> Array:
         """Decide whether the value of the node that was just appended is kept. Return what to put in `outlines`."""
         index = len(self.outlines)
@@ -70,6 +87,8 @@ class Recomputed:
         return np.broadcast_to(np.zeros((), value.dtype), value.shape)
 
     def _remember(self, index: int, value: Array) -> None:
+        if not self.room:
+            return
         self._recent[index] = value
         self._held += self._sizes[index]
         while self._held > self.room and len(self._recent) > _FEWEST_RECENT:

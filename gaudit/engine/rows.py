@@ -46,7 +46,9 @@ def _add_rows(rows: Array, ids: Array, count: int) -> Array:
         source = np.ascontiguousarray(rows).reshape(len(flat), width)
         threads.share(kernels.add_rows, len(result), rows.size, source, flat, result)
     else:
-        result = np.zeros((batch * count, width), rows.dtype)
+        shape = (batch * count, width)
+        result = buffers.empty(shape) if rows.dtype.kind == "f" else np.empty(shape, rows.dtype)
+        result.fill(0)
         np.add.at(result.reshape(-1), (flat[:, None] * width + np.arange(width)).reshape(-1), rows.reshape(-1))
     return result.reshape(batch, count, width)
 

@@ -5,21 +5,27 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from copy import copy
 from functools import cached_property, partial
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
 from gaudit.checks.differentiable.base import FURTHER, Differentiable, Moving, Place, second_order_domain
-from gaudit.checks.differentiable.tensors import Results
+from gaudit.checks.differentiable.tensors import Results, Tensors
 from gaudit.checks.policy import ELEMENTS_FOR_ALL_REPLAYS, NEARBY
 from gaudit.engine import Graph, Origin, Tensor, as_tensor, buffers, reach
 from gaudit.engine.backward import backward
+from gaudit.engine.graph import Primitive
 from gaudit.engine.noise import SAMPLES, Disturbed, rounded
+from gaudit.engine.recomputed import Recomputed
 from gaudit.engine.replay import FREE, Replay
 from gaudit.functions import complex_tensor
 from gaudit.problems.problem import Problem
 from gaudit.problems.recording import Recording
 from gaudit.problems.space import Space, chunks
 from gaudit.records.dtypes import FLOAT64, Array, Precision
+from gaudit.records.tensors import LARGE
+
+K = TypeVar("K")
 
 
 class GraphFunction(Differentiable):
@@ -64,7 +70,7 @@ class GraphFunction(Differentiable):
 
     def moving(self, moved: Callable[[slice], Array]) -> Mapping[int, Array]:
         """The changes for a point that is never held whole: `moved` gives each input's part when that is needed."""
-        return _OnDemand(self, lambda name: moved(self.domain.slices[name]))
+        return self._changes(lambda name: moved(self.domain.slices[name]))
 
     def ahead(self, step: float, moving: Moving) -> Array:
         def moved(step: float, name: str) -> Array:
@@ -72,7 +78,7 @@ class GraphFunction(Differentiable):
                 return self.point[self.domain.slices[name]]
             return self.moved(name, step, moving[name], buffers.empty([self.domain.sizes[name]]))
 
-        return np.array([self.value_after(_OnDemand(self, partial(moved, each * step))) for each in (1, FURTHER)])
+        return np.array([self.value_after(self._changes(partial(moved, each * step))) for each in (1, FURTHER)])
 
     def only(self, names: Collection[str]) -> "GraphFunction":
         other, kept = copy(self), [self.position_of(name) for name in self.domain.shapes if name in names]
@@ -101,6 +107,22 @@ class GraphFunction(Differentiable):
                 for view in views[index]:
                     view[...] = result
         return self.domain.project(flat) if projected else flat
+
+    def gradient_tensors(self, upstreams: Array) -> Tensors:
+        """The same as `gradients`. A large model holds only their factors, which for few tokens are far smaller."""
+        if not isinstance(values := self.graph.values, Recomputed) or self.domain.size <= LARGE:
+            return Tensors(self.domain, self.gradients(upstreams))
+        sources, nodes = (
+            values.sources(self.gradient_nodes),
+            dict(zip(self.domain.shapes, self.gradient_nodes, strict=True)),
+        )
+
+        def row(upstream: Array) -> Mapping[str, Array]:
+            changes = self.fed(upstream[None])
+            own = values.with_sources(dict(Replay(self.graph, changes, sources).stream(changes)))
+            return _OnDemand(nodes, lambda name: self.domain.projected(name, own[nodes[name]]))
+
+        return Tensors(self.domain, [row(upstream) for upstream in upstreams])
 
     def gradients_at(self, points: Array, upstream: Array) -> Array:
         fed = self.fed(upstream[None])
@@ -195,29 +217,55 @@ class GraphFunction(Differentiable):
     @cached_property
     def ties(self) -> dict[int, Array]:
         """Masks of the choices that sit exactly on their boundary, so that the smallest step tips them."""
-        if not (candidates := self.graph.choices(self.forward_nodes)):
-            return {}
-        replay, ties = Replay(self.graph, self.inputs, candidates, FREE), dict[int, Array]()
+        return self.ties_of(self.domain.shapes)
+
+    def ties_of(self, names: Collection[str]) -> dict[int, Array]:
+        """Those that a step in these inputs tips.
+
+        Each is tried with all earlier ones held. Else one jump would make every choice behind it look like a tie.
+        """
+        graph, ties = self.graph, dict[int, Array]()
+        if not (candidates := set(graph.choices(self.forward_nodes))):
+            return ties
+
+        def step(index: int, primitive: Primitive, args: list[Array]) -> Array:
+            outcome = primitive.kernel(*args, **graph.nodes[index].params)
+            if index not in candidates:
+                return outcome
+            if (tipped := (outcome != graph.values[index]) & ~np.isnan(outcome)).any():
+                ties[index] = ties.get(index, False) | tipped
+            return graph.values[index]
+
+        replay = Replay(graph, self.inputs, sorted(candidates), FREE)
         for side in (1, -1) if replay.steps else ():
-            for index, outcome in replay.stream(self.tipped(side)):
-                if (tipped := (outcome != self.graph.values[index]) & ~np.isnan(outcome)).any():
-                    ties[index] = ties.get(index, False) | tipped
+            replay(self.tipped(side, only=names), step)
         return ties
 
-    def tipped(self, distance: float, *, only: slice | None = None, upwards: bool = False) -> Mapping[int, Array]:
-        """The changes for so many tiny steps in a random direction, always the same one. `only` is one input's part."""
+    def tipped(
+        self, distance: float, *, only: Collection[str] | None = None, upwards: bool = False
+    ) -> Mapping[int, Array]:
+        """The changes for so many tiny steps in a random direction, always the same one, of `only` some inputs."""
 
         def moved(name: str) -> Array:
             part, bits = self.domain.slices[name], np.random.PCG64(0)
             point, random = self.point[part].copy(), np.random.Generator(bits.advance(part.start))
-            for chunk in chunks(slice(0, len(point))) if only in (None, part) else ():
+            for chunk in chunks(slice(0, len(point))) if only is None or name in only else ():
                 values = point[chunk]
                 size = np.where(values == 0, self.typical[name], np.where(np.isfinite(values), values, 0.0))
                 step = NEARBY * size * random.uniform(-1, 1, len(values))
                 values += distance * (np.abs(step) if upwards else step)
             return point
 
-        return _OnDemand(self, moved)
+        return self._changes(moved)
+
+    def _changes(self, moved: Callable[[str], Array]) -> Mapping[int, Array]:
+        names, domain = dict(zip(self.inputs, self.domain.shapes, strict=True)), self.domain
+
+        def change(index: int) -> Array:
+            name = names[index]
+            return domain.projected(name, moved(name)).reshape(1, *domain.shapes[name])
+
+        return _OnDemand(names, change)
 
     def _record_backward(self, upstream: Array) -> tuple[list[int], dict[int, Tensor]]:
         graph = self.graph
@@ -233,22 +281,20 @@ class GraphFunction(Differentiable):
         ]
 
 
-class _OnDemand(Mapping[int, Array]):
-    """The changes that move a replay, each made as it is read."""
+class _OnDemand(Mapping[K, Array]):
+    """Arrays that are made each time that they are read."""
 
-    def __init__(self, function: GraphFunction, moved: Callable[[str], Array]) -> None:
-        self.names = dict(zip(function.inputs, function.domain.shapes, strict=True))
-        self.domain, self.moved = function.domain, moved
+    def __init__(self, keys: Collection[K], make: Callable[[K], Array]) -> None:
+        self._keys, self._make = keys, make
 
-    def __getitem__(self, index: int) -> Array:
-        name = self.names[index]
-        return self.domain.projected(name, self.moved(name)).reshape(1, *self.domain.shapes[name])
+    def __getitem__(self, key: K) -> Array:
+        return self._make(key)
 
-    def __contains__(self, index: object) -> bool:
-        return index in self.names
+    def __contains__(self, key: object) -> bool:
+        return key in self._keys
 
-    def __iter__(self) -> Iterator[int]:
-        return iter(self.names)
+    def __iter__(self) -> Iterator[K]:
+        return iter(self._keys)
 
     def __len__(self) -> int:
-        return len(self.names)
+        return len(self._keys)

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from gaudit.checks.differentiable.graph import GraphFunction
+from gaudit.checks.explain.sketches import keep_step
 from gaudit.checks.explain.weights import idle_weights
 from gaudit.checks.truth.truth import Truth
 from gaudit.engine import Graph, Origin
@@ -109,13 +110,15 @@ def _spell(primitive: Primitive, numbers: list[float]) -> str:
 def birth_of_gradient(function: GraphFunction, name: str, upstream: Array, marked: Array) -> Birth:
     """Trace the marked components of an input's gradient, under this upstream."""
     index = function.gradient_nodes[function.position_of(name)]
-    seen = function.fed(upstream[None])
+    fed = function.fed(upstream[None])
+    seen, nodes = dict(fed), function.graph.nodes
 
     def keep(at: int, primitive: Primitive, args: list[Array]) -> Array:
-        seen[at] = primitive.kernel(*args, **function.graph.nodes[at].params)
-        return seen[at]
+        result = primitive.kernel(*args, **nodes[at].params)
+        keep_step(seen, at, nodes[at], args, result)
+        return result
 
-    (gradient,) = Replay(function.graph, list(seen), [index])(seen, keep)
+    (gradient,) = Replay(function.graph, fed, [index])(fed, keep)
     broken = ~np.isfinite(gradient)
     both = broken & marked.reshape(gradient.shape)
     return trace_non_finite(function.graph, index, both if both.any() else broken, seen)
@@ -181,7 +184,8 @@ def blocked_inputs(truth: Truth, function: GraphFunction, recording: Recording) 
     """Warn of inputs that no gradient reaches. In a model, a gradient of zeros alone counts too."""
     problem, idle = truth.problem, idle_weights(truth.problem, recording, function.absent)
     for name in function.domain.shapes:
-        is_blocked = name in function.absent or (problem.model and not truth.tensors.largest[name][-1])
+        is_silent = problem.model and not truth.tensors.largest[name][-1]
+        is_blocked = name in function.absent or (is_silent and ((mask := truth.mask_of(name)) is None or mask.any()))
         if is_blocked and name not in idle and name not in problem.case.expect.grad and function.domain.sizes[name]:
             yield _blocked(function, name)
 

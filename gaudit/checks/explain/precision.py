@@ -60,28 +60,40 @@ def warn_of_precision_loss(
 ) -> list[Cause]:
     """A zero has no digits to lose. `names` are inputs whose gradient is known not to be zero, however small.
 
-    A model that the user tries in a dtype fails if it is not finite there.
+    A model fails if it is not finite in its dtype.
     """
     announce(f"a run in {precision.name}")
     problem, graph, names = truth.problem, function.graph, {*names, *_more_than_residue(truth)}
-    is_on_trial = bool(problem.model and problem.case.dtype and not problem.case.subject)
-    # Whether it stays finite hangs on its choices: a clamp or a test for NaN may save it, as it would in a real run.
-    for row in (-1, 0) if is_on_trial else ():
-        if effects := _effects(truth, precision, function, row, (), hold=()):
-            if "non-finite" in problem.case.allow:
-                ledger.note(*_of_a_model(graph, effects))
-            else:
-                for finding in _of_a_model(graph, effects):
-                    message = f"the model is not finite in {precision.name}: {finding.message}"
-                    finding = finding._replace(code="non-finite", severity="error", message=message)
-                    ledger.add(Check("finite", "fail", finding.input, method=f"a run in {precision.name}"), finding)
-            return [effect.cause for effect in effects]
+    must_be_finite = bool(problem.model and not problem.case.subject)
+    is_on_trial = must_be_finite and bool(problem.case.dtype or precision.is_half)
+    if is_on_trial and (causes := _fail_unless_finite(ledger, truth, precision, function)):
+        return causes
     # The case's own upstream may cancel to zero, so under it only an overflow counts.
     has_second = not is_on_trial and function.affords(1, _ELEMENTS_FOR_TWO_RUNS)
     for row, with_digits in ({-1: names, 0: set()} if has_second else {-1: names}).items():
-        effects = _effects(truth, precision, function, row, with_digits, HELD, only_finite=is_on_trial)
-        if effects:
+        spoilt = _spoilt(truth, precision, function, row, with_digits, HELD)
+        if must_be_finite:
+            is_suspect = not is_on_trial and not all(found.is_finite for _, _, found in spoilt)
+            if is_suspect and (causes := _fail_unless_finite(ledger, truth, precision, function)):
+                return causes
+            spoilt = [each for each in spoilt if each[2].is_finite]
+        if effects := _effects(truth, precision, function, row, spoilt, HELD):
             ledger.note(*(_of_a_model if problem.model else _of_a_graph)(graph, effects))
+            return [effect.cause for effect in effects]
+    return []
+
+
+def _fail_unless_finite(ledger: Ledger, truth: Truth, precision: Precision, function: GraphFunction) -> list[Cause]:
+    """No choice is held here: a clamp or a test for NaN may save a model, as it would in a real run."""
+    for row in (-1, 0):
+        if effects := _effects(truth, precision, function, row, _spoilt(truth, precision, function, row, (), ()), ()):
+            for finding in _of_a_model(function.graph, effects):
+                if "non-finite" in truth.problem.case.allow:
+                    ledger.note(finding)
+                    continue
+                message = f"the model is not finite in {precision.name}: {finding.message}"
+                finding = finding._replace(code="non-finite", severity="error", message=message)
+                ledger.add(Check("finite", "fail", finding.input, method=f"a run in {precision.name}"), finding)
             return [effect.cause for effect in effects]
     return []
 
@@ -91,13 +103,10 @@ def _effects(
     precision: Precision,
     function: GraphFunction,
     row: int,
-    with_digits: Collection[str],
+    spoilt: Sequence[tuple[str | None, int, Harm]],
     hold: Collection[Role],
-    *,
-    only_finite: bool = False,
 ) -> list[_Effect]:
-    spoilt = _spoilt(truth, precision, function, row, with_digits, hold)
-    if not (spoilt := [each for each in spoilt if each[2].is_finite or not only_finite]):
+    if not spoilt:
         return []
     damage, effects = Damage(function, truth.upstreams.rows[row], precision, hold), []
     for name, index, found in spoilt:
@@ -110,8 +119,8 @@ def _effects(
 
 def _more_than_residue(truth: Truth) -> list[str]:
     """The inputs whose gradient is more than what an exact cancellation leaves."""
-    sizes = {name: length(truth.gradients[-1, part]) for name, part in truth.function.domain.slices.items()}
-    largest = max(filter(math.isfinite, [length(truth.upstreams.rows[-1]), *sizes.values()]))
+    sizes = {name: float(each[-1]) for name, each in truth.tensors.largest.items()}
+    largest = max(filter(math.isfinite, [np.abs(truth.upstreams.rows[-1]).max(initial=0.0), *sizes.values()]))
     return [name for name, size in sizes.items() if size > _RESIDUE * largest]
 
 
@@ -134,7 +143,7 @@ def _spoilt(
             if name is None:
                 found = harm(function.graph.values[index], narrow, precision)
             else:
-                exact, judged = truth.gradients[row, domain.slices[name]], truth.mask_of(name)
+                exact, judged = truth.tensors.row(row, name), truth.mask_of(name)
                 exact = exact if judged is None else np.where(judged, exact, np.nan)
                 found = harm(exact, domain.projected(name, narrow), precision)
             if found and (name in with_digits or not found.is_finite):

@@ -8,7 +8,7 @@ import numpy as np
 from gaudit.checks.blocks import are_equal
 from gaudit.checks.comparison import Comparison, finite, length
 from gaudit.checks.differentiable.graph import GraphFunction
-from gaudit.checks.differentiable.tensors import Key, Results
+from gaudit.checks.differentiable.tensors import Key, Results, Tensors
 from gaudit.checks.explain import failures
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.policy import RESIDUE, Policy, Rule
@@ -185,4 +185,4 @@ def _is_zero_in_both(name: str, truth: Truth, actual: Results) -> bool:
 
 def _results_of(second: GraphFunction, truth: Truth) -> Results:
     second.differentiate(truth.upstreams.rows[-1])
-    return second.results(second.value, second.gradients(truth.upstreams.rows))
+    return Results(Tensors(second.codomain, second.value[None]), second.gradient_tensors(truth.upstreams.rows))

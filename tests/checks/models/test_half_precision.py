@@ -1,5 +1,6 @@
 """Under `--dtype float16`, a model that is not finite fails, and what it keeps wide stays wide."""
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -83,6 +84,19 @@ def test_a_model_that_is_nan_in_the_dtype_fails_there(tmp_path):
     assert (allowed.verdict, bool(blamed(allowed, "precision-loss"))) == ("pass", True)
     flow = followed(path, dtype="float16")
     assert (flow.findings[0].code, flow.nodes[-1].value.non_finite) == ("non-finite", 8)
+
+
+@pytest.mark.parametrize(("dtype", "large"), [("float16", 20), ("float32", 100)])
+def test_a_model_that_is_nan_in_its_own_type_fails(tmp_path, dtype, large):
+    x, onnx_type = np.array([large, 1], dtype), dtype.removesuffix("32")
+    path = save_text(
+        tmp_path, f"({onnx_type}[2] x) => ({onnx_type}[2] y) {{ e = Exp(x) s = ReduceSum(e) y = Div(e, s) }}"
+    )
+    assert (e := torch.from_numpy(x).exp()).div(e.sum()).isnan().any()
+    result = checked(path, inputs={"x": x.tolist()})
+    assert (result.verdict, result.findings[0].code, result.findings[0].node) == ("fail", "non-finite", "e (Exp)")
+    assert checked(path, inputs={"x": x.tolist()}, allow=["non-finite"]).verdict == "pass"
+    assert checked(path, inputs={"x": [2, 1]}).verdict == "pass"
 
 
 def test_an_overflow_that_the_model_clamps_is_no_failure(tmp_path):

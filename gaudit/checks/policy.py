@@ -202,6 +202,7 @@ SINGLES_WHEN_COARSE = (128, 3e6)  # In a narrow dtype, a random direction drowns
 COMPONENTS_FOR_TWO_UPSTREAMS = 2_000_000
 POLES_TRIED = 16
 WAYS_TO_BREAK_TIES = 16
+TIES_HELD_STILL = 4  # In a costly graph that jumps, to find the inputs that are not to blame.
 CALLS_FOR_A_SURVEY = 256  # Of code that is refuted, to see where else it is wrong.
 
 # How many edges are tried.

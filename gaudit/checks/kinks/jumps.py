@@ -1,6 +1,6 @@
 """Telling jumps, poles and kinks from a smooth slope."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import chain
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from gaudit.checks.policy import (
     POLES_TRIED,
     RESIDUE,
     SMOOTH_GAIN,
+    TIES_HELD_STILL,
     WAYS_TO_BREAK_TIES,
     WELL_AWAY,
 )
@@ -41,14 +42,27 @@ def jumps_of_graph(function: GraphFunction) -> Jumps | None:
         return None
     feeding = function.sources_of_outputs(jumped, through_choices=True)
     components = feeding & function.sources(ties)
-    for part in function.domain.slices.values():  # Where only other inputs make it jump, this one has a slope.
-        if components[part].any() and function.affords(8 * len(function.inputs), ELEMENTS_FOR_EVIDENCE):
-            components[part] &= _jumping_outputs(function, part).any()
+    is_cheap = function.affords(8 * len(function.inputs), ELEMENTS_FOR_EVIDENCE)
+    clear = () if is_cheap else _clear_of_ties(function)
+    for name, part in function.domain.slices.items():  # Where only other inputs make it jump, this one has a slope.
+        if components[part].any():
+            components[part] &= _jumping_outputs(function, [name]).any() if is_cheap else name not in clear
     at_fault = (index for index in sorted(ties) if (function.sources({index: ties[index]}) & feeding).any())
     return Jumps(components, feeding, next(at_fault, min(ties)))
 
 
-def _jumping_outputs(function: GraphFunction, only: slice | None = None) -> Array:
+def _clear_of_ties(function: GraphFunction) -> list[str]:
+    """Inputs that tip no choice. Those that feed the first tie are held still, and the others are tried again."""
+    names, ties = list(function.domain.shapes), function.ties
+    for _ in range(TIES_HELD_STILL):
+        feeding = function.sources({min(ties): ties[min(ties)]})
+        names = [name for name in names if not feeding[function.domain.slices[name]].any()]
+        if not (names and (ties := function.ties_of(names))):
+            return names
+    return []
+
+
+def _jumping_outputs(function: GraphFunction, only: Collection[str] | None = None) -> Array:
     def change(distance: float) -> Array:
         changes = function.tipped(distance, only=only)
         return np.asarray(function.value_after(changes, is_free=True) - function.value_after(changes))

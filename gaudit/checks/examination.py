@@ -11,7 +11,6 @@ from gaudit.checks.differentiable.base import Differentiable
 from gaudit.checks.differentiable.code import SubjectFunction
 from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.differentiable.runs import Runs
-from gaudit.checks.differentiable.tensors import Tensors
 from gaudit.checks.differentiable.widest import widest_black_box, widest_reference
 from gaudit.checks.explain import origins
 from gaudit.checks.explain.failures import Context
@@ -202,7 +201,7 @@ class Examination:
             upstreams = each.upstreams_around(upstreams)
         if isinstance(function, GraphFunction):
             function.differentiate(upstreams.rows[-1])
-            own, gradients = None, Tensors(function.domain, function.gradients(upstreams.rows))
+            own, gradients = None, function.gradient_tensors(upstreams.rows)
         else:
             assert isinstance(function, SubjectFunction)
             own = _runs_of(function, upstreams) if self.source == "subject" else Runs(function, upstreams)

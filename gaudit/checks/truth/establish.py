@@ -105,9 +105,9 @@ def _jumps_and_kinks(truth: Truth, is_broken: Array | np.bool_) -> tuple[Jumps |
 
 def _own_choices(truth: Truth, jumps: Jumps | None, policy: Policy) -> Flaws:
     """Finite differences see one smooth piece. Here the gradient must be valid among all that can be reached."""
-    function, gradients, upstreams = truth.function, truth.gradients, truth.upstreams
-    if not can_sample(function):
+    if not can_sample(truth.function):
         return Flaws(on_kinks=None)
+    function, gradients, upstreams = truth.function, truth.gradients, truth.upstreams
     suspects, is_exhaustive = truth.judged & ~jumps.beside if jumps else truth.judged, True
     valid, bound, on_kink = gradients.copy(), np.zeros(gradients.shape), np.zeros(function.domain.size, bool)
     share = max(GROSS, policy.share if truth.source == "subject" else 0.0)  # A black box has its dtype's constants.

@@ -16,11 +16,12 @@ pytestmark = pytest.mark.slow
 # In a process of its own, so that the peak memory is the audit's.
 MEASURE = """
 import json, sys
-from gaudit.checks.differentiable.graph import GraphFunction
+from gaudit.engine.replay import Replay
 from tests.checks.models.support import checked
 
-passes, values = [], GraphFunction.values
-GraphFunction.values = lambda self, points: passes.append(len(points)) or values(self, points)
+# Every pass after the recording is a replay, forward or backward.
+passes, stream = [], Replay.stream
+Replay.stream = lambda self, *args: passes.append(bool(self.steps)) or stream(self, *args)
 result = checked(sys.argv[1])
 # Not getrusage, whose peak starts at that of the test process.
 peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
@@ -32,11 +33,11 @@ def measured(path):
     return json.loads(subprocess.check_output([sys.executable, "-c", MEASURE, path], cwd=ROOT))
 
 
-def test_minilm_passes_in_a_few_dozen_forward_passes():
+def test_minilm_passes_in_a_few_passes_and_little_memory():
     verdict, codes, passes, peak = measured(minilm("model"))
     assert (verdict, codes) == ("pass", [])
-    assert passes <= 60
-    assert peak <= 8 * 8 * 22.6e6
+    assert 3 <= passes <= 12  # At least a second upstream, and the two steps of a difference.
+    assert peak <= 24 * 22.6e6 + 150e6  # The rest is Python, NumPy, SciPy and onnx.
 
 
 def test_quantized_minilm_is_blocked_by_its_quantizers():

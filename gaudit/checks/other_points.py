@@ -22,14 +22,18 @@ from gaudit.records.results import Check
 def check_beside_zeros(ledger: Ledger, examination: Examination, truth: Truth) -> None:
     """A gradient that is zero only because of the point proves nothing, as behind a matrix that starts at zero."""
     problem, function = examination.problem, truth.function
-    if not (examination.subject and problem.wrt) or ledger.verdict != "pass":
+    if not ((examination.subject or problem.model) and problem.wrt) or ledger.verdict != "pass":
         return
     if not (function.domain.size and function.codomain.size):
-        if problem.case.subject and problem.case.subject.target:
+        subject = problem.case.subject
+        if subject.target if subject else not problem.case.test_data:
             ledger.add(Check("subject", "inconclusive"), doubt="its tensors are empty, so no gradient was checked")
         return
     zeros = [name for name, extremes in problem.extremes.items() if extremes == (0, 0)]
     silent = [name for name in function.domain.shapes if zeros and not truth.tensors.largest[name][-1]]
+    if not examination.subject:  # A model's constants are part of its function, and what is cut off stays so.
+        zeros = [name for name in zeros if name in function.domain.shapes]
+        silent = [name for name in silent if name not in function.absent]
     if not (silent and zeros):
         return
     generator = np.random.default_rng([problem.case.seed, 7])

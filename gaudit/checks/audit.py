@@ -87,7 +87,7 @@ def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = Fa
                 check_beside_zeros(ledger, examination, truth)
             if problem.model and recording:
                 profile, of_literals = _check_model(ledger, truth, recording)
-                weights = count_weights(problem, ledger.checks, truth.function.absent)
+                weights = count_weights(truth, ledger.checks)
             if all(check.kind == "behaviour" for check in ledger.checks):
                 ledger.add(
                     Check("numeric", "inconclusive"), doubt="there is nothing to check: no input is differentiated"

@@ -1,7 +1,8 @@
 """How many of a model's weights were audited, and which lie in a branch that was not taken."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 
+from gaudit.checks.truth.truth import Truth
 from gaudit.problems.problem import Problem
 from gaudit.problems.recording import Recording
 from gaudit.records.findings import Finding
@@ -10,9 +11,12 @@ from gaudit.records.results import Check, Weights
 _OF_A_GRADIENT = ("numeric", "subject", "finite", "kink")
 
 
-def count_weights(problem: Problem, checks: Iterable[Check], absent: Collection[str]) -> Weights:
-    """A weight that no gradient reaches is not audited, and neither is a component that a rule has set aside."""
+def count_weights(truth: Truth, checks: Collection[Check]) -> Weights:
+    """A weight that gets no gradient, or only zeros, is not audited. Nor is a component that a rule has set aside."""
+    problem = truth.problem
     assert problem.model
+    absent = {name for name, largest in truth.tensors.largest.items() if not largest.any()}
+    absent -= {check.input for check in checks if check.detectable_error or check.verdict == "fail"}
     found = {name: problem.model.initializers[name].size for name in problem.model.weights}
     audited: dict[str, int] = {}
     for check in checks:

@@ -1,13 +1,18 @@
 """Gathering the floating-point tensors of Constant nodes, subgraphs and functions, so that each has one name."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from gaudit.onnx_import.attribute_weights import AttributeWeights
 from gaudit.onnx_import.program import Body, Function, FunctionKey, Node
 from gaudit.records.dtypes import PRECISIONS, Array
+
+# Optimizers turn Constant nodes into initializers, which keep the name that PyTorch's exporter gave the node's result.
+_FORMER_NODE = re.compile(r"/Constant(_\d+)?_output_0$")
 
 
 class Lifted:
@@ -20,18 +25,23 @@ class Lifted:
         self.tensors: dict[str, Array] = {}
         self.from_nodes: dict[str, str] = {}  # For those that a Constant node held, the name that it gave.
         self._defined = Counter(name for each in (main, *functions.values()) for name in _all_names(each.body))
-        self.main = main._replace(body=self._body(main.body, "", {}))
-        self.functions = {
+        main = main._replace(body=self._body(main.body, "", {}))
+        functions = {
             key: each._replace(body=self._body(each.body, f"{key[1]}/", {})) for key, each in functions.items()
         }
+        passed = AttributeWeights(main, functions, {*self._defined, *self.tensors})
+        self.main, self.functions = passed.main, passed.functions
+        self.tensors |= passed.tensors
 
     def _body(self, body: Body, path: str, outer: Mapping[str, str]) -> Body:
         own = set(_own_names(body))
         names = {old: new for old, new in outer.items() if old not in own}
         initializers, nodes = {}, []
         for name, values in body.initializers.items():
-            if path and values.dtype.name in PRECISIONS:
+            was_a_node = _FORMER_NODE.search(name)
+            if (path or was_a_node) and values.dtype.name in PRECISIONS:
                 names[name] = self._lift(name, values, path)
+                self.from_nodes |= {names[name]: name} if was_a_node else {}
             else:
                 initializers[name] = values
         for node in body.nodes:

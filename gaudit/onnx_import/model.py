@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,7 +65,7 @@ class Model:
     def outputs(self) -> list[str]:
         return list(self.main.body.outputs)
 
-    @property
+    @cached_property
     def dtypes(self) -> dict[str, str]:
         """The element type of each input and initializer."""
         weights = {name: values.dtype.name for name, values in self.initializers.items()}
@@ -126,7 +127,7 @@ def _parse_model(proto: ModelProto, path: Path, choose: Callable[[list[str]], Co
     constants = {name: values for name, values in lifted.tensors.items() if found.get(name)}
     found = {name: is_known for name, is_known in found.items() if name not in constants}
     weights = {name: values for name, values in lifted.tensors.items() if name not in constants}
-    main = main._replace(body=replace(lifted.main.body, initializers=main.body.initializers | weights))
+    main = main._replace(body=replace(lifted.main.body, initializers=lifted.main.body.initializers | weights))
     merged = merged_weights(proto.graph, main.body)
     return Model(path, list(inputs.values()), main, lifted.functions, found, merged, constants)
 

@@ -121,8 +121,9 @@ class _Search:
         samples = [self._sample(axes, each) for each in sizes]
 
         first = samples[0]
+        # Where the drafts take different steps, a name may stand for any constant or none. Merging says so.
         vectors = (name for name, each in first.draft.constants.items() if each.dtype.kind == "i" and each.ndim == 1)
-        shapes = ([each.draft.constants.get(name, np.zeros(0))[:8].tolist() for each in samples] for name in vectors)
+        shapes = ([np.ravel(each.draft.constants.get(name, []))[:8].tolist() for each in samples] for name in vectors)
         fitter = Fitter(sizes, (lengths for each in shapes for lengths in zip(*each, strict=False)))
         draft = merged([each.draft for each in samples], fitter, [self.places[each.names[0]][0] for each in axes])
         for breach in breaches([each.assumptions for each in samples], fitter):

@@ -68,6 +68,14 @@ def test_an_axis_is_fixed_where_a_far_size_would_differ(tmp_path, operator):
     assert declared_axes(path)["x"] == ["batch", 8, 2]
 
 
+def test_an_axis_is_fixed_where_the_recorded_sizes_take_different_steps(tmp_path):
+    graph = """<int64[1] a = {0}, int64[1] b = {10}, int64[1] axis = {1}, float[3, 2] w = {2, 3, 4, 5, 6, 7},
+        int64 at = {0}> { s = Slice(x, a, b, axis)  r = Gather(w, at)  h = Mul(s, r)
+        t = ReduceSum<keepdims = 0>(h, axis)  y = Sin(t) }"""
+    _, (warning,) = write(tmp_path, X + graph)
+    assert warning.startswith("the axis length is fixed at 8 in the written model: s (Slice)")
+
+
 def test_axes_that_follow_others(tmp_path):
     graph = """(float[n, past] a, float[n, new] b, float[?, "past + new"] gain) => (y)
         { joined = Concat<axis = 1>(a, b)  y = Mul(joined, gain) }"""

@@ -37,8 +37,7 @@ def with_example_inputs(case: Case) -> Case:
     check_may_run(case.subject, case)
 
     from gaudit.subjects.live.cases import cases_of_call
-    from gaudit.subjects.live.tensors import kind_of
-    from gaudit.subjects.nests import Nest
+    from gaudit.subjects.nests import Nest, tensors_in
     from gaudit.subjects.on_torch.targets import load_program
 
     program, place = load_program(case.subject), case.subject.location
@@ -46,15 +45,14 @@ def with_example_inputs(case: Case) -> Case:
         hint = f"state the inputs in a spec, with subject: {{torch: {case.subject.target}}}"
         raise GauditError("the program stores no example inputs", place, hint)
     positional, named = program.example_inputs
-    tensors = {name: each for name, each in named.items() if kind_of(each)}
+    tensors = {name: each for name, each in named.items() if tensors_in(each)}
     keys = {"args": {name: each for name, each in named.items() if name not in tensors}}  # The export has fixed those.
     (live,) = cases_of_call(program, positional, tensors, {**keys, "dtype": case.dtype} if case.dtype else keys)
-    if any(isinstance(each, Nest) for each in live.args.values()):
-        hint = "load it, and give it with its inputs to gaudit.assert_gradients"
-        raise GauditError("the program takes tensors inside lists or dictionaries", place, hint)
     return case._replace(
         inputs={**live.inputs, **case.inputs},
-        args=live.args,
+        # The subject finds its lists and dictionaries in the file, so that a spec need only state their tensors.
+        args={name: each for name, each in live.args.items() if not isinstance(each, Nest)},
+        labels={**live.labels, **case.labels},
         dtype=live.dtype,
         device=case.device or live.device,
         keeps_dtypes=live.keeps_dtypes,

@@ -9,7 +9,8 @@ import torch
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.errors import GauditError, SubjectError
 from gaudit.records.generators import reseed
-from gaudit.subjects.nests import map_leaves
+from gaudit.subjects.live.call import Call
+from gaudit.subjects.nests import Nest, map_leaves
 from gaudit.subjects.on_torch.custom import takes_context
 from gaudit.subjects.on_torch.device import where_float64_exists
 from gaudit.subjects.on_torch.state import State, private_copy
@@ -61,8 +62,11 @@ class AutogradTarget(Target):
 
 
 def open_target(spec: SubjectSpec, case: Case) -> Target:
-    is_saved = isinstance(spec.target, str) and spec.target.lower().endswith(".pt2")
-    found = load_program(spec).module() if is_saved else load_target(spec)
+    if isinstance(spec.target, str) and spec.target.lower().endswith(".pt2"):
+        found = (program := load_program(spec)).module()
+        case = case._replace(args={**_nests_of(program, found), **case.args})
+    else:
+        found = load_target(spec)
     if isinstance(found, type) and issubclass(found, torch.nn.Module):
         if isinstance(nested := case.args.get("init"), Mapping):  # It may stand within `args`, too.
             args = {name: each for name, each in case.args.items() if name != "init"}
@@ -87,6 +91,13 @@ def load_program(spec: SubjectSpec) -> torch.export.ExportedProgram:
             return torch.export.load(path)
     except SubjectError as error:
         raise GauditError(f"cannot load '{path}' as a torch.export program: {error.message}", spec.location) from error
+
+
+def _nests_of(program: torch.export.ExportedProgram, module: torch.nn.Module) -> dict[str, Nest]:
+    """The arguments that hold tensors in lists or dictionaries, as the program's example inputs have them."""
+    positional, named = program.example_inputs or ((), {})
+    settings = Call(signature_of(module), positional, named, {}).settings
+    return {name: each for name, each in settings.items() if isinstance(each, Nest)}
 
 
 def signature_of(target: Any) -> Signature:

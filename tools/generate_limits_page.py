@@ -35,9 +35,9 @@ float64 whatever the dtype, and room for gradients and replays of the same size.
 runs out of memory is `limit-exceeded` too.
 
 An ONNX model has an estimate of its own: 20 bytes for each differentiated weight, 12 for any other, 11 for each
-activation, and room for the largest tensor and for the outputs. `same_as` adds 130 bytes for each differentiated weight,
-and the second model's activations. A refusal names that whole amount. Where gaudit chose the sizes, it first tries a
-batch of 1, and then halves the other axes.
+activation, and room for the largest tensor and for the outputs. `same_as` adds 130 bytes for each differentiated
+weight, and the second model's activations. A refusal names that whole amount. Where gaudit chose the sizes, it first
+tries a batch of 1, and then halves the other axes.
 
 An empty axis counts as one of size 1. Each recorded operation and each part of a split counts too, however few
 elements it has. A model or a `.pb` file is refused by its size before it is read, and any other tensor file by

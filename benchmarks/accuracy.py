@@ -17,7 +17,7 @@ from benchmarks.in_torch import to_numpy, to_torch, torch_function
 from gaudit.checks.audit import audit
 from gaudit.records.case import Case
 from gaudit.records.dtypes import Array
-from gaudit.subjects.user_code import load_target
+from gaudit.subjects.in_python.user_code import load_target
 
 CORPUS = Path(__file__).parents[1] / "tests" / "corpus" / "calibration"
 

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
+from gaudit.checks.arithmetic import precision_of
 from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.edges.hunt import hunt
 from gaudit.checks.edges.site import Site
-from gaudit.checks.examination import BackwardError, Examination, precision_of
+from gaudit.checks.examination import Examination
 from gaudit.checks.explain.layers import with_the_layer_named
 from gaudit.checks.explain.merging import one_for_each_cause
 from gaudit.checks.explain.weights import count_weights, untaken_branches
@@ -20,6 +21,7 @@ from gaudit.checks.other_points import along_symmetric_steps, check_beside_zeros
 from gaudit.checks.own_reference import examined_by_own_forward
 from gaudit.checks.preparation import UnlikeTies, build, prepared, working_on
 from gaudit.checks.truth.truth import Truth
+from gaudit.checks.verdicts.calls import BackwardError
 from gaudit.checks.verdicts.flaws import fail_for_raising
 from gaudit.expressions.unused import unused_findings
 from gaudit.problems.problem import Problem

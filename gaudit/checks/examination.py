@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from gaudit.checks import policy as limits
+from gaudit.checks.arithmetic import precision_of
 from gaudit.checks.differentiable.base import Differentiable
 from gaudit.checks.differentiable.code import SubjectFunction
 from gaudit.checks.differentiable.graph import GraphFunction
@@ -16,6 +16,7 @@ from gaudit.checks.explain import origins
 from gaudit.checks.explain.failures import Context
 from gaudit.checks.explain.precision import warn_of_precision_loss
 from gaudit.checks.ledger import Ledger
+from gaudit.checks.modes import check_modes
 from gaudit.checks.policy import Policy, Rule
 from gaudit.checks.preparation import Implementations
 from gaudit.checks.progress import announce
@@ -28,6 +29,7 @@ from gaudit.checks.truth.establish import establish
 from gaudit.checks.truth.truth import Source, Truth
 from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_layout, stated_upstream
 from gaudit.checks.verdicts import flaws
+from gaudit.checks.verdicts.calls import compare, last_run_of, runs_of
 from gaudit.checks.verdicts.numeric import check_differences
 from gaudit.checks.verdicts.subject import check_subject
 from gaudit.engine.memory import reserve_vectors
@@ -36,20 +38,16 @@ from gaudit.problems.problem import Problem
 from gaudit.problems.recording import Recording, record
 from gaudit.problems.space import Space
 from gaudit.records.case import Layout
-from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS, Array, Precision, real_dtype
+from gaudit.records.dtypes import FLOAT64, Array
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.findings import Finding
 from gaudit.records.pairs import natural
 from gaudit.records.results import Check
-from gaudit.subjects.loss_scaling import LossScaled
-from gaudit.subjects.protocol import LossOutOfRange, Subject, WrongKindOfGradient, WrongOutputs
+from gaudit.subjects.protocol import Subject
+from gaudit.subjects.wrappers.loss_scaling import LossScaled
 
 # How many arrays of inputs and outputs an audit holds at its peak, for each upstream.
 _COPIES = 6
-
-
-class BackwardError(SubjectError):
-    """The forward pass works, and the backward pass raises."""
 
 
 class Examination:
@@ -105,7 +103,7 @@ class Examination:
             if not usual or usual.domain.shapes != own.domain.shapes:  # An autotuner starts anew at each size.
                 with suppress(SubjectError, Unsupported):
                     drawn = draw_upstreams(own.codomain, own.domain.size, self.problem.dtype, self.case.seed)
-                    self._first = _last_run_of(own, drawn)
+                    self._first = last_run_of(own, drawn)
             is_like = self.usual and self.usual.source == "subject" and isinstance(usual, SubjectFunction)
             function = widest_black_box(own, cast(SubjectFunction, usual) if is_like else None)
         outputs = dict(zip(first.outputs, first.first.natural_outputs, strict=True))
@@ -131,7 +129,7 @@ class Examination:
         if same_as:
             same_as.check(ledger, truth, self.policy, self.outputs)
         if runs:
-            self._other_modes(ledger, truth, runs.function)
+            check_modes(ledger, truth, runs.function, self.policy)
         if case.order == 2 and ledger.verdict != "fail" and truth.judged.any():
             self._second_order(ledger, truth, same_as)
         return truth
@@ -142,7 +140,7 @@ class Examination:
         function = self.runs.function.with_setting(**setting)
         if upstream_scale != 1:
             function.subject = LossScaled(function.subject, upstream_scale)
-        usual, runs = self.runs, _runs_of(function, truth.upstreams)
+        usual, runs = self.runs, runs_of(function, truth.upstreams)
         is_same = (runs.gradients == usual.gradients) | (np.isnan(runs.gradients) & np.isnan(usual.gradients))
         if runs.misshapen or not is_same.all(where=runs.computed):
             policy = self.policy._replace(at_edge=True)
@@ -178,7 +176,7 @@ class Examination:
             # It is its own truth, so only its conduct is left.
             flaws.check_conduct(compared, runs := own, policy, self._first if function is self.function else None)
         elif subject:
-            runs = self._compare(compared, truth, subject, policy)
+            runs = compare(compared, truth, subject, policy, self._first if subject is self.subject else None)
         if own and self.source == "subject" and own.function.codomain is own.function.audited:
             flaws.check_layouts(compared, own.function)
         if is_audited or not policy.at_edge or compared.verdict == "fail":  # At an edge, agreement is proof enough.
@@ -204,7 +202,7 @@ class Examination:
             own, gradients = None, function.gradient_tensors(upstreams.rows)
         else:
             assert isinstance(function, SubjectFunction)
-            own = _runs_of(function, upstreams) if self.source == "subject" else Runs(function, upstreams)
+            own = runs_of(function, upstreams) if self.source == "subject" else Runs(function, upstreams)
             gradients = own.tensors
         detached = int(np.count_nonzero(self.is_detached)) if is_first else 0
         truth = Truth(self.problem, self.source, function, upstreams, gradients, open_ends, self.usual, detached)
@@ -248,54 +246,12 @@ class Examination:
             ledger.merge(compared.without(refuted, "subject"))
         ledger.merge(numeric)
 
-    def _compare(self, ledger: Ledger, truth: Truth, subject: SubjectFunction, policy: Policy) -> Runs | None:
-        try:
-            first = self._first if self._first and subject is self.subject else _last_run_of(subject, truth.upstreams)
-            runs = _runs_of(subject, truth.upstreams)
-        except WrongOutputs as error:
-            ledger.add(Check("forward", "fail"), Finding("forward-mismatch", "error", error.message))
-            return None
-        flaws.check_conduct(ledger, runs, policy, first)
-        check_subject(ledger, truth, runs, policy)
-        return runs
-
     def _remark_on_the_graph(self, ledger: Ledger, truth: Truth, function: GraphFunction) -> None:
         assert self.recording
         ledger.note(*origins.blocked_inputs(truth, function, self.recording))
         if self.policy.precision is not FLOAT64:
             nonzero = [check.input for check in ledger.checks if check.input and check.detectable_error]
             warn_of_precision_loss(ledger, truth, self.policy.precision, function, nonzero)
-
-    def _other_modes(self, ledger: Ledger, truth: Truth, subject: SubjectFunction) -> None:
-        for mode in self.case.modes:
-            if mode == "eager":
-                continue
-            other, policy = ledger.fresh(), self.policy
-            if mode == "autocast" and self.problem.dtype != "float64":  # Which autocast leaves alone.
-                precision = coarsest([policy.precision, PRECISIONS["bfloat16"]], self.problem.dtype)
-                policy = Policy.of(self.case, precision, at_edge=bool(self.usual))
-            try:
-                self._compare(other, truth, subject.with_setting(mode=mode), policy)
-                if mode == "vmap" and other.verdict == "pass":
-                    self._outside_vmap(other, truth, subject, policy)
-            except BackwardError as error:
-                if self.usual:
-                    raise
-                flaws.fail_for_raising(other, error)
-            except Unsupported as error:
-                flaws.check_unsupported(other, truth, "subject", error.message)
-            ledger.merge(other, mode)
-
-    def _outside_vmap(self, ledger: Ledger, truth: Truth, subject: SubjectFunction, policy: Policy) -> None:
-        """Here a rule for `vmap` is itself differentiated."""
-        outside = ledger.fresh()
-        self._compare(outside, truth, subject.with_setting(mode="vmap", order="outside"), policy)
-        how = "differentiated from outside"
-        ledger.merge(
-            outside,
-            reword=lambda each: each._replace(message=f"{how}, {each.message}"),
-            recheck=lambda each: each._replace(method=how),
-        )
 
     def _second_order(self, ledger: Ledger, first: Truth, same_as: SameAs | None) -> None:
         """Audit the backward pass as a function of its own, of the inputs and the upstream."""
@@ -329,47 +285,3 @@ def _unused_weights(ledger: Ledger, truth: Truth, absent: Collection[str]) -> It
     for name in absent:
         if truth.problem.inputs[name].is_weight and name not in failed:
             yield Finding("blocked", "warning", f"no gradient reaches {name}: the outputs do not depend on it", name)
-
-
-def _last_run_of(subject: SubjectFunction, upstreams: Upstreams) -> Runs:
-    """Under a random upstream alone, since under ones a gradient may be zero however often it is added up."""
-    return _runs_of(subject, upstreams._replace(rows=upstreams.rows[-1:]))
-
-
-def _runs_of(subject: SubjectFunction, upstreams: Upstreams) -> Runs:
-    try:
-        return Runs(subject, upstreams)
-    except (WrongOutputs, LossOutOfRange):
-        raise
-    except SubjectError as error:
-        is_a_fault = subject.subject.has_forward or isinstance(error, WrongKindOfGradient)
-        if not is_a_fault or subject.codomain is not subject.audited:
-            raise
-        subject.at(subject.point)
-        raise BackwardError(error.message, error.location, error.hint) from error
-
-
-def precision_of(problem: Problem, recording: Recording | None, subject: SubjectFunction | None = None) -> Precision:
-    """The coarsest arithmetic that the case touches, within the narrowest range."""
-    names = {problem.dtype, *(each.dtype for each in problem.inputs.values())}
-    if recording and recording.calls:
-        names.update(
-            real_dtype(str(call.arguments.get("dtype"))) for call in recording.calls.calls if call.function == "cast"
-        )
-    if subject and subject.subject.has_forward:
-        with suppress(WrongOutputs):  # The comparison reports that.
-            names.update((subject.first if hasattr(subject, "first") else subject.forward()).dtypes)
-    names = names if Rule.COARSEST_DTYPE in limits.RULES else {problem.dtype}
-    if subject and problem.case.compute:
-        names.add(problem.case.compute)
-    return coarsest(
-        [(PRECISIONS | ARITHMETICS)[name] for name in names if name in PRECISIONS | ARITHMETICS], problem.dtype
-    )
-
-
-def coarsest(precisions: Collection[Precision], dtype: str) -> Precision:
-    found = max(precisions, key=lambda each: (each.roundoff, each.name == dtype, each.name))
-    narrowest = min(precisions, key=lambda each: each.largest)
-    if narrowest.largest > found.largest / 2:
-        return found
-    return found._replace(largest=narrowest.largest, underflow=narrowest.underflow)

@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 import numpy as np
 
+from gaudit.checks.arithmetic import precision_of
 from gaudit.checks.comparison import length
 from gaudit.checks.differentiable.graph import GraphFunction
-from gaudit.checks.examination import precision_of
 from gaudit.checks.explain import origins
 from gaudit.checks.explain.failures import Context
 from gaudit.checks.explain.harm import Cause, narrow_values

@@ -5,8 +5,8 @@ from gaudit.checks.ledger import Ledger
 from gaudit.checks.preparation import Implementations
 from gaudit.checks.truth.truth import Truth
 from gaudit.records.results import Check
-from gaudit.subjects.factors import differ_by_phases, holds_vectors
 from gaudit.subjects.protocol import Request
+from gaudit.subjects.wrappers.factors import differ_by_phases, holds_vectors
 
 
 def examined_apart_from_open_signs(ledger: Ledger, examination: Examination, code: Implementations) -> Examination:

@@ -23,11 +23,11 @@ from gaudit.records.dtypes import COMPLEX, PRECISIONS, Array, widen
 from gaudit.records.errors import GauditError, Unsupported
 from gaudit.records.findings import Finding, first_few
 from gaudit.subjects import Forward, open_subject
-from gaudit.subjects.aligned import Aligned
-from gaudit.subjects.exported import Exported, Twin, twins
+from gaudit.subjects.on_torch.saved_programs import with_example_inputs
 from gaudit.subjects.protocol import Request, Subject, default_names
-from gaudit.subjects.saved_programs import with_example_inputs
-from gaudit.subjects.with_loss import WithLoss
+from gaudit.subjects.wrappers.aligned import Aligned
+from gaudit.subjects.wrappers.exported import Exported, Twin, twins
+from gaudit.subjects.wrappers.with_loss import WithLoss
 
 
 class Implementations(NamedTuple):

@@ -18,10 +18,11 @@ def to_standard_error(text: str) -> None:
 
 
 class LocalRunner:
-    """`echo` receives what subjects print."""
+    """`echo` receives what subjects print. `cores` are those that a worker's framework may use."""
 
-    def __init__(self, echo: Callable[[str], None] = to_standard_error) -> None:
+    def __init__(self, echo: Callable[[str], None] = to_standard_error, cores: int = 1) -> None:
         self._echo = echo
+        self._cores = cores
         self._watchdog = Watchdog()
         self._worker: Runner | None = None
 
@@ -34,7 +35,7 @@ class LocalRunner:
         if self._worker is None:
             from gaudit.run.workers.worker import Worker
 
-            self._worker = Worker(self._echo)
+            self._worker = Worker(self._echo, cores=self._cores)
         return self._worker.run(task, cases)
 
     def close(self) -> None:

@@ -15,7 +15,7 @@ from gaudit.run.task import explain
 from gaudit.spec import load_model_cases, load_spec
 from gaudit.spec.known import idle_entries, with_known
 from gaudit.spec.library import label_of, library_files
-from gaudit.subjects.saved_programs import case_of_program, is_exported_program
+from gaudit.subjects.on_torch.saved_programs import case_of_program, is_exported_program
 
 Loaded: TypeAlias = Case | CaseResult  # What could not be loaded is a result already.
 

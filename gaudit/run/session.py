@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from gaudit.engine.threads import usable_cores
 from gaudit.options.spelling import repeat_words, starting_run
 from gaudit.records.case import Case
 from gaudit.records.options import Options
@@ -137,8 +138,9 @@ def work_here(backlog: Backlog, work: Work, options: Options, echo: Callable[[st
         return Worker(echo)
 
     wanted = AsManyAsPay(backlog) if options.jobs is None else partial(as_asked, backlog, options.jobs)
+    here = LocalRunner(echo, usable_cores() if backlog.look_ahead(2) < 2 else 1)
     with one_blas_thread():
-        Dispatcher(backlog, work, new_runner).run(LocalRunner(echo), None if options.jobs == 1 else wanted)
+        Dispatcher(backlog, work, new_runner).run(here, None if options.jobs == 1 else wanted)
 
 
 def _work_on_cluster(backlog: Backlog, work: Work, options: Options, echo: Callable[[str], None]) -> None:

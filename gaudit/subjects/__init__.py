@@ -32,15 +32,15 @@ def open_subject(spec: SubjectSpec, case: Case, calls: CallList | None, forward:
 
             return FrameworkSubject(spec, case, calls)
         case "numpy":
-            from gaudit.subjects.numpy_subject import NumpySubject
+            from gaudit.subjects.on_numpy import NumpySubject
 
             return NumpySubject(spec, case)
         case "formula":
-            from gaudit.subjects.formula import FormulaSubject
+            from gaudit.subjects.on_engine.formula import FormulaSubject
 
             return FormulaSubject(spec, case, forward)
         case "onnx":
-            from gaudit.subjects.gradient_graph import GradientGraphSubject
+            from gaudit.subjects.on_engine.gradient_graph import GradientGraphSubject
 
             return GradientGraphSubject(spec, case, forward)
         case "command":

@@ -11,10 +11,10 @@ from gaudit.records.dtypes import PRECISIONS, Array, Shape, real_dtype
 from gaudit.records.errors import Location, SubjectError
 from gaudit.records.pairs import flagged, is_complex, kind_in_words, natural, natural_shape
 from gaudit.records.tensors import Tensor
-from gaudit.subjects.allocations import traced
+from gaudit.subjects.in_python.allocations import traced
 
 if TYPE_CHECKING:
-    from gaudit.subjects.signatures import Signature
+    from gaudit.subjects.in_python.signatures import Signature
 
 
 # Where a call's backward pass stands: after another through the same graph, before or after that of a second call,

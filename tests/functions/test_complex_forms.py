@@ -18,8 +18,8 @@ from gaudit.functions.registry import all_functions, find
 from gaudit.records.case import Source
 from gaudit.records.errors import Refusal
 from gaudit.records.pairs import as_pairs, held_shape, natural
-from gaudit.subjects.graph_runner import GraphRunner
 from gaudit.subjects.on_torch.functions import PYTORCH
+from gaudit.subjects.tables.graph_runner import GraphRunner
 from tests.functions.support import inputs_of, is_numpy_code, normal, run_numpy
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

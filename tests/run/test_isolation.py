@@ -127,3 +127,15 @@ def test_a_crash_that_a_new_worker_does_not_repeat_is_a_note(tmp_path):
     (note,) = json.loads(done.stdout)["cases"][1]["findings"]
     assert (done.returncode, note["severity"]) == (0, "note")
     assert "SIGABRT" in note["message"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cases", [1, 2])
+def test_only_a_lone_case_gets_all_cores(tmp_path, monkeypatch, cases):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    code = "import os\ndef f(x):\n    print('threads', os.environ['OMP_NUM_THREADS'])\n    return x, lambda g: g\n"
+    (tmp_path / "k.py").write_text(code)
+    spec = {"inputs": {"x": {"shape": ["n"]}}, "subject": {"numpy": "k.py:f"}, "sweep": {"n": [2, 3][:cases]}}
+    (tmp_path / "s.yaml").write_text(json.dumps(spec))
+    done = command(tmp_path, "check", "s.yaml", "--allow-code", "-j", "1")
+    assert f"threads {len(psutil.Process().cpu_affinity()) if cases == 1 else 1}\n" in done.stderr

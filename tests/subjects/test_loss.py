@@ -11,7 +11,7 @@ import torch.nn.functional as F
 
 from gaudit.records.case import Source, SubjectSpec
 from gaudit.subjects.command import process as command_process
-from gaudit.subjects.with_loss import WithLoss
+from gaudit.subjects.wrappers.with_loss import WithLoss
 from tests.checks.support import audited, case_of, codes, numpy_subject, torch_subject
 from tests.subjects.support import given, opened, request
 

@@ -9,7 +9,7 @@ from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.errors import GauditError, Refusal, SubjectError, Unsupported
 from gaudit.records.generators import reseed
 from gaudit.subjects import open_subject
-from gaudit.subjects.user_code import load_target, users_frames
+from gaudit.subjects.in_python.user_code import load_target, users_frames
 
 
 def write(folder, **sources):

@@ -10,7 +10,7 @@ from gaudit.checks.comparison import finite
 from gaudit.checks.differences.probes import Probes
 from gaudit.checks.differentiable.base import Differentiable
 from gaudit.checks.differentiable.graph import GraphFunction
-from gaudit.checks.policy import QUICK_STEP, RUNGS_THAT_MUST_AGREE, SAFETY
+from gaudit.checks.policy import MEANINGFUL, QUICK_STEP, RUNGS_THAT_MUST_AGREE, SAFETY
 from gaudit.checks.progress import announce
 from gaudit.records.dtypes import FLOAT64, Array
 
@@ -75,16 +75,16 @@ def careful_slopes(
     steps = fixed * ratio ** np.arange(2) if fixed else _ladder(function, ratio)
     central, bends, spread = _climb(function, probes, upstreams, steps, noise, wary=wary)
     rounding = SAFETY * (spread + function.precision.roundoff * weights) / steps[:, None, None]
-    if wary or not is_fine:  # A kink cannot be told from a curve, so any slope between the two sides' will do.
-        rounding += bends / (2 * steps[:, None, None])
+    # A kink cannot be told from a curve, so any slope between the two sides' will do.
+    sides = bends / (2 * steps[:, None, None]) if wary or not is_fine else np.zeros_like(bends)
     if fixed:
-        error = 2 * np.abs(central[1] - central[0]) + rounding[0]
-        is_settled = error <= 1e-2 * np.abs(central[0]) + 4 * rounding[0]
+        error = 2 * np.abs(central[1] - central[0]) + (blur := rounding[0] + sides[0])
+        is_settled = error <= 1e-2 * np.abs(central[0]) + 4 * blur
         return Slopes(central[0], error, np.full_like(error, fixed), is_settled)
 
     extrapolated = central[:-1] + (central[:-1] - central[1:]) / (ratio**2 - 1)
     truncation = 2 * np.abs(np.diff(extrapolated, axis=0))
-    value, error, rung, is_settled = _best_rung(extrapolated[:-1], truncation, rounding[:-2], is_fine)
+    value, error, rung, is_settled = _best_rung(extrapolated[:-1], truncation, rounding[:-2], sides[:-2], is_fine)
     if is_fine:
         is_settled &= ~_is_on_a_spike(function, upstreams, bends, rung)
     return Slopes(value, error, steps[rung], is_settled, list(zip(steps, central, strict=True)))
@@ -144,10 +144,10 @@ def _is_on_a_spike(function: Differentiable, upstreams: Array, bends: Array, run
 
 
 def _best_rung(
-    estimates: Array, truncation: Array, rounding: Array, is_fine: bool
+    estimates: Array, truncation: Array, rounding: Array, sides: Array, is_fine: bool
 ) -> tuple[Array, Array, Array, Array]:
     """Return (value, error, rung, is_settled) from the run of rungs whose worst error is least."""
-    errors = np.where(np.isfinite(estimates + truncation), truncation + rounding, np.inf)
+    errors = np.where(np.isfinite(estimates + truncation), truncation + rounding + sides, np.inf)
     centres = np.where(np.isfinite(errors), estimates, 0.0)
     is_borne_out = np.maximum.accumulate(centres - errors) <= np.minimum.accumulate(centres + errors)
     run = RUNGS_THAT_MUST_AGREE if is_fine else 2
@@ -156,7 +156,9 @@ def _best_rung(
     first = candidates.argmin(0)
     rung = first + _at(runs.argmin(-1), first)
     value, error = _at(centres, rung), _at(candidates, first)
-    is_settled = _at(truncation, first) <= _at(rounding, first) + 1e-3 * np.abs(value)
+    # Where a function levels off, long steps lose a large part of the slope at each rung, and settle nothing.
+    drift = np.minimum(_at(sides, first), MEANINGFUL * np.abs(value)) + 1e-3 * np.abs(value)
+    is_settled = _at(truncation, first) <= _at(rounding, first) + drift
     return value, error, rung, is_settled & np.isfinite(error)
 
 

@@ -20,8 +20,8 @@ from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array, Precision, Shape, 
 from gaudit.records.errors import SubjectError, Unsupported
 from gaudit.records.pairs import held_shape, is_complex
 from gaudit.records.tensors import Tensor, to_numpy
-from gaudit.subjects.aliases import run_with_aliases
 from gaudit.subjects.protocol import Given, Order, Request, Response, Subject, check_outputs, default_names
+from gaudit.subjects.wrappers.aliases import run_with_aliases
 
 _ELEMENTS_PER_CALL = 6_000  # What the call itself costs.
 # A deep model or a long loop costs far more than its tensors show.

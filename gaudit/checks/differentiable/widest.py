@@ -10,7 +10,7 @@ from gaudit.checks.differentiable.code import SubjectFunction, roughness
 from gaudit.checks.policy import GLANCE_STEPS, SHARES_BETWEEN_CALLS, share_of
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Precision, round_to
 from gaudit.records.errors import SubjectError, Unsupported
-from gaudit.subjects.factors import differ_by_phases
+from gaudit.subjects.wrappers.factors import differ_by_phases
 
 _FLOAT32 = PRECISIONS["float32"]
 _LARGE = 1 << 22  # Components.

@@ -8,7 +8,7 @@ from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.edges.edge import Attempt, Edge, Outcome, listed
 from gaudit.checks.edges.ill_posed import IllPosed, overflow_has_spread, refuse_if_ill_posed, rounding_chooses
 from gaudit.checks.edges.still import check_lone_values, check_steep_slopes
-from gaudit.checks.examination import BackwardError, Examination
+from gaudit.checks.examination import Examination
 from gaudit.checks.kinks.jumps import poles
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.policy import POLES_TRIED, Rule
@@ -16,6 +16,7 @@ from gaudit.checks.preparation import Implementations
 from gaudit.checks.progress import trying
 from gaudit.checks.truth.truth import Truth
 from gaudit.checks.verdicts import flaws
+from gaudit.checks.verdicts.calls import BackwardError
 from gaudit.problems.problem import Input, Problem, named_by
 from gaudit.problems.recording import record
 from gaudit.records.case import Edges

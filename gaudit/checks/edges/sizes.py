@@ -226,5 +226,6 @@ def _drawn_like(given: Array, shape: Shape, seed: int, name: str) -> Array:
         return _drawn_like(given.real, shape, seed, name) + 1j * _drawn_like(given.imag, shape, seed + 1, name)
     ordered = np.unique(finite(given))
     places = np.random.default_rng([seed, *name.encode()]).uniform(0, len(ordered) - 1, shape)
-    drawn: Array = np.interp(places, np.arange(len(ordered)), ordered)
+    below = places.astype(np.intp)  # `np.interp` would search for each place.
+    drawn: Array = np.diff(ordered, append=ordered[-1])[below] * (places - below) + ordered[below]
     return drawn

@@ -169,7 +169,7 @@ def the_one_contribution(evidence: Evidence) -> Literal["own", "other"] | None:
         if len(readers) < 2 or not len(kept):
             return "other" if isinstance(function, GraphFunction) and _matches_overwriting(evidence, function) else None
         is_own &= local in kept
-    return "own" if is_own and 2 * len(wrong) > comparison.actual.shape[1] else "other"
+    return "own" if is_own and 2 * len(wrong) > comparison.judged.any(0).sum() else "other"
 
 
 def _matches_overwriting(evidence: Evidence, function: GraphFunction) -> bool:

@@ -183,8 +183,8 @@ class Trial:
 
     def _kept(self, pairs: Iterable[tuple[Results, Results]]) -> dict[Key, Nearby]:
         """Reduce each point's results to the errors of the doubted tensors, before the next point is run."""
-        size = sum(self.standings[key].errors.components for key in self._doubted)
-        reserve_vectors(count_of_points(self.truth) * len(self.upstreams), size)
+        components = sum(self.standings[key].errors.components for key in self._doubted)
+        reserve_vectors(count_of_points(self.truth) * len(self.upstreams), components)
         errors: dict[Key, list[Rows]] = {key: [] for key in self._doubted}
         numbers: dict[Key, list[tuple[Array, Array]]] = {key: [] for key in self._doubted}
         for actual, true in pairs:

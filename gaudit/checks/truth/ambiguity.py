@@ -21,7 +21,7 @@ from gaudit.engine.graph import Role
 from gaudit.engine.replay import SMOOTH, Replay
 from gaudit.engine.signs import TANGLED, differs, here_and_aside, sign_labels
 from gaudit.records.dtypes import Array, Precision
-from gaudit.subjects.factors import factors_among
+from gaudit.subjects.wrappers.factors import factors_among
 
 _WHY: dict[Open, str] = {
     "eigenvalues": "the matrix has equal eigenvalues, where neither their order nor their vectors have a derivative",

@@ -180,8 +180,11 @@ def check_layouts(ledger: Ledger, function: SubjectFunction) -> None:
         plain = function.with_setting(layout="contiguous").at(function.point)
     except SubjectError:
         return
-    is_random = function.subject.drew_random_numbers()  # Those fill memory in its order.
-    if is_random or np.array_equal(function.value, plain.value, equal_nan=True):
+    if np.array_equal(function.value, plain.value, equal_nan=True):
+        return
+    if function.subject.drew_random_numbers():  # Those fill memory in its order.
+        message = "it draws random numbers, so its output was not held to that for contiguous tensors"
+        ledger.note(Finding("unchecked", "note", message))
         return
     sizes, noise = typical_sizes(plain.codomain, plain.value), plain.noise_in(function.precision)
     bound = SHARES_BETWEEN_CALLS * rounding_bound(sizes, noise, function.precision)

@@ -21,7 +21,7 @@ from gaudit.records.findings import Finding
 from gaudit.records.results import CaseResult
 from gaudit.run.shrinking.simplifications import SIMPLIFICATIONS
 from gaudit.run.shrinking.spec_writer import file_stem, write_spec
-from gaudit.subjects.saved_programs import with_example_inputs
+from gaudit.subjects.on_torch.saved_programs import with_example_inputs
 
 _MOST_AUDITS = 600
 _MOST_SECONDS = 60

@@ -15,7 +15,7 @@ from gaudit.records.dtypes import INEXACT, Array, widen
 from gaudit.run.files import write_atomically
 from gaudit.run.shrinking.simplifications import COUNTING, counting, shortest_digits
 from gaudit.spec.dump import dump_spec
-from gaudit.subjects.saved_programs import is_exported_program
+from gaudit.subjects.on_torch.saved_programs import is_exported_program
 
 _LONGEST_STEM = 60
 _LARGEST_PATTERN_SPELT_OUT = 6

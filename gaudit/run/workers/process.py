@@ -20,10 +20,7 @@ from gaudit.run.workers.relay import Relay
 T = TypeVar("T")
 _TICK = 0.05
 _SECONDS_TO_LEAVE = 2.0
-_UNLESS_SET = {
-    "OMP_NUM_THREADS": "1",  # The same at any -j, since a framework's bits depend on it as those of BLAS do.
-    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # JAX would take three quarters of a GPU for each worker.
-}
+_UNLESS_SET = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # JAX would take three quarters of a GPU for each worker.
 _spawning = threading.Lock()
 
 
@@ -34,11 +31,13 @@ class WorkerLost(Exception):
 
 
 class WorkerProcess:
-    def __init__(self, echo: Callable[[str], None]) -> None:
+    def __init__(self, echo: Callable[[str], None], cores: int = 1) -> None:
         output, writing = os.pipe()
         workers_output = system.sendable(writing)
         workers_lifeline, self._lifeline = multiprocessing.Pipe(duplex=False)
-        environment = {name: os.environ.get(name) or value for name, value in _UNLESS_SET.items()} | ONE_BLAS_THREAD
+        defaults = _UNLESS_SET | {"OMP_NUM_THREADS": str(cores)}
+        environment = {name: os.environ.get(name) or value for name, value in defaults.items()} | ONE_BLAS_THREAD
+        environment["MKL_NUM_THREADS"] = environment["OMP_NUM_THREADS"]  # PyTorch puts this one first.
         with workers_output, workers_lifeline, _safe_to_spawn() as safe_path:
             arguments = (workers_output, workers_lifeline, safe_path)
             self._pool = ProcessPoolExecutor(1, initializer=inside.settle_in, initargs=arguments, env=environment)

@@ -3,12 +3,12 @@
 import codecs
 import os
 import re
-import sysconfig
 import threading
 from collections.abc import Callable
 from itertools import takewhile
 
 import gaudit
+from gaudit.records.places import is_installed
 from gaudit.run.workers.inside import AT_EDGE, END_OF_CALL
 
 SHOWN_BYTES = 64 << 10
@@ -21,7 +21,6 @@ _FRAMES_SHOWN = 3
 _DUMP = re.compile(rb"(?:Fatal Python error|Windows fatal exception): .*", re.DOTALL)
 _EDGE = re.compile(re.escape(AT_EDGE) + rb"([^\0]*)\0")
 _GAUDIT = os.path.dirname(gaudit.__file__) + os.sep
-_LIBRARIES = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
 
 
 class Relay:
@@ -89,6 +88,6 @@ def _users_frames(dump: str) -> list[str]:
     stack = dump.partition("Current thread")[2].partition("\n\n")[0]
     frames = re.findall(r'File "(.+)", line (\d+) in (\S+)', stack)
     foreign = list(takewhile(lambda frame: not frame[0].startswith(_GAUDIT), frames))
-    own = [frame for frame in foreign if not frame[0].startswith(_LIBRARIES)]
+    own = [frame for frame in foreign if not is_installed(frame[0])]
     lines = [f"{file}:{line} in {function}" for file, line, function in (own or foreign)[:_FRAMES_SHOWN]]
     return [f"{'called from' if depth else 'it was at'} {line}" for depth, line in enumerate(lines)]

@@ -21,8 +21,9 @@ _GRACE = 5.0  # The worker's own watchdog gets this long to end a case before th
 class Worker:
     """`echo` receives what subjects print. Relative paths start in `folder`, by default the current directory."""
 
-    def __init__(self, echo: Callable[[str], None], folder: str | None = None) -> None:
+    def __init__(self, echo: Callable[[str], None], folder: str | None = None, cores: int = 1) -> None:
         self._echo = echo
+        self._cores = cores
         self._folder = folder
         self._lock = threading.Lock()
         self._process: WorkerProcess | None = None
@@ -102,7 +103,7 @@ class Worker:
                 if self._process is not None:
                     self._process.stop()
                 try:
-                    self._process = WorkerProcess(self._echo)
+                    self._process = WorkerProcess(self._echo, self._cores)
                 except (OSError, NotImplementedError) as error:
                     raise GauditError(f"cannot start a worker process: {error}") from None
             return self._process

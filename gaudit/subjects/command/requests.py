@@ -12,7 +12,7 @@ from gaudit.records.calls import Call, CallList, Ref
 from gaudit.records.case import Case, DtypeArgument
 from gaudit.records.errors import GauditError
 from gaudit.records.pairs import as_pairs
-from gaudit.subjects.call_orders import other_call_of
+from gaudit.subjects.in_python.call_orders import other_call_of
 from gaudit.subjects.protocol import Given, Request
 
 _INDEXING = ("getitem", "setitem")

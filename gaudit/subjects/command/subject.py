@@ -7,9 +7,9 @@ from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.subjects.command.process import Program, keep, take_running
 from gaudit.subjects.command.replies import ProtocolError, read_reply
 from gaudit.subjects.command.requests import case_fields, write_request
-from gaudit.subjects.device_faults import device_faults
-from gaudit.subjects.natural_form import in_natural_form
+from gaudit.subjects.in_python.device_faults import device_faults
 from gaudit.subjects.protocol import Request, Response, Subject
+from gaudit.subjects.wrappers.natural_form import in_natural_form
 
 
 class CommandSubject(Subject):

@@ -11,9 +11,9 @@ import numpy as np
 from gaudit.functions.registry import all_functions, find
 from gaudit.records.dtypes import DTYPES, INEXACT, Array, widen
 from gaudit.records.errors import GauditError, Location, Refusal, SubjectError, Unsupported, did_you_mean
-from gaudit.subjects.graph_runner import Framework
-from gaudit.subjects.twins import accepts, as_named
-from gaudit.subjects.user_code import users_frames
+from gaudit.subjects.in_python.user_code import users_frames
+from gaudit.subjects.tables.graph_runner import Framework
+from gaudit.subjects.tables.twins import accepts, as_named
 
 _TABLES = {
     "DTYPES": "a dict from names such as 'float32' to the framework's dtypes",

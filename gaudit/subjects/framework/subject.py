@@ -10,13 +10,13 @@ from gaudit.records.calls import CallList
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import SubjectError, Unsupported
-from gaudit.subjects import python_calls
-from gaudit.subjects.device_faults import device_faults
 from gaudit.subjects.framework.file import framework_in
-from gaudit.subjects.graph_runner import GraphRunner
-from gaudit.subjects.natural_form import in_natural_form
+from gaudit.subjects.in_python import python_calls
+from gaudit.subjects.in_python.device_faults import device_faults
+from gaudit.subjects.in_python.user_code import load_module, own_traceback
 from gaudit.subjects.protocol import Given, Request, Response, Subject
-from gaudit.subjects.user_code import load_module, own_traceback
+from gaudit.subjects.tables.graph_runner import GraphRunner
+from gaudit.subjects.wrappers.natural_form import in_natural_form
 
 
 class FrameworkSubject(Subject):

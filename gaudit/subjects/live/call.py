@@ -7,12 +7,12 @@ import numpy as np
 
 from gaudit.records.errors import GauditError
 from gaudit.spec.tensors import TENSOR_KEYS
+from gaudit.subjects.in_python.nests import Nest, input_name, tensors_in
+from gaudit.subjects.in_python.signatures import Signature
 from gaudit.subjects.live.tensors import (
     kind_of,
     requires_grad,
 )
-from gaudit.subjects.nests import Nest, input_name, tensors_in
-from gaudit.subjects.signatures import Signature
 
 
 class Call:

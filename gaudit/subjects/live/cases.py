@@ -15,6 +15,7 @@ from gaudit.spec import case_from_mapping
 from gaudit.spec.case_keys import CASE_KEYS
 from gaudit.spec.nodes import node_of
 from gaudit.spec.values import expression, floating_dtype
+from gaudit.subjects.in_python.nests import input_name, tensors_in
 from gaudit.subjects.live.call import Call
 from gaudit.subjects.live.implementations import implementations_of, owner_of, signature_of
 from gaudit.subjects.live.tensors import (
@@ -27,7 +28,6 @@ from gaudit.subjects.live.tensors import (
     requires_grad,
     to_array,
 )
-from gaudit.subjects.nests import input_name, tensors_in
 
 _RESERVED = CASE_KEYS.keys() - {"op"}  # A function whose own parameter is named `op` gets that keyword.
 _COPIES = 7  # Of all inputs and weights in float64, at the peak of a passing audit.

@@ -12,6 +12,8 @@ from typing import Any
 from gaudit.records.case import SubjectSpec
 from gaudit.records.findings import Finding, first_few
 from gaudit.records.kinds import SubjectKind
+from gaudit.subjects.in_python.nests import Nest, hidden_tensors, input_name, scope_of, tensors_in
+from gaudit.subjects.in_python.signatures import MODULE, Signature
 from gaudit.subjects.live.call import Call
 from gaudit.subjects.live.tensors import (
     framework_behind,
@@ -19,8 +21,6 @@ from gaudit.subjects.live.tensors import (
     kind_of,
     requires_grad,
 )
-from gaudit.subjects.nests import Nest, hidden_tensors, input_name, scope_of, tensors_in
-from gaudit.subjects.signatures import MODULE, Signature
 
 
 def implementations_of(

@@ -17,15 +17,15 @@ from gaudit.records.dtypes import ARITHMETICS, COMPLEX, INEXACT, Array, Shape, n
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.records.generators import reseed
 from gaudit.records.tensors import LARGE, Tensor
-from gaudit.subjects import python_calls
-from gaudit.subjects.call_orders import Upstream, other_sample, pull_back_in_order
-from gaudit.subjects.device_faults import device_faults
-from gaudit.subjects.forward_mode import ForwardMode
-from gaudit.subjects.natural_form import in_natural_form
-from gaudit.subjects.nests import map_leaves
+from gaudit.subjects.in_python import python_calls
+from gaudit.subjects.in_python.call_orders import Upstream, other_sample, pull_back_in_order
+from gaudit.subjects.in_python.device_faults import device_faults
+from gaudit.subjects.in_python.nests import map_leaves
+from gaudit.subjects.in_python.signatures import Signature
+from gaudit.subjects.in_python.user_code import last_own_line, load_target, users_frames
 from gaudit.subjects.protocol import Given, Request, Response, Subject
-from gaudit.subjects.signatures import Signature
-from gaudit.subjects.user_code import last_own_line, load_target, users_frames
+from gaudit.subjects.wrappers.forward_mode import ForwardMode
+from gaudit.subjects.wrappers.natural_form import in_natural_form
 
 Arrays: TypeAlias = dict[str, jax.Array]
 Fed: TypeAlias = dict[int, jax.Array]  # By position.
@@ -118,8 +118,9 @@ class JaxSubject(Subject):
         setting = _Setting(*self._static(request), tuple(request.wrt), request.upstream is not None)
         inputs = {name: _to_jax(given) for name, given in request.inputs.items() if given}
         fed = {at: _to_jax(given) for at, given in enumerate(request.upstream or ()) if given}
-        stated = request.second_upstream
-        weights = stated and {at: _to_jax(stated[name]) for at, name in enumerate(request.wrt) if name in stated}
+        weights = None
+        if (stated := request.second_upstream) is not None:
+            weights = {at: _to_jax(stated[name]) for at, name in enumerate(request.wrt) if name in stated}
         with self._guard(request):
             outputs, gradients, (by_input, by_output) = self.quickly_jitted(setting, inputs, fed, weights)
             upstreams = dict(zip(by_output, _to_arrays(list(by_output.values())), strict=True))
@@ -304,8 +305,8 @@ class JaxSubject(Subject):
 
 
 def _graph_runner(spec: SubjectSpec, calls: CallList | None) -> Callable[[Arrays, Any], list[jax.Array]]:
-    from gaudit.subjects.graph_runner import GraphRunner
     from gaudit.subjects.on_jax.functions import JAX
+    from gaudit.subjects.tables.graph_runner import GraphRunner
 
     return GraphRunner(python_calls.graph_to_run(spec, calls), JAX).run
 

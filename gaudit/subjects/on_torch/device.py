@@ -9,9 +9,9 @@ import torch
 from gaudit.records.case import Case
 from gaudit.records.dtypes import ARITHMETICS
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
+from gaudit.subjects.in_python.python_calls import is_widened
 from gaudit.subjects.on_torch.precision import all_of_float32, sums_in_float32
 from gaudit.subjects.protocol import Request
-from gaudit.subjects.python_calls import is_widened
 
 CPU = torch.device("cpu")
 _WITHOUT_FLOAT64 = ("mps",)

@@ -10,7 +10,7 @@ import torch
 
 from gaudit.records.errors import Location
 from gaudit.records.places import place_of
-from gaudit.subjects.nests import map_with_paths, tensors_in
+from gaudit.subjects.in_python.nests import map_with_paths, tensors_in
 from gaudit.subjects.on_torch.custom import as_written, intercepted
 from gaudit.subjects.on_torch.tensors import is_inexact, to_array, widest
 from gaudit.subjects.protocol import Layer

@@ -11,7 +11,8 @@ import torch
 
 from gaudit.records.dtypes import Array, Shape
 from gaudit.records.errors import SubjectError, Unsupported
-from gaudit.subjects.call_orders import Upstream, pull_back_in_order
+from gaudit.subjects.in_python.call_orders import Upstream, pull_back_in_order
+from gaudit.subjects.in_python.python_calls import audited_positions, refused_gradient, shape_in
 from gaudit.subjects.on_torch.device import Placement
 from gaudit.subjects.on_torch.state import State, nodes_behind
 from gaudit.subjects.on_torch.targets import Tensors
@@ -26,7 +27,6 @@ from gaudit.subjects.on_torch.tensors import (
     to_tensor,
 )
 from gaudit.subjects.protocol import Given, Request, Response
-from gaudit.subjects.python_calls import audited_positions, refused_gradient, shape_in
 
 _WRONG_SHAPE = re.compile(r"Function (\S+) returned an invalid gradient at index (\d+) - got \[([\d, ]*)\]")
 _NEEDS_A_BUFFER = re.compile(r"through the graph a second time|modified by an inplace operation|donated buffers")

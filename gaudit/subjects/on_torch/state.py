@@ -12,9 +12,9 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError, Unsupported
-from gaudit.subjects.nests import hidden_tensors, input_name, map_with_paths, scope_of, tensors_in
+from gaudit.subjects.in_python.nests import hidden_tensors, input_name, map_with_paths, scope_of, tensors_in
+from gaudit.subjects.in_python.user_code import users_frames
 from gaudit.subjects.on_torch.tensors import is_inexact
-from gaudit.subjects.user_code import users_frames
 
 _OF_ANY_MODULE = frozenset(vars(Module()))
 

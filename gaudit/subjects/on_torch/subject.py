@@ -16,11 +16,10 @@ from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
 from gaudit.records.generators import has_drawn_since, reseed
-from gaudit.subjects import python_calls
-from gaudit.subjects.device_faults import device_faults
-from gaudit.subjects.forward_mode import ForwardMode
-from gaudit.subjects.natural_form import in_natural_form, naturally
-from gaudit.subjects.nests import input_name
+from gaudit.subjects.in_python import python_calls
+from gaudit.subjects.in_python.device_faults import device_faults
+from gaudit.subjects.in_python.nests import input_name
+from gaudit.subjects.in_python.user_code import users_frames
 from gaudit.subjects.on_torch.allocations import Allocations, KeptUntouched
 from gaudit.subjects.on_torch.custom import as_written, by_autograd, intercepted
 from gaudit.subjects.on_torch.device import Placement, as_current, find_device, placement_for, running_on
@@ -31,7 +30,8 @@ from gaudit.subjects.on_torch.tensors import is_inexact, to_array, to_arrays, to
 from gaudit.subjects.on_torch.vmap import run_in_a_batch
 from gaudit.subjects.on_torch.widening import Widened
 from gaudit.subjects.protocol import Given, Layer, Request, Response, Subject
-from gaudit.subjects.user_code import users_frames
+from gaudit.subjects.wrappers.forward_mode import ForwardMode
+from gaudit.subjects.wrappers.natural_form import in_natural_form, naturally
 
 _LACKS_A_KERNEL = re.compile(
     r"not implemented for '\w+'|[Ll]ow precision dtypes not supported|with arguments from the '\w+' backend"

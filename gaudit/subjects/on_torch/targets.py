@@ -9,15 +9,15 @@ import torch
 from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.errors import GauditError, SubjectError
 from gaudit.records.generators import reseed
+from gaudit.subjects.in_python.nests import Nest, map_leaves
+from gaudit.subjects.in_python.python_calls import keywords_for
+from gaudit.subjects.in_python.signatures import Signature
+from gaudit.subjects.in_python.user_code import load_target, users_frames
 from gaudit.subjects.live.call import Call
-from gaudit.subjects.nests import Nest, map_leaves
 from gaudit.subjects.on_torch.custom import takes_context
 from gaudit.subjects.on_torch.device import where_float64_exists
 from gaudit.subjects.on_torch.state import State, private_copy
 from gaudit.subjects.on_torch.tensors import torch_dtype, widest
-from gaudit.subjects.python_calls import keywords_for
-from gaudit.subjects.signatures import Signature
-from gaudit.subjects.user_code import load_target, users_frames
 
 Tensors: TypeAlias = Mapping[str, torch.Tensor | None]
 Arguments: TypeAlias = tuple[list[Any], dict[str, Any]]  # The positional ones, and the keywords.

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from gaudit.subjects.call_orders import other_sample
+from gaudit.subjects.in_python.call_orders import other_sample
 from gaudit.subjects.on_torch.device import Placement
 from gaudit.subjects.on_torch.targets import Target, Tensors
 from gaudit.subjects.on_torch.tensors import to_array, to_tensor, torch_dtype

@@ -3,16 +3,14 @@
 import ast
 import linecache
 import sys
-import sysconfig
 from functools import cache
 from types import FrameType
 from typing import Any, NamedTuple, TypeAlias
 
 from gaudit.records.errors import Location
-from gaudit.records.places import innermost, line_at
+from gaudit.records.places import innermost, is_installed, line_at
 
 _MACHINERY = ("gaudit", "torch", "jax", "jaxlib", "contextlib", "runpy", "sitecustomize")
-_LIBRARIES = tuple(sysconfig.get_path(key) for key in ("stdlib", "purelib", "platlib"))
 _MAIN_GUARDS = ("__name__ == '__main__'", "'__main__' == __name__")
 
 
@@ -46,10 +44,6 @@ def find_caller(stack: Stack | None = None) -> Location | None:
     stack = current_stack() if stack is None else stack
     caller = next((frame for frame in stack if not is_installed(frame.file)), stack[0] if stack else None)
     return caller and line_at(caller.file, caller.line)
-
-
-def is_installed(file: str) -> bool:
-    return file.startswith((*_LIBRARIES, "<frozen")) or "site-packages" in file or "dist-packages" in file
 
 
 def is_at_work(module: Any, stack: Stack) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from gaudit.watch.inside import places
+from gaudit.records.places import is_installed
 
 _PASSING_ON = ("numpy", "torch.serialization", "gaudit")  # They open what their caller names.
 
@@ -60,6 +60,6 @@ def _is_called_by_the_user() -> bool:
         if module == "shutil":
             return False
         if not (module.startswith(_PASSING_ON) or module.partition(".")[0] in sys.stdlib_module_names - {"__main__"}):
-            return not places.is_installed(frame.f_code.co_filename)
+            return not is_installed(frame.f_code.co_filename)
         frame = frame.f_back
     return False

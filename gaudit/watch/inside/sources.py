@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from gaudit.records.places import innermost
+from gaudit.records.places import innermost, is_installed
 from gaudit.watch.inside import places
 from gaudit.watch.inside.arguments import Arguments, Slot, Whole
 from gaudit.watch.inside.calls import Obstacle
@@ -93,7 +93,7 @@ class _Writer:
             is_taken = name in (*sys.stdlib_module_names, "__main__") or (not spec and "." in name)
             if is_taken or not file.endswith(".py"):
                 raise Obstacle(f"{os.path.basename(file)} cannot be imported again under its name")
-        if not places.is_installed(file):
+        if not is_installed(file):
             depth = name.count(".") + file.endswith("__init__.py")
             self.folders[os.path.abspath(os.path.join(os.path.dirname(file), *[os.pardir] * depth))] = None
         self.imports[name] = None

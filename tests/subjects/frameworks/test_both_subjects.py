@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gaudit.records.case import DtypeArgument
 from gaudit.records.dtypes import PRECISIONS
 from gaudit.records.errors import GauditError, SubjectError
-from gaudit.subjects.forward_mode import MOST_COMPONENTS, spread_sample
+from gaudit.subjects.wrappers.forward_mode import MOST_COMPONENTS, spread_sample
 from tests.subjects.frameworks.support import given, normal, request, subject_for
 
 X, W, UPSTREAM = normal(2, 3), normal(3), normal(2, 3, seed=1)

@@ -11,10 +11,10 @@ import torch
 
 from gaudit.functions.registry import all_functions, find
 from gaudit.records.errors import GauditError, Refusal, Unsupported
-from gaudit.subjects.graph_runner import GraphRunner
+from gaudit.subjects.in_python.python_calls import names_in
 from gaudit.subjects.on_jax.functions import JAX
 from gaudit.subjects.on_torch.functions import PYTORCH
-from gaudit.subjects.python_calls import names_in
+from gaudit.subjects.tables.graph_runner import GraphRunner
 from tests.functions.support import (
     SAMPLES,
     Recording,

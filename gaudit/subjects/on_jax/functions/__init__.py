@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import jax.scipy.special
 
 from gaudit.records.dtypes import numpy_dtype
-from gaudit.subjects.graph_runner import Framework, functions_of
 from gaudit.subjects.on_jax.functions import (
     arithmetic,
     convolution,
@@ -20,6 +19,7 @@ from gaudit.subjects.on_jax.functions import (
     resampling,
     shapes,
 )
+from gaudit.subjects.tables.graph_runner import Framework, functions_of
 
 JAX = Framework(
     name="JAX",

@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from gaudit.functions.axes import as_tuple
 from gaudit.records.errors import Unsupported
-from gaudit.subjects.call_settings import axes_of, softmax_axes
+from gaudit.subjects.tables.call_settings import axes_of, softmax_axes
 
 mul, scale, pow_ = jnp.multiply, jnp.multiply, operator.pow
 cast, neg = jnp.astype, jnp.negative

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from gaudit.functions.axes import as_tuple
-from gaudit.subjects.call_settings import axes_of
+from gaudit.subjects.tables.call_settings import axes_of
 
 
 def _standardize(x: Array, axes: Any, eps: float) -> Array:

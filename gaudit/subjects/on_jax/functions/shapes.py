@@ -12,7 +12,7 @@ from jax import Array, lax
 from gaudit.functions.axes import as_tuple
 from gaudit.functions.indexing import RENORM_EPS
 from gaudit.records.errors import Unsupported
-from gaudit.subjects.call_settings import axes_of, broadcast_shape
+from gaudit.subjects.tables.call_settings import axes_of, broadcast_shape
 
 unsqueeze, concat = jnp.expand_dims, jnp.concatenate
 

@@ -10,7 +10,6 @@ import torch
 import torch.nn.functional as F
 
 from gaudit.records.calls import CallList
-from gaudit.subjects.graph_runner import Framework, GraphRunner, functions_of
 from gaudit.subjects.on_torch.functions import (
     arithmetic,
     constants,
@@ -23,6 +22,7 @@ from gaudit.subjects.on_torch.functions import (
 )
 from gaudit.subjects.on_torch.targets import Arguments, Target, Tensors
 from gaudit.subjects.on_torch.tensors import is_inexact, torch_dtype
+from gaudit.subjects.tables.graph_runner import Framework, GraphRunner, functions_of
 
 PYTORCH = Framework(
     name="PyTorch",

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gaudit.records.errors import Unsupported
-from gaudit.subjects.call_settings import axes_of, softmax_axes
+from gaudit.subjects.tables.call_settings import axes_of, softmax_axes
 
 Dtype = torch.dtype | None
 

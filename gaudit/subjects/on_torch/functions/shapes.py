@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gaudit.functions.axes import as_tuple
-from gaudit.subjects.call_settings import axes_of, broadcast_shape
+from gaudit.subjects.tables.call_settings import axes_of, broadcast_shape
 
 diagonal = torch.diagonal  # The one in `torch.linalg` takes other arguments.
 

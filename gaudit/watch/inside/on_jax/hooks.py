@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from gaudit.records.places import place_of
+from gaudit.records.places import is_installed, place_of
 from gaudit.watch.inside import ending, isolation, journal, places
 from gaudit.watch.inside.arguments import parameter_names
 from gaudit.watch.inside.calls import in_words
@@ -33,9 +33,7 @@ def install() -> None:
 
 def _function(name: str, rule: Any, *, is_primitive: bool = False) -> Function:
     if (key := (name, getattr(rule, "__code__", type(rule)))) not in _functions:
-        _functions[key] = Function(
-            "jax", name, place_of(rule), is_primitive and places.is_installed(place_of(rule).file)
-        )
+        _functions[key] = Function("jax", name, place_of(rule), is_primitive and is_installed(place_of(rule).file))
     return _functions[key]
 
 

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from gaudit.records.dtypes import DTYPES
+from gaudit.records.places import is_installed
 from gaudit.watch.inside import ending, journal, places
 from gaudit.watch.inside.arguments import Arguments, fresh_name, take_apart, traits_of
 from gaudit.watch.inside.calls import Call, Obstacle, Replay, Tensor
@@ -99,7 +100,7 @@ class Site:
 
     def _start_if_due(self, arrays: Sequence[Any], is_varied: Sequence[bool]) -> Taps | None:
         function = self.watched.function
-        if places.is_installed(function.backward.file) and internals.is_differentiated_by(_rules):
+        if is_installed(function.backward.file) and internals.is_differentiated_by(_rules):
             return None  # It is a part of that rule, is audited with it, and need not be right alone.
         varied = tuple(name for name, each in zip(self.names, is_varied, strict=True) if each)
         switches, state = self._state

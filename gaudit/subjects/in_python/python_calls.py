@@ -10,7 +10,7 @@ from gaudit.records.calls import CallList
 from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.dtypes import INEXACT, Array, Shape, real_dtype
 from gaudit.records.errors import GauditError, Unsupported
-from gaudit.subjects.nests import Nest, leaves_of
+from gaudit.subjects.in_python.nests import Nest, leaves_of
 from gaudit.subjects.protocol import Request, Response
 
 _NARROW = set(INEXACT) - {"float64", "complex128"}

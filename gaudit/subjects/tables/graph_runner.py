@@ -17,8 +17,8 @@ from gaudit.functions.registry import Function, find
 from gaudit.records.calls import Call, CallList, Ref
 from gaudit.records.dtypes import dtype_named
 from gaudit.records.errors import GauditError, SubjectError, Unsupported
-from gaudit.subjects.python_calls import names_in
-from gaudit.subjects.twins import Twin, as_named, in_order, is_in_the_librarys_words
+from gaudit.subjects.in_python.python_calls import names_in
+from gaudit.subjects.tables.twins import Twin, as_named, in_order, is_in_the_librarys_words
 
 _CASE_DTYPE = "case"  # Stands for the floating-point type of a run, which is not known until then.
 _COMPLEX_DTYPE = "complex"  # The complex type with such parts.

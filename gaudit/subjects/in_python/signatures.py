@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from inspect import Parameter
 from typing import Any, NamedTuple
 
-from gaudit.subjects.nests import Nest
+from gaudit.subjects.in_python.nests import Nest
 
 MODULE = "_module"  # The setting by which a JAX module that is a pytree reaches its own call.
 

@@ -11,8 +11,8 @@ from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.errors import GauditError, did_you_mean
 from gaudit.records.pairs import is_complex, natural_shape
 from gaudit.subjects import Forward
-from gaudit.subjects.backward_only import BackwardOnly, Operands
-from gaudit.subjects.natural_form import check_kind
+from gaudit.subjects.on_engine.backward_only import BackwardOnly, Operands
+from gaudit.subjects.wrappers.natural_form import check_kind
 
 
 class FormulaSubject(BackwardOnly):

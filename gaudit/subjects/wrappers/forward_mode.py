@@ -7,8 +7,8 @@ import numpy as np
 
 from gaudit.records.dtypes import Array
 from gaudit.records.errors import Unsupported
+from gaudit.subjects.in_python.python_calls import audited_positions, same_inputs, snapshot
 from gaudit.subjects.protocol import Request, Response
-from gaudit.subjects.python_calls import audited_positions, same_inputs, snapshot
 
 MOST_COMPONENTS = 512  # Of each input.
 _MOST_BYTES_KEPT = 2**28

@@ -36,8 +36,8 @@ def with_example_inputs(case: Case) -> Case:
         return case
     check_may_run(case.subject, case)
 
+    from gaudit.subjects.in_python.nests import Nest, tensors_in
     from gaudit.subjects.live.cases import cases_of_call
-    from gaudit.subjects.nests import Nest, tensors_in
     from gaudit.subjects.on_torch.targets import load_program
 
     program, place = load_program(case.subject), case.subject.location

@@ -13,8 +13,6 @@ from gaudit.records.case import Case
 from gaudit.records.dtypes import Array, Shape, round_to
 from gaudit.records.pairs import is_complex
 from gaudit.records.tensors import to_numpy
-from gaudit.subjects.aliases import total
-from gaudit.subjects.loss import Loss
 from gaudit.subjects.protocol import (
     Given,
     Layer,
@@ -26,6 +24,8 @@ from gaudit.subjects.protocol import (
     check_outputs,
     default_names,
 )
+from gaudit.subjects.wrappers.aliases import total
+from gaudit.subjects.wrappers.loss import Loss
 
 
 class WithLoss(Wrapper):

@@ -9,7 +9,7 @@ from gaudit.records.case import Case, SubjectSpec
 from gaudit.records.dtypes import Shape
 from gaudit.records.errors import GauditError, did_you_mean
 from gaudit.subjects import Forward
-from gaudit.subjects.backward_only import BackwardOnly, Operands
+from gaudit.subjects.on_engine.backward_only import BackwardOnly, Operands
 
 _SUFFIX = "_grad"
 

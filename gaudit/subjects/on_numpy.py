@@ -12,13 +12,13 @@ from gaudit.records.case import Case, DtypeArgument, SubjectSpec
 from gaudit.records.dtypes import Array, numpy_dtype, widen
 from gaudit.records.errors import GauditError, Unsupported
 from gaudit.records.generators import has_drawn_since, reseed
-from gaudit.subjects.call_orders import Upstream, pull_back_in_order
-from gaudit.subjects.device_faults import device_faults
-from gaudit.subjects.natural_form import in_natural_form
-from gaudit.subjects.nests import Nest, leaves_of, map_leaves
+from gaudit.subjects.in_python.call_orders import Upstream, pull_back_in_order
+from gaudit.subjects.in_python.device_faults import device_faults
+from gaudit.subjects.in_python.nests import Nest, leaves_of, map_leaves
+from gaudit.subjects.in_python.signatures import Signature
+from gaudit.subjects.in_python.user_code import load_target, users_frames
 from gaudit.subjects.protocol import Given, Request, Response, Subject
-from gaudit.subjects.signatures import Signature
-from gaudit.subjects.user_code import load_target, users_frames
+from gaudit.subjects.wrappers.natural_form import in_natural_form
 
 _MOST_ITEMS_NAMED = 6
 _FORM = "a numpy subject returns (output, vjp), and vjp(upstream) returns one gradient for each input, or None"

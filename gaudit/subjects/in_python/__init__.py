@@ -1,0 +1,1 @@
+"""What the subjects that are Python code share: loading it, calling it, and reading what it returns."""

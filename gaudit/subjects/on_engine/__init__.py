@@ -1,0 +1,1 @@
+"""Subjects that state a backward pass alone, which the engine computes."""

@@ -92,7 +92,7 @@ def errors_of(pair: Pair, norms: Norms, relative: float, floor: Array) -> Errors
 
 
 def slice_norms(pair: Pair, shape: Shape) -> list[Array]:
-    """For each axis, the norms of the error and of the truth in each slice: shape (2, upstreams, slices)."""
+    """The norms of the error and of the truth in the slices of each axis, and then in the rows: (2, upstreams, n)."""
 
     def of_block(xp: Namespace, *block: Tensor) -> tuple[Array, Array]:
         squares = xp.stack([(each * each).reshape(len(each), -1, shape[-1]) for each in _errors(xp, *block)])
@@ -102,7 +102,7 @@ def slice_norms(pair: Pair, shape: Shape) -> list[Array]:
     leading = np.concatenate(of_rows, -1).reshape(2, -1, *shape[:-1])
     axes = range(2, leading.ndim)
     sums = [leading.sum(tuple(other for other in axes if other != axis)) for axis in axes]
-    return [np.sqrt(each) for each in (*sums, sum(of_columns))]
+    return [np.sqrt(each) for each in (*sums, sum(of_columns), leading.reshape(*leading.shape[:2], -1))]
 
 
 def difference(actual: Rows, true: Rows, *, is_fine: bool) -> Rows:

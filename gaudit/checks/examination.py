@@ -25,7 +25,7 @@ from gaudit.checks.stated.same_as import SameAs
 from gaudit.checks.stated.thread_counts import check_threads
 from gaudit.checks.truth.ambiguity import Ambiguity, ambiguities, ambiguities_of_code
 from gaudit.checks.truth.branch_cuts import on_branch_cuts
-from gaudit.checks.truth.establish import establish
+from gaudit.checks.truth.establish import establish, rows_to_mute
 from gaudit.checks.truth.truth import Source, Truth
 from gaudit.checks.upstreams import Upstreams, draw_upstreams, stated_layout, stated_upstream
 from gaudit.checks.verdicts import flaws
@@ -168,6 +168,8 @@ class Examination:
     ) -> tuple[Truth, Runs | None]:
         """Establish the truth, hold the subject against it, and verify it by finite differences."""
         truth, own = self._truth_of(function, upstreams)
+        if subject and function is self.function and (rows := rows_to_mute(truth)) is not None:
+            truth, own = self._truth_of(function, upstreams.only_at(~rows), muted=int(rows.sum()))
         context, policy = Context(own, own.absent if own else function.absent), self.policy
         is_audited = self.source == "subject" or not subject
         flaws.check_flaws(ledger, truth, policy, context, is_audited=is_audited)
@@ -185,7 +187,7 @@ class Examination:
             ledger.merge(compared)
         return truth, runs
 
-    def _truth_of(self, function: Differentiable, upstreams: Upstreams) -> tuple[Truth, Runs | None]:
+    def _truth_of(self, function: Differentiable, upstreams: Upstreams, muted: int = 0) -> tuple[Truth, Runs | None]:
         """Differentiate the function, under upstreams that leave out the outputs which have no derivative."""
         announce("the backward pass")
         upstreams = upstreams.only_at(~function.codomain.whole_numbers(~np.isfinite(function.value)))
@@ -205,7 +207,7 @@ class Examination:
             own = runs_of(function, upstreams) if self.source == "subject" else Runs(function, upstreams)
             gradients = own.tensors
         detached = int(np.count_nonzero(self.is_detached)) if is_first else 0
-        truth = Truth(self.problem, self.source, function, upstreams, gradients, open_ends, self.usual, detached)
+        truth = Truth(self.problem, self.source, function, upstreams, gradients, open_ends, self.usual, detached, muted)
         return establish(truth, self.policy, own.computed if own and own.masks else None), own
 
     def _nodes_of_a_kernel(self) -> list[int]:

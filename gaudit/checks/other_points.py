@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gaudit.checks.comparison import finite
 from gaudit.checks.examination import Examination
 from gaudit.checks.ledger import Ledger
 from gaudit.checks.own_reference import examined_by_own_forward
@@ -13,7 +14,7 @@ from gaudit.problems.problem import Input
 from gaudit.problems.recording import record
 from gaudit.problems.space import Space
 from gaudit.records.case import Expect
-from gaudit.records.dtypes import round_to
+from gaudit.records.dtypes import Array, round_to
 from gaudit.records.errors import Refusal, Unsupported
 from gaudit.records.findings import Finding, first_few
 from gaudit.records.results import Check
@@ -21,37 +22,74 @@ from gaudit.records.results import Check
 
 def check_beside_zeros(ledger: Ledger, examination: Examination, truth: Truth) -> None:
     """A gradient that is zero only because of the point proves nothing, as behind a matrix that starts at zero."""
-    problem, function = examination.problem, truth.function
+    problem, function, subject = examination.problem, truth.function, examination.case.subject
     if not ((examination.subject or problem.model) and problem.wrt) or ledger.verdict != "pass":
         return
     if not (function.domain.size and function.codomain.size):
-        subject = problem.case.subject
         if subject.target if subject else not problem.case.test_data:
             ledger.add(Check("subject", "inconclusive"), doubt="its tensors are empty, so no gradient was checked")
         return
     zeros = [name for name, extremes in problem.extremes.items() if extremes == (0, 0)]
-    silent = [name for name in function.domain.shapes if zeros and not truth.tensors.largest[name][-1]]
+    silent = [name for name in function.domain.shapes if not truth.tensors.largest[name][-1]]
     if not examination.subject:  # A model's constants are part of its function, and what is cut off stays so.
         zeros = [name for name in zeros if name in function.domain.shapes]
         silent = [name for name in silent if name not in function.absent]
-    if not (silent and zeros):
-        return
-    generator = np.random.default_rng([problem.case.seed, 7])
-    moved = {name: _with_small_values(problem.inputs[name], generator) for name in zeros}
-    where, other = f"with small random values in {first_few(zeros, 3)}", ledger.fresh()
+    generator, is_users = np.random.default_rng([problem.case.seed, 7]), bool(subject and subject.target)
+    if not silent and is_users:  # A differentiated zero may hide a term of another gradient, as LoRA's does.
+        zeros = [name for name in zeros if name in problem.wrt]
+        zeros = [name for name in zeros if len(problem.inputs[name].shape) > 1 or not function.is_costly]
+    if zeros and (silent or is_users):
+        moved = {name: _with_small_values(problem.inputs[name], generator) for name in zeros}
+        silent = _audit_beside(ledger, examination, moved, silent, f"with small random values in {first_few(zeros, 3)}")
+    if is_users and ledger.verdict == "pass" and (silent := [name for name in silent if name not in function.absent]):
+        moved = {name: _stirred(problem.inputs[name], generator) for name in problem.wrt}
+        if _wakes(truth, moved, silent):
+            _audit_beside(ledger, examination, moved, silent, "at other random inputs")
+
+
+def _audit_beside(
+    ledger: Ledger, examination: Examination, moved: dict[str, Input], silent: list[str], where: str
+) -> list[str]:
+    """Return the inputs whose gradients are zero there too."""
+    other = ledger.fresh()
     try:
         beside = _examined(other, examination, moved)
     except (Refusal, Unsupported) as error:
-        doubt = (
-            f"the gradient of {first_few(silent, 3)} is zero here, and {where} it cannot be audited: {error.message}"
-        )
-        ledger.add(Check("subject", "inconclusive"), doubt=doubt)
-        return
+        if silent:
+            doubt = f"the gradient of {first_few(silent, 3)} is zero here, and {where} it cannot be audited"
+            ledger.add(Check("subject", "inconclusive"), doubt=f"{doubt}: {error.message}")
+        return []
     if woken := [name for name in silent if beside.tensors.largest[name][-1]]:
         message = f"the gradient of {first_few(woken, 3)} is zero only at these inputs, so it was also audited {where}"
         ledger.note(Finding("hidden-by-zeros", "note", message))
-    if woken or other.verdict != "pass":
+    elif other.verdict == "fail":
+        ledger.note(Finding("hidden-by-zeros", "note", f"zeros hide this fault: it shows {where}"))
+    if woken or other.verdict == "fail" or (silent and other.verdict != "pass"):
         ledger.merge(other, "beside-zeros")
+    return [name for name in silent if name not in woken]
+
+
+def _wakes(truth: Truth, moved: dict[str, Input], silent: list[str]) -> bool:
+    """Whether the outputs are finite at these inputs, and one of those gradients is not zero. Most stay so."""
+    function, point = truth.function, truth.problem.changed(moved).point[None]
+    try:
+        gradients = function.domain.unpack(function.gradients_at(point, truth.upstreams.rows[-1])[0])
+        is_woken = any(finite(gradients[name]).any() for name in silent)
+        return is_woken and bool(np.isfinite(function.free_values(point)).all())
+    except (Refusal, Unsupported):
+        return False
+
+
+def _stirred(given: Input, generator: np.random.Generator) -> Input:
+    """Values of the same size, and of other signs unless none is negative. Those only shrink, as probabilities may."""
+    values, noise = given.values, generator.uniform(0.5, 1, given.values.shape)
+    values = values * noise * (generator.choice([-1, 1], values.shape) if (values < 0).any() else 1)
+    return given if given.structure else _holding(given, values)
+
+
+def _holding(given: Input, values: Array) -> Input:
+    values = round_to(values, given.dtype).reshape(given.values.shape)
+    return given._replace(values=keep_inside(values, given.range, given.dtype) if given.range else values)
 
 
 def along_symmetric_steps(ledger: Ledger, examination: Examination) -> Ledger | None:
@@ -96,8 +134,7 @@ def _with_small_values(zeros: Input, generator: np.random.Generator) -> Input:
     values = generator.uniform(*IN_PLACE_OF_ZEROS, zeros.values.size)
     if zeros.structure:
         Space({"": zeros.shape}, {"": zeros.structure}).project(values)
-    values = round_to(values, zeros.dtype).reshape(zeros.values.shape)
-    return zeros._replace(values=keep_inside(values, zeros.range, zeros.dtype) if zeros.range else values)
+    return _holding(zeros, values)
 
 
 def _is_symmetric(matrices: Input) -> bool:

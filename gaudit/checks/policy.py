@@ -23,7 +23,11 @@ class Rule(Enum):
         "The component feeds an output that is not finite, or that overflows the dtype. If an output is NaN, its "
         "masked inputs are skipped too.",
     )
-    JUMP = "sets aside", "The output jumps there, so it has no derivative."
+    JUMP = (
+        "sets aside",
+        "The output jumps there, so it has no derivative. If the component feeds other rows too, as a shared weight "
+        "does, the row that jumps gets no upstream, and the other rows judge it.",
+    )
     NOT_UNIQUE = (
         "sets aside",
         "A decomposition leaves the output open, as at equal eigenvalues, or without a derivative. "
@@ -42,7 +46,11 @@ class Rule(Enum):
     )
     FAULTY_TRUTH = "sets aside", "The gradient of the graph or reference is itself not finite there."
     BEYOND_RANGE = "sets aside", "The true value is too large for the dtype."
-    LOST_IN_DTYPE = "sets aside", "Run in the dtype, the graph or reference gives zero or no finite value there too."
+    LOST_IN_DTYPE = (
+        "sets aside",
+        "Run in the dtype, the graph or reference gives zero or no finite value there too. That is no excuse behind an "
+        "output which it loses and the subject does not.",
+    )
     MANY_KINKS = (
         "sets aside",
         "Too many components lie on kinks to take them apart. Only their ranges and their total are tested, and in a "

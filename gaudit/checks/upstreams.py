@@ -40,6 +40,8 @@ def draw_upstreams(
     count = 1 if max(components, codomain.size) > COMPONENTS_FOR_TWO_UPSTREAMS else 2
     uniform = np.random.default_rng([seed, 1]).uniform(-1, 1, (count, codomain.size))
     random = round_to(uniform + np.copysign(0.5, uniform), dtype)  # Away from 0, so that every output counts.
+    if count == 1 and not exact:
+        _scale_rows(codomain, random[0], np.random.default_rng([seed, 8]))
     random = np.rint(8 * random) / 8 if exact else random
     if count > 1 and not exact:
         random[0] = round_to(_with_a_range(codomain, np.random.default_rng([seed, 8])), dtype)
@@ -47,6 +49,12 @@ def draw_upstreams(
     own = [] if stated is None or (stated == ones).all() else [stated]
     rows = np.vstack([*own, ones, random])
     return Upstreams(rows, len(own), rows[0])
+
+
+def _scale_rows(codomain: Space, values: Array, generator: np.random.Generator) -> None:
+    """Halve some rows and double others, which rounds nothing. A lone random upstream must have some range too."""
+    for view in codomain.unpack(values).values():
+        view *= 2.0 ** generator.integers(-1, 2, (*view.shape[:-1], 1) if view.ndim > 1 else view.shape)
 
 
 def _with_a_range(codomain: Space, generator: np.random.Generator) -> Array:

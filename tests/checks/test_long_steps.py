@@ -28,4 +28,4 @@ def test_a_function_that_levels_off_in_float32():
 
 @pytest.mark.slow
 def test_a_row_of_ties_in_which_the_first_wins():
-    assert at_zeros("sigmoid_router with reference[t=float32]").verdict == "pass"
+    assert at_zeros("sigmoid_router with reference[t=bfloat16]").verdict == "pass"

@@ -138,4 +138,4 @@ def test_only_a_lone_case_gets_all_cores(tmp_path, monkeypatch, cases):
     spec = {"inputs": {"x": {"shape": ["n"]}}, "subject": {"numpy": "k.py:f"}, "sweep": {"n": [2, 3][:cases]}}
     (tmp_path / "s.yaml").write_text(json.dumps(spec))
     done = command(tmp_path, "check", "s.yaml", "--allow-code", "-j", "1")
-    assert f"threads {len(psutil.Process().cpu_affinity()) if cases == 1 else 1}\n" in done.stderr
+    assert f"threads {len(psutil.Process().cpu_affinity()) if cases == 1 else 1}\n" in done.stderr.decode()

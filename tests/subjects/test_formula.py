@@ -43,7 +43,7 @@ def test_each_operator_rounds_to_the_dtype():
 
 
 @pytest.mark.parametrize(
-    ("slope", "found"), [("exp(x) / (1 + exp(x))", ["non-finite", "precision-loss"]), ("sigmoid(x)", [])]
+    ("slope", "found"), [("exp(x) / (1 + exp(x))", ["non-finite"]), ("sigmoid(x)", [])]
 )
 def test_a_rule_that_overflows_the_dtype_fails(slope, found):
     result = audited("softplus(x)", "{x: [12, 1]}", dtype="float16", subject={"formula": {"x": f"upstream * {slope}"}})

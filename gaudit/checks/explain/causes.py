@@ -6,10 +6,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from gaudit.checks.comparison import Comparison, finite, length
+from gaudit.checks.comparison import Comparison, finite, length, rms
 from gaudit.checks.differentiable.code import SubjectFunction
 from gaudit.checks.differentiable.runs import Runs
 from gaudit.checks.explain.hypotheses import constant_factor
+from gaudit.checks.judge import is_broad
 from gaudit.checks.policy import BLUNT, JITTER_NEARBY, MEANINGFUL, SHARES_BETWEEN_CALLS, share_of
 from gaudit.checks.rounding.nearby import jitter_of
 from gaudit.checks.rounding.outcome import Outcome
@@ -56,10 +57,11 @@ def kinder_conditions(runs: Runs, name: str, comparison: Comparison) -> Sequence
 
 
 def _is_another_formula(runs: Runs, name: str, comparison: Comparison) -> bool:
-    """Rounding is small, or flushes a value to zero or infinity, or changes when the upstream is scaled a little."""
+    """Rounding is small, flushes a small value, overflows, or changes when the upstream is scaled a little."""
     function, part, last = runs.function, runs.function.domain.slices[name], comparison.row(len(comparison.actual) - 1)
     precision = PRECISIONS[function.setting.dtype or function.problem.dtype]
-    kept = last.wrong[0] & np.isfinite(last.actual[0]) & (last.actual[0] != 0)
+    is_flushed = (last.actual == 0) & (np.abs(last.reference) < MEANINGFUL * rms(last.reference))
+    kept = (last.wrong & np.isfinite(last.actual) & ~is_flushed)[0]
     error = (last.actual - last.reference)[0, kept]
     if length(error) <= max(SHARES_BETWEEN_CALLS * share_of(precision), BLUNT) * length(finite(last.reference)):
         return False
@@ -118,6 +120,9 @@ def coarse_rounding(outcome: Outcome, comparison: Comparison, what: str) -> Find
     level = own if level and level.roundoff <= own.roundoff else level
     if level is None or _is_sparse_and_gross(comparison, level.roundoff):
         return None
+    norms = outcome.standing.errors.norms
+    if level is not own and is_broad(norms) and abs(norms.along[-1]) > norms.error[-1] / 2:
+        return None  # Rounding does not multiply.
     if (scatter := outcome.standing.judgement.bounds.scatter) and trial.truth.function.is_costly:
         # Even the small steps to nearby points have made this share of so many roundings fall the other way.
         flipped = min(jitter_of(own) / level.roundoff, 1.0)

@@ -17,7 +17,12 @@ from gaudit.checks.explain.hypotheses import (
     rearrangement,
     the_one_contribution,
 )
-from gaudit.checks.explain.whereabouts import describe_complex_place, describe_concentration, describe_place
+from gaudit.checks.explain.whereabouts import (
+    describe_complex_place,
+    describe_concentration,
+    describe_place,
+    describe_sampled_place,
+)
 from gaudit.records.dtypes import Array
 from gaudit.records.findings import Finding
 from gaudit.records.pairs import is_complex
@@ -38,6 +43,8 @@ USUAL_CAUSES = {
     "usually lies in a boundary, tail or block case",
 }
 _ONLY_THE_DIAGONAL = "has only what each element sends to its own output, not to the others"
+
+_WORTH_TELLING = 1e-5  # Of the largest true value.
 
 Statement: TypeAlias = tuple[str, str]  # A finding's code, and what is so.
 
@@ -133,6 +140,9 @@ def _where(code: str, evidence: Evidence, place: str | None) -> str:
     elif code in ("missing", "spurious"):
         meant = wrong & (actual == 0 if code == "missing" else is_all_but_zero(reference, actual))
     meant = np.ravel(meant.any(0))
+    if code == "missing":  # A small value that is dropped may be within its bound.
+        is_there = np.abs(finite(reference)) > _WORTH_TELLING * np.abs(finite(reference)).max(initial=0.0)
+        meant = meant | ((actual == 0).all(0) & (is_there & evidence.comparison.judged).any(0))
     if not (others := int(np.count_nonzero(wrong.any(0) & ~meant))):
         is_spread = evidence.is_diffuse and code != "non-finite"
         return place or (_where_most(evidence) if is_spread else _place(evidence, meant))
@@ -144,14 +154,14 @@ def _where(code: str, evidence: Evidence, place: str | None) -> str:
 def _place(evidence: Evidence, wrong: Array, *, is_all: bool = True) -> str:
     actual, reference, _, judged = evidence.comparison
     examined = judged.any(0).sum()
+    matters, shape = (judged & ((reference != 0) | (actual != 0))).any(0) | wrong, evidence.shape
     if examined < len(wrong) / 2:
-        return f"at {wrong.sum():,} of the {examined:,} components that were examined"
-    matters = (judged & ((reference != 0) | (actual != 0))).any(0) | wrong
-    shape = evidence.shape
+        slab = "" if is_complex(shape) else describe_sampled_place(wrong.reshape(shape), matters.reshape(shape))
+        return f"at {wrong.sum():,} of the {examined:,} components that were examined{slab}"
     place = (describe_complex_place if is_complex(shape) else describe_place)(
         evidence.name, wrong.reshape(shape), matters.reshape(shape), evidence.inputs
     )
-    is_told = place.startswith(("only", "at all")) or not is_all
+    is_told = place.startswith(("only", "at all")) or ", all " in place or not is_all
     return place if is_told else ", ".join(filter(None, (place, _where_most(evidence))))
 
 

@@ -239,6 +239,10 @@ def notes_on_gaps(truth: Truth) -> Iterator[Finding]:
                 f"{count:,} of the {each.slopes.size:,} elements of the outputs are not checked one by one: {each.why}"
             )
             yield note(message, each.node)
+    if truth.muted:
+        yield Finding(
+            "unchecked", "note", f"{truth.muted:,} elements of the outputs get no upstream, as their rows jump"
+        )
     if truth.detached:
         message = (
             f"{truth.detached:,} elements of the outputs are marked as having no gradient, so they get no upstream"

@@ -11,6 +11,7 @@ from gaudit.records.pairs import natural_shape
 
 _NEARLY_ALL = 0.9  # Of the sum of squares.
 _MOST_LISTED = 4
+_FEWEST_IN_A_SAMPLE = 4
 
 
 def describe_place(name: str, wrong: Array, matters: Array, inputs: Mapping[str, Array]) -> str:
@@ -26,7 +27,16 @@ def describe_place(name: str, wrong: Array, matters: Array, inputs: Mapping[str,
             return f"only {words} ({share})"
     if count == 1:
         return f"only at {list(map(int, np.argwhere(wrong)[0]))} ({share})"
-    return f"at {share}"
+    slabs = [(slab.sum(), words) for words, slab in _slabs(wrong) if not (wrong & ~slab).any()]
+    size, words = min(slabs, default=(wrong.size, ""))
+    return f"at {share}" + f", all {words}" * bool(count >= _FEWEST_IN_A_SAMPLE and 4 * size <= wrong.size)
+
+
+def describe_sampled_place(wrong: Array, examined: Array) -> str:
+    """Name a slab that holds the wrong components of a sample and no right one, if chance would hardly make it so."""
+    if min(wrong.sum(), (examined & ~wrong).sum()) < _FEWEST_IN_A_SAMPLE:
+        return ""
+    return next((f", all {words}" for words, slab in _slabs(wrong) if np.array_equal(slab & examined, wrong)), "")
 
 
 def describe_complex_place(name: str, wrong: Array, matters: Array, inputs: Mapping[str, Array]) -> str:
@@ -74,16 +84,16 @@ def _positions(like: Array, axis: int) -> Array:
     return np.broadcast_to(list(np.indices(like.shape, sparse=True))[axis], like.shape)
 
 
-def describe_slices(axis: int, positions: Array, shape: Shape) -> str:
+def describe_slices(axis: int | None, positions: Array, shape: Shape) -> str:
     return f"in {_slices(axis, positions, natural_shape(shape))}, whose values are small beside the others"
 
 
 def describe_concentration(error: Array, true: Array) -> str:
     """Name the few slices that hold nearly all of an error, unless they hold most of the gradient too."""
     found = []
-    for axis in range(error.ndim if error.any() and true.any() else 0):
-        others = tuple(other for other in range(error.ndim) if other != axis)
-        errors, sizes = (np.square(each / np.abs(each).max()).sum(others) for each in (error, true))
+    for axis in (*range(error.ndim), *[None] * (error.ndim > 2)) if error.any() and true.any() else ():
+        others = -1 if axis is None else tuple(other for other in range(error.ndim) if other != axis)
+        errors, sizes = (np.square(each / np.abs(each).max()).sum(others).ravel() for each in (error, true))
         order = np.argsort(-errors)
         positions = np.sort(order[: 1 + np.searchsorted(np.cumsum(errors[order]), _NEARLY_ALL * errors.sum())])
         is_run = positions[-1] - positions[0] < 2 * len(positions)
@@ -94,8 +104,11 @@ def describe_concentration(error: Array, true: Array) -> str:
     return min(found, default=(0, ""))[1]
 
 
-def _slices(axis: int, positions: Array, shape: Shape) -> str:
-    """Such as "the last 3 columns" or "positions 1 and 5 along axis 0"."""
+def _slices(axis: int | None, positions: Array, shape: Shape) -> str:
+    """Such as "the last 3 columns" or "positions 1 and 5 along axis 0". With no axis they are rows, counted through."""
+    if axis is None:
+        rows = [str(each) for each in np.transpose(np.unravel_index(positions, shape[:-1])).tolist()]
+        return f"the row{'s' * (len(rows) > 1)} {first_few(rows, _MOST_LISTED)}"
     noun = {(1, 0): "element", (2, 0): "row", (2, 1): "column"}.get((len(shape), axis), "position")
     of_axis = f" along axis {axis}" if noun == "position" else ""
     first, last, count = int(positions[0]), int(positions[-1]), len(positions)
@@ -112,6 +125,8 @@ def _slabs(wrong: Array) -> Iterator[tuple[str, Array]]:
         along = _positions(wrong, axis)
         first, last = int(along[wrong].min()), int(along[wrong].max())
         yield f"in {_slices(axis, np.arange(first, last + 1), wrong.shape)}", (along >= first) & (along <= last)
+    if wrong.ndim > 2 and len(rows := np.flatnonzero(wrong.any(-1))) <= _MOST_LISTED:
+        yield f"in {_slices(None, rows, wrong.shape)}", np.broadcast_to(wrong.any(-1, keepdims=True), wrong.shape)
     if wrong.ndim >= 2:
         diagonal = _positions(wrong, -2) == _positions(wrong, -1)
         yield "on the diagonal", diagonal

@@ -31,6 +31,7 @@ from gaudit.records.dtypes import Array, Precision
 class Jumps(NamedTuple):
     components: Array  # Those at which the value jumps.
     beside: Array  # All that feed an output that jumps: no piece binds their gradient.
+    outputs: Array  # Those that jump.
     node: int | None = None
 
 
@@ -48,7 +49,7 @@ def jumps_of_graph(function: GraphFunction) -> Jumps | None:
         if components[part].any():
             components[part] &= _jumping_outputs(function, [name]).any() if is_cheap else name not in clear
     at_fault = (index for index in sorted(ties) if (function.sources({index: ties[index]}) & feeding).any())
-    return Jumps(components, feeding, next(at_fault, min(ties)))
+    return Jumps(components, feeding, jumped, next(at_fault, min(ties)))
 
 
 def _clear_of_ties(function: GraphFunction) -> list[str]:
@@ -106,7 +107,7 @@ def jumps_of_code(function: Differentiable) -> Jumps | None:
         feeding |= np.isnan(function.gradients_at(point[None], np.where(jumped, np.nan, 0.0))[0])
     if not feeding.any():  # Autograd gives `round` and its like a gradient of zeros, which no upstream shows in.
         feeding = _tipping(function, jumped)
-    return Jumps(feeding, feeding)
+    return Jumps(feeding, feeding, jumped)
 
 
 def with_ties_broken(function: Differentiable) -> Array:

@@ -18,7 +18,7 @@ from gaudit.records.pairs import natural_shape
 class Slices(NamedTuple):
     """Some slices along one axis."""
 
-    axis: int
+    axis: int | None  # None for the rows of a tensor with more than two axes, counted through.
     positions: Array
     components: Array  # A row for each slice: where its components lie in the tensor.
     bound: Array  # Of the norm of each one's error, with a row for each upstream.
@@ -42,9 +42,10 @@ def suspect_slices(standing: Standing, shape: Shape, upstreams: Array) -> list[S
     if len(shape) < 2 or policy.tolerance or policy.at_edge or not is_safe:
         return []
     floor = limits.ROUNDINGS_UNDER_A_SLICE * policy.precision.accumulator_roundoff * standing.largest
-    by_axis = zip(natural_shape(shape), slice_norms(standing.pair, shape), strict=False)
-    for axis, (count, (errors, norms)) in enumerate(by_axis):
-        if count < 2 or (length := size // count) < limits.SHORTEST_SLICE:
+    measured = slice_norms(standing.pair, shape)
+    for axis in (*range(len(natural_shape(shape))), *[None] * (len(shape) > 2)):
+        errors, norms = measured[-1 if axis is None else axis]
+        if (count := errors.shape[-1]) < 2 or (length := size // count) < limits.SHORTEST_SLICE:
             continue
         bound = limits.SHARES_FOR_A_SLICE * policy.share * np.maximum(norms, upstreams * norms[-1])
         bound += (floor + policy.precision.underflow) * length**0.5
@@ -55,7 +56,9 @@ def suspect_slices(standing: Standing, shape: Shape, upstreams: Array) -> list[S
     return found
 
 
-def _components(shape: Shape, axis: int, positions: Array) -> Array:
+def _components(shape: Shape, axis: int | None, positions: Array) -> Array:
+    if axis is None:
+        return np.asarray(positions[:, None] * shape[-1] + np.arange(shape[-1]))
     before, after = (int(np.prod(each)) for each in (shape[:axis], shape[axis + 1 :]))
     first = (np.arange(before)[:, None] * shape[axis] * after + np.arange(after)).ravel()
     return np.asarray(positions[:, None] * after + first)

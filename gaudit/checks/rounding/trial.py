@@ -7,11 +7,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gaudit.checks.blocks import Rows, columns_of
+from gaudit.checks.blocks import Namespace, Rows, columns_of, mask_of
 from gaudit.checks.comparison import finite, length, rms, rounding_bound, typical_sizes
 from gaudit.checks.differentiable.base import Differentiable, Place
+from gaudit.checks.differentiable.code import SubjectFunction
 from gaudit.checks.differentiable.graph import GraphFunction
-from gaudit.checks.differentiable.tensors import Key, Results
+from gaudit.checks.differentiable.tensors import Key, Results, Tensors
 from gaudit.checks.errors import Nearby, Pair, difference, norms_of, spread_over
 from gaudit.checks.judge import relative_bound
 from gaudit.checks.kinks.validity import Claim, Validity, validity
@@ -23,6 +24,7 @@ from gaudit.checks.truth.truth import Truth
 from gaudit.engine.memory import reserve_vectors
 from gaudit.records.dtypes import FLOAT64, PRECISIONS, Array, Precision
 from gaudit.records.pairs import in_both_parts, is_complex
+from gaudit.records.tensors import Tensor
 
 Gaps: TypeAlias = Mapping[Rule, Array]  # Components of one tensor that a rule sets aside.
 
@@ -43,6 +45,9 @@ class Trial:
     ) -> None:
         self.truth, self.subject, self.precision = truth, subject, policy.precision
         self.actual, self.true = actual, truth.results
+        # At a jump each side has a finite gradient, unless the truth's own is not.
+        has_sides = not policy.at_edge and truth.tensors.is_finite
+        self._no_excuse_for_nan = {Rule.FAULTY_TRUTH, *[Rule.JUMP] * has_sides}
         sizes = np.array([[length(row)] for row in truth.upstreams.rows])
         self.upstreams = finite(sizes / sizes[-1])  # Their sizes, beside the last one.
         self.standings = {
@@ -70,7 +75,7 @@ class Trial:
             return None if judged is None else np.atleast_2d(judged)
 
         norms = norms_of(pair := Pair(actual, true, without(judged, gaps)), relative_bound(policy))
-        is_faulty = judged is not None and any(gap.rule is Rule.FAULTY_TRUTH for gap in self.truth.gaps)
+        is_faulty = judged is not None and any(gap.rule in self._no_excuse_for_nan for gap in self.truth.gaps)
         if is_faulty or not (norms.worst.max() < np.inf and norms.largest.max() <= policy.precision.largest):
             corrected.clear()
             judged, more = self._out_of_range(key, policy, judged)
@@ -87,8 +92,8 @@ class Trial:
         if key.kind == "output":
             return judged, {Rule.NON_FINITE_OUTPUT: whole(~np.isfinite(true)), **gaps}
         if (is_broken := ~np.isfinite(actual)).any():
-            for gap in truth.gaps:  # Where the truth is at fault no value is known, but NaN is not it.
-                if gap.rule is Rule.FAULTY_TRUTH and judged is not None:
+            for gap in truth.gaps:  # No value is known there, but NaN is not it.
+                if gap.rule in self._no_excuse_for_nan and judged is not None:
                     judged = judged | (is_broken & gap.components[part])
             if (is_lost := ~(np.abs(function.value) <= policy.precision.largest)).any():
                 is_behind = function.sources_of_outputs(function.codomain.whole_numbers(is_lost))
@@ -135,7 +140,8 @@ class Trial:
     def _in_dtype(self, places: Iterable[Place]) -> Iterator[tuple[Results, Results]]:
         """Pairs of the truth's results in the dtype and in float64."""
         assert self._narrow
-        return ((self._scaled(narrow, true), true) for narrow, true in self._beside_the_truth(self._narrow, places))
+        pairs = self._beside_the_truth(self._narrow, places)
+        return ((self._as_a_yardstick(self._scaled(narrow, true), true), true) for narrow, true in pairs)
 
     def _scaled(self, narrow: Results, true: Results) -> Results:
         """The errors of a reference in bfloat16 are scaled to stand for those of an arithmetic that it lacks."""
@@ -148,6 +154,37 @@ class Trial:
     @cached_property
     def narrow(self) -> Results | None:
         """The truth in the dtype, at the case's own point, if it runs in that."""
+        return self._narrow_here and self._as_a_yardstick(self._narrow_here, self.true)
+
+    def _as_a_yardstick(self, narrow: Results, true: Results) -> Results:
+        if self._outdone is None:
+            return narrow
+        gradients = np.where(self._outdone, true.gradients.flat, narrow.gradients.flat)
+        return narrow._replace(gradients=Tensors(narrow.gradients.space, gradients))
+
+    @cached_property
+    def _outdone(self) -> Array | None:
+        """The components that feed an output which the truth loses in the dtype, and the subject does not.
+
+        The subject computes that in another way, so what becomes of the truth's gradient there excuses nothing.
+        """
+        subject, narrow = self.subject, self._narrow_here
+        if not (narrow and isinstance(subject, SubjectFunction) and subject.subject.has_forward):
+            return None
+        if subject.codomain is not subject.audited:
+            return None
+
+        def is_kept(xp: Namespace, actual: Tensor, true: Tensor, narrow: Tensor) -> Tensor:
+            is_lost = ~xp.isfinite(narrow) | ((narrow == 0) & (abs(true) > least))
+            return is_lost & (abs(actual - true) < MEANINGFUL * abs(true))
+
+        outputs = self.actual.outputs.flat, self.true.outputs.flat, narrow.outputs.flat
+        least = MEANINGFUL * rms(outputs[1])  # A smaller one may have been cancelled or flushed, as any kernel's may.
+        kept = mask_of(is_kept, *outputs)[0]
+        return self.truth.function.sources_of_outputs(kept) if kept.any() else None
+
+    @cached_property
+    def _narrow_here(self) -> Results | None:
         if not self._narrow:
             return None
         (found,) = self._narrow.runs([(self.truth.function.point, self.truth.upstreams.rows)])
@@ -228,7 +265,10 @@ class Trial:
             precision = self.precision._replace(accumulator_roundoff=0.0)
             rows = self.truth.upstreams.rows if key.kind == "gradient" else [None]
             noise = [sum(graph.noise_in(precision, row, replays=replays) for graph in graphs) for row in rows]
-            self._modelled[key.kind, replays] = np.array(noise)
+            is_outdone = self._outdone if key.kind == "gradient" else None
+            self._modelled[key.kind, replays] = np.array(
+                noise if is_outdone is None else np.where(is_outdone, 0, noise)
+            )
         model = self._modelled.get((key.kind, replays))
         return None if model is None else model[:, self.part(key)]
 

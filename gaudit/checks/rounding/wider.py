@@ -12,7 +12,7 @@ from gaudit.checks.policy import FINER_THAN_MEASURED, MEANINGFUL, SHARES_IN_A_WI
 from gaudit.checks.rounding.outcome import Outcome, outcome_of
 from gaudit.checks.rounding.trial import Trial
 from gaudit.records.dtypes import FLOAT64, PRECISIONS
-from gaudit.records.errors import SubjectError, Unsupported
+from gaudit.records.errors import LimitExceeded, SubjectError, Unsupported
 
 
 def widest_runs(runs: Runs) -> Runs | None:
@@ -22,7 +22,7 @@ def widest_runs(runs: Runs) -> Runs | None:
     for dtype in ("float64", "float32")[: 1 + own.is_half]:
         try:
             return Runs(runs.function.with_setting(dtype=dtype), runs.upstreams)
-        except (SubjectError, Unsupported):
+        except (SubjectError, Unsupported, LimitExceeded):
             continue
     return None
 

@@ -47,6 +47,19 @@ def glanced(truth: Truth, policy: Policy) -> Truth:
     return truth._replace(borne_out=glance(function, truth.upstreams.rows, truth.tensors, moving, share))
 
 
+def rows_to_mute(truth: Truth) -> Array | None:
+    """The rows of the outputs that jump, if some component feeds both those and others."""
+    function, jumps = truth.function, truth.jumps
+    if not jumps or jumps.outputs.all():
+        return None
+    by_output = function.codomain.unpack(jumps.outputs).values()
+    rows = function.codomain.vector(
+        (each.any(-1, keepdims=True) if each.ndim > 1 else each for each in by_output), bool
+    )
+    (gradient,) = function.gradients(truth.upstreams.rows[-1:] * ~rows)
+    return rows if finite(gradient)[jumps.beside].any() else None
+
+
 def _set_aside(truth: Truth, gap: Gap, policy: Policy) -> Truth:
     components = gap.components & truth.judged
     is_needed = gap.rule in policy.rules and components.any()
@@ -74,7 +87,12 @@ def _searched(truth: Truth, policy: Policy) -> Truth:
     has_kinks = bool(kinks.any())
     if jumps:
         why = "the output jumps there, so it has no derivative"
-        truth = _set_aside(truth, Gap(Rule.JUMP, jumps.components, why, jumps.node), policy)
+        if truth.muted:  # What the other rows reach has a gradient. An empty gap still says that there are jumps.
+            is_unfed = truth.judged & ~truth.gradients.any(0)
+            jumps = jumps._replace(components=jumps.components & is_unfed, beside=jumps.beside & is_unfed)
+            truth = truth._replace(gaps=(*truth.gaps, Gap(Rule.JUMP, jumps.components, why, jumps.node)))
+        else:
+            truth = _set_aside(truth._replace(jumps=jumps), Gap(Rule.JUMP, jumps.components, why, jumps.node), policy)
     non_finite: Array = is_broken & truth.judged if is_broken.any() else np.zeros(1, bool)
     if non_finite.any():
         if Rule.POLE in policy.rules:

@@ -10,6 +10,7 @@ from gaudit.checks.comparison import Comparison, finite
 from gaudit.checks.differentiable.base import Differentiable, Moving
 from gaudit.checks.differentiable.graph import GraphFunction
 from gaudit.checks.differentiable.tensors import Results, Tensors
+from gaudit.checks.kinks.jumps import Jumps
 from gaudit.checks.policy import Rule
 from gaudit.checks.truth.ambiguity import Ambiguity
 from gaudit.checks.truth.glance import Resolution
@@ -47,7 +48,9 @@ class Truth(NamedTuple):
     ambiguities: Sequence[Ambiguity] = ()
     usual: "Truth | None" = None  # At an edge, the truth at the case's own inputs.
     detached: int = 0  # How many output elements get no upstream, as they are marked to have no gradient.
+    muted: int = 0  # And how many get none, as their rows jump.
     gaps: Sequence[Gap] = ()  # No two overlap.
+    jumps: Jumps | None = None
     has_kinks: bool = False
     flaws: Flaws = Flaws()
     borne_out: Mapping[str, Resolution] | None = None  # By a glance, if one was taken.
@@ -111,6 +114,7 @@ class Truth(NamedTuple):
             gaps=[gap._replace(components=whole.part_of(gap.components, names)) for gap in self.gaps],
             flaws=Flaws(invalid=invalid),
             usual=self.usual and self.usual.only(names),
+            jumps=None,
             searched=None,
             largest_elsewhere=max(float(finite(each).max()) for each in self.tensors.largest.values()),
         )

@@ -154,7 +154,7 @@ def _slack(truth: Truth, policy: Policy, survey: Comparison | None = None) -> Ar
             and not policy.at_edge
             and (large := survey.judged[:, part] & (sizes[:, part] > rms(sizes[:, part]))).any()
         ):
-            seen = (survey.error + survey.bound)[:, part].max(initial=0.0, where=large)
+            seen = survey.error[:, part].max(initial=0.0, where=large)
             beside_larger = np.minimum(beside_larger, FINER_THAN_MEASURED * seen)
         slack[:, part] += beside_larger
     return SHARES_FOR_A_COMPONENT * slack

@@ -94,6 +94,7 @@ class Rule(Enum):
     )
     TRUTH_IN_DTYPE = "widens", "Run in the dtype, the graph or reference errs as much."
     GRAPH_ROUNDING = "widens", "One rounding of each operation in the graph moves the result as much."
+    SUBNORMAL = "widens", "In a half type the whole gradient is subnormal, so it may be 8 of the smallest steps off."
     CLOSE_CHOICE = "widens", "Rounding may tip a comparison that is close, which happens at one input and not the next."
     CANCELLATION = "widens", "With no graph or reference, an error may stem from the rounding of the subject's outputs."
     BETWEEN_CALLS = (
@@ -138,6 +139,7 @@ MARGIN = 1.5  # Over an error or a jump that was measured in the truth.
 # A bias of so many times a yardstick's first estimate is beyond it, so a costly function is spared a closer one.
 BEYOND_A_YARDSTICK, BEYOND_A_YARDSTICK_OF_FEW = 32, 1024
 MODEL_FOR_A_NORM, MODEL_FOR_A_COMPONENT = 0.6, 4  # The graph's model takes each rounding at its worst.
+SUBNORMAL_ROUNDINGS = 8
 OUTPUT_ROUNDINGS = 4  # Seen as a slope, under `cancellation`.
 FINER_THAN_MEASURED = 256  # In a wider run, small components may err so many times more than large ones are seen to.
 

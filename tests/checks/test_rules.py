@@ -135,6 +135,9 @@ CASES = {
     Rule.GRAPH_ROUNDING: in_numpy(
         "tanh(x)", spread(40, 6, 6.1), np.tanh, lambda x: 1 - np.tanh(x) ** 2, dtype="float32"
     ),
+    Rule.SUBNORMAL: in_torch(
+        lambda x: x.sin() * 8 * 2**-18, spread(40, 0, 0.5), reference=lambda x: x.sin() * 2**-15, dtype="float16"
+    ),
     Rule.CLOSE_CHOICE: in_numpy(
         "minimum(x, 0.1)", [0.1, -1, -2], lambda x: x.clip(None, 0.1), lambda x: x < 0.10001, dtype="float32"
     ),

@@ -72,6 +72,9 @@ def _with_unused_rules(trial: Trial, standing: Standing, unused: Sequence[Step],
     tries_nearby = (
         truth.source == "reference" and trial.precision.is_half and truth.function.affords(200, ELEMENTS_FOR_EVIDENCE)
     )
+    if Rule.SAME_IN_DTYPE in standing.corrected:  # With an error added it would not be the same.
+        standing, unused = trial.standings[standing.key], [each for each in STEPS if each.rule in standing.policy.rules]
+        tries_nearby = truth.function.affords(200, ELEMENTS_FOR_EVIDENCE)
     for step in () if standing.policy.at_edge else unused:
         if step.counts_in_detectable or (step.rule is Rule.OWN_NOISE and tries_nearby):
             standing = step.apply(trial, standing)

@@ -36,6 +36,7 @@ class Verdict(NamedTuple):
         return Rule.ZERO in self.excused
 
 
+@np.errstate(all="ignore")
 def verdict_on(actual: Tensor, true: Tensor, replay_errors: Iterable[Tensor], policy: Policy) -> Verdict:
     """Judge one PyTorch tensor. Each of the errors costs a replay, so no more are taken than it needs to pass."""
     pair = Pair([actual.reshape(-1)], [true.reshape(-1)])

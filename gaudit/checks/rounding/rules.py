@@ -128,6 +128,15 @@ def own_noise(trial: Trial, standing: Standing) -> Standing:
     return standing.allowing(Allowance(Rule.OWN_NOISE, component, outlier, bias, noise, scatter))
 
 
+def subnormal(trial: Trial, standing: Standing) -> Standing:
+    """Nearby inputs do not round such values anew, so their noise repeats as a bias does."""
+    precision = standing.policy.precision
+    if not (precision.is_half and 0 < standing.largest[-1] < precision.underflow / (2 * precision.roundoff)):
+        return standing
+    lost = limits.SUBNORMAL_ROUNDINGS * precision.underflow
+    return standing.allowing(Allowance.of_errors(Rule.SUBNORMAL, lost, lost * math.sqrt(standing.errors.components)))
+
+
 def truth_in_dtype(trial: Trial, standing: Standing) -> Standing:
     """Allow noise in proportion to its noise, and bias in proportion to its bias."""
     if not trial.narrow:
@@ -253,6 +262,7 @@ STEPS = (
     Step(Rule.OWN_NOISE, own_noise),
     Step(Rule.TRUTH_IN_DTYPE, truth_in_dtype, counts_in_detectable=True),
     Step(Rule.GRAPH_ROUNDING, graph_rounding, counts_in_detectable=True),
+    Step(Rule.SUBNORMAL, subnormal, counts_in_detectable=True),
     Step(Rule.CLOSE_CHOICE, close_choice),
     Step(Rule.OTHER_SLOPE, other_slope, under_tolerance=True),
     Step(Rule.CANCELLATION, cancellation, counts_in_detectable=True),

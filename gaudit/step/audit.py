@@ -8,7 +8,7 @@ from gaudit.records.case import Case
 from gaudit.records.findings import Finding, Severity
 from gaudit.step import factors
 from gaudit.step.claims import Claim, claims_of
-from gaudit.step.culprit import Inquiry, module_of, on_ranks
+from gaudit.step.culprit import Inquiry, module_of, on_ranks, with_place
 from gaudit.step.graph import Graph
 from gaudit.step.judge import Judge, Outcome, listed
 from gaudit.step.kernels import check_upstreams
@@ -20,6 +20,8 @@ from gaudit.step.variables import Groups, variables_of
 
 _HANDED = "backward was given a gradient for a tensor that is no single loss, and that gradient is taken on trust"
 _UNREACHED, _FLAT, _CANCELS = "the loss does not reach it", "the loss does not change with it", "its terms cancel"
+_AFTERWARDS = "The gradient is right at the output of every module, so it goes wrong on its way to the optimizer"
+_IN_THE_LOOP = "look at where .grad is cleared, clipped, changed, or summed over ranks"
 _HIDDEN = "another parameter is all zero, which may hide it: raise --steps"
 
 
@@ -41,12 +43,19 @@ class Auditor:
         self._zeros: dict[str, str] = {}  # Why each gradient was zero.
         self._proven: set[str] = set()
 
+    def fork(self) -> "Auditor":
+        """Return one that knows the same, for an audit that must leave no trace."""
+        twin = Auditor()
+        twin.groups, twin._earlier = dict(self.groups), dict(self._earlier)
+        return twin
+
     def audit(self, step: Step, case: Case) -> Outcome:
         truth, judge = step.truth, Judge(case, [step.graph])
         outcome, looks = Outcome([truth.check]), Looks(truth, judge, self._earlier)
         misfed = check_upstreams(truth, judge, outcome)
         unknown = [each for each in step.claims if not _leaves([each]).isdisjoint(misfed)]
-        claims = [each for each in step.claims if not each.is_lost and each not in unknown]
+        borrowed = [each for each in step.claims if each.held.is_borrowed]
+        claims = [each for each in step.claims if not (each.is_lost or each.held.is_borrowed) and each not in unknown]
         factor, verdicts = factors.judged(truth, judge, looks, claims)
         wrong = {each: looks.of(each, verdicts[each], factor) for each in claims if verdicts[each].verdict == "fail"}
         for claim in [each for each, look in wrong.items() if _may_be_mismatched(each, look, step)]:
@@ -57,6 +66,11 @@ class Auditor:
         outcome.findings += _findings(truth, wrong, verdicts) if wrong else ()
         outcome.findings += [factors.finding_of(factor, truth, claims)] if factor != 1 else ()
         outcome.findings += _remarks(step)
+        outcome.doubts += dict.fromkeys(with_place(*each) for tape in step.graph.tapes for each in tape.doubts)
+        if borrowed:
+            outcome.doubts.append(f"the gradient of {listed(each.name for each in borrowed)} is made from that one")
+        for doubt in dict.fromkeys(each.doubt for each in truth.variables if each.doubt):
+            outcome.doubts.append(doubt.format(listed(each.name for each in truth.variables if each.doubt == doubt)))
         if unknown:
             outcome.doubts.append(f"the gradient of {listed(each.name for each in unknown)} comes from that upstream")
         if lost := [each.name for each in step.claims if each.is_lost]:
@@ -105,7 +119,7 @@ def _may_be_mismatched(claim: Claim, look: Look, step: Step) -> bool:
 def _findings(truth: Truth, wrong: Mapping[Claim, Look], verdicts: Mapping[Claim, Verdict]) -> Iterator[Finding]:
     """Yield one for each look, the nearest to the loss first. The first also says where the gradients go wrong."""
     alike: dict[Look, list[Claim]] = defaultdict(list)
-    for claim in sorted(wrong, key=lambda each: -truth.graph.last_use(_leaves([each]))):
+    for claim in sorted(wrong, key=lambda each: -truth.graph.first_use(_leaves([each]))):
         alike[wrong[claim]].append(claim)
     spoilt, right = _leaves(wrong), _leaves(factors.telling(verdicts, "pass"))
     for position, (look, claims) in enumerate(alike.items()):
@@ -117,7 +131,9 @@ def _findings(truth: Truth, wrong: Mapping[Claim, Look], verdicts: Mapping[Claim
             yield finding
             continue
         inquiry = Inquiry(truth, spoilt, right - spoilt)
-        if culprit := inquiry.function_that_does_not_sum() if look.blames == "ranks" else inquiry.culprit():
+        if look.blames == "model" and inquiry.is_after_the_backward_passes():
+            yield finding._replace(message=f"{message}. {_AFTERWARDS}", hint=look.hint or _IN_THE_LOOP)
+        elif culprit := inquiry.function_that_does_not_sum() if look.blames == "ranks" else inquiry.culprit():
             message = f"{message}. It first goes wrong in {culprit.sentence}"
             yield finding._replace(
                 message=message, node=culprit.name, location=culprit.place, hint=look.hint or culprit.hint
@@ -140,6 +156,5 @@ def _remarks(step: Step) -> Iterator[Finding]:
     if names:
         message = f"the loss reaches {listed(names)}, which no optimizer holds"
         yield Finding("untrained", "warning", message, names[0], hint="give it to the optimizer, or freeze it")
-    notes = [note for tape in step.graph.tapes for note in tape.notes]
-    notes += [_HANDED for each in step.graph.roots if not is_uniform(as_real(each.upstream))]
-    yield from (Finding("unchecked", "note", note) for note in dict.fromkeys(notes))
+    if not all(is_uniform(as_real(each.upstream)) for each in step.graph.roots):
+        yield Finding("unchecked", "note", _HANDED)

@@ -3,7 +3,7 @@
 import gc
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -18,15 +18,19 @@ from gaudit.records.results import CaseResult, Check, Verdict
 from gaudit.run.task import explain, lost, timed_out
 from gaudit.run.watchdog import TimedOut, Watchdog
 from gaudit.step.audit import Auditor, Step
-from gaudit.step.graph import Graph
+from gaudit.step.clearing import Clearing, clearing_of
+from gaudit.step.culprit import with_place
+from gaudit.step.graph import Graph, as_cleared
 from gaudit.step.judge import Outcome, listed
 from gaudit.step.messages import Stepped
 from gaudit.step.replay import CannotFollow
 from gaudit.step.same_as import Side, compare_programs
-from gaudit.watch.cases import short_path, shown
+from gaudit.watch.cases import shown
 from gaudit.watch.verdicts import settled
 
 _PERCENT_WORTH_FREEING = 5
+_DRY_RUN = "a backward whose gradient was cleared, and that no later step calls, is taken for a dry run"
+_UNCLEAR = "the optimizer does not get a gradient that was cleared, which is right only if this backward is a dry run"
 
 
 class Recorded(NamedTuple):
@@ -44,7 +48,8 @@ def results_of(steps: Sequence[Recorded], other: Sequence[Stepped] | None, optio
                 yield CaseResult.of(case, "skip", reason=case.skip)
                 continue
             started = time.perf_counter()
-            work = partial(_outcome, auditor, case, tapes, None if at else other, at == len(steps) - 1)
+            clearing = clearing_of([each.tapes for each in steps], at)
+            work = partial(_outcome, auditor, case, tapes, clearing, None if at else other, at == len(steps) - 1)
             try:
                 result = settled(case, _result(case, watchdog.call(work, options.timeout)))
             except TimedOut:
@@ -58,11 +63,17 @@ def results_of(steps: Sequence[Recorded], other: Sequence[Stepped] | None, optio
 
 
 def _outcome(
-    auditor: Auditor, case: Case, tapes: Sequence[Stepped], other: Sequence[Stepped] | None, is_last: bool
+    auditor: Auditor,
+    case: Case,
+    tapes: Sequence[Stepped],
+    clearing: Clearing,
+    other: Sequence[Stepped] | None,
+    is_last: bool,
 ) -> Outcome:
     if obstacle := next((each.obstacle for each in (*tapes, *(other or ())) if each.obstacle), None):
         return Outcome(doubts=[f"not audited: {obstacle}"])
-    graph, step, outcome = _graph(tapes), None, Outcome()
+    doubt = _doubt_of_clearing(auditor, case, tapes) if clearing is Clearing.UNCLEAR else None
+    graph, step, outcome = _graph(tapes, bool(doubt) or clearing is Clearing.DRY_RUN), None, Outcome()
     try:
         step = Step(graph, auditor.groups, case)
         outcome = auditor.audit(step, case)
@@ -71,14 +82,32 @@ def _outcome(
         if other is None:
             return Outcome(doubts=[f"not audited: {reason}"])
         outcome.findings.append(Finding("unchecked", "note", f"it is held only to the other program, since {reason}"))
+    if doubt:
+        outcome.doubts.insert(0, doubt)
+    elif clearing is Clearing.DRY_RUN:
+        outcome.findings.append(Finding("unchecked", "note", _DRY_RUN))
     if other is not None:
         try:
-            _compare(auditor, Side(graph, step), _graph(other), case, outcome)
+            _compare(
+                auditor, Side(graph, step), _graph(other, clearing_of([other], 0) is Clearing.UNCLEAR), case, outcome
+            )
         except CannotFollow as error:
             outcome.doubts.append(f"not compared with the other program: {_in_words(error)}")
     if is_last:
         auditor.add_zeros(outcome)
+        if waiting := [name for tape in graph.tapes for name in tape.waiting]:
+            outcome.doubts.append(f"the optimizer of {listed(waiting)} has not stepped yet: raise --steps")
     return outcome
+
+
+def _doubt_of_clearing(auditor: Auditor, case: Case, tapes: Sequence[Stepped]) -> str | None:
+    """Return None if the gradient is that of all its losses after all, as where the program sums them by hand."""
+    graph, trial = _graph(tapes), auditor.fork()
+    with suppress(CannotFollow):
+        if all(each.severity != "error" for each in trial.audit(Step(graph, trial.groups, case), case).findings):
+            return None
+    callers = (root.caller for tape in graph.tapes for root in tape.roots if root.cleared)
+    return with_place(_UNCLEAR, next(callers, None))
 
 
 def _compare(auditor: Auditor, ours: Side, graph: Graph, case: Case, outcome: Outcome) -> None:
@@ -96,13 +125,14 @@ def _compare(auditor: Auditor, ours: Side, graph: Graph, case: Case, outcome: Ou
     compare_programs((ours, Side(graph, step)), case, outcome)
 
 
-def _graph(tapes: Sequence[Stepped]) -> Graph:
+def _graph(tapes: Sequence[Stepped], is_clearing_meant: bool = False) -> Graph:
     """The tapes are gaudit's own, in a folder that only this user can read."""
-    return Graph([torch.load(each.path, weights_only=False, mmap=True) for each in tapes])
+    loaded = [torch.load(each.path, weights_only=False, mmap=True) for each in tapes]
+    return Graph([*map(as_cleared, loaded)] if is_clearing_meant else loaded)
 
 
 def _in_words(error: CannotFollow) -> str:
-    return f"{error}, at {short_path(error.place)}:{error.place.line}" if error.place else str(error)
+    return with_place(str(error), error.place)
 
 
 def _result(case: Case, outcome: Outcome) -> CaseResult:

@@ -52,10 +52,18 @@ class Inquiry:
                     self._twins[mark].append(mark)
 
     def culprit(self) -> Culprit | None:
-        suspects = [each for rank in range(len(self._graph.tapes)) for each in self._suspects(rank)]
-        innermost = [each for each in suspects if not any(self._lies_in(other, each) for other in suspects)]
+        innermost = self._innermost()
         is_in_no_function = all(each.scope.kind == "module" for each in innermost)
         return (self._bare_collective(innermost) if is_in_no_function else None) or self._latest(innermost)
+
+    def is_after_the_backward_passes(self) -> bool:
+        """Whether every sample is right, and the parameters of several modules are wrong: no one of them did that."""
+        scopes = [scope for tape in self._graph.tapes for scope in tape.scopes]
+        readings = (self._readings(mark) for scope in scopes for mark in (*scope.inputs, *scope.outputs))
+        if len({module_of(each.name) for each in self._wrong}) < 2 or not all(any(each) for each in readings if each):
+            return False
+        suspects = self._innermost()
+        return all(each.scope.kind == "module" for each in suspects) and len({each.scope.name for each in suspects}) > 1
 
     def function_that_does_not_sum(self) -> Culprit | None:
         """Return the last one whose input is the same on all ranks, and which hands on only its own rank's share."""
@@ -72,17 +80,29 @@ class Inquiry:
             [_Suspect(*each, evidence) for each in functions if any(map(keeps_its_share, each[1].inputs))]
         )
 
+    def _innermost(self) -> list[_Suspect]:
+        suspects = [each for rank in range(len(self._graph.tapes)) for each in self._suspects(rank)]
+        return [each for each in suspects if not any(self._lies_in(other, each) for other in suspects)]
+
     def _suspects(self, rank: int) -> Iterator[_Suspect]:
         nodes = (each for each in self._graph.nodes if self._graph.rank_of[each] == rank)
-        reads = [node.number for node in nodes for each in node.inputs if each.arguments.get("leaf") in self._wrong]
-        for scope in self._graph.tapes[rank].scopes:
-            holds_wrong_leaf = any(scope.first <= number < scope.last for number in reads)
+        reads = [(node.number, each.arguments.get("leaf")) for node in nodes for each in node.inputs]
+        reads, scopes = [each for each in reads if each[1] in self._wrong], self._graph.tapes[rank].scopes
+
+        def read_in(scope: Scope) -> set[Leaf | None]:
+            return {leaf for number, leaf in reads if scope.first <= number < scope.last}
+
+        # A tied weight that gets a wrong gradient from one of its uses says nothing against the others.
+        misfed = (each for each in scopes if (False, False) in map(self._readings, each.outputs))
+        explained = {leaf for each in misfed for leaf in read_in(each)}
+        for scope in scopes:
+            holds_wrong_leaf = bool(read_in(scope))
             if scope.kind == "checkpoint" and scope.is_starved and holds_wrong_leaf:
                 yield _Suspect(rank, scope, "none of its inputs needs a gradient, so its backward pass never runs")
             elif {any(each) for each in map(self._readings, scope.outputs) if each} == {True}:
                 if self._spoils(each.ref.value.node for each in scope.inputs if self._readings(each) == (False, False)):
                     yield _Suspect(rank, scope, "the gradient is right at its output, and wrong at its input")
-                elif holds_wrong_leaf:
+                elif read_in(scope) - explained:
                     yield _Suspect(rank, scope, "the gradient is right at its output, and wrong at its parameters")
 
     def _bare_collective(self, suspects: list[_Suspect]) -> Culprit | None:
@@ -152,6 +172,10 @@ class Inquiry:
 def on_ranks(ranks: Collection[int], count: int) -> str:
     names = ", ".join(map(str, sorted(ranks)))
     return "" if count == 1 else f" on rank {names}" if len(ranks) == 1 else f" on ranks {names}"
+
+
+def with_place(sentence: str, place: Location | None) -> str:
+    return f"{sentence}, at {short_path(place)}:{place.line}" if place else sentence
 
 
 def module_of(parameter: str) -> str:

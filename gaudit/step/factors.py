@@ -56,7 +56,8 @@ def finding_of(factor: float, truth: Truth, claims: Sequence[Claim]) -> Finding:
     if factor < 1 and is_round:
         return Finding("scaled", "note", f"{message}, as clipping to a norm of {total:.2g} makes it")
     tolerance = max(4 * truth.precision.roundoff, _FOUR_DIGITS)
-    if factor < 1 and all(math.isclose(_scale_of(each) * factor, 1, rel_tol=tolerance) for each in truth.graph.roots):
+    undone = factor * min(each.held.unscaling for each in claims)  # A scaler has already undone its own part.
+    if factor < 1 and all(math.isclose(_scale_of(each) * undone, 1, rel_tol=tolerance) for each in truth.graph.roots):
         return Finding("scaled", "note", f"{message}, which undoes the scaling of the loss")
     culprit = Inquiry(truth, {leaf for each in truth.variables for leaf in each.leaves}, ()).culprit()
     if culprit and culprit.sentence.endswith("input"):

@@ -52,13 +52,13 @@ class Graph:
         total = sum(float((as_real(each.value).double() * as_real(each.upstream)).sum()) for each in self.roots)
         return self.weight * total * next((each.unscaling for each in self.held), 1.0)
 
-    def last_use(self, leaves: Iterable[Leaf | None]) -> int:
-        """Return the number of the last node that reads one of them, which tells how near to the loss they are."""
-        return max((self._last_uses.get(each, 0) for each in leaves), default=0)
+    def first_use(self, leaves: Iterable[Leaf | None]) -> int:
+        """Return how near to the loss they are. A tied weight is spoilt by anything after the first node to read it."""
+        return max((self._first_uses.get(each, 0) for each in leaves), default=0)
 
     @cached_property
-    def _last_uses(self) -> dict[Leaf | None, int]:
-        nodes = sorted(self.nodes, key=lambda each: each.number)
+    def _first_uses(self) -> dict[Leaf | None, int]:
+        nodes = sorted(self.nodes, key=lambda each: -each.number)
         return {each.arguments["leaf"]: node.number for node in nodes for each in node.inputs if each.op == "leaf"}
 
     def _connect(self, node: Node, rank: int) -> None:
@@ -99,6 +99,17 @@ class Graph:
             if source != target:
                 self.stages[target] = max(self.stages[target], self.stages[source] + 1)
         return [[root for root in tape.roots if id(root) not in joined] for tape in self.tapes]
+
+
+def as_cleared(tape: Tape) -> Tape:
+    """Return it with each loss counting only for the leaves whose gradients were not cleared after it."""
+    leaves = frozenset(each.arguments["leaf"] for each in tape.nodes if each.op == "leaf")
+    roots = [
+        each._replace(inputs=(leaves if each.inputs is None else each.inputs) - each.cleared) if each.cleared else each
+        for each in tape.roots
+        if not each.is_void
+    ]
+    return tape._replace(roots=roots)
 
 
 def nodes_of(roots: Sequence[Root]) -> list[Node]:

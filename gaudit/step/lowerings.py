@@ -22,6 +22,7 @@ _QUANTIZERS = (
 )
 _GATES = ("relu", "leaky_relu")
 _PICKS = ("topk", "sort", "max", "min", "kthvalue", "median", "mode", "cummax", "cummin")
+_SEARCHES = ("argmax", "argmin", "amax", "amin")
 _POOLS = ("max_pool2d_with_indices", "adaptive_max_pool2d", "max_pool3d_with_indices", "adaptive_max_pool3d")
 _ATTENTIONS = tuple(
     f"_scaled_dot_product_{kind}"
@@ -44,6 +45,17 @@ def choices(name: str, results: Sequence[Tensor]) -> list[Tensor]:
     if name in (*_STEPS, *_DRAWS, *_QUANTIZERS):
         return list(results)
     return [each for each in results if not is_inexact(each)] if name in LOWERINGS and "rnn" not in name else []
+
+
+def picked(name: str, arguments: Mapping[str, Any], results: Sequence[Tensor]) -> Tensor | None:
+    """Return which of its operand's numbers an operator chose, if it is one that compares them."""
+    x = arguments.get("self")
+    if not (name in (*_PICKS, *_POOLS, *_SEARCHES) and isinstance(x, Tensor) and is_inexact(x)):
+        return None
+    if name in ("amax", "amin"):
+        is_extreme: Tensor = x == getattr(x, name)(arguments.get("dim", ()), keepdim=True)
+        return is_extreme
+    return next((each for each in results if not is_inexact(each)), None)
 
 
 def can_redraw(name: str, arguments: Mapping[str, Any]) -> bool:

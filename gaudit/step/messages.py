@@ -47,6 +47,8 @@ class Stepped(NamedTuple):
     opaque: tuple[str, ...]  # The functions that must be audited apart.
     is_left_over: bool  # Whether the program ended with no optimizer's step.
     obstacle: str | None  # Why there is no tape.
+    cleared: frozenset[int] = frozenset()  # A digest of the stack of each `backward` whose gradient was cleared.
+    uncleared: frozenset[int] = frozenset()
 
 
 class Left(NamedTuple):

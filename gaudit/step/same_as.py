@@ -1,7 +1,7 @@
 """`--same-as`: the gradients of a program's first step, beside those of another program that should be the same."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gaudit.checks.rounding.replayed import Verdict
 from gaudit.records.case import Case
+from gaudit.records.dtypes import PRECISIONS
 from gaudit.records.findings import Finding
 from gaudit.step.audit import Step
 from gaudit.step.claims import gradient_of
@@ -58,7 +59,7 @@ def compare_programs(sides: tuple[Side, Side], case: Case, outcome: Outcome) -> 
     judge = Judge(case, graphs)
     verdicts = [_verdict(sides, judge, pair) for pair in pairs]
     wrong = [pair for pair, each in zip(pairs, verdicts, strict=True) if each.verdict == "fail"]
-    if wrong and (doubt := _why_doubtful(sides, wrong)):
+    if wrong and (doubt := _why_doubtful(sides, judge, wrong)):
         outcome.doubts.append(f"the gradients differ from the other program's, but {doubt}")
         verdicts = [each._replace(verdict="inconclusive") if each.verdict == "fail" else each for each in verdicts]
     judged = list(zip(pairs, verdicts, strict=True))
@@ -129,19 +130,30 @@ def _errors(sides: Sequence[Side], judge: Judge, pair: _Pair) -> Sequence[Tensor
     return Lazy(error, POINTS + 1)
 
 
-def _why_doubtful(sides: Sequence[Side], wrong: Sequence[_Pair]) -> str | None:
+def _why_doubtful(sides: Sequence[Side], judge: Judge, wrong: Sequence[_Pair]) -> str | None:
     ours, theirs = ([draw for tape in side.graph.tapes for draw in tape.draws] for side in sides)
     if ours != theirs:
         return "the two may draw different random numbers: turn dropout off"
+    if judge.precision.roundoff > PRECISIONS["float32"].roundoff and not _choose_alike(sides):
+        return "rounding may have tipped a topk or a maximum, where the two do not choose alike: compare in float32"
     if all(each.is_guess for each in wrong):
         return "only in parameters that could not be matched for certain"
     return None
 
 
+def _choose_alike(sides: Sequence[Side]) -> bool:
+    """Whether each pick gave the same indices in both, with the ranks and their micro-batches laid end to end."""
+    ours, theirs = picks = [defaultdict[Hashable, list[Tensor]](list) for _ in sides]
+    for side, own in zip(sides, picks, strict=True):
+        for key, chosen in (item for tape in side.graph.tapes for item in tape.picks.items()):
+            own[key] += chosen
+    return ours.keys() == theirs.keys() and all(torch.cat(ours[key]).equal(torch.cat(theirs[key])) for key in ours)
+
+
 def _findings(sides: Sequence[Side], judge: Judge, wrong: Sequence[tuple[_Pair, Verdict]]) -> Iterator[Finding]:
     """Yield one for each look, the nearest to the loss first."""
     at = 0 if sides[0].step else 1
-    wrong = sorted(wrong, key=lambda each: -sides[at].graph.last_use([each[0].helds[at].leaf]))
+    wrong = sorted(wrong, key=lambda each: -sides[at].graph.first_use([each[0].helds[at].leaf]))
     alike: dict[Look, list[tuple[_Pair, Verdict]]] = defaultdict(list)
     for pair, verdict in wrong:
         actual, other = pair.gradients

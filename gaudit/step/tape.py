@@ -158,6 +158,9 @@ class Root(NamedTuple):
     call: int
     caller: Location | None
     inputs: frozenset[Leaf] | None  # The only leaves whose gradients the program asked for.
+    stack: int = 0  # A digest of the lines that led to the call.
+    cleared: frozenset[Leaf] = frozenset()  # The leaves whose gradients the program cleared before a later call.
+    is_void: bool = False  # Whether those were all that had one.
 
 
 class Sent(NamedTuple):
@@ -180,6 +183,7 @@ class Held:
     clamp: float | None = None
     name: str = ""
     rank: int = 0
+    is_borrowed: bool = False  # Whether a result of `torch.autograd.grad` went into its gradient.
 
 
 class Tape(NamedTuple):
@@ -193,7 +197,9 @@ class Tape(NamedTuple):
     arithmetic: set[str]  # The floating-point types that it computed in.
     wire: torch.dtype | None  # The narrowest type in which a backward pass sent gradients.
     draws: list[float]  # A digest of each draw of random numbers in a module.
-    notes: list[str]
+    picks: dict[Hashable, list[Tensor]]  # What each `topk` or maximum chose, in each micro-batch.
+    doubts: list[tuple[str, Location | None]]  # What it did that the step's truth does not cover.
+    waiting: list[str]  # The parameters of the optimizers that have not stepped so far.
     obstacle: str | None  # Why the forward passes are not all there.
 
 

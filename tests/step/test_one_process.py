@@ -44,6 +44,30 @@ def test_loops_checkpoints_and_functions(tmp_path):
     assert check_scenarios(tmp_path, "alone.py", scenarios).status == 1
 
 
+def test_cleared_gradients_borrowed_ones_and_places(tmp_path):
+    dry, borrowed = "right only if this backward is a dry run, at alone.py:", "from torch.autograd.grad, at alone.py:"
+    scenarios = {
+        "clearing:dry": (RIGHT, "is taken for a dry run"),
+        "clearing:dry-wrong": (WRONG, "error[sign-flipped] the gradient of body.0.bias is"),
+        "clearing:warm-up": ("inconclusive pass", dry),
+        "clearing:probe": (UNKNOWN, dry),
+        "clearing:part": (UNKNOWN, dry),
+        "clearing:by-hand": RIGHT,
+        "clearing:late": ("pass fail", "only the last micro-batch"),
+        "clearing:manual": (UNKNOWN, "only the last round is audited"),
+        "clearing:renormed": (UNKNOWN, "only the last round is audited"),
+        "borrowing:penalty": RIGHT,
+        "borrowing:unused": RIGHT,
+        **{f"borrowing:{each}": (UNKNOWN, borrowed) for each in ("constant", "added", "function", "hook")},
+        "borrowing:constant-wrong": (WRONG, "error[sign-flipped]"),
+        "places:tied": (WRONG, "it first shows in the module middle"),
+        "places:loop": (WRONG, "goes wrong on its way to the optimizer"),
+        "adversarial:critic-first": ("pass inconclusive", "the optimizer of generator.0.weight", "has not stepped"),
+        "scaler:twice": (RIGHT, "warning[scaled]"),
+    }
+    assert "RuntimeWarning" not in check_scenarios(tmp_path, "alone.py", scenarios).err
+
+
 @pytest.mark.slow
 def test_dtypes_scalers_and_optimizers(tmp_path):
     scenarios = {

@@ -53,6 +53,20 @@ def test_collectives_by_hand(tmp_path):
     check_scenarios(tmp_path, "ranks.py", scenarios)
 
 
+def test_weights_that_may_be_one_or_several(tmp_path):
+    unknown = "inconclusive inconclusive"
+    scenarios = {
+        "experts": (unknown, "expert.0.weight", "starts uniform beside weights that differ by rank"),
+        "experts:shared-norms": RIGHT,
+        "experts:wrong": (WRONG, "error[sign-flipped] the gradient of expert.2.weight"),
+        "experts:trunk-unsummed": (WRONG, "gradient of trunk.1.weight, trunk.1.bias on rank 0"),
+        "tied_stages": RIGHT,
+        "tied_stages:unsummed": (unknown, "starts equal in several stages of a pipeline"),
+        "tied_stages:averaged": (WRONG, "0.5 times"),
+    }
+    check_scenarios(tmp_path, "ranks.py", scenarios)
+
+
 @pytest.mark.parametrize(
     ("trouble", "words"), [("dies", "rank 1 died before step 2"), ("hangs", "ranks 0, 1 made no step in 15 s")]
 )

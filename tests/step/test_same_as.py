@@ -13,6 +13,8 @@ pytestmark = pytest.mark.slow
         ("--accumulate 4 --bfloat16 --relu", "--bfloat16 --relu", 0, ""),
         ("--accumulate 4 --bfloat16 --relu --mean means", "--bfloat16 --relu", 1, "The losses already differ"),
         ("--accumulate 4 --mean none", "", 1, "is 4 times that of the other program"),
+        ("--route narrowly --bfloat16", "--route narrowly", 3, "tipped a topk"),
+        ("--route clearly --bfloat16 --accumulate 4 --mean none", "--route clearly", 1, "is 4 times"),
         ("--seed 1", "", 3, "do not start from the same weights"),
         ("--dropout 0.2", "--dropout 0.3", 3, "different random numbers"),
         ("--compile aot_eager --bfloat16", "", 0, "held only to the other program"),

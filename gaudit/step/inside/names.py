@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from types import FrameType
+from zlib import crc32
 
 from torch import Tensor, nn
 
@@ -52,6 +53,11 @@ def variables_in_sight() -> dict[int, str]:
     kinds = (Tensor, nn.Module)
     scopes = (each.f_locals for each in _frames() if package_of(each) not in ("gaudit", "torch"))
     return {id(value): name for each in scopes for name, value in list(each.items()) if issubclass(type(value), kinds)}
+
+
+def stack_digest() -> int:
+    """Return a number for the lines that have led here, which is the same on all ranks."""
+    return crc32(repr([(each.f_code.co_filename, each.f_lineno) for each in _frames()]).encode())
 
 
 def _frames() -> Iterator[FrameType]:

@@ -1,5 +1,6 @@
 """Seeing each operator, and keeping as nodes those that a trainable tensor reaches. All else is a constant."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from gaudit.step import lowerings
 from gaudit.step.inside import collectives, internals
+from gaudit.step.inside.borrowed import Borrowed
 from gaudit.step.inside.checksums import Checksums
 from gaudit.step.inside.internals import Signature
 from gaudit.step.inside.memory import Memory, is_leaf
@@ -48,6 +50,9 @@ class Recorder:
         self.arithmetic: set[str] = set()
         self.wire: torch.dtype | None = None
         self.draws: list[float] = []
+        self.picks: dict[Hashable, list[Tensor]] = {}
+        self.picks_in_batch: Counter[Hashable] = Counter()
+        self.borrowed = Borrowed()
         self.on_collective: Callable[[], None] = lambda: None
         self.on_operand: Callable[[Tensor], None] = lambda _: None
         self._before_write, self._exchanges = before_write, collectives.Exchanges()
@@ -73,23 +78,31 @@ class Recorder:
             return op(*args, **kwargs)
         signature = internals.signature_of(op)
         is_wrapped = signature.space != "higher_order" and any(map(internals.is_wrapper, tensors))
+        arguments = dict(zip(signature.parameters, args, strict=False)) | kwargs
         with self.at_work(op):
+            self.borrowed.note_operator()
             if self.is_recording and not (signature.space == "c10d" and not self.modes.is_in_function):
                 for tensor in tensors:
                     self.memory.notice(tensor, self.modes.is_in_function)
                     self.on_operand(tensor)
             if not is_wrapped:
-                after = self._before(op, signature, dict(zip(signature.parameters, args, strict=False)) | kwargs)
+                after = self._before(op, signature, arguments)
         if is_wrapped:
             return NotImplemented  # The subclass turns it into operators on plain tensors, which come here again.
         result = op(*args, **kwargs)
-        if after:
+        if after or not self.is_in_backward:
             with self.at_work(op):
-                after(result)
+                if after:
+                    after(result)
+                if not (self.is_in_backward or signature.is_view):
+                    self._note_use(signature, arguments, result)
         return result
 
     def escape(self, tensor: Tensor) -> None:
         """The program reads a tensor's numbers where the dispatcher cannot follow."""
+        if self.borrowed:
+            with self.at_work("a read of a tensor's memory"):
+                self.borrowed.read([tensor])
         if self.forwards and self.is_recording:
             with self.at_work("a read of a tensor's memory"):
                 self.forwards[-1].is_opaque |= self.memory.ref(tensor) is not None
@@ -252,6 +265,17 @@ class Recorder:
         """Learn the arithmetic of code that will not be recorded."""
         if autocast := autocast_in_force():
             self.arithmetic.add(autocast[1])
+
+    def _note_use(self, signature: Signature, arguments: dict[str, Any], result: Any) -> None:
+        if self.borrowed and not (signature.name.startswith(_SHAPE_ONLY) or signature.name.endswith(_SHAPE_ONLY)):
+            written = [arguments.get(name) for name in signature.written]
+            self.borrowed.read(operands([*arguments.values()]), operands([result, written]))
+        chosen = lowerings.picked(signature.name, arguments, _dense([result]))
+        # Outside the model, one with no gradient is taken for a metric.
+        if chosen is not None and (self.is_in_module or (self.is_recording and self.memory.ref(arguments["self"]))):
+            self.picks_in_batch[signature.name] += 1
+            key = signature.name, self.picks_in_batch[signature.name]
+            self.picks.setdefault(key, []).append(self.memory.copy(chosen).flatten())
 
     def _note_draw(self, signature: Signature, results: list[Tensor]) -> None:
         if signature.is_random and self.is_in_module and results and "attention" not in signature.name:

@@ -4,6 +4,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from math import prod
 from typing import Any
 from weakref import WeakSet
@@ -14,9 +15,11 @@ from torch import Tensor
 from torch.optim import Optimizer
 from torch.utils.weak import WeakIdKeyDictionary
 
+from gaudit.records.errors import Location
 from gaudit.step.inside import internals
+from gaudit.step.inside.borrowed import has_hand_written_pass
 from gaudit.step.inside.memory import Block
-from gaudit.step.inside.names import Names, variables_in_sight
+from gaudit.step.inside.names import Names, stack_digest, variables_in_sight
 from gaudit.step.inside.recorder import Recorder
 from gaudit.step.inside.scopes import Scopes
 from gaudit.step.messages import Brief, Joined, Left, Stepped
@@ -25,7 +28,8 @@ from gaudit.watch.inside import ending, journal, places
 from gaudit.watch.inside.calls import Obstacle, in_words
 
 _EDGE = "gaudit"
-_OTHER_GRADIENTS = "what torch.autograd.grad gave is unchecked, since the loss is what backward was called on"
+_BORROWED = "it uses a gradient that is not audited, from torch.autograd.grad"
+_DROPPED = "a gradient is cleared between two rounds of one call of backward, and only the last round is audited"
 
 
 class Steps:
@@ -42,6 +46,7 @@ class Steps:
         self._slots: dict[Leaf, tuple[torch.nn.Module, str]] = {}  # Where in its module each leaf was found.
         self._variables: dict[int, str] = {}
         self._names: Any = WeakIdKeyDictionary()  # A tensor keeps its first name.
+        self._ever_held: Any = WeakIdKeyDictionary()
         self._start_step()
 
     def _start_step(self) -> None:
@@ -55,7 +60,8 @@ class Steps:
         self._filled_blocks: set[Block] = set()
         self._is_mixed = False  # Whether some gradient is also that of a loss which has been dropped.
         self._writes: list[int] = []  # To each parameter, until the last backward pass.
-        self._notes: list[str] = []
+        self._reached: list[Tensor] = []  # The parameters that had a gradient after the last backward pass.
+        self._dropped: set[int] = set()  # The stacks of the losses that have been dropped.
         self._forget_adjustments()
 
     def _forget_adjustments(self) -> None:
@@ -66,37 +72,62 @@ class Steps:
     def run_backward(self, run: Callable[..., Any], outputs: Any, upstreams: Any, *rest: Any, **settings: Any) -> Any:
         recorder, scopes = self.recorder, self.scopes
         is_loss, (_, keeps_graph, inputs, *_) = settings["accumulate_grad"], rest
-        if self.is_over or recorder.is_in_backward or recorder.forwards or (keeps_graph and not is_loss):
-            return run(outputs, upstreams, *rest, **settings)  # These last two are a part of a forward pass.
+        if self.is_over or recorder.is_in_backward or recorder.forwards:
+            return run(outputs, upstreams, *rest, **settings)
+        if keeps_graph and not is_loss:
+            return self._differentiate(partial(run, outputs, upstreams, *rest, **settings), outputs)
         if is_loss:
             self._end_step()
             self._has_backward = True
             with recorder.at_work("backward"):
                 self._note_losses(outputs, upstreams, inputs)
-        elif _OTHER_GRADIENTS not in self._notes:
-            self._notes.append(_OTHER_GRADIENTS)
         was_off = recorder.modes.is_switched_off
         recorder.is_in_backward, scopes.is_counting = True, is_loss
         try:
-            return run(outputs, upstreams, *rest, **settings)
+            results = run(outputs, upstreams, *rest, **settings)
+            if not is_loss:
+                with recorder.at_work("torch.autograd.grad"):
+                    recorder.borrowed.add(results, places.find_caller())
+            return results
         finally:
             recorder.is_in_backward = scopes.is_counting = False
             recorder.modes.is_switched_off = was_off
             self._filled = [] if self.optimizers else [each for each in self._leaves() if _has_gradient(each)]
             self._filled_blocks = set(self._blocks_of(self._filled))
+            if is_loss:
+                recorder.picks_in_batch.clear()
+                parameters = (each for each in self._leaves() if recorder.memory.leaves[each].is_parameter)
+                self._reached = [each for each in parameters if _has_gradient(self._holder_of(each))]
             self._end_step_if_whole()
+
+    def _differentiate(self, run: Callable[[], Any], outputs: Sequence[Any]) -> Any:
+        """With `create_graph` a backward pass is a part of the forward pass. Only PyTorch's own is taken for true."""
+        borrowed = self.recorder.borrowed
+        with self.recorder.at_work("torch.autograd.grad"):
+            borrowed.is_listening = not has_hand_written_pass(outputs)
+        try:
+            results = run()
+        finally:
+            is_true, borrowed.is_listening = borrowed.is_listening, False
+        if not is_true:
+            with self.recorder.at_work("torch.autograd.grad"):
+                borrowed.add(results, places.find_caller())
+        return results
 
     def _note_losses(self, outputs: Sequence[Any], upstreams: Sequence[Any], inputs: Sequence[Any]) -> None:
         self._join()
         self._forget_adjustments()
         self._variables |= variables_in_sight()
         self._drop_spent_losses()
+        self._note_clearing()
+        self.recorder.borrowed.read(upstreams)
         memory, call = self.recorder.memory, self._roots[-1].call + 1 if self._roots else 0
         asked = frozenset(memory.leaves[each] for each in inputs if isinstance(each, Tensor) and each in memory.leaves)
         for output, upstream in zip(outputs, upstreams, strict=True):
             ref, value, parts = self._loss_of(output)
             seed = torch.ones_like(value) if upstream is None else memory.copy(internals.dense(upstream))
-            self._roots.append(Root(ref, value, seed * parts, call, places.find_caller(), asked if inputs else None))
+            caller, wanted = places.find_caller(), asked if inputs else None
+            self._roots.append(Root(ref, value, seed * parts, call, caller, wanted, stack_digest()))
             self.recorder.note_arithmetic(value)
 
     def _loss_of(self, output: Any) -> tuple[Ref | None, Tensor, int]:
@@ -126,7 +157,16 @@ class Steps:
         before, self._writes = self._writes, [each.writes for each in self._blocks_of(parameters)]
         has_moved = self._roots and before and before != self._writes
         if not all(map(_has_gradient, self._filled)) or (has_moved and not any(map(_has_gradient, parameters))):
+            self._dropped |= {each.stack for each in self._roots}
             self._roots, self._is_mixed = [], any(map(_has_gradient, self._filled))
+
+    def _note_clearing(self) -> None:
+        """Whether that was meant shows only beside the other steps."""
+        leaves = self.recorder.memory.leaves
+        cleared = {leaves[each] for each in self._reached if not _has_gradient(self._holder_of(each))}
+        is_void = len(cleared) == len(self._reached)
+        for at, root in enumerate(self._roots if cleared else ()):
+            self._roots[at] = root._replace(cleared=root.cleared | cleared, is_void=root.is_void or is_void)
 
     def _blocks_of(self, tensors: Iterable[Tensor]) -> list[Block]:
         return [self.recorder.memory.block(each) for each in map(internals.inner_of, tensors) if each is not None]
@@ -220,7 +260,9 @@ class Steps:
                     tuple(at for at, (clipped, _) in enumerate(self._clips) if key in clipped),
                     self._clamps.get(key),
                 )
+                held.is_borrowed = self.recorder.borrowed.read([gradient])
                 self._held[key] = parameter, held
+                self._ever_held[parameter] = True
                 self.recorder.note_arithmetic(inner)
 
     def _note_leaf(self, tensor: Tensor, leaf: Leaf) -> None:
@@ -268,20 +310,31 @@ class Steps:
         opaque, obstacle = set[str](), None
         try:
             with internals.unseen():
-                tape = self._tape()
+                tape = self._tape(is_left_over)
                 torch.save(tape, path, pickle_protocol=4)  # Older ones cannot hold a memory format.
             opaque = {each.arguments["name"] for each in tape.nodes if each.op == "opaque"}
         except Exception as error:
             obstacle = f"its tape could not be written: {in_words(error)}"
-        journal.tell(Stepped(os.getpid(), path, tuple(opaque), is_left_over, obstacle))
+        cleared = frozenset(each.stack for each in self._roots if each.cleared)
+        uncleared = frozenset(each.stack for each in self._roots if not each.cleared)
+        journal.tell(Stepped(os.getpid(), path, tuple(opaque), is_left_over, obstacle, cleared, uncleared))
         self.recorder.memory.epoch += 1
-        self.recorder.sent, self.recorder.draws = {}, []
+        self.recorder.sent, self.recorder.draws, self.recorder.picks = {}, [], {}
+        self.recorder.borrowed.start_step()
         self._start_step()
 
-    def _tape(self) -> Tape:
+    def _doubts(self, is_left_over: bool) -> list[tuple[str, Location | None]]:
+        """A program that never steps may call `backward` in a loop for any reason."""
+        repeated = [] if is_left_over else [each.caller for each in self._roots if each.stack in self._dropped]
+        return [*((_BORROWED, each) for each in self.recorder.borrowed.used), *((_DROPPED, each) for each in repeated)]
+
+    def _tape(self, is_left_over: bool) -> Tape:
         recorder, leaves = self.recorder, self.recorder.memory.leaves
         holders = {leaves[each]: self._holder_of(each) for each in self._leaves()}
-        names = Names([*(each for each, _ in self._held.values()), *holders.values()], self._variables)
+        idle = (each for each in list(self.optimizers) if id(each) not in self._counts)
+        waiting = [p for each in idle for p in _parameters(each) if p.requires_grad and p not in self._ever_held]
+        waiting = [] if is_left_over else waiting
+        names = Names([*(each for each, _ in self._held.values()), *holders.values(), *waiting], self._variables)
         optimized = {id(each) for optimizer in list(self.optimizers) for each in _parameters(optimizer)}
         for leaf, tensor in holders.items():
             leaf.name, leaf.position = self._names.setdefault(tensor, names.of(tensor)), names.position_of(tensor)
@@ -305,7 +358,9 @@ class Steps:
             recorder.arithmetic,
             recorder.wire,
             recorder.draws,
-            self._notes,
+            recorder.picks,
+            self._doubts(is_left_over),
+            [*map(names.of, waiting)],
             recorder.obstacle,
         )
 

@@ -24,6 +24,67 @@ def accumulation(variant):
             optimizer.zero_grad(set_to_none=False)
 
 
+@scenario
+def clearing(variant):
+    model = nn.ModuleDict({"table": nn.Embedding(8, 6, max_norm=1.0 if variant == "renormed" else None), "body": mlp()})
+    optimizer = None if variant == "manual" else torch.optim.SGD(model.parameters(), lr=0.1)
+
+    def backward(step):
+        model.body(data(step) + model.table(torch.arange(8))).square().mean().backward()
+
+    if variant.startswith("dry"):
+        backward(7)
+    if variant == "dry-wrong":
+        model.body[0].bias.register_hook(torch.neg)
+    rounds = {"warm-up": (2, 1), "late": (1, 2), "manual": (2, 2), "renormed": (2, 2)}.get(variant, (1, 1))
+    for step in range(2):
+        for at in range(rounds[step]):
+            model.zero_grad()
+            backward(2 * step + at)
+        if variant in ("probe", "part", "by-hand"):
+            kept = [each.grad for each in model.parameters()]
+            (model.body if variant == "part" else model).zero_grad()
+            backward(step + 5)
+            for each, gradient in zip(model.parameters(), kept if variant == "by-hand" else (), strict=False):
+                each.grad += gradient
+        if optimizer:
+            optimizer.step()
+        for each in () if optimizer else model.parameters():
+            each.data -= 0.1 * each.grad
+
+
+@scenario
+def borrowing(variant):
+    model, extra = mlp(), []
+
+    def loss_of(step):
+        x = data(step).requires_grad_()
+        y = model(Swish.apply(x, 0.9) if variant == "function" else 1 * x)
+        if variant == "hook":
+            y.register_hook(lambda gradient: 2 * gradient if torch.is_grad_enabled() else None)
+        is_followed = variant in ("penalty", "function", "hook")
+        extra[:] = torch.autograd.grad(y.sum(), [x, model[0].bias], retain_graph=True, create_graph=is_followed)
+        return y.square().mean() + (0 if variant in ("unused", "added") else extra[0].square().mean())
+
+    if variant == "constant-wrong":
+        model[2].bias.register_hook(torch.neg)
+    train(model.parameters(), loss_of, lambda: variant == "added" and model[0].bias.grad.add_(0.5 * extra[1]))
+
+
+@scenario
+def places(variant):
+    model = nn.ModuleDict({"embed": nn.Linear(6, 6), "middle": nn.Linear(6, 6), "head": nn.Linear(6, 6)})
+    model.head.weight = model.embed.weight
+
+    def loss_of(step):
+        x = model.middle(model.embed(data(step))).tanh()
+        if variant == "tied":
+            x.register_hook(torch.relu)
+        return model.head(x.sin()).square().mean()
+
+    train(model.parameters(), loss_of, lambda: variant == "loop" and [each.grad.relu_() for each in model.parameters()])
+
+
 class Gated(nn.Module):
     """It stops gradients on purpose, in both ways."""
 
@@ -106,6 +167,8 @@ def scaler(variant):
         if variant in ("clipped", "clipped-too-soon"):
             nn.utils.clip_grad_norm_(model.parameters(), 0.05)
         scale = scaler.get_scale()
+        for each in model.parameters() if variant == "twice" else ():
+            each.grad /= scale
         scaler.step(optimizer)
         scaler.update()
         steps += scaler.get_scale() >= scale
@@ -278,6 +341,8 @@ def adversarial(variant):
         (slope,) = torch.autograd.grad(critic(real).sum(), real, create_graph=True)
         (F.softplus(critic(fake.detach())).mean() + F.softplus(-critic(real)).mean() + slope.square().mean()).backward()
         theirs.step()
+        if variant == "critic-first":
+            continue
         ours.zero_grad()
         F.softplus(-critic(fake)).mean().backward()
         ours.step()

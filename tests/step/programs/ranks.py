@@ -267,6 +267,50 @@ def pipeline(variant):
 
 
 @scenario(ranks=2)
+def tied_stages(variant):
+    rank, shared = dist.get_rank(), nn.Linear(6, 6, bias=False)
+    torch.manual_seed(1 + rank)
+    stage = nn.Sequential(*[shared, nn.Tanh(), nn.Linear(6, 6)][:: -1 if rank else 1])
+    optimizer = torch.optim.SGD(stage.parameters(), lr=0.1)
+    for step in range(2):
+        optimizer.zero_grad()
+        if rank:
+            dist.recv(x := torch.empty(8, 6), 0)
+            stage(x.requires_grad_()).square().mean().backward()
+            dist.send(x.grad, 0)
+        else:
+            dist.send((y := stage(data(step))).detach(), 1)
+            dist.recv(upstream := torch.empty(8, 6), 1)
+            y.backward(upstream)
+        if variant != "unsummed":
+            dist.all_reduce(shared.weight.grad)
+        if variant == "averaged":
+            shared.weight.grad /= 2
+        optimizer.step()
+
+
+@scenario(ranks=2)
+def experts(variant):
+    exchange = function_of("Exchange", exchanged, exchanged)
+    model = nn.ModuleDict({"trunk": nn.Sequential(nn.Linear(6, 6), nn.LayerNorm(6))})
+    torch.manual_seed(1 + dist.get_rank())
+    model["expert"] = nn.Sequential(nn.LayerNorm(6), nn.Linear(6, 5), nn.LayerNorm(5), nn.Linear(5, 2))
+
+    def combine():
+        average((model.trunk[0] if variant == "trunk-unsummed" else model.trunk).parameters())
+        for each in model.expert.parameters():
+            each.grad /= 2
+        if variant == "shared-norms":
+            for each in (*model.expert[0].parameters(), *model.expert[2].parameters()):
+                dist.all_reduce(each.grad)
+        if variant == "wrong":
+            model.expert[2].weight.grad.neg_()
+
+    loss_of = lambda step: exchange(model.expert(exchange(model.trunk(own(step))))).square().mean()  # noqa: E731
+    train(model.parameters(), loss_of, combine)
+
+
+@scenario(ranks=2)
 def schedule(variant):
     rank = dist.get_rank()
     part = mlp()[:2] if rank == 0 else mlp()[2:]

@@ -40,6 +40,11 @@ def shard(model):
     return lambda x: Reduce.apply(model(x))
 
 
+def route(logits, is_narrow):
+    scores = logits[:, :3] / 200 + (1 if is_narrow else torch.arange(3))
+    return logits + 4 * torch.zeros_like(logits).scatter(1, scores.topk(2).indices, 1.0) * logits
+
+
 def miscompile(graph, examples):
     """A compiler that takes the wrong slope for GELU."""
     for node in graph.graph.nodes:
@@ -60,6 +65,7 @@ def main():
     parser.add_argument("--shard", action="store_true")
     parser.add_argument("--shift", action="store_true", help="add to all logits one number, which changes nothing")
     parser.add_argument("--relu", action="store_true")
+    parser.add_argument("--route", choices=["clearly", "narrowly"], help="keep the two best logits of three")
     options = parser.parse_args()
     torch.manual_seed(options.seed)
     run = model = Model(options.dropout)
@@ -68,6 +74,8 @@ def main():
     if options.shift:
         model.shift = nn.Parameter(torch.ones(1))
         model.register_forward_hook(lambda module, inputs, logits: logits + module.shift)
+    if options.route:
+        model.register_forward_hook(lambda module, inputs, logits: route(logits, options.route == "narrowly"))
     if options.compile:
         run = torch.compile(
             model, backend=miscompile if options.compile == "wrongly" else options.compile, fullgraph=True

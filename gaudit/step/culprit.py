@@ -93,7 +93,7 @@ class Inquiry:
             return {leaf for number, leaf in reads if scope.first <= number < scope.last}
 
         # A tied weight that gets a wrong gradient from one of its uses says nothing against the others.
-        misfed = (each for each in scopes if (False, False) in map(self._readings, each.outputs))
+        misfed = [each for each in scopes if (False, False) in map(self._readings, each.outputs) and read_in(each)]
         explained = {leaf for each in misfed for leaf in read_in(each)}
         for scope in scopes:
             holds_wrong_leaf = bool(read_in(scope))
@@ -102,7 +102,7 @@ class Inquiry:
             elif {any(each) for each in map(self._readings, scope.outputs) if each} == {True}:
                 if self._spoils(each.ref.value.node for each in scope.inputs if self._readings(each) == (False, False)):
                     yield _Suspect(rank, scope, "the gradient is right at its output, and wrong at its input")
-                elif read_in(scope) - explained:
+                elif read_in(scope) - explained or any(scope.first <= e.first < e.last <= scope.last for e in misfed):
                     yield _Suspect(rank, scope, "the gradient is right at its output, and wrong at its parameters")
 
     def _bare_collective(self, suspects: list[_Suspect]) -> Culprit | None:

@@ -61,6 +61,7 @@ def test_cleared_gradients_borrowed_ones_and_places(tmp_path):
         **{f"borrowing:{each}": (UNKNOWN, borrowed) for each in ("constant", "added", "function", "hook")},
         "borrowing:constant-wrong": (WRONG, "error[sign-flipped]"),
         "places:tied": (WRONG, "it first shows in the module middle"),
+        "places:inner": (WRONG, "It first goes wrong in the module middle:"),
         "places:loop": (WRONG, "goes wrong on its way to the optimizer"),
         "adversarial:critic-first": ("pass inconclusive", "the optimizer of generator.0.weight", "has not stepped"),
         "scaler:twice": (RIGHT, "warning[scaled]"),

@@ -75,6 +75,9 @@ def borrowing(variant):
 def places(variant):
     model = nn.ModuleDict({"embed": nn.Linear(6, 6), "middle": nn.Linear(6, 6), "head": nn.Linear(6, 6)})
     model.head.weight = model.embed.weight
+    if variant == "inner":  # The fault lies between the output of a module and that of its child.
+        model.middle = nn.Sequential(model.middle)
+        model.middle.register_forward_hook(lambda module, inputs, y: (z := 1 * y).register_hook(torch.relu) and 2 * z)
 
     def loss_of(step):
         x = model.middle(model.embed(data(step))).tanh()

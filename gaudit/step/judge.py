@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 from torch import Tensor
 
 from gaudit.checks.policy import Policy
@@ -46,8 +45,7 @@ class Judge:
         self._policy = Policy.of(case, self.precision)
 
     def __call__(self, actual: Tensor, true: Tensor, errors: Sequence[Tensor]) -> Verdict:
-        with np.errstate(all="ignore"):  # A gradient of zero divides by zero on the way to its verdict.
-            return verdict_on(actual, true, errors, self._policy)
+        return verdict_on(actual, true, errors, self._policy)
 
     def coarseness(self, replayed: Precision) -> float:
         """Return how many times coarser than a replay's the real arithmetic is, as under `--compute`."""

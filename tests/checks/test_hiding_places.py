@@ -96,10 +96,14 @@ def test_the_upstream_of_a_large_tensor_has_a_range():
 
 
 @pytest.mark.parametrize(
-    ("plain", "x"), [(lambda x, y: ((x - y) ** 2).mean(), normal(4, 8)), (lambda x, y: x.relu() * y, -normal(4, 8) ** 2)]
+    ("plain", "x"),
+    [(lambda x, y: ((x - y) ** 2).mean(), normal(4, 8)), (lambda x, y: x.relu() * y, -(normal(4, 8) ** 2))],
 )
 def test_a_gradient_that_is_zero_at_the_point_is_audited_elsewhere(plain, x):
-    assert verdicts(plain, lambda gradients, _: gradients[0].mul_(-7), x, x.clone(), reference=plain) == ("pass", "fail")
+    assert verdicts(plain, lambda gradients, _: gradients[0].mul_(-7), x, x.clone(), reference=plain) == (
+        "pass",
+        "fail",
+    )
 
 
 def test_a_matrix_of_zeros_hides_no_term_of_another_gradient():
@@ -114,7 +118,9 @@ def test_one_row_of_a_batch_is_held_to_its_own_size_and_named():
     x = normal(4, 16, 32)
     x[3, 15] *= 300
     assert gaudit.audit(kernel(rms_norm), x.bfloat16(), reference=rms_norm).ok
-    (finding,) = gaudit.audit(kernel(rms_norm, setting(0, (3, 15), 0.0)), x.bfloat16(), reference=rms_norm).cases[0].findings
+    (finding,) = (
+        gaudit.audit(kernel(rms_norm, setting(0, (3, 15), 0.0)), x.bfloat16(), reference=rms_norm).cases[0].findings
+    )
     assert "in the row [3, 15]" in finding.message
 
 

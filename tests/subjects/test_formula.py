@@ -42,9 +42,7 @@ def test_each_operator_rounds_to_the_dtype():
     assert response.gradients["x"].tolist() == [np.float16(0.3125) + np.float16(1000) - np.float16(1000)] == [0.5]
 
 
-@pytest.mark.parametrize(
-    ("slope", "found"), [("exp(x) / (1 + exp(x))", ["non-finite"]), ("sigmoid(x)", [])]
-)
+@pytest.mark.parametrize(("slope", "found"), [("exp(x) / (1 + exp(x))", ["non-finite"]), ("sigmoid(x)", [])])
 def test_a_rule_that_overflows_the_dtype_fails(slope, found):
     result = audited("softplus(x)", "{x: [12, 1]}", dtype="float16", subject={"formula": {"x": f"upstream * {slope}"}})
     assert codes(result) == found

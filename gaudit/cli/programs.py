@@ -61,7 +61,6 @@ def conclude(
     if report.complete and nothing:
         raise nothing
     if report.complete and not report.cases:
-        raise GauditError(
-            f"no case has an id that holds {in_quotes(options.keyword)}", hint="to list the ids, use -v for -k"
-        )
+        hint = "to list the ids, run with -v in place of -k"
+        raise GauditError(f"no case has an id that holds {in_quotes(options.keyword)}", hint=hint)
     return report.exit_status

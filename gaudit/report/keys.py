@@ -90,7 +90,7 @@ KEYS: dict[type, Keys] = {
     Weights: Keys(
         {
             "audited": "How many elements have a gradient that was checked.",
-            "found": "How many floating-point elements the model stores.",
+            "found": "How many elements the model's weights have, known constants left out.",
         }
     ),
     Check: Keys(

@@ -187,8 +187,9 @@ def _draw_family(page: Page, family: Sequence[CaseResult], report: Report) -> No
 def _draw_patterns(page: Page, report: Report) -> None:
     page.gap()
     for pattern in report.patterns:
-        page.line(Span("SWEEP", "fail"), " ", Span(f"{pattern.file}::{pattern.name}", "strong"))
-        page.paragraph("  ", wording.pattern_sentence(pattern))
+        if pattern.total > 1:  # One point of a sweep, as a repeat command runs it, has no pattern.
+            page.line(Span("SWEEP", "fail"), " ", Span(f"{pattern.file}::{pattern.name}", "strong"))
+            page.paragraph("  ", wording.pattern_sentence(pattern))
 
 
 def _draw_functions(page: Page, report: Report) -> None:
@@ -214,7 +215,7 @@ def _draw_changes(page: Page, report: Report, verbose: bool) -> None:
 
 
 def _draw_summary(page: Page, report: Report, quiet: bool) -> None:
-    if not (quiet and report.complete):
+    if not quiet or not report.complete or report.checked_nothing:
         for caveat in wording.caveats(report):
             page.paragraph("", caveat, role="faint" if report.complete else "warning")
     if report.changes is not None:

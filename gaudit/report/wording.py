@@ -130,8 +130,8 @@ def check_evidence(check: Check) -> str:
     if check.detectable_error is not None:
         parts.append(f"detects {size(check.detectable_error)}")
     if check.detectable_absolute_error is not None:
-        parts.append(f"detects {size(check.detectable_absolute_error)} absolute")
-    parts += [f"the rule {rule} applied to {number:,}" for rule, number in check.excused.items()]
+        parts.append(f"true gradient zero, a value of {size(check.detectable_absolute_error)} would fail")
+    parts += [f"the rule '{rule}' applied to {number:,}" for rule, number in check.excused.items()]
     if check.edge:
         parts.append(f"edge: {check.edge}")
     return ", ".join(parts)
@@ -152,8 +152,8 @@ def sensitivity(report: Report) -> str | None:
     relative = [check.detectable_error for check in passes if check.detectable_error is not None]
     if relative:
         return f"the weakest pass detects a relative error of {size(max(relative))}"
-    if absolute := [each for check in passes if (each := check.detectable_absolute_error) is not None]:
-        return f"each true gradient is zero, and a value of {size(max(absolute))} there would have failed"
+    if any(check.detectable_absolute_error is not None for check in passes):
+        return "each true gradient is zero here, so a wrong factor or sign would not show"
     return "the gradient was verified in float64, and no kernel was audited" if is_verified_wider else None
 
 

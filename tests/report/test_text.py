@@ -34,9 +34,10 @@ def test_success_is_one_line_with_the_weakest_pass():
     assert shown == "2 pass, 1 xfail in 1.25 s; the weakest pass detects a relative error of 3e-07\n"
 
 
-def test_a_zero_gradient_states_its_absolute_error():
+def test_a_zero_gradient_says_what_its_pass_cannot_show():
     zero = result("zero", checks=(Check("numeric", "pass", "x", detectable_absolute_error=2e-14),))
-    assert "a value of 2e-14 there would have failed" in text(zero)
+    assert "a wrong factor or sign would not show" in text(zero)
+    assert "a value of 2e-14 would fail" in " ".join(text(zero, verbosity=1).split())
     assert "2e-14" not in text(zero, passing("other", 1e-9))
 
 
@@ -212,6 +213,14 @@ def test_choices_skips_and_caveats_are_shown():
 def test_quiet_is_only_the_summary():
     assert text(failing("a"), verbosity=-1) == "1 fail in 0.00 s\n"
     assert len(render(every_kind(), "text", verbosity=-1).splitlines()) == 1
+
+
+def test_quiet_says_why_a_run_of_skips_is_no_success():
+    assert "nothing was checked" in text(result("a", "skip", unsupported=True), verbosity=-1)
+
+
+def test_one_point_of_a_sweep_has_no_pattern():
+    assert "SWEEP" not in text(failing("a", params={"n": 1}), patterns=(SweepPattern("a.yaml", "a", 1, 1, None),))
 
 
 def test_verbose_lists_every_case_with_its_checks():

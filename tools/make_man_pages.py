@@ -1,4 +1,4 @@
-"""Write man/ from the definitions of the commands and the schema of specs: `python tools/make_man_pages.py`."""
+"""Write man/ from the definitions of the commands and the schemas: `python tools/make_man_pages.py`."""
 
 import inspect
 import re
@@ -11,6 +11,8 @@ import click
 from gaudit import __version__
 from gaudit.cli import gaudit
 from gaudit.cli.helping import Command
+from gaudit.records.findings import GRADIENT_CODES
+from gaudit.report import report_schema
 from gaudit.spec.schema import spec_schema
 
 MAN = Path(__file__).resolve().parent.parent / "man"
@@ -25,7 +27,8 @@ _ENVIRONMENT = {
     "GAUDIT_ALLOW_CODE": "If 1, specs may run their own Python files and programs, as with --allow-code.",
     "NO_COLOR": "If not empty, the output has no colour.",
     "FORCE_COLOR": "If 1, the output has colour even when it is not a terminal.",
-    "OMP_NUM_THREADS": "The threads of each worker process, and so of a PyTorch subject. Default: 1.",
+    "OMP_NUM_THREADS": "The threads of a PyTorch subject. Default: all cores in a run of one case, and otherwise 1.",
+    "GAUDIT_WATCH": "Set by gaudit for the program that it runs, so that child processes are followed.",
 }
 _SPEC_INTRODUCTION = """\
 A spec is a YAML file that states a computation and its inputs. It is one case, or has a list `cases`, and then its
@@ -33,6 +36,9 @@ other keys are defaults for each of them: a case's key replaces the default, and
 
 Paths are relative to the spec. Expressions have Python's syntax, and are parsed and never executed; `gaudit ops` lists
 their functions."""
+_JSON_INTRODUCTION = """\
+`--format json` and `-o FILE.json` write a report with these keys, and `gaudit report` reads it. `gaudit schema report`
+prints their types. docs/findings.md in gaudit's repository also lists the codes that are not about a gradient."""
 _SPEC_EXAMPLE = """\
 inputs:
   x: [2, 0, 3, 4]
@@ -43,7 +49,7 @@ expect:
 
 def pages() -> dict[str, str]:
     """Return the text of each page by its path in man/."""
-    made = {("gaudit", 1): _main_page(), ("gaudit-spec", 5): _spec_page()}
+    made = {("gaudit", 1): _main_page(), ("gaudit-spec", 5): _spec_page(), ("gaudit-json", 5): _json_page()}
     made |= {(f"gaudit-{name}", 1): _command_page(name, command) for name, command in gaudit.commands.items()}
     return {
         f"man{section}/{name}.{section}": "\n".join([*_head(name, section), *lines, *_see_also(name), ""])
@@ -57,7 +63,8 @@ def _head(name: str, section: int) -> Iterator[str]:
 
 
 def _see_also(name: str) -> Iterator[str]:
-    sections = {"gaudit": 1, **{f"gaudit-{command}": 1 for command in gaudit.commands}, "gaudit-spec": 5}
+    sections = {"gaudit": 1, **{f"gaudit-{command}": 1 for command in gaudit.commands}}
+    sections |= {"gaudit-spec": 5, "gaudit-json": 5}
     yield ".SH SEE ALSO"
     yield ", ".join(f"\\fB{_escape(other)}\\fR({number})" for other, number in sections.items() if other != name)
 
@@ -122,6 +129,20 @@ def _spec_page() -> Iterator[str]:
     yield from _paragraphs("A tensor is a number, a nested list, or a mapping with these keys.")
     yield from _keys(schema["$defs"]["tensor"])
     yield from (".SH EXAMPLE", ".EX", *map(_escape, _SPEC_EXAMPLE.splitlines()), ".EE")
+
+
+def _json_page() -> Iterator[str]:
+    schema = report_schema()
+    yield ".SH NAME"
+    yield "gaudit\\-json \\- the keys and finding codes of gaudit's JSON reports"
+    yield ".SH DESCRIPTION"
+    yield from _paragraphs(_JSON_INTRODUCTION)
+    for name, record in {"Report": schema, **schema["$defs"]}.items():
+        if "properties" in record:
+            yield f".SH KEYS OF A {re.sub(r'(?<=.)(?=[A-Z])', ' ', name).upper().replace('WEIGHTS', 'WEIGHT COUNT')}"
+            yield from _definitions({key: each["description"] for key, each in record["properties"].items()})
+    yield ".SH CODES OF FINDINGS ABOUT A GRADIENT"
+    yield from _definitions({code: f"The gradient {meaning}." for code, meaning in GRADIENT_CODES.items()})
 
 
 def _keys(schema: Mapping[str, Any]) -> Iterator[str]:

@@ -39,6 +39,8 @@ from gaudit.terminal import streams
 def check(paths: tuple[Path, ...], format: str | None, files: tuple[Path, ...], **given: Any) -> int:
     """Audit the gradients of specs (.yaml, .yml), models (.onnx) and directories of them, searched recursively.
 
+    A program that torch.export saved (.pt2) is audited when you name it, and needs --allow-code.
+
     The report goes to standard output. With -o it goes to that file, and the terminal gets the text. An option beats
     the spec.
     """

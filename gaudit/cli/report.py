@@ -40,7 +40,7 @@ _FILE = click.Path(path_type=Path, readable=False)
         "gaudit report today.json --since yesterday.json": "Show what has changed, and fail if a case has got worse.",
     },
     epilog="The exit status is that of gaudit check. With --since it is 1 if a case has got worse, 2 for a wrong call "
-    "or an interrupted run, and otherwise 0.",
+    "or an incomplete run, and otherwise 0.",
 )
 def report(
     paths: tuple[Path, ...],

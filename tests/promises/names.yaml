@@ -36,3 +36,5 @@ edge kinds: [aliases, calls, frozen, indices, kinks, large, layouts, masks, matr
 finding codes: [backward-error, bad-subgradient, blocked, forward-mismatch, hidden-by-zeros, ignores-upstream, layout-dependent,
   mismatch, missing, mutates-input, non-finite, nondeterministic, not-accumulated, other-weights, permuted,
   precision-loss, scaled, shared-weight, sign-flipped, spurious, stateful, unchecked, untrained, unused, wrong-shape]
+other codes: [cluster-error, crashed, device-ignored, fixed-axis, internal-error, invalid-input, limit-exceeded, not-a-shape,
+  output-flood, refused, subject-error, timeout, unexpected-pass, unsupported, unsupported-operator, unwritable]

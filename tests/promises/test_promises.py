@@ -1,6 +1,8 @@
 """What programs may rely on. Add to `names.yaml` when the interface grows, and never take a line out of it."""
 
 import inspect
+import re
+from functools import cache
 from pathlib import Path
 from typing import get_args
 
@@ -24,6 +26,13 @@ def keys_in(schema):
     return {*schema.get("properties", ()), *keys_in([*schema.values()])} if isinstance(schema, dict) else set()
 
 
+def other_codes():
+    """The codes of errors and notes, which are spelt where they are raised."""
+    source = "".join(path.read_text(encoding="utf-8") for path in Path(gaudit.__file__).parent.rglob("*.py"))
+    return set(re.findall(r'(?:Finding\(\s*|^    code = )"([a-z-]+)"', source, re.MULTILINE)) - set(GRADIENT_CODES)
+
+
+@cache
 def present():
     report = report_schema()
     return {
@@ -38,9 +47,15 @@ def present():
         **{f"report {name}": each["properties"] for name, each in report["$defs"].items() if "properties" in each},
         "edge kinds": get_args(EdgeKind),
         "finding codes": GRADIENT_CODES,
+        "other codes": other_codes(),
     }
 
 
 @pytest.mark.parametrize("kind", PROMISED)
 def test_no_promised_name_has_gone(kind):
     assert set(PROMISED[kind]) <= set(present()[kind])
+
+
+def test_every_name_is_promised():
+    new = {kind: set(names) - set(PROMISED.get(kind, ())) for kind, names in present().items()}
+    assert {kind: names for kind, names in new.items() if names} == {}, "add them to names.yaml"

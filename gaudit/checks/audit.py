@@ -96,8 +96,12 @@ def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = Fa
                 )
             if inspect:
                 inspect(examination, truth, of_literals)
-            if case.edges and ledger.verdict != "fail":
-                hunt(ledger, Site(examination, truth))
+            site = Site(examination, truth) if case.edges and ledger.verdict != "fail" else None
+            if site:
+                hunt(ledger, site)
+            if problem.model and recording:
+                taken = site.branches_taken if site else ()
+                ledger.note(*untaken_branches(problem, recording, truth.function.absent, taken))
         _warn_of_an_idle_device(ledger, case)
         if case.strict:
             ledger.forbid_warnings()
@@ -147,7 +151,7 @@ def _check_model(ledger: Ledger, truth: Truth, recording: Recording) -> tuple[tu
     assert isinstance(function, GraphFunction)
     has_literals = not problem.case.subject and any(each.is_literal for each in problem.inputs.values())
     note_tied_conditions(ledger, function)
-    ledger.note(*untaken_branches(problem, recording, function.absent), *shared_weights(problem))
+    ledger.note(*shared_weights(problem))
     return profile_of(function), check_literals(ledger, truth) if has_literals else {}
 
 

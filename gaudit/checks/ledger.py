@@ -40,9 +40,10 @@ class Ledger:
         label: str = "",
         reword: Callable[[Finding], Finding] = lambda same: same,
         recheck: Callable[[Check], Check] = lambda same: same,
+        prefix: str = "",
     ) -> None:
         """Take over the results of a further audit, such as that of another mode or order, which `label` names."""
-        suffix, prefix = (f":{label}", f"{label.replace('-', ' ')}: ") if label else ("", "")
+        suffix, prefix = (f":{label}", prefix or f"{label.replace('-', ' ')}: ") if label else ("", "")
         self.checks += tuple(recheck(check._replace(kind=check.kind + suffix)) for check in other.checks)
         self.findings += tuple(reword(each._replace(message=prefix + each.message)) for each in other.findings)
         self.doubts += tuple(prefix + doubt for doubt in other.doubts)

@@ -1,5 +1,7 @@
 """Inputs at which a verdict would mislead: zeros that hide a fault, and symmetry that a function may rely on."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from gaudit.checks.comparison import finite
@@ -26,8 +28,9 @@ def check_beside_zeros(ledger: Ledger, examination: Examination, truth: Truth) -
     if not ((examination.subject or problem.model) and problem.wrt) or ledger.verdict != "pass":
         return
     if not (function.domain.size and function.codomain.size):
-        if subject.target if subject else not problem.case.test_data:
-            ledger.add(Check("subject", "inconclusive"), doubt="its tensors are empty, so no gradient was checked")
+        if subject.target or subject.kind == "formula" if subject else not problem.case.test_data:
+            why = "its tensors are empty" if function.codomain.shapes else "no output is floating-point"
+            ledger.add(Check("subject", "inconclusive"), doubt=f"{why}, so no gradient was checked")
         return
     zeros = [name for name, extremes in problem.extremes.items() if extremes == (0, 0)]
     silent = [name for name in function.domain.shapes if not truth.tensors.largest[name][-1]]
@@ -45,6 +48,9 @@ def check_beside_zeros(ledger: Ledger, examination: Examination, truth: Truth) -
         moved = {name: _stirred(problem.inputs[name], generator) for name in problem.wrt}
         if _wakes(truth, moved, silent):
             _audit_beside(ledger, examination, moved, silent, "at other random inputs")
+        elif len(silent) == len(problem.wrt) and truth.source != "graph" and _ignores_them(truth, moved):
+            doubt = f"the output does not depend on {first_few(silent, 3)}, so its gradient of zero proves nothing"
+            ledger.add(Check("subject", "inconclusive"), doubt=f"{doubt}: a tensor that it reads may be all zero")
 
 
 def _audit_beside(
@@ -62,10 +68,8 @@ def _audit_beside(
     if woken := [name for name in silent if beside.tensors.largest[name][-1]]:
         message = f"the gradient of {first_few(woken, 3)} is zero only at these inputs, so it was also audited {where}"
         ledger.note(Finding("hidden-by-zeros", "note", message))
-    elif other.verdict == "fail":
-        ledger.note(Finding("hidden-by-zeros", "note", f"zeros hide this fault: it shows {where}"))
     if woken or other.verdict == "fail" or (silent and other.verdict != "pass"):
-        ledger.merge(other, "beside-zeros")
+        ledger.merge(other, "beside-zeros", prefix=f"{where}, ")
     return [name for name in silent if name not in woken]
 
 
@@ -80,10 +84,21 @@ def _wakes(truth: Truth, moved: dict[str, Input], silent: list[str]) -> bool:
         return False
 
 
+def _ignores_them(truth: Truth, moved: dict[str, Input]) -> bool:
+    """Whether the outputs stay zero, as behind zeros that are no input. Rows of one element may give that anyway."""
+    function, point = truth.function, truth.problem.changed(moved).point[None]
+    if function.value.any() or any(each.values.shape[-1:] == (1,) for each in moved.values()):
+        return False
+    with suppress(Refusal, Unsupported):
+        return not function.free_values(point).any()
+    return False
+
+
 def _stirred(given: Input, generator: np.random.Generator) -> Input:
     """Values of the same size, and of other signs unless none is negative. Those only shrink, as probabilities may."""
     values, noise = given.values, generator.uniform(0.5, 1, given.values.shape)
-    values = values * noise * (generator.choice([-1, 1], values.shape) if (values < 0).any() else 1)
+    signs = generator.permutation(np.resize([-1, 1], values.size)).reshape(values.shape)
+    values = values * noise * (signs if (values < 0).any() else 1)
     return given if given.structure else _holding(given, values)
 
 

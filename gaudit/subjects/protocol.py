@@ -158,6 +158,7 @@ class Wrapper(Subject):
     def __init__(self, inner: Subject) -> None:
         self.inner, self.ways, self.signature = inner, inner.ways, inner.signature
         self.sets_threads, self.can_stay_wide = inner.sets_threads, inner.can_stay_wide
+        self.has_forward = inner.has_forward
 
     def by_autograd(self, problem: Problem) -> Subject | None:
         if (inner := self.inner.by_autograd(problem)) is None:

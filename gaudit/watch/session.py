@@ -20,7 +20,7 @@ from gaudit.watch.saving import save
 from gaudit.watch.verdicts import WORST_FIRST, result_of, telling_calls, with_advice
 from gaudit.watch.vigil import Vigil
 
-_TOGETHER = "some functions are wrong alone and right together: gaudit step tells"
+_TOGETHER = "if another function makes up for this one, audit the whole step with gaudit step"
 
 
 def watch(words: Sequence[str], options: Options, progress: Progress) -> tuple[Report, bool]:

@@ -23,6 +23,7 @@ from gaudit.records.tensors import Tensor, to_numpy
 from gaudit.subjects.protocol import Given, Order, Request, Response, Subject, check_outputs, default_names
 from gaudit.subjects.wrappers.aliases import run_with_aliases
 
+_LAYOUTS = {"far-strided": "has rows that lie far apart"}
 _ELEMENTS_PER_CALL = 6_000  # What the call itself costs.
 # A deep model or a long loop costs far more than its tensors show.
 _ELEMENTS_PER_OPERATION, _OPERATIONS_OF_A_KERNEL = 10_000, 100
@@ -104,7 +105,11 @@ class SubjectFunction(Differentiable):
         """The tensors that are not contiguous, in words."""
         layouts = {name: each.layout for name, each in self.problem.inputs.items()}
         layouts["the upstream"] = self.setting.upstream_layout
-        return [f"{name} is {layout}" for name, layout in layouts.items() if layout != "contiguous"]
+        return [
+            f"{name} {_LAYOUTS.get(layout, f'is {layout}')}"
+            for name, layout in layouts.items()
+            if layout != "contiguous"
+        ]
 
     @property
     def is_as_stated(self) -> bool:

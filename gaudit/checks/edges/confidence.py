@@ -1,7 +1,7 @@
 """Confident predictions: in each row, a logit far above the others, at the label."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from gaudit.records.dtypes import Array, round_to
 # The odds against the label: where a half type rounds its probability to 1, and where every type does.
 _ODDS = {"float16": (2.0**-12, 2.0**-56)}
 _USUAL_ODDS = (2.0**-10, 2.0**-56)
-_MOST_STEPS = 8
+_MOST_STEPS, _MOST_TRIED = 8, 2
 
 
 class _Classifier(NamedTuple):
@@ -24,18 +24,40 @@ class _Classifier(NamedTuple):
     axis: int  # Along which its rows lie.
     labels: Array
     head: Array | None = None  # A row for each class, as in a loss that is fused with the last layer.
+    temperature: float = 1.0  # By which the rows are divided to give logits.
 
 
 def confident(site: Site) -> Iterator[Edge]:
-    for found in islice(_classifiers(site), 1):
+    for found in islice(chain(_by_their_gradients(site), _classifiers(site)), _MOST_TRIED):
         each = site.floats[found.name]
         for odds in _ODDS.get(each.dtype, _USUAL_ODDS):
             moved = np.moveaxis(each.values, found.axis, -1)
-            rows = _made_confident(moved.reshape(len(found.labels), -1), found, odds)
+            rows = moved.reshape(len(found.labels), -1)
+            rows = found.temperature * _made_confident(rows / found.temperature, found, odds)
             values = round_to(np.ascontiguousarray(np.moveaxis(rows.reshape(moved.shape), -1, found.axis)), each.dtype)
             if each.allows(values) and np.isfinite(values[np.isfinite(each.values)]).all():
                 words = f"confident predictions in {{}}: each label has a probability of about 1 - {odds:.0e}"
                 yield Edge(words, {found.name: each._replace(values=values)}, is_confident=True)
+
+
+def _by_their_gradients(site: Site) -> Iterator[_Classifier]:
+    """A row of a cross entropy's gradient is negative at its label alone, and elsewhere an exponential of the row.
+
+    That holds however the labels reach the loss: shifted, masked, or not as an input at all.
+    """
+    truth = site.truth
+    for name, each in site.floats.items():
+        if not (name in site.problem.wrt and _is_plain(each) and (classes := each.values.shape[-1]) > 2):
+            continue
+        gradient = truth.tensors.row(truth.upstreams.ones, name).reshape(-1, classes)
+        is_labelled = ((gradient < 0).sum(1) == 1) & ((gradient > 0).sum(1) == classes - 1)
+        if not is_labelled.any() or gradient[~is_labelled].any():
+            continue
+        others = gradient[first := is_labelled.argmax()] > 0
+        values, logarithms = each.values.reshape(-1, classes)[first, others], np.log(gradient[first, others])
+        if 0 < (temperature := float(f"{np.ptp(values) / np.ptp(logarithms):.3g}")) < np.inf:
+            labels = np.where(is_labelled, gradient.argmin(1), -1)
+            yield _Classifier(name, each.values.ndim - 1, labels, temperature=temperature)
 
 
 def _classifiers(site: Site) -> Iterator[_Classifier]:
@@ -62,7 +84,8 @@ def _is_plain(each: Input) -> bool:
 
 def _labels(site: Site, name: str, axis: int) -> Iterator[Array]:
     own = site.problem.inputs[name].values
-    for values in (each.values for each in site.problem.inputs.values() if own.shape[axis] > 1):
+    given = [each.values for each in site.problem.inputs.values() if own.shape[axis] > 1]
+    for values in sorted(given, key=lambda each: bool(np.isin(each, (0, 1)).all())):  # Those may be masks.
         if values.dtype.kind == "i" and values.size * own.shape[axis] == own.size:
             yield values.ravel()
         elif values.shape == own.shape and np.isin(values, (0, 1)).all() and (values.sum(axis) == 1).all():

@@ -24,6 +24,7 @@ class Edge(NamedTuple):
     is_tiny: bool = False  # Whether the inputs are scaled down until they vanish beside 1.
     is_confident: bool = False  # Whether each label has a probability near 1.
     lone: "Edge | None" = None  # For large values in rows of one element: the same rows at their usual size.
+    footprint: int = 0  # The elements of the largest tensor that the code is expected to make.
     is_compiled: bool = True  # Whether it is worth compiling for, if the case has that mode.
 
     @property

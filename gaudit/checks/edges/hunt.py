@@ -1,7 +1,7 @@
 """Auditing a case again at each of its edges, and reporting each distinct fault once."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -10,6 +10,7 @@ from gaudit.checks.edges.edge import Edge, Outcome
 from gaudit.checks.edges.kinds import edges_of
 from gaudit.checks.edges.site import Site
 from gaudit.checks.ledger import Ledger
+from gaudit.checks.policy import Rule
 from gaudit.records.case import EdgeKind, Edges
 from gaudit.records.findings import Finding
 from gaudit.records.results import Check
@@ -55,6 +56,8 @@ def hunt(ledger: Ledger, site: Site) -> None:
         elif outcome == "refused" or edge.is_mask:
             told = (each for each in own.findings if outcome == "refused" or each.severity == "warning")
             ledger.note(*(each._replace(edge=edge.words) for each in told))
+        elif outcome == "had no verdict" and site.case.subject and site.case.subject.names_a_function:
+            ledger.note(*_losses(site, own, edge))
         for check in own.checks if outcome in ("passed", "refused") else ():
             excused.update(check.excused)
     ledger.note(*site.remarks)
@@ -68,6 +71,16 @@ def hunt(ledger: Ledger, site: Site) -> None:
         ledger.add(check)
     else:
         ledger.add(check._replace(verdict="inconclusive"), doubt=f"no edge could be judged, of {check.method}")
+
+
+def _losses(site: Site, own: Ledger, edge: Edge) -> Iterator[Finding]:
+    """That the truth loses a gradient in the dtype too is an excuse, and no comfort."""
+    for check in own.checks:
+        if check.input and check.verdict == "inconclusive" and Rule.LOST_IN_DTYPE.label in check.excused:
+            message = (
+                f"the gradient of {check.input} overflows or vanishes in {site.problem.dtype}, as the true one does"
+            )
+            yield Finding("precision-loss", "warning", message, check.input, edge=edge.words)
 
 
 def _identity(kind: EdgeKind, finding: Finding) -> _Identity:
@@ -118,7 +131,7 @@ def _way_out(site: Site, fault: _Fault) -> str:
     lines = [_line(keep, (*skip, fault.kind))]
     if culprits and set(culprits) < set(site.data):
         lines.insert(0, _line((*keep, *culprits), skip))
-    return f"if it is never meant to be called so, add {', or '.join(lines)}"
+    return f"if such calls never happen, add {', or '.join(lines)}"
 
 
 def _line(keep: Sequence[str], skip: Sequence[str]) -> str:

@@ -17,6 +17,7 @@ from gaudit.checks.progress import trying
 from gaudit.checks.truth.truth import Truth
 from gaudit.checks.verdicts import flaws
 from gaudit.checks.verdicts.calls import BackwardError
+from gaudit.engine.graph import Origin
 from gaudit.problems.problem import Input, Problem, named_by
 from gaudit.problems.recording import record
 from gaudit.records.case import Edges
@@ -27,6 +28,7 @@ from gaudit.records.results import Check, CheckVerdict
 # With a repeated index it is not defined which write wins, and frameworks differ.
 _OVERWRITING = ("scatter", "setitem", "index_copy")
 _OUT_OF_MEMORY = re.compile(r"MemoryError|[Oo]ut of memory|can't allocate memory|RESOURCE_EXHAUSTED")
+_STEPS_OF_A_FUNCTION = 16  # Code that makes a large tensor inside makes about so many.
 _OUTCOMES: dict[str, Outcome] = {"pass": "passed", "fail": "failed", "inconclusive": "had no verdict"}
 
 
@@ -51,6 +53,7 @@ class Site:
         self.floats = {name: each for name, each in self.data.items() if each.is_float and (each.grad or self.graph)}
         calls = usual.recording and usual.recording.calls
         self.overwrites = bool(calls and any(call.function in _OVERWRITING for call in calls.calls))
+        self.branches_taken = set[tuple[Origin, str]]()  # By edges, and not by the case itself.
         self.remarks: list[Finding] = []
         self._attempts: dict[tuple[object, ...], Attempt] = {}
 
@@ -68,7 +71,9 @@ class Site:
         if recording and Rule.ILL_POSED in self.usual.policy.rules:
             refuse_if_ill_posed(recording.graph, self.usual.policy.precision)
         code = Implementations(self.subject) if as_black_box else self.usual.implementations
-        return Examination(problem, recording, code, self.truth, edge.upstream_layout)
+        examination = Examination(problem, recording, code, self.truth, edge.upstream_layout)
+        examination.function.cost = max(examination.function.cost, _STEPS_OF_A_FUNCTION * edge.footprint)
+        return examination
 
     def _fewer_modes(self, edge: Edge) -> dict[str, object]:
         """The keys that leave out what an edge is not run under. Other modes would fill the memory between far rows."""

@@ -46,7 +46,12 @@ def other_sizes(site: Site) -> Iterator[Edge]:
 
 def _groups_to_try(site: Site) -> Iterator["_Group"]:
     if site.subject and not site.problem.model:
-        yield from islice(_groups(site), GROUPS_OF_AXES)
+        yield from islice(groups := _groups(site), GROUPS_OF_AXES)
+        if left := next(groups, None):
+            message = (
+                f"only {GROUPS_OF_AXES} groups of axes were tried at other sizes, and not those of size {left.size}"
+            )
+            site.remarks.append(Finding("unchecked", "note", message))
 
 
 class _Group:
@@ -58,6 +63,7 @@ class _Group:
         self.restates = False  # Whether the graph spells the size out, as in `layer_norm(x, [32])`.
         self._accepted = {self.size}
         self._affordable: dict[int, bool] = {}
+        self._expected: dict[int, int] = {}  # The largest tensor at each size.
         self._footprints: dict[int, Array] = {}
         self.witness = self._witness()
         if not self.witness and site.case.graph and f"[{self.size}]" in site.case.graph.text:
@@ -110,7 +116,7 @@ class _Group:
         keys = {}
         if self.restates and site.case.graph:
             keys["graph"] = Source(re.sub(rf"(?<![\w\])])\[{self.size}\]", f"[{size}]", site.case.graph.text))
-        return site.tidied(Edge(words, changes, keys, is_compiled=False))
+        return site.tidied(Edge(words, changes, keys, is_compiled=False, footprint=self._expected.get(size, 0)))
 
     def _outcome(self, size: int) -> str:
         if (outcome := self.site.attempt(self.at(size)).outcome) in _ACCEPTED:
@@ -156,6 +162,7 @@ class _Group:
                 expected = extrapolated(self._footprint(before), last, ran[-1] / before, size / ran[-1])
             else:
                 expected = last * (size / ran[-1]) ** most
+            self._expected[size] = int(expected.max())
             self._affordable[size] = bool(
                 (expected <= np.maximum(ELEMENTS_FOR_A_SIZE, GROWTH_OF_A_LARGE_CASE * own)).all()
             )
@@ -179,7 +186,7 @@ def _groups(site: Site) -> Iterator[_Group]:
     for _, axes in sorted(by_size.items(), reverse=True):
         whole, taken = _Group(site, axes), set[Axis]()
         is_square = len({name for name, _ in axes}) < len(axes)
-        if not whole.witness or (is_square and site.graph):
+        if not whole.witness or (is_square and (site.graph or site.case.reference)):
             for part in islice(_parts(site, axes), GUESSES_AT_A_GROUP):
                 if taken.isdisjoint(part) and (group := _Group(site, part)).witness:
                     taken.update(part)

@@ -16,7 +16,7 @@ _ROOM_BELOW, _ROOM_ABOVE = 10, 6
 
 def upstreams(site: Site) -> Iterator[Edge]:
     """Scale the upstream down and up, as far as every gradient stays well within the dtype's range."""
-    if not site.has_code:
+    if not site.subject:
         return
     truth, precision = site.truth, site.usual.policy.precision
     gradients = [finite(each) for each in truth.tensors.largest.values()]

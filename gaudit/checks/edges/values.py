@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from gaudit.checks.edges.branches import branches
 from gaudit.checks.edges.confidence import confident
 from gaudit.checks.edges.edge import Edge, listed
 from gaudit.checks.edges.landmarks import landmarks
@@ -14,15 +15,13 @@ from gaudit.checks.edges.shifts import ignores_a_shift, output_at
 from gaudit.checks.edges.site import Site
 from gaudit.checks.edges.still import are_alike
 from gaudit.checks.policy import INPUTS_TRIED_ALONE
-from gaudit.checks.progress import trying
-from gaudit.engine.graph import Graph, Role
+from gaudit.engine.graph import Role
 from gaudit.problems.fills import keep_inside
-from gaudit.problems.indices import branching_values, index_limits, settling_inputs
+from gaudit.problems.indices import index_limits
 from gaudit.problems.problem import Input
-from gaudit.problems.recording import record
 from gaudit.problems.structures import hermitian
 from gaudit.records.dtypes import Array, round_to
-from gaudit.records.errors import LimitExceeded, Refusal, Unsupported
+from gaudit.records.errors import Refusal, Unsupported
 
 _COMMON_LANDMARKS = (1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 3.0, -3.0, 6.0)
 _BRANCH_POINTS = (1, -1, 1j, complex(0, -1))
@@ -140,28 +139,7 @@ def indices(site: Site) -> Iterator[Edge]:
     if limits:
         yield repeating("the first and last index, repeated, in {}", lambda name: [limits[name] - 1, 0])
     if recording and site.problem.model:
-        yield from _branches(site, recording.graph)
-
-
-def _branches(site: Site, graph: Graph) -> Iterator[Edge]:
-    """Try each value with which an integer input is compared. A branch that this opens may hold further comparisons."""
-    pending, known = [(Edge(""), graph)], {node.origin for node in graph.nodes}
-    tried = set[tuple[str, int]]()
-    while pending:
-        outer, graph = pending.pop()
-        settling = settling_inputs(graph)
-        for name, value in ((name, value) for name, values in branching_values(graph).items() for value in values):
-            if (name, value) in tried or not ((each := site.data.get(name)) and each.allows(value)):
-                continue
-            tried.add((name, value))
-            changes = {**outer.changes, name: each._replace(values=np.full_like(each.values, value))}
-            words = listed([f"{own.values.flat[0]} throughout {other}" for other, own in changes.items()])
-            yield (edge := Edge(words, changes))
-            with suppress(Refusal, Unsupported, LimitExceeded), trying(words):
-                inner = record(site.problem_at(edge)).graph if name in settling else graph
-                if origins := {node.origin for node in inner.nodes} - known:
-                    known |= origins
-                    pending.append((edge, inner))
+        yield from branches(site, recording)
 
 
 def matrices(site: Site) -> Iterator[Edge]:

@@ -119,7 +119,8 @@ def _hint(code: str, statement: str, evidence: Evidence) -> str:
             f"it is right as long as {name} stays symmetric: if the function is meant only for such matrices, "
             f"state 'structure: symmetric' in a spec, or audit it on ({name} + {name}.mT) / 2"
         )
-    return USUAL_CAUSES[code]
+    is_everywhere = code == "mismatch" and evidence.comparison.wrong.any(0).all()
+    return USUAL_CAUSES[code].partition(";")[0] if is_everywhere else USUAL_CAUSES[code]
 
 
 def _where_most(evidence: Evidence) -> str:

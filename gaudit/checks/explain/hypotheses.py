@@ -62,7 +62,8 @@ def constant_factor(comparison: Comparison) -> float | None:
     most_left = min(length(actual - reference) / 4, 4 * length(actual - fitted * reference) + length(bound) / 64)
     for factor in (each for each in (simple if is_lone else [*simple, fitted]) if each not in (0, 1)):
         residual = actual - factor * reference
-        if (np.abs(residual) <= max(1.0, abs(factor)) * bound).all() and length(residual) <= most_left:
+        is_multiple = length(residual) <= min(most_left, length(actual) / 8)  # Anything small is near a small multiple.
+        if is_multiple and (np.abs(residual) <= max(1.0, abs(factor)) * bound).all():
             return factor
     return None
 

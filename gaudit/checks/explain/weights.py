@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from gaudit.checks.truth.truth import Truth
+from gaudit.engine.graph import Origin
 from gaudit.problems.problem import Problem
 from gaudit.problems.recording import Recording
 from gaudit.records.findings import Finding
@@ -35,12 +36,14 @@ def idle_weights(problem: Problem, recording: Recording, absent: Collection[str]
     return read.intersection(absent, model.weights)
 
 
-def untaken_branches(problem: Problem, recording: Recording, absent: Collection[str]) -> Iterator[Finding]:
+def untaken_branches(
+    problem: Problem, recording: Recording, absent: Collection[str], taken_at_edges: Collection[tuple[Origin, str]]
+) -> Iterator[Finding]:
     assert problem.model
     model, idle = problem.model, idle_weights(problem, recording, absent)
-    for branch in recording.untaken:
+    for branch in (each for each in recording.untaken if (each.origin, each.attribute) not in taken_at_edges):
         count = sum(model.initializers[name].size for name in model.read_by(branch.body) & idle)
         message = f"the {branch.attribute} of {branch.origin} was not taken at these inputs"
         message += f", so its {count:,} weights are not audited" if count else ", so it is not audited"
-        hint = "give inputs that take it; --edges tries each value with which an integer input is compared"
+        hint = "give inputs that take it" if problem.case.edges else "give inputs that take it, or try --edges"
         yield Finding("unchecked", "note", message, node=str(branch.origin), hint=hint)

@@ -111,7 +111,7 @@ class SecondModel:
         if finding.severity != "error":
             return finding
         if self.model.is_quantized:
-            hint = "a quantized copy is not held to be the same function: judge the distance against what you can bear"
+            hint = "a quantized copy is not held to be the same function: decide whether this distance is small enough"
             finding = finding._replace(hint=hint)
         elif "'compute:" in (finding.hint or ""):
             finding = finding._replace(hint="look for weights or steps that the second model holds more coarsely")

@@ -89,6 +89,10 @@ class JaxSubject(Subject):
         with device_faults(), width, jax.default_device(self.device), precision:
             if request.upstream is None and not request.is_probe and self._would_hang(request):
                 raise Unsupported("JAX's SVD never returns from a matrix that holds an infinity")
+            if self.tell:
+                function, primals = self._close_over(request, request.wrt)
+                with suppress(SubjectError), users_frames():  # Code that needs values cannot be traced.
+                    self.tell(_largest_array(jax.make_jaxpr(function)(primals).jaxpr))
             if not self._repays_compiling(request):
                 return self._run(request)
             with suppress(SubjectError, Unsupported):
@@ -160,10 +164,6 @@ class JaxSubject(Subject):
             self.tell = None
 
     def _run(self, request: Request) -> Response:
-        if self.tell:
-            function, primals = self._close_over(request, request.wrt)
-            with suppress(SubjectError), users_frames():  # Code that needs values cannot be traced.
-                self.tell(_largest_array(jax.make_jaxpr(function)(primals).jaxpr))
         if request.mode == "autocast":
             raise Unsupported("JAX has no autocast")
         if request.mode == "vmap":

@@ -21,6 +21,7 @@ from gaudit.watch.messages import Function, Way
 _NO_REPLAY = "its rule is of a kind that gaudit cannot record; pass a function that calls it to gaudit.assert_gradients"
 _RULES_OF_A_CLASS = ("vjp_bwd", "vjp_bwd_retval", "jvp", "linearized", "transpose")
 _functions: dict[tuple[str, Any], Function] = {}
+_solvers: set[Function] = set()  # Hand-written ones, given to `custom_linear_solve`.
 
 
 def install() -> None:
@@ -28,6 +29,7 @@ def install() -> None:
     ending.before_audit.append(_wait_and_try_the_marks)
     for kind in (jax.custom_vjp, jax.custom_jvp):
         kind.__call__ = _watching(kind.__call__)  # type: ignore[method-assign]
+    jax.lax.custom_linear_solve = _noting_solvers(jax.lax.custom_linear_solve)
     internals.when_differentiating(_watcher_of)
 
 
@@ -59,6 +61,18 @@ def _watching(original: Callable[..., Any]) -> Callable[..., Any]:
             has_forward_mode=isinstance(self, jax.custom_jvp),
         )
         return marked_call(watched, lambda marked: original(self, *marked, **kwargs), args)
+
+    return call
+
+
+def _noting_solvers(original: Callable[..., Any]) -> Callable[..., Any]:
+    """Once it is traced, nothing tells a user's solver from that of `jnp.linalg.solve`."""
+
+    @functools.wraps(original)
+    def call(matvec: Any, b: Any, solve: Any, transpose_solve: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if journal.is_recording and not places.is_frameworks_own(rule := transpose_solve or solve):
+            _solvers.add(_function("custom_linear_solve", rule))
+        return original(matvec, b, solve, transpose_solve, *args, **kwargs)
 
     return call
 
@@ -96,6 +110,9 @@ def _notice_rules_among(primitive: Any, params: dict[str, Any]) -> None:
     if name in ("linear_call", "custom_transpose_call", "custom_root"):
         if caller := places.find_caller():
             journal.leave_out(Way(Function("jax", name, caller)), _NO_REPLAY)
+    elif name == "custom_linear_solve":
+        for solver in _solvers:
+            journal.leave_out(Way(solver), _NO_REPLAY)
     elif owner:
         methods = [getattr(type(owner), name, None) for name in _RULES_OF_A_CLASS]
         if rule := next((each for each in methods if each and not places.is_frameworks_own(each)), None):

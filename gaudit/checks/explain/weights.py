@@ -37,7 +37,7 @@ def idle_weights(problem: Problem, recording: Recording, absent: Collection[str]
 
 
 def untaken_branches(
-    problem: Problem, recording: Recording, absent: Collection[str], taken_at_edges: Collection[tuple[Origin, str]]
+    problem: Problem, recording: Recording, absent: Collection[str], taken_at_edges: Collection[tuple[Origin, str]] = ()
 ) -> Iterator[Finding]:
     assert problem.model
     model, idle = problem.model, idle_weights(problem, recording, absent)

@@ -149,3 +149,9 @@ def test_running_out_of_memory_in_a_dtype_that_gaudit_chose_is_not_the_kernels_f
         return x * x.sigmoid()
 
     assert gaudit.audit(silu, normal(4, 4, dtype=torch.bfloat16), reference=functional.silu).ok
+
+
+def test_zeros_that_are_no_input_leave_nothing_proven():
+    zeros = torch.zeros(8, 2)
+    report = gaudit.audit(kernel(lambda x: x @ zeros.to(x.dtype), gain=3), normal(4, 8))
+    assert report.cases[0].verdict == "inconclusive"

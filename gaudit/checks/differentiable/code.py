@@ -106,7 +106,7 @@ class SubjectFunction(Differentiable):
         layouts = {name: each.layout for name, each in self.problem.inputs.items()}
         layouts["the upstream"] = self.setting.upstream_layout
         return [
-            f"{name} {_LAYOUTS.get(layout, f'is {layout}')}"
+            f"{name} {_LAYOUTS.get(str(layout), f'is {layout}')}"
             for name, layout in layouts.items()
             if layout != "contiguous"
         ]

@@ -267,7 +267,7 @@ class Trial:
             noise = [sum(graph.noise_in(precision, row, replays=replays) for graph in graphs) for row in rows]
             is_outdone = self._outdone if key.kind == "gradient" else None
             self._modelled[key.kind, replays] = np.array(
-                noise if is_outdone is None else np.where(is_outdone, 0, noise)
+                noise if is_outdone is None else np.where(is_outdone, 0, np.array(noise))
             )
         model = self._modelled.get((key.kind, replays))
         return None if model is None else model[:, self.part(key)]

@@ -54,7 +54,7 @@ def rows_to_mute(truth: Truth) -> Array | None:
         return None
     by_output = function.codomain.unpack(jumps.outputs).values()
     rows = function.codomain.vector(
-        (each.any(-1, keepdims=True) if each.ndim > 1 else each for each in by_output), bool
+        (np.asarray(each.any(-1, keepdims=True)) if each.ndim > 1 else each for each in by_output), bool
     )
     (gradient,) = function.gradients(truth.upstreams.rows[-1:] * ~rows)
     return rows if finite(gradient)[jumps.beside].any() else None

@@ -88,7 +88,7 @@ def _audit(case: Case, inspect: Inspector | None = None, names_layers: bool = Fa
                 check_mixed_signs(ledger, examination, truth)
                 check_beside_zeros(ledger, examination, truth)
             if problem.model and recording:
-                profile, of_literals = _check_model(ledger, truth, recording)
+                profile, of_literals = _check_model(ledger, truth)
                 weights = count_weights(truth, ledger.checks)
             if all(check.kind == "behaviour" for check in ledger.checks):
                 ledger.add(
@@ -142,7 +142,7 @@ def _check_test_data(ledger: Ledger, problem: Problem, recording: Recording) -> 
     check_test_data(ledger, problem, recording, precision_of(problem, None))
 
 
-def _check_model(ledger: Ledger, truth: Truth, recording: Recording) -> tuple[tuple[Depth, ...], dict[str, Array]]:
+def _check_model(ledger: Ledger, truth: Truth) -> tuple[tuple[Depth, ...], dict[str, Array]]:
     """Ask what only a model raises. Return the size of the gradient along its depth, and its literals' gradients."""
     from gaudit.checks.explain.branches import note_tied_conditions
     from gaudit.checks.explain.shared_weights import shared_weights

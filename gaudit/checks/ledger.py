@@ -8,7 +8,7 @@ from gaudit.records.findings import GRADIENT_CODES, Finding
 from gaudit.records.results import Check, CheckVerdict
 
 _SEVERITIES = ("error", "warning", "note")
-_WORST_FIRST: tuple[CheckVerdict, ...] = ("fail", "inconclusive")
+WORST_FIRST: tuple[CheckVerdict, ...] = ("fail", "inconclusive", "pass")
 
 
 class Ledger:
@@ -43,7 +43,7 @@ class Ledger:
         prefix: str = "",
     ) -> None:
         """Take over the results of a further audit, such as that of another mode or order, which `label` names."""
-        suffix, prefix = (f":{label}", prefix or f"{label.replace('-', ' ')}: ") if label else ("", "")
+        suffix, prefix = label and f":{label}", prefix or (label and f"{label.replace('-', ' ')}: ")
         self.checks += tuple(recheck(check._replace(kind=check.kind + suffix)) for check in other.checks)
         self.findings += tuple(reword(each._replace(message=prefix + each.message)) for each in other.findings)
         self.doubts += tuple(prefix + doubt for doubt in other.doubts)
@@ -69,7 +69,7 @@ class Ledger:
     @property
     def verdict(self) -> CheckVerdict:
         verdicts = {check.verdict for check in self.checks}
-        return next((verdict for verdict in _WORST_FIRST if verdict in verdicts), "pass")
+        return next((verdict for verdict in WORST_FIRST if verdict in verdicts), "pass")
 
     def most_telling_first(self) -> tuple[Finding, ...]:
         rank = {code: position for position, code in enumerate(GRADIENT_CODES)}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
+from gaudit.checks.ledger import WORST_FIRST
 from gaudit.checks.policy import Policy
 from gaudit.checks.rounding.replayed import Verdict, verdict_on
 from gaudit.records.case import Case
@@ -14,8 +15,6 @@ from gaudit.records.findings import Finding, first_few
 from gaudit.records.results import Check
 from gaudit.step.graph import Graph, coarsest
 from gaudit.step.truth import Gradients, Lazy, Truth
-
-_WORST_FIRST = ("fail", "inconclusive", "pass")
 
 
 @dataclass
@@ -72,4 +71,4 @@ def _check(kind: str, name: str, size: int, verdict: Verdict) -> Check:
 
 
 def _badness(verdict: Verdict) -> tuple[int, bool, float]:
-    return _WORST_FIRST.index(verdict.verdict), verdict.is_zero, -verdict.detectable_error
+    return WORST_FIRST.index(verdict.verdict), verdict.is_zero, -verdict.detectable_error

@@ -148,7 +148,12 @@ def test_running_out_of_memory_in_a_dtype_that_gaudit_chose_is_not_the_kernels_f
             raise torch.OutOfMemoryError("CUDA out of memory")
         return x * x.sigmoid()
 
-    assert gaudit.audit(silu, normal(4, 4, dtype=torch.bfloat16), reference=functional.silu).ok
+    x = normal(4, 4, dtype=torch.bfloat16)
+    report = gaudit.audit(silu, x, reference=functional.silu)
+    assert report.ok
+    assert any("not checked again in float64" in each.message for each in report.cases[0].findings)
+    wrong = gaudit.audit(lambda x: silu(kernel(lambda x: x.clone(), gain=1.05)(x)), x, reference=functional.silu)
+    assert wrong.cases[0].verdict == "fail"
 
 
 def test_zeros_that_are_no_input_leave_nothing_proven():

@@ -15,7 +15,7 @@ from gaudit.checks.policy import BLUNT, JITTER_NEARBY, MEANINGFUL, SHARES_BETWEE
 from gaudit.checks.rounding.nearby import jitter_of
 from gaudit.checks.rounding.outcome import Outcome
 from gaudit.records.dtypes import ARITHMETICS, FLOAT64, PRECISIONS
-from gaudit.records.errors import SubjectError, Unsupported
+from gaudit.records.errors import LimitExceeded, SubjectError, Unsupported
 from gaudit.records.findings import Finding
 
 # Each coarser arithmetic, with the largest relative error that points at it.
@@ -35,7 +35,7 @@ def kinder_conditions(runs: Runs, name: str, comparison: Comparison) -> Sequence
     def is_right_with(**setting: str) -> bool:
         try:
             other = comparison._replace(actual=runs.again_with(**setting)[:, part])
-        except (SubjectError, Unsupported):
+        except (SubjectError, Unsupported, LimitExceeded):  # The verdict stands, with one cause fewer to name.
             return False
         return not other.wrong.any() and length(other.error) < length(comparison.error) / 4
 

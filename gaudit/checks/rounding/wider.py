@@ -8,22 +8,27 @@ import numpy as np
 from gaudit.checks.comparison import length
 from gaudit.checks.differentiable.runs import Runs
 from gaudit.checks.errors import Pair, norms_of, spread_over
+from gaudit.checks.ledger import Ledger
 from gaudit.checks.policy import FINER_THAN_MEASURED, MEANINGFUL, SHARES_IN_A_WIDER_RUN, Rule
 from gaudit.checks.rounding.outcome import Outcome, outcome_of
 from gaudit.checks.rounding.trial import Trial
 from gaudit.records.dtypes import FLOAT64, PRECISIONS
 from gaudit.records.errors import LimitExceeded, SubjectError, Unsupported
+from gaudit.records.findings import Finding
 
 
-def widest_runs(runs: Runs) -> Runs | None:
+def widest_runs(ledger: Ledger, runs: Runs) -> Runs | None:
     own = PRECISIONS[runs.function.problem.dtype]
     if own is FLOAT64:
         return runs
     for dtype in ("float64", "float32")[: 1 + own.is_half]:
         try:
             return Runs(runs.function.with_setting(dtype=dtype), runs.upstreams)
-        except (SubjectError, Unsupported, LimitExceeded):
+        except (SubjectError, Unsupported):
             continue
+        except LimitExceeded as error:
+            message = f"small components were not checked again in {dtype}: {error.message}"
+            ledger.note(Finding("unchecked", "note", message))
     return None
 
 

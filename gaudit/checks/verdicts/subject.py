@@ -32,7 +32,7 @@ _DESCRIBED: dict[str, Callable[[Array, Array, Array | None], Array | bool]] = {
 
 
 def check_subject(ledger: Ledger, truth: Truth, runs: Runs, policy: Policy) -> None:
-    subject, wide = runs.function, cache(partial(widest_runs, runs))
+    subject, wide = runs.function, cache(partial(widest_runs, ledger, runs))
     unstated = [name for name, mask in runs.masks.items() if not mask.any()]
     asked: dict[Key, Gaps] = {}
     if subject.subject.has_forward and subject.codomain is subject.audited and truth.source != "subject":
